@@ -240,6 +240,24 @@ class VectorizeTest(Case):
             lambda v, w: gradients(lambda v, w: splat(v, w, [5]) ** 2, v, w), [values, warp]
         )
 
+    def test_a_tensor_that_is_both_mapped_over_and_captured(self):
+        def sample(both):
+            def body(warp):
+                return resampler(both, warp)
+
+            return tf.vectorized_map(body, both), tf.map_fn(body, both)
+
+        self.close(*tf.function(sample)(self.random.uniform(0, 3, (3, 3, 4, 2))), 1e-12)
+
+    def test_crops(self):
+        def crop(image, boxes):
+            return tf_resampler.crop_and_resize(image, boxes, [1, 0, 1], (2, 3)) ** 2
+
+        self.check_map(
+            lambda image, boxes: gradients(crop, image, boxes),
+            [self.random.random((3, 2, 4, 5, 2)), self.random.uniform(-0.1, 1.1, (3, 3, 4))],
+        )
+
     def test_jacobians(self):
         data, warp, _ = reference.scene(self.random, 2, spatial=(4, 5), points=3)
         for dtype in (np.float64, np.complex128):

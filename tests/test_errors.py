@@ -190,7 +190,9 @@ class RawOpErrorsTest(Case):
                 "limited to 2\\^30",
             ),
             (lambda: ops.resampler_v2_splat(upstream, WARP, tf.zeros((2, 0)), []), "layout"),
-            (lambda: ops.resampler_v2_axis(IMAGE, [0], [0], [1.0]), "outer, size, inner"),
+            (lambda: ops.resampler_v2_axis(IMAGE, [0], [0], [1.0], axis=-5), "one of data's"),
+            (lambda: ops.resampler_v2_axis(IMAGE, [0], [0], [1.0], axis=1), "from the end"),
+            (lambda: ops.resampler_v2_axis(IMAGE, [[0]], [0], [1.0]), "row_starts must be"),
             (
                 lambda: ops.resampler_v2_axis(WARP, [0, 1], [0], [1.0, 2.0]),
                 "weights must have shape",

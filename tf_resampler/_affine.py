@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_resampler._tensors import size_of, static_sizes
+from tf_resampler._tensors import reshape, size_of
 
 
 def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -17,14 +17,11 @@ def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
     sizes = [size_of(axis, 0) for axis in axes]
     columns = tf.unstack(tf.tile(tf.transpose(matrix, [2, 0, 1]), [1, 1, sizes[0]]), rank + 1)
     row_shape = [size_of(matrix, 0), *[1] * (rank - 1), sizes[0] * components]
-    columns = [tf.reshape(column, row_shape) for column in columns]
+    columns = [reshape(column, row_shape) for column in columns]
     points = columns[0] * tf.reshape(tf.stack([axes[0]] * components, -1), [-1])
     for a in range(1, rank):
         points += columns[a] * tf.reshape(axes[a], [-1, *[1] * a])
-    shape = [size_of(matrix, 0), *sizes[::-1], components]
-    points = tf.reshape(points + columns[rank], shape)
-    points.set_shape(static_sizes(shape))
-    return points
+    return reshape(points + columns[rank], [size_of(matrix, 0), *sizes[::-1], components])
 
 
 def reflect_into(x: tf.Tensor, low: tf.Tensor | float, high: tf.Tensor | float) -> tf.Tensor:

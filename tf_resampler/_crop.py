@@ -1,48 +1,44 @@
 """Boxes cut from a batch of images."""
 
-import functools
-from collections.abc import Callable
-
 import tensorflow as tf
 
-from tf_resampler import _filters, _options, _tensors
+from tf_resampler import _options, _sparse, _tensors
 from tf_resampler._sampler import sample
+from tf_resampler._sparse import Matrix
 from tf_resampler._symbolic import accepts_keras_tensors
 from tf_resampler._tensors import Size, TensorLike, size_of
 
 
-def _positions(start: tf.Tensor, end: tf.Tensor, count: Size, size: Size) -> tf.Tensor:
-    """Pixel coordinates [N, count] from `start` to `end`. Outside the image they are NaN."""
-    steps = tf.cast(count - 1, start.dtype)
-    along = tf.where(steps > 0, tf.cast(tf.range(count), start.dtype) / tf.maximum(steps, 1), 0.5)
-    last = tf.cast(size - 1, start.dtype)
-    # In this form both ends are exact.
-    x = _filters.snap((start * (1 - along) + end * along) * last, size, start.dtype)
-    return tf.where((x >= 0) & (x <= last), x, tf.constant(float("nan"), x.dtype))
+def _shares(count: Size, dtype: tf.DType) -> tf.Tensor:
+    """[count, 2]: the weights of a box's two ends. In this form both ends are exact."""
+    steps = tf.cast(count - 1, dtype)
+    along = tf.where(steps > 0, tf.cast(tf.range(count), dtype) / tf.maximum(steps, 1), 0.5)
+    return tf.stack([1 - along, along], -1)
 
 
-def _warp(
-    boxes: tf.Tensor, height: Size, width: Size, image_height: Size, image_width: Size
-) -> tf.Tensor:
-    top, left, bottom, right = tf.split(boxes, 4, 1)
-    y, x = (
-        _positions(top, bottom, height, image_height),
-        _positions(left, right, width, image_width),
+def _to_lines(width: Size, dtype: tf.DType) -> Matrix:
+    """From a box to three lines of `width` points: (x, 0), (0, y1) and (0, y2)."""
+    # The axes are line, point, (x, y) of the point, end of the box and (y, x) of that end.
+    xs = tf.pad(
+        _shares(width, dtype)[None, :, None, :, None], [[0, 0], [0, 0], [0, 1], [0, 0], [1, 0]]
     )
-    # Rows are whole, as in `_affine.map_grid`.
-    row = tf.reshape(tf.stack([x, tf.zeros_like(x)], -1), [-1, 1, 2 * width])
-    is_y = tf.tile(tf.constant([0, 1], x.dtype), [width])
-    return tf.reshape(y[..., None] * is_y + row, [size_of(boxes, 0), height, width, 2])
-
-
-@functools.cache
-def _traced_warp(dtype: tf.DType) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """Run eagerly one by one, these small ops would take longer than the sampling."""
-    function = tf.function(lambda boxes, sizes: _warp(boxes, *tf.unstack(sizes)), autograph=False)
-    traced: Callable[..., tf.Tensor] = function.get_concrete_function(
-        tf.TensorSpec([None, 4], dtype), tf.TensorSpec([4], tf.int32)
+    ys = tf.pad(
+        tf.eye(2, dtype=dtype)[:, None, None, :, None], [[0, 0], [0, 0], [1, 0], [0, 0], [0, 1]]
     )
-    return traced
+    dense = tf.concat([xs, tf.tile(ys, [1, width, 1, 1, 1])], 0)
+    return _sparse.from_dense(tf.reshape(dense, [6 * width, 4]))
+
+
+def _to_rows(height: Size, dtype: tf.DType) -> Matrix:
+    """From those lines to the warp's rows."""
+    return _sparse.from_dense(tf.pad(_shares(height, dtype), [[0, 0], [1, 0]], constant_values=1))
+
+
+def _warp(boxes: tf.Tensor, height: Size, width: Size) -> tf.Tensor:
+    """The warp is linear in the boxes, so it takes three ops, which matters to an eager call."""
+    lines = _sparse.multiply(boxes, _sparse.cached(_to_lines, width, boxes.dtype), -1)
+    lines = _tensors.reshape(lines, [size_of(boxes, 0), 3, width, 2])
+    return _sparse.multiply(lines, _sparse.cached(_to_rows, height, boxes.dtype), -3)
 
 
 @accepts_keras_tensors
@@ -76,24 +72,19 @@ def crop_and_resize(
         `[N, height, width, C]` in float32, or in image's dtype if that is float64 or complex.
     """
     interpolation = _options.translate("method", method, _options.INTERPOLATIONS)
-    options = _options.parse(interpolation, "nearest", gradient, smoothing).ties_away()
+    options = _options.parse(interpolation, "nearest", gradient, smoothing, "box").ties_away()
     with tf.name_scope(name or "crop_and_resize"):
         image = _tensors.shaped(_tensors.as_data(image, "image"), "image", "B", "H", "W", "C")
         image = _tensors.promote(image)
         boxes = _tensors.as_parameters(boxes, "boxes", image.dtype)
-        boxes = _tensors.shaped(
-            tf.reshape(boxes, [0, 4]) if boxes.shape == [0] else boxes, "boxes", "N", 4
-        )
+        if boxes.shape.rank == 1 and boxes.shape[0] == 0:
+            boxes = tf.reshape(boxes, [0, 4])
+        boxes = _tensors.shaped(boxes, "boxes", "N", 4)
         indices = _as_indices(box_indices, size_of(boxes, 0), size_of(image, 0))
         height, width = _tensors.as_sizes(crop_size, "crop_size", [2], least=1)
-        sizes = height, width, size_of(image, 1), size_of(image, 2)
-        if tf.executing_eagerly():
-            warp = _traced_warp(boxes.dtype)(boxes, tf.constant(sizes))
-        else:
-            warp = _warp(boxes, *sizes)
-            warp.set_shape([boxes.shape[0], *_tensors.static_sizes([height, width]), 2])
-        if 0 in image.shape[1:3]:
+        if 0 in (image.shape[1], image.shape[2]):
             options = options._replace(fill_mode="constant")
+        warp = _warp(boxes, height, width)
         return sample(image, warp, options, extrapolation_value, image_index=indices)
 
 
@@ -110,7 +101,7 @@ def _as_indices(box_indices: TensorLike, boxes: Size, images: Size) -> tf.Tensor
         "for",
         boxes,
     )
-    known = tf.get_static_value(indices)
+    known = _tensors.static_value(indices)
     wide = tf.cast(indices, tf.int64) if known is None else known
     in_range = (wide >= 0) & (
         wide < (images if isinstance(images, int) else tf.cast(images, tf.int64))

@@ -76,12 +76,9 @@ def exactly(values: tf.Tensor, where: tf.Tensor, exact: tf.Tensor) -> tf.Tensor:
     return values + tf.stop_gradient(tf.where(where, exact - values, tf.zeros((), values.dtype)))
 
 
-def snap(x: tf.Tensor, size: int | tf.Tensor, source: tf.DType) -> tf.Tensor:
-    """Puts coordinates that came from normalised ones on the centres that they just missed."""
-    epsilon = 2.0**-52 if source == tf.float64 else 2.0**-23
-    tolerance = 1.5 * epsilon * tf.cast(size, x.dtype)
-    centre = tf.round(x)
-    return exactly(x, tf.abs(x - centre) <= tolerance, centre)
+def zero(x: tf.Tensor) -> tf.Tensor:
+    """Added to a polynomial, this makes its high derivatives zero where they would be None."""
+    return 0 * tf.exp(x)
 
 
 def _cell_weights(interpolation: str, fraction: tf.Tensor, normalised: bool) -> tf.Tensor:
@@ -104,17 +101,17 @@ def weights(
     result = _cell_weights(interpolation, fraction, normalised)
     centred = tf.equal(fraction, 0)
     if two_sided:
-        zero = tf.zeros_like(fraction)
-        result = tf.concat([zero, result], -1)
+        absent = tf.zeros_like(fraction)
+        result = tf.concat([absent, result], -1)
         # The kernel is even, so the cell on the left is this one mirrored.
         mirrored = _cell_weights(interpolation, -fraction, normalised)
         result = tf.where(
-            centred, (result + tf.reverse(tf.concat([zero, mirrored], -1), [-1])) / 2, result
+            centred, (result + tf.reverse(tf.concat([absent, mirrored], -1), [-1])) / 2, result
         )
     if interpolation != "bspline":
         centre = np.eye(result.shape[-1])[-1 - radius(interpolation)]
         result = exactly(result, centred, tf.constant(centre, fraction.dtype))
-    return result
+    return result + zero(fraction)
 
 
 def stencil(smoothing: float, order: int) -> NDArray[np.float64]:

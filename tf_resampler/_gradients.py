@@ -83,8 +83,7 @@ def second_gradient(op: Any, of_data: tf.Tensor | None, of_warp: tf.Tensor | Non
             tangent = s._replace(data=tf.convert_to_tensor(of_data), fill=None)
             to_warp = _ops.gradients(tangent, upstream, to_data=False)[1] if wanted[1] else None
             terms.append([None, to_warp, _ops.sample(tangent) if wanted[2] else None, None])
-        for i in range(rank if uses_warp else 0):
-            slope = s._replace(options=s.options.raised(i, rank))
+        for i, slope in enumerate(s.slopes(rank) if uses_warp else []):
             step = tf.cast(tf.convert_to_tensor(of_warp)[..., i : i + 1], upstream.dtype)
             pulled = _pull_back(slope, step * upstream, [*wanted[:2], wanted[3]], _is_tape(op))
             to_upstream = step * _ops.sample(slope) if wanted[2] else None

@@ -19,6 +19,10 @@ class Sampling(NamedTuple):
     fill: tf.Tensor | None = None
     image_index: tf.Tensor | None = None
 
+    def slopes(self, rank: int) -> list["Sampling"]:
+        """The derivatives along each component of the warp."""
+        return [self._replace(options=self.options.raised(i, rank)) for i in range(rank)]
+
 
 @functools.lru_cache(maxsize=1024)
 def _flat_attributes(

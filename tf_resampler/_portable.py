@@ -65,8 +65,7 @@ def _gather(data: tf.Tensor, taps: Taps, outside: tf.Tensor) -> tf.Tensor:
     """[P, K, C]."""
     rows = _as_rows(data, taps.pixels)
     rows = tf.concat([rows, tf.fill([1, tf.shape(rows)[1]], outside)], 0)
-    # Through a reshape, the gather's sparse gradient turns dense without a warning.
-    gathered = tf.gather(_as_rows(rows, taps.pixels + 1), taps.index)
+    gathered = _tensors.take(rows, taps.index)
     gathered.set_shape(taps.index.shape.concatenate(data.shape[-1:] if data.shape.rank else [None]))
     return gathered
 
@@ -124,13 +123,9 @@ def _with_gradient(
     return result
 
 
-def _raised(s: Sampling, rank: int) -> list[Sampling]:
-    return [s._replace(options=s.options.raised(i, rank)) for i in range(rank)]
-
-
 def _smooth_warp_gradient(s: Sampling, upstream: tf.Tensor, rank: int) -> tf.Tensor:
     wide = _tensors.sum_dtype(upstream.dtype)
-    slopes = [_sample_smoothly(slope, rank) for slope in _raised(s, rank)]
+    slopes = [_sample_smoothly(slope, rank) for slope in s.slopes(rank)]
     real = [tf.cast(_tensors.to_real(x), wide) for x in (upstream, *slopes)]
     return tf.cast(tf.stack([tf.reduce_sum(real[0] * x, -1) for x in real[1:]], -1), s.warp.dtype)
 
@@ -159,7 +154,7 @@ def _smooth_fill_weight(s: Sampling, rank: int) -> tf.Tensor:
         )
 
     def pull_back(upstream: tf.Tensor) -> list[tf.Tensor]:
-        slopes = tf.concat([_smooth_fill_weight(slope, rank) for slope in _raised(s, rank)], -1)
+        slopes = tf.concat([_smooth_fill_weight(slope, rank) for slope in s.slopes(rank)], -1)
         return [tf.cast(weighted(slopes, upstream), s.warp.dtype)]
 
     return _with_gradient(value, [s.warp], pull_back)

@@ -1,10 +1,8 @@
 """Separable resizing: one sparse matrix per axis, so cost follows the sum of the taps."""
 
-import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from tf_resampler import _options, _resize_weights, _sparse, _tensors
@@ -26,30 +24,11 @@ def _prepare(data: TensorLike, size: TensorLike) -> tuple[tf.Tensor, list[Size]]
             f"data must be [B, *spatial, C] with 1 to 3 spatial axes; got {data.shape}"
         )
     sizes = _tensors.as_sizes(size, "size", lengths, least=1)
-    message = f"an empty axis cannot be resized; got data {data.shape}"
     for axis in range(-1 - len(sizes), -1):
-        _tensors.require(size_of(data, axis) > 0, message)
-    return data, sizes
-
-
-def _along(
-    data: tf.Tensor, axis: int, count: Size, apply: Callable[[tf.Tensor], tf.Tensor]
-) -> tf.Tensor:
-    """Calls `apply` on [outer, size, inner], for an axis counted from the end."""
-    if data.shape.is_fully_defined() and isinstance(count, int):
-        # An eager reshape is several times faster with an array than with a list.
-        before, after = data.shape.as_list()[:axis], data.shape.as_list()[axis + 1 :]
-        lines = tf.reshape(data, np.array([math.prod(before), data.shape[axis], math.prod(after)]))
-        return tf.reshape(apply(lines), np.array([*before, count, *after]))
-    shape = tf.shape(data)
-    before, after = shape[:axis], shape[axis + 1 :]
-    lines = tf.reshape(data, [tf.reduce_prod(before), shape[axis], tf.reduce_prod(after)])
-    result = tf.reshape(apply(lines), tf.concat([before, [count], after], 0))
-    if data.shape.rank is not None:
-        result.set_shape(
-            [*data.shape[:axis], *_tensors.static_sizes([count]), *data.shape[axis + 1 :]]
+        _tensors.require(
+            size_of(data, axis) > 0, "an empty axis cannot be resized; got data", str(data.shape)
         )
-    return result
+    return data, sizes
 
 
 def _separably(
@@ -66,27 +45,8 @@ def _separably(
 
     for a in sorted(range(len(sizes)), key=turn):
         if (matrix := matrix_for(a, olds[a])) is not None:
-            multiply = functools.partial(_sparse.multiply, matrix=matrix)
-            result = _along(result, a - 1 - len(sizes), sizes[a], multiply)
+            result = _sparse.multiply(result, matrix, a - 1 - len(sizes))
     return _tensors.from_real(result, data.dtype)
-
-
-@functools.lru_cache(maxsize=64)
-def _constant_matrix(
-    size: int, count: int, method: str, antialias: bool, dtype: tf.DType
-) -> Matrix:
-    """In NumPy arrays, which belong to no graph or device, and without entries of weight zero."""
-    with tf.init_scope(), tf.device("/CPU:0"):
-        matrix = _resize_weights.for_resize(size, count, method, antialias, dtype)
-        row_starts, columns, weights = (tensor.numpy() for tensor in matrix)
-    kept = weights != 0
-    kept_before = np.concatenate([[0], np.cumsum(kept)]).astype(np.int32)
-    return Matrix(kept_before[row_starts], columns[kept], weights[kept])
-
-
-@functools.lru_cache(maxsize=64)
-def _eager_matrix(*arguments: Hashable) -> Matrix:
-    return Matrix(*map(tf.constant, _constant_matrix(*arguments)))
 
 
 @accepts_keras_tensors
@@ -112,26 +72,18 @@ def resize(
     if method == "nearest" and data.dtype.is_integer:
         for axis, count in enumerate(sizes, -1 - len(sizes)):
             pixels = _resize_weights.nearest_pixels(size_of(data, axis), count)
-            data = _along(data, axis, count, functools.partial(tf.gather, indices=pixels, axis=1))
+            data = tf.gather(data, pixels, axis=axis)
         return data
     floats = _tensors.promote(data)
 
     def matrix_for(axis: int, old: Size) -> Matrix | None:
-        arguments = old, sizes[axis], method, bool(antialias), floats.dtype.real_dtype
-        if not (isinstance(old, int) and isinstance(sizes[axis], int)):
-            return _resize_weights.for_resize(*arguments)
-        if old == sizes[axis] and method != "bspline":
+        if _tensors.same(old, sizes[axis]) is True and method != "bspline":
             return None
-        if not tf.compat.v1.executing_eagerly_outside_functions():
-            return _resize_weights.for_resize(*arguments)
-        return (
-            _eager_matrix(*arguments)
-            if tf.executing_eagerly()
-            else Matrix(*map(tf.constant, _constant_matrix(*arguments)))
-        )
+        arguments = old, sizes[axis], method, bool(antialias), floats.dtype.real_dtype
+        return _sparse.cached(_resize_weights.for_resize, *arguments)
 
     result = _separably(floats, sizes, matrix_for)
-    return tf.cast(result, data.dtype) if method == "nearest" else result
+    return _tensors.narrow(result, data.dtype) if method == "nearest" else result
 
 
 @accepts_keras_tensors

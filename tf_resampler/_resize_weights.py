@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tf_resampler import _filters
 from tf_resampler._sparse import Matrix, row_of_each_entry
-from tf_resampler._tensors import Size, size_of
+from tf_resampler._tensors import Size, size_of, take
 
 _LEAST_TOTAL = 1000 * 2.0**-23  # below which TensorFlow and JAX leave a row empty
 
@@ -14,18 +14,10 @@ _LEAST_TOTAL = 1000 * 2.0**-23  # below which TensorFlow and JAX leave a row emp
 def _kernel(interpolation: str, distance: tf.Tensor, two_sided: bool) -> tf.Tensor:
     cell = tf.stop_gradient(tf.floor(distance))
     fraction = (distance - cell)[:, None]
-    # A polynomial's high derivatives would be None where they should be zero.
-    taps = _filters.weights(interpolation, fraction, two_sided, normalised=False) + 0 * tf.exp(
-        fraction
-    )
+    taps = _filters.weights(interpolation, fraction, two_sided, normalised=False)
     last = _filters.radius(interpolation)
     offsets = tf.range(last + 1 - taps.shape[-1], last + 1, dtype=distance.dtype)
     return tf.reduce_sum(taps * tf.cast(tf.equal(offsets, -cell[:, None]), taps.dtype), -1)
-
-
-def _take(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    # Through a reshape, the gather's sparse gradient turns dense without a warning.
-    return tf.gather(tf.reshape(values, [-1]), indices)
 
 
 def _banded(
@@ -53,9 +45,9 @@ def _banded(
         tf.cast(tf.where(used, first, zero), tf.int32) - row_starts[:-1], row
     ) + tf.range(entries)
     columns = tf.where(spare, 0, columns)
-    distance = tf.where(spare, zero, _take(centres, row) - tf.cast(columns, centres.dtype))
+    distance = tf.where(spare, zero, take(centres, row) - tf.cast(columns, centres.dtype))
     weights = tf.where(spare, zero, weigh(distance))
-    total = _take(tf.math.unsorted_segment_sum(weights, row, rows), row)
+    total = take(tf.math.unsorted_segment_sum(weights, row, rows), row)
     usable = tf.abs(total) > _LEAST_TOTAL
     return Matrix(
         row_starts, columns, tf.where(usable, weights / tf.where(usable, total, 1 + zero), zero)

@@ -5,9 +5,7 @@ import tensorflow as tf
 from tf_resampler import _backend, _ops, _options, _portable, _symbolic, _tensors
 from tf_resampler._ops import Sampling
 from tf_resampler._options import Options
-from tf_resampler._tensors import TensorLike
-
-_EagerTensor = tf.__internal__.EagerTensor
+from tf_resampler._tensors import EagerTensor, TensorLike
 
 
 def sample(
@@ -20,9 +18,9 @@ def sample(
 ) -> tf.Tensor:
     """What every front end calls. Batch element n samples image `image_index[n]`."""
     # The commonest arguments need no conversion, which a small eager call would notice.
-    if not (type(data) is _EagerTensor and data.dtype is tf.float32):
+    if not (type(data) is EagerTensor and data.dtype is tf.float32):
         data = _tensors.as_data(data)
-    if not (type(warp) is _EagerTensor and warp.dtype is tf.float32):
+    if not (type(warp) is EagerTensor and warp.dtype is tf.float32):
         warp = _tensors.as_coordinates(warp, "warp", data.dtype)
     plain_zero = type(fill_value) is float and fill_value == 0
     fill = None if plain_zero else _tensors.as_fill(fill_value, data.dtype)

@@ -34,11 +34,22 @@ def _period(fill_mode: str, size: tf.Tensor) -> tf.Tensor | None:
     return tf.maximum(periods[fill_mode], 1) if fill_mode in periods else None
 
 
-def _to_pixels(x: tf.Tensor, size: tf.Tensor, coordinates: str) -> tuple[tf.Tensor, tf.Tensor]:
+def _snap(x: tf.Tensor, size: tf.Tensor, source: tf.DType) -> tf.Tensor:
+    """Puts coordinates that came from normalised ones on the centres that they just missed."""
+    epsilon = 2.0**-52 if source == tf.float64 else 2.0**-23
+    centre = tf.round(x)
+    return _filters.exactly(x, tf.abs(x - centre) <= 1.5 * epsilon * size, centre)
+
+
+def _to_pixels(x: tf.Tensor, size: tf.Tensor, s: Sampling) -> tuple[tf.Tensor, tf.Tensor]:
     """Pixel coordinates from normalised ones, and their derivative."""
-    extent = tf.cast(size, x.dtype)
-    scale = (extent - 1) / 2 if coordinates == "corners" else extent / 2
-    return x * scale + (extent - 1) / 2, scale
+    size = tf.cast(size, x.dtype)
+    last = size - 1
+    if s.options.coordinates == "box":
+        x = _snap(x * last, size, s.warp.dtype)
+        return tf.where((x >= 0) & (x <= last), x, tf.constant(math.nan, x.dtype)), last
+    scale = last / 2 if s.options.coordinates == "corners" else size / 2
+    return _snap(x * scale + last / 2, size, s.warp.dtype), scale
 
 
 def _filter(x: tf.Tensor, options: Options, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor, int]:
@@ -48,16 +59,14 @@ def _filter(x: tf.Tensor, options: Options, dtype: tf.DType) -> tuple[tf.Tensor,
     if x.dtype != dtype:
         # Narrowing must not move a point onto a pixel centre.
         fraction = _filters.exactly(fraction, (fraction > 0) & (fraction < 2**-126), 2**-126)
-    # A polynomial's high derivatives would be None where they should be zero.
-    zero = 0 * tf.exp(tf.cast(fraction, dtype))
     if options.interpolation.startswith("nearest"):
         rounded = tf.round(x)
         if options.interpolation == "nearest_away":
             rounded = tf.where(fraction == 0.5, cell + tf.cast(x > 0, x.dtype), rounded)
-        return tf.stop_gradient(rounded), 1 + zero, 0
+        return tf.stop_gradient(rounded), 1 + _filters.zero(tf.cast(fraction, dtype)), 0
     two_sided = options.gradient == "symmetric"
     weights = _filters.weights(options.interpolation, tf.cast(fraction, dtype), two_sided)
-    return cell, weights + zero, _filters.radius(options.interpolation) - 1 + two_sided
+    return cell, weights, _filters.radius(options.interpolation) - 1 + two_sided
 
 
 def _convolve(weights: tf.Tensor, stencil: np.ndarray) -> tf.Tensor:
@@ -129,8 +138,7 @@ def taps_of(s: Sampling, rank: int, dtype: tf.DType) -> Taps:
         if options.coordinates == "flow":
             x, scale = tf.cast(point // stride % size, wide) - x, -1.0
         elif options.coordinates != "pixels":
-            x, scale = _to_pixels(x, size, options.coordinates)
-            x = _filters.snap(x, size, s.warp.dtype)
+            x, scale = _to_pixels(x, size, s)
         periodic = _period(options.fill_mode, size) is not None
         usable = tf.abs(x) < (math.inf if periodic else _FAR)
         far = tf.where(x > 0, tf.constant(_FAR, wide), tf.constant(-_FAR, wide))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import gen_array_ops
 
 _T = TypeVar("_T")
 
@@ -14,11 +15,21 @@ TensorLike: TypeAlias = Any
 Size: TypeAlias = int | tf.Tensor
 
 
+EagerTensor = tf.__internal__.EagerTensor
+
+
+def static_value(value: TensorLike) -> Any:
+    """`tf.get_static_value`, without the slow type checks where the answer is plain."""
+    if isinstance(value, EagerTensor):
+        return value.numpy()
+    return value if isinstance(value, np.ndarray) else tf.get_static_value(value)
+
+
 def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) -> None:
     """Raises now if the condition is known to be false, and otherwise when the graph runs."""
     if condition is True:
         return
-    known = tf.get_static_value(condition)
+    known = static_value(condition)
     if known is None:
         tf.debugging.Assert(tf.reduce_all(condition), [message, *evidence], summarize=8)
     elif not np.all(known):
@@ -28,7 +39,8 @@ def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) ->
 
 def size_of(tensor: tf.Tensor, axis: int) -> Size:
     """An int where it is known."""
-    static = None if tensor.shape.rank is None else tensor.shape[axis]
+    shape = tensor.shape
+    static = None if shape.rank is None else shape[axis]
     return tf.shape(tensor)[axis] if static is None else static
 
 
@@ -39,14 +51,15 @@ def same(a: Size, b: Size) -> bool | tf.Tensor:
 def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
     """Checks a tensor's rank and the sizes that are ints; a string names a free size."""
     expected = [size if isinstance(size, int) else None for size in shape]
+    # TensorShape's comparisons take as long as a small eager op.
+    if tensor.shape.rank == len(shape) and all(
+        size in (None, actual) for size, actual in zip(expected, tensor.shape, strict=True)
+    ):
+        return tensor
     if not tensor.shape.is_compatible_with(expected):
         wanted = ", ".join(map(str, shape))
         raise ValueError(f"{name} must have shape [{wanted}]; got {tensor.shape}")
-    return (
-        tensor
-        if tensor.shape.is_subtype_of(tf.TensorShape(expected))
-        else tf.ensure_shape(tensor, expected)
-    )
+    return tf.ensure_shape(tensor, expected)
 
 
 def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 0) -> list[Size]:
@@ -78,6 +91,15 @@ def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 
 
 def static_sizes(sizes: Sequence[Size]) -> list[int | None]:
     return [size if isinstance(size, int) else None for size in sizes]
+
+
+def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
+    if tf.executing_eagerly():
+        # Several times faster than `tf.reshape` with a list.
+        return gen_array_ops.reshape(tensor, np.array(shape))
+    result = tf.reshape(tensor, shape)
+    result.set_shape(static_sizes(shape))
+    return result
 
 
 def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
@@ -158,6 +180,12 @@ def to_real(values: tf.Tensor) -> tf.Tensor:
 
 def from_real(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.complex(*tf.split(values, 2, -1)) if dtype.is_complex else narrow(values, dtype)
+
+
+def take(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """`tf.gather`. Through a reshape, its sparse gradient turns dense without a warning."""
+    shape = values.shape if values.shape.is_fully_defined() else tf.shape(values)
+    return tf.gather(tf.reshape(values, shape), indices)
 
 
 def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

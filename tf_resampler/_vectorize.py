@@ -19,8 +19,11 @@ class Iterations:
     def __init__(self, pfor_input: Any) -> None:
         self.op, self.pfor = pfor_input.op, pfor_input.pfor
         self.count = pfor_input.pfor.loop_len_vector[0]
-        self.tensors = [wrapped.t for wrapped in pfor_input.inputs]
-        self._stacked = [wrapped.t for wrapped in pfor_input.inputs if wrapped.is_stacked]
+        # A tensor that is mapped over may also be captured whole, and the two must differ.
+        self.tensors = [tf.identity(x.t) if x.is_stacked else x.t for x in pfor_input.inputs]
+        self._stacked = [
+            t for t, x in zip(self.tensors, pfor_input.inputs, strict=True) if x.is_stacked
+        ]
 
     def varies(self, tensor: tf.Tensor | None) -> bool:
         return any(tensor is stacked for stacked in self._stacked)
@@ -123,7 +126,7 @@ def _from_shared_slopes(
     s = s._replace(
         data=tf.cast(s.data, wide), fill=None if s.fill is None else tf.cast(s.fill, wide)
     )
-    slopes = [_ops.sample(s._replace(options=s.options.raised(i, rank))) for i in range(rank)]
+    slopes = [_ops.sample(slope) for slope in s.slopes(rank)]
     weights = _tensors.to_real(tf.stack(slopes, -2))
     upstream = _tensors.to_real(tf.cast(upstream, wide))
     size = tf.size(weights) // rank

@@ -70,6 +70,10 @@ struct Results {
   }
 };
 
+bool is_normalised(const TfrProblem& p) {
+  return p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
+}
+
 TfrProblem random_problem() {
   TfrProblem p{};
   const bool common = one_in(2);
@@ -79,7 +83,7 @@ TfrProblem random_problem() {
   p.interpolation = TfrInterpolation(common ? pick({1, 1, 2, 4}) : between(0, kTfrNearestAway));
   p.fill_mode = TfrFillMode(between(0, kTfrReflect));
   p.gradient = TfrGradient(between(0, common ? kTfrRight : kTfrSmooth));
-  p.coordinates = one_in(2) ? kTfrPixels : TfrCoordinates(between(1, kTfrFlow));
+  p.coordinates = one_in(2) ? kTfrPixels : TfrCoordinates(between(1, kTfrBox));
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
   p.deterministic = one_in(3);
@@ -121,8 +125,7 @@ Case random_case() {
   c.warp = make_array(p.warp_dtype, p.batch * p.points * p.rank, [&](int64_t i) {
     if (hostile && one_in(20)) {
       // Paths may round a normalised coordinate's map differently, which shows when it is large.
-      if (p.coordinates == kTfrCorners || p.coordinates == kTfrEdges)
-        return pick<double>({NAN, INFINITY, -INFINITY, 0x1p100, -0x1p100});
+      if (is_normalised(p)) return pick<double>({NAN, INFINITY, -INFINITY, 0x1p100, -0x1p100});
       return pick<double>(
                  {NAN, INFINITY, 1e30, 0x1p31, 0x1p30, 0x1p22, 0x1p22 - 0.5, 1e-40, 1e300}) *
              pick({-1, 1});
@@ -136,7 +139,7 @@ Case random_case() {
     // On a lattice, so that no path's rounding puts a point on the other side of a kink.
     const double x = one_in(2) ? between(-3, 3) : between(-192, 192) / 64.0;
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
-    return p.coordinates == kTfrFlow ? x : x / 2;
+    return p.coordinates == kTfrFlow ? x : p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
   });
   return c;
 }
@@ -234,9 +237,9 @@ void compare(const Case& c, const std::string& what, const Bytes& actual, const 
 void compare(const Case& c, const std::string& path, const Results& actual,
              const Results& expected) {
   double slope = 1;  // the chain rule's factor
-  const bool normalised = c.p.coordinates == kTfrCorners || c.p.coordinates == kTfrEdges;
-  const double extent =
-      normalised ? 1 + std::max({c.p.size[0], c.p.size[1], c.p.size[2]}) / 2.0 : 1;
+  const double extent = is_normalised(c.p) ? 1 + std::max({c.p.size[0], c.p.size[1], c.p.size[2]}) /
+                                                     (c.p.coordinates == kTfrBox ? 1.0 : 2.0)
+                                           : 1;
   for (int a = 0; a < 3; ++a) slope *= c.p.order[a] ? extent : 1;
   compare(c, path + ": output", actual.output, expected.output, c.p.dtype, slope);
   compare(c, path + ": grad_data", actual.grad_data, expected.grad_data, c.p.dtype,

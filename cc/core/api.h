@@ -39,7 +39,8 @@ enum TfrCoordinates : int32_t {
   kTfrPixels,   // (x, y, z) in pixels
   kTfrCorners,  // (x, y, z); -1 and 1 are the centres of the outermost pixels
   kTfrEdges,    // (x, y, z); -1 and 1 are their outer edges
-  kTfrFlow      // (z, y, x), subtracted from the point's own pixel
+  kTfrFlow,     // (z, y, x), subtracted from the point's own pixel
+  kTfrBox       // (x, y, z); 0 and 1 are the outermost centres, and points beyond them are void
 };
 enum TfrResult : int32_t { kTfrOutput = 1, kTfrGradData = 2, kTfrGradWarp = 4 };
 

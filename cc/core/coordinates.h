@@ -46,7 +46,9 @@ TFR_INLINE const Map<X>& map_in(const Axis<A>& axis) {
 template <class Math, class V, class X>
 TFR_INLINE V unnormalise(V normalised, const Map<X>& map) {
   const V x = normalised * map.scale + map.shift, centre = Math::nearest(x);
-  return Math::magnitude(x - centre) <= map.snap ? centre : x;
+  const V snapped = Math::magnitude(x - centre) <= map.snap ? centre : x;
+  if (!map.bounded) return snapped;
+  return lesser(snapped, map.scale - snapped) >= 0 ? snapped : V{} + X(NAN);
 }
 
 template <class Math, class V>

@@ -55,10 +55,12 @@ int64_t period_of(TfrFillMode mode, int64_t size) {
 }
 
 Map<double> map_of(const TfrProblem& p, int64_t size) {
-  if (p.coordinates == kTfrPixels) return {1, 0, 0};
-  if (p.coordinates == kTfrFlow) return {-1, 0, 0};
+  if (p.coordinates == kTfrPixels) return {1, 0, 0, false};
+  if (p.coordinates == kTfrFlow) return {-1, 0, 0, false};
   const double epsilon = p.warp_dtype == kTfrFloat64 ? DBL_EPSILON : FLT_EPSILON;
-  return {(size - (p.coordinates == kTfrCorners)) / 2.0, (size - 1) / 2.0, 1.5 * epsilon * size};
+  const double snap = 1.5 * epsilon * size;
+  if (p.coordinates == kTfrBox) return {size - 1.0, 0, snap, true};
+  return {(size - (p.coordinates == kTfrCorners)) / 2.0, (size - 1) / 2.0, snap, false};
 }
 
 }  // namespace
@@ -80,7 +82,8 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
     axis.period = period_of(p.fill_mode, axis.size);
     axis.component = p.coordinates == kTfrFlow ? p.rank - 1 - a : a;
     axis.map64 = map_of(p, axis.size);
-    axis.map32 = {float(axis.map64.scale), float(axis.map64.shift), float(axis.map64.snap)};
+    axis.map32 = {float(axis.map64.scale), float(axis.map64.shift), float(axis.map64.snap),
+                  axis.map64.bounded};
     for (int raised = 0; raised <= slopes; ++raised) {
       make_rule(p, plan.filter, p.order[axis.component] + raised, sigma, axis.map64.scale,
                 axis.rule[raised]);

@@ -42,6 +42,7 @@ struct Rule {
 template <class X>
 struct Map {
   X scale, shift, snap;
+  bool bounded;  // results outside [0, scale] are NaN
 };
 
 template <class A>

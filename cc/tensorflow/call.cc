@@ -129,18 +129,30 @@ absl::Status resolve_sampler(Call& call, const Shapes& inputs, Shapes& outputs) 
 
 absl::Status resolve_axis(Call& call, const Shapes& inputs, Shapes& outputs) {
   const Shape &data = inputs[0], &row_starts = inputs[1], &columns = inputs[2];
-  if (!has_rank(data, 3, 3) || !has_rank(row_starts, 1, 1) || !has_rank(columns, 1, 1) ||
-      dim(row_starts, 0) == 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "data must be [outer, size, inner], row_starts [rows + 1] and columns [entries]; got ",
-        data.DebugString(), ", ", row_starts.DebugString(), " and ", columns.DebugString()));
+  if (call.along >= 0 || (!data.unknown_rank() && call.along < -data.dims())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("axis must be one of data's, counted from the end; got ", call.along, " for ",
+                     data.DebugString()));
+  }
+  if (!has_rank(row_starts, 1, 1) || !has_rank(columns, 1, 1) || dim(row_starts, 0) == 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("row_starts must be [rows + 1] and columns [entries]; got ",
+                     row_starts.DebugString(), " and ", columns.DebugString()));
   }
   TfrAxisProblem& p = call.axis;
-  p.outer = dim(data, 0), p.columns = dim(data, 1), p.inner = dim(data, 2);
   p.rows = std::max(dim(row_starts, 0) - 1, kUnknown);
   p.entries = dim(columns, 0);
   Shape product, weights({p.entries});
-  TF_RETURN_IF_ERROR(with_dim(Shape({p.outer, kUnknown, p.inner}), 1, p.rows, product));
+  TF_RETURN_IF_ERROR(with_dim(data, call.along, p.rows, product));
+  if (data.IsFullyDefined()) {
+    p.outer = p.inner = 1;
+    p.columns = dim(data, call.along);
+    // The other sizes of an empty tensor may have a product that overflows.
+    if (data.num_elements() == 0 && product.num_elements() <= 0) p.outer = p.inner = 0;
+    for (int a = -data.dims(); a < 0; ++a) {
+      if (a != call.along) (a < call.along ? p.outer : p.inner) *= dim(data, a);
+    }
+  }
   outputs = {p.products ? weights : product};
   return p.products ? expect("grad_output", inputs[3], product)
                     : expect("weights", inputs[3], weights);
@@ -163,11 +175,12 @@ absl::Status Call::read_attributes(Op which, FindAttribute find) {
       choice(find, "fill_mode", kTfrConstant, {"constant", "nearest", "wrap", "mirror", "reflect"});
   problem.gradient = choice(find, "gradient", kTfrSymmetric, {"symmetric", "right", "smooth"});
   problem.coordinates =
-      choice(find, "coordinates", kTfrPixels, {"pixels", "corners", "edges", "flow"});
+      choice(find, "coordinates", kTfrPixels, {"pixels", "corners", "edges", "flow", "box"});
   problem.results = op == Op::kSample  ? kTfrOutput
                     : op == Op::kSplat ? kTfrGradData
                                        : kTfrGradData | kTfrGradWarp;
   if (const auto* value = find("Twarp")) problem.warp_dtype = dtype_of(value->type());
+  if (const auto* value = find("axis")) along = value->i();
   if (const auto* value = find("smoothing")) problem.smoothing = value->f();
   if (const auto* value = find("fills")) fills = int32_t(std::min<int64_t>(value->i(), 2));
   if (const auto* value = find("indices")) indices = int32_t(std::min<int64_t>(value->i(), 2));

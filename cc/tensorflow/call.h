@@ -39,6 +39,7 @@ struct Call {
   Op op;
   int32_t fills, indices, orders;  // the lengths of the optional inputs, and of `order`
   TfrProblem problem;
+  int64_t along;  // the data's axis that a matrix applies to, counted from the end
   TfrAxisProblem axis;
 
   absl::Status read_attributes(Op, FindAttribute);

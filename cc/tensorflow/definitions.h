@@ -41,7 +41,7 @@ absl::Status infer_shapes(tensorflow::shape_inference::InferenceContext* context
       .Attr("fill_mode: {'constant', 'nearest', 'wrap', 'mirror', 'reflect'} = 'constant'")     \
       .Attr("gradient: {'symmetric', 'right', 'smooth'} = 'symmetric'")                         \
       .Attr("smoothing: float = 0")                                                             \
-      .Attr("coordinates: {'pixels', 'corners', 'edges', 'flow'} = 'pixels'")                   \
+      .Attr("coordinates: {'pixels', 'corners', 'edges', 'flow', 'box'} = 'pixels'")            \
       .Attr("order: list(int) = []")
 
 REGISTER_OP("ResamplerV2")
@@ -77,6 +77,7 @@ REGISTER_OP("ResamplerV2Splat")
     .Attr("T: {" TFR_FLOATS ", complex64, complex128}")
     .TFR_SAMPLER_ATTRIBUTES.SetShapeFn(infer_shapes<Op::kSplat>);
 
+// `axis` counts from the end, so that it does not depend on leading axes.
 REGISTER_OP("ResamplerV2Axis")
     .Input("data: T")
     .Input("row_starts: int32")
@@ -84,6 +85,7 @@ REGISTER_OP("ResamplerV2Axis")
     .Input("weights: T")
     .Output("output: T")
     .Attr("T: {float, double}")
+    .Attr("axis: int = -2")
     .SetShapeFn(infer_shapes<Op::kAxis>);
 
 REGISTER_OP("ResamplerV2AxisProducts")
@@ -93,6 +95,7 @@ REGISTER_OP("ResamplerV2AxisProducts")
     .Input("grad_output: T")
     .Output("grad_weights: T")
     .Attr("T: {float, double}")
+    .Attr("axis: int = -2")
     .SetShapeFn(infer_shapes<Op::kAxisProducts>);
 
 inline void define_addons_ops() {
