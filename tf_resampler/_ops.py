@@ -29,17 +29,8 @@ def _flat_attributes(
     dtype: tf.DType, warp_dtype: tf.DType, fills: int, indices: int, options: Options
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """All of ResamplerV2's attributes, and those it cannot run without, as name, value, name..."""
-    needed: tuple[Any, ...] = (
-        "T",
-        dtype.as_datatype_enum,
-        "Twarp",
-        warp_dtype.as_datatype_enum,
-        "fills",
-        fills,
-        "indices",
-        indices,
-    )
-    every = needed
+    needed: tuple[Any, ...] = ("T", dtype.as_datatype_enum, "Twarp", warp_dtype.as_datatype_enum)
+    every = needed = (*needed, "fills", fills, "indices", indices)
     for name, value, default in zip(options._fields, options, Options(), strict=True):
         every += (name, value)
         needed += (name, value) if value != default else ()
@@ -50,25 +41,40 @@ def _listed(tensor: tf.Tensor | None) -> list[tf.Tensor]:
     return [] if tensor is None else [tensor]
 
 
-def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
-    fill, index, current = _listed(s.fill), _listed(s.image_index), context.context()
-    if not current.executing_eagerly():
-        return _library.require().ops.resampler_v2(
-            s.data, s.warp, fill, index, name=name, **s.options._asdict()
-        )
-    # An empty list sends the generated wrapper down a path that takes longer than a small call.
-    inputs = [s.data, s.warp, *fill, *index]
+def _run_eagerly(
+    op: str,
+    outputs: int,
+    s: Sampling,
+    upstream: list[tf.Tensor],
+    attributes: tuple[Any, ...] = (),
+    name: str | None = None,
+) -> list[tf.Tensor]:
+    """An empty list sends the generated wrappers down a path that takes longer than a small op."""
+    fill, index = _listed(s.fill), _listed(s.image_index)
+    inputs = [s.data, s.warp, *upstream, *fill, *index]
     every, needed = _flat_attributes(s.data.dtype, s.warp.dtype, len(fill), len(index), s.options)
-    results = execute.execute(b"ResamplerV2", 1, inputs, needed, current, name)
+    results: list[tf.Tensor] = execute.execute(
+        op, outputs, inputs, needed + attributes, context.context(), name
+    )
     if execute.must_record_gradient():
-        execute.record_gradient("ResamplerV2", inputs, every, results)
-    return results[0]
+        execute.record_gradient(op, inputs, every + attributes, results)
+    return results
+
+
+def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
+    if context.executing_eagerly():
+        return _run_eagerly("ResamplerV2", 1, s, [], (), name)[0]
+    inputs = s.data, s.warp, _listed(s.fill), _listed(s.image_index)
+    return _library.require().ops.resampler_v2(*inputs, name=name, **s.options._asdict())
 
 
 def gradients(
     s: Sampling, upstream: tf.Tensor, to_data: bool = True, to_warp: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The gradients to the data and to the warp. One that is not asked for is empty."""
+    if context.executing_eagerly():
+        wanted = "to_data", to_data, "to_warp", to_warp
+        return tuple(_run_eagerly("ResamplerV2Grad", 2, s, [upstream], wanted))
     inputs = s.data, s.warp, upstream, _listed(s.fill), _listed(s.image_index)
     attributes = {"to_data": to_data, "to_warp": to_warp, **s.options._asdict()}
     return tuple(_library.require().ops.resampler_v2_grad(*inputs, **attributes))

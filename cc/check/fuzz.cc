@@ -1,7 +1,7 @@
 // Runs the kernels over random shapes, options and hostile values, for the sanitizers to watch.
 // Every array has its exact size. Each path must also agree with the CPU's general one.
 //
-//   fuzz [rounds [seed]]
+//   fuzz [rounds [seed [period of the large cases]]]
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -105,8 +105,28 @@ TfrProblem random_problem() {
   return p;
 }
 
-Case random_case() {
-  Case c{random_problem(), {}, {}, {}, {}, {}};
+// Large enough for the CPU to sort scattered points, and to write past the cache.
+TfrProblem large_problem() {
+  TfrProblem p = random_problem();
+  p.rank = between(2, 3);
+  p.dtype = TfrDtype(between(0, kTfrFloat64));
+  p.interpolation = p.rank == 2 && one_in(3) ? kTfrCubic : kTfrLinear;
+  p.gradient = kTfrSymmetric, p.coordinates = kTfrPixels, p.smoothing = 0, p.complex = false;
+  p.results = pick({1, 1, 4, 6});
+  p.images = 1, p.batch = between(1, 2), p.channels = pick({3, 48, 64, 70});
+  const int64_t pixels = (p.channels == 3 ? 9 << 20 : 25 << 20) / (p.channels * bytes_of(p.dtype));
+  for (int a = 0; a < 3; ++a) {
+    p.size[a] = p.grid[a] = a == 0 ? 256 : a == 1 && p.rank == 3 ? 16 : 1;
+    p.order[a] = 0;
+  }
+  p.size[p.rank - 1] = pixels / p.size[0] / p.size[1] + 1;
+  p.grid[p.rank - 1] = p.size[p.rank - 1] / p.batch + 1;
+  p.points = p.grid[0] * p.grid[1] * p.grid[2];
+  return p;
+}
+
+Case random_case(bool large) {
+  Case c{large ? large_problem() : random_problem(), {}, {}, {}, {}, {}};
   TfrProblem& p = c.p;
   if (one_in(5) && p.batch > 0) {
     p.images = between(1, 4);
@@ -121,7 +141,7 @@ Case random_case() {
   c.data = make_array(p.dtype, p.images * p.size[0] * p.size[1] * p.size[2] * p.channels, value);
   c.grad_output = make_array(p.dtype, p.batch * p.points * p.channels, value);
   if (one_in(2)) c.fill = make_array(p.dtype, 1 + p.complex, value);
-  const bool hostile = one_in(3), coherent = one_in(2);
+  const bool hostile = one_in(3), coherent = one_in(large ? 4 : 2), on_centres = one_in(5);
   c.warp = make_array(p.warp_dtype, p.batch * p.points * p.rank, [&](int64_t i) {
     if (hostile && one_in(20)) {
       // Paths may round a normalised coordinate's map differently, which shows when it is large.
@@ -137,7 +157,7 @@ Case random_case() {
                                   : p.grid[0] * p.grid[1]) %
                         p.grid[a];
     // On a lattice, so that no path's rounding puts a point on the other side of a kink.
-    const double x = one_in(2) ? between(-3, 3) : between(-192, 192) / 64.0;
+    const double x = on_centres || one_in(2) ? between(-3, 3) : between(-192, 192) / 64.0;
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
     return p.coordinates == kTfrFlow ? x : p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
   });
@@ -248,8 +268,8 @@ void compare(const Case& c, const std::string& path, const Results& actual,
           slope * extent);
 }
 
-void check_sampler() {
-  Case c = random_case();
+void check_sampler(bool large) {
+  Case c = random_case(large);
   const Results expected = run_on_cpu(c, true, 2);
   for (const char* isa : {"baseline", "avx2", "avx512"}) {
     if (tfr_cpu_select_isa(isa)) continue;
@@ -305,11 +325,12 @@ void check_axis() {
 
 int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::atoi(arguments[1]) : 300,
-            seed = count > 2 ? std::atoi(arguments[2]) : 0;
+            seed = count > 2 ? std::atoi(arguments[2]) : 0,
+            period = count > 3 ? std::atoi(arguments[3]) : 250;
   for (int round = 0; round < rounds; ++round) {
     if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
     tfr::generator.seed(seed + round);
-    tfr::check_sampler();
+    tfr::check_sampler((seed + round) % period == period - 1);
     if (round % 8 == 0) tfr::check_axis();
   }
   std::printf("%d rounds agree: %s%s\n", rounds, tfr_cpu_supported_isas(),

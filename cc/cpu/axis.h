@@ -15,7 +15,7 @@ __attribute__((flatten)) void multiply_lines(const TfrAxisProblem p, const TfrAx
   A* output = static_cast<A*>(buffers.output) + line * p.rows * p.inner;
   for (int64_t row = first_row; row < first_row + rows; ++row) {
     // Several vectors at a time, for the same reason.
-    const auto piece = [&](int64_t first, auto n, auto vectors) {
+    const auto piece = [&](int64_t first, auto n, auto vectors) TFR_LAMBDA {
       Vec<A, n> sum[kLines * vectors] = {};
       for_each_entry<A>(p, buffers, row, [&](int64_t column, A weight) {
         unroll<kLines * vectors>([&](auto k) {

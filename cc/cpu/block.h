@@ -39,11 +39,14 @@ struct alignas(64) Block {
   int32_t offset[kPitch];    // and its element in the image
   // The weight of taps outside the image: [slope][axis]. Kept only under a fill value other than 0.
   A outside[2][3][kPitch];
-  A staged[kBlockElements + kOverhang];
+  A staged[kBlockElements + 4 * kOverhang];
+  char stored_rows[kBlockElements * sizeof(A)];
   A weight[kMaxWindow][3][kPitch];  // a fixed shape's slopes follow its weights
 
   int64_t batch;
-  int64_t first;  // point, counted through the batch
+  int64_t batch_first,
+      first;              // that element's first point and the block's, counted through the batch
+  const int32_t* points;  // of the element, if they are sorted
   int count;
   const void* image;
   const void* entries;  // of the warp, padded to whole vectors: doubles if `wide`, else floats
@@ -51,31 +54,41 @@ struct alignas(64) Block {
   bool leftward;     // a point on a pixel centre counts as the end of the cell on its left
   bool has_centres;  // known after windows with slopes
   Streams streams;
+  int64_t fetched = 0;  // elements of the image, ahead of sorted points
   int32_t last_offset;  // beyond which whole vectors of channels would leave the tensor
   int spare_slices;     // of the outermost axis, before which that cannot happen
 
   int rank, channels, overhang, element_bytes, entry_bytes;
   int32_t size[3], stride[3], extent[3];
-  bool filled;
+  bool wraps, filled;
   A fill[2];
 
-  // Points with a NaN coordinate, points to redo, and vectors of points that touch the outside.
+  // Points with a NaN coordinate, points of a fixed shape whose window wraps round, other points to
+  // redo, and vectors of points that touch the outside.
   struct List {
     int count;
     uint8_t items[3 * kBlockPoints];
     TFR_INLINE void add(int item) { items[count++] = uint8_t(item); }
+    TFR_INLINE void add_lanes(int first, uint32_t lanes, int end) {
+      for (; lanes; lanes &= lanes - 1) {
+        if (const int item = first + __builtin_ctz(lanes); item < end) add(item);
+      }
+    }
     TFR_INLINE const uint8_t* begin() const { return items; }
     TFR_INLINE const uint8_t* end() const { return items + count; }
-  } voids, careful, rim;
+  } voids, seam, careful, rim;
 
   // `lanes` is how many channels the gather reads at a time.
   Block(const Job<A>& job, int lanes) {
     const TfrProblem& p = job.values.problem;
     rank = p.rank;
+    wraps = p.fill_mode == kTfrWrap;
     wide = sizeof(A) == 8 || p.warp_dtype == kTfrFloat64;
     element_bytes = bytes_of(p.dtype);
     entry_bytes = bytes_of(p.warp_dtype);
     channels = int(p.channels);
+    streams.warp_bytes = rank * entry_bytes, streams.pixel_bytes = channels * element_bytes;
+    streams.offset = offset;
     read_in(lanes);
     for (int a = 0; a < 3; ++a) {
       size[a] = int32_t(p.size[a]);
@@ -88,9 +101,16 @@ struct alignas(64) Block {
     filled = fill[0] != 0 || fill[1] != 0;
   }
 
+  TFR_INLINE int64_t point(int i) const { return points ? points[i] : first - batch_first + i; }
+
   TFR_INLINE void read_in(int lanes) {
     overhang = divide_up(channels, lanes) * lanes - channels;
-    if (lanes == 4) overhang *= 4;  // a row of four taps may come in one load
+    if (channels == 3) overhang *= 4;  // a row of four taps may come in one load
+  }
+
+  TFR_INLINE int32_t wrapped(int64_t i, int a, int tap) const {
+    const int32_t pixel = start[a][i] + tap;
+    return tap && pixel >= size[a] ? pixel - size[a] : pixel;
   }
 
   // Calls f(element, pixel on the outermost axis, weight) for each tap of point `i` that has a

@@ -60,17 +60,19 @@ TFR_INLINE Vec<A, N> load_as(const S* source) {
   return generate<N>([&](int lane) { return widen<A>(source[lane]); });
 }
 
-// From lanes that each hold two 16-bit floats to the first ones and the second ones.
-template <class S, class Pairs>
-TFR_INLINE void split_halves(Pairs pairs, Vec<float>* parts) {
+template <class S>
+TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value) {
+  constexpr int N = kLanes<float>;
   if constexpr (std::is_same_v<S, Bfloat>) {
-    parts[0] = Vec<float>(pairs << 16), parts[1] = Vec<float>(pairs & 0xffff0000u);
+    return convert<uint16_t>(round_to_bfloat(Vec<uint32_t, N>(value)));
   } else {
-    constexpr int N = kLanes<float>;
-    S halves[2 * N];
-    memcpy(halves, &pairs, sizeof pairs);
-    const Vec<float> both[] = {load_as<float, N>(halves), load_as<float, N>(halves + N)};
-    parts[0] = every<2, 0>(both), parts[1] = every<2, 1>(both);
+#if defined(__AVX512F__)
+    return Vec<uint16_t, N>(_mm512_maskz_cvtps_ph(-1, value, 0));
+#elif defined(__AVX2__)
+    return Vec<uint16_t, N>(_mm256_cvtps_ph(value, 0));
+#else
+    return generate<N>([&](int lane) { return narrow<S>(value[lane]).bits; });
+#endif
   }
 }
 
@@ -78,23 +80,17 @@ template <class S, class A>
 TFR_INLINE void store_as(S* destination, const A* source) {
   constexpr int N = kLanes<A>;
   [[maybe_unused]] const Vec<A> value = load<N>(source);
-  [[maybe_unused]] uint16_t* const bits = reinterpret_cast<uint16_t*>(destination);
   if constexpr (std::is_same_v<A, S>) {
-    return store(destination, value);
-  } else if constexpr (sizeof(A) == 4 && std::is_same_v<S, Bfloat>) {
-    return store(bits, convert<uint16_t>(round_to_bfloat(Vec<uint32_t, N>(value))));
+    store(destination, value);
+  } else if constexpr (sizeof(A) == 4 && std::is_class_v<S>) {
+    store(reinterpret_cast<uint16_t*>(destination), to_halves<S>(value));
   } else if constexpr (sizeof(A) == 4 && std::is_integral_v<S> && sizeof(S) <= 2) {
     constexpr A kLowest = IntegerRange<S>::lowest, kHighest = IntegerRange<S>::highest;
     const Vec<A> bounded = value > kLowest ? lesser(value, Vec<A>{} + kHighest) : kLowest;
-    return store(destination, convert<S>(convert<int32_t>(VectorMath::nearest(bounded))));
-  } else if constexpr (sizeof(A) == 4 && std::is_same_v<S, Half>) {
-#if defined(__AVX512F__)
-    return store(bits, Vec<uint16_t, N>(_mm512_maskz_cvtps_ph(-1, value, 0)));
-#elif defined(__AVX2__)
-    return store(bits, Vec<uint16_t, N>(_mm256_cvtps_ph(value, 0)));
-#endif
+    store(destination, convert<S>(convert<int32_t>(VectorMath::nearest(bounded))));
+  } else {
+    for (int lane = 0; lane < N; ++lane) destination[lane] = narrow<S>(source[lane]);
   }
-  for (int lane = 0; lane < N; ++lane) destination[lane] = narrow<S>(source[lane]);
 }
 
 template <class A>
@@ -114,6 +110,12 @@ void narrow_array(const A* source, int64_t count, void* array, TfrDtype dtype, i
     for (; i + kLanes<A> <= count; i += kLanes<A>) store_as(destination + i, source + i);
     for (; i < count; ++i) destination[i] = narrow<decltype(s)>(source[i]);
   });
+}
+
+template <class V>
+TFR_INLINE bool has_finite_sum(V values) {
+  const auto total = add_lanes<1>(values);
+  return total - total == 0;
 }
 
 // May also say no when the values' sum overflows.

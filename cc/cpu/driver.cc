@@ -14,11 +14,12 @@
 #include "cc/core/sparse.h"
 #include "cc/cpu/kernels.h"
 #include "cc/cpu/parallel.h"
+#include "cc/cpu/sorting.h"
 
 namespace tfr {
 namespace {
 
-constexpr char kOutOfMemory[] = "out of memory for the gradient's sums";
+constexpr char kOutOfMemory[] = "out of memory for scratch space";
 
 // A large result is often fresh from the system, and faulting it in 4 KiB at a time takes longer
 // than computing it.
@@ -57,6 +58,7 @@ class Driver {
     job_.values = make_plan<A>(p, Purpose::kValues);
     if (p.results & kTfrGradWarp) job_.slopes = make_plan<A>(p, Purpose::kSlopes);
     job_.buffers = buffers;
+    job_.warp = buffers.warp;
     in_blocks_ = allows_fast_paths(p) && p.channels <= kBlockElements;
     // Labels beyond 2^53 survive a pixel centre only on the general path.
     if (p.dtype >= kTfrInt64 && job_.values.filter.taps > 1) in_blocks_ = false;
@@ -68,6 +70,7 @@ class Driver {
     for (int a = 0; a < p.rank; ++a) work *= job_.values.axis[a].rule[0].count;
     if (p.results & kTfrGradData) work += double(p.images) * job_.values.image_elements;
     threads_ = useful_threads(pool, p.results == kTfrOutput ? work : 2 * work);
+    if (in_blocks_) sorted_ = sort_points(job_, kernels_, pool, threads_);
   }
 
   const char* run() {
@@ -177,6 +180,7 @@ class Driver {
   const TfrThreads* pool_;
   const Kernels<A>& kernels_;
   Job<A> job_;
+  std::unique_ptr<int32_t[]> sorted_;
   bool in_blocks_;
   int threads_;
 };

@@ -1,11 +1,31 @@
-// Windows times weights. With one channel a vector holds neighbouring points; with more it holds N
-// channels of one point, and its spare lanes read the next pixel and are overwritten or masked.
+// Windows times weights. With up to four channels a vector holds several points. With more it holds
+// N channels of one point, and its spare lanes read the next pixel and are overwritten or masked.
+//
+// The gathers multiply by weights of zero, so they return whether all their values may be trusted.
 #pragma once
 
 #include "cc/cpu/block.h"
+#include "cc/cpu/slots.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
+
+// Where a block's values go. Only the fixed shapes may be given the two options.
+struct Output {
+  void* values;
+  bool as_stored;  // in the data's dtype, and not the sums'
+  bool past_cache;
+
+  template <class S, class V>
+  TFR_INLINE void put(int64_t index, V value) const {
+    const bool whole = sizeof value == kVectorBytes;
+    if (sizeof(S) == 4 || !as_stored) {
+      store(static_cast<float*>(values) + index, value, whole && past_cache);
+    } else if constexpr (sizeof(S) == 2 && sizeof value == kVectorBytes) {
+      store(static_cast<uint16_t*>(values) + index, to_halves<S>(value), past_cache);
+    }
+  }
+};
 
 template <class V>
 struct Jet {
@@ -20,7 +40,7 @@ TFR_INLINE auto contract(Tap tap, Weight weight, Outer... outer) {
     return Jet<decltype(tap(outer...))>{tap(outer...), {}};
   } else {
     decltype(contract<kTaps, kAxis - 1>(tap, weight, 0, outer...)) sum{};
-    unroll<kTaps>([&](auto k) __attribute__((always_inline)) {
+    unroll<kTaps>([&](auto k) TFR_LAMBDA {
       const auto inner = contract<kTaps, kAxis - 1>(tap, weight, int(k), outer...);
       const auto add = [&](auto& total, auto term) { total = k == 0 ? term : total + term; };
       add(sum.value, inner.value * weight(k, kAxis));
@@ -31,176 +51,244 @@ TFR_INLINE auto contract(Tap tap, Weight weight, Outer... outer) {
   }
 }
 
-// Two neighbours in x for each of kPoints points. They come with one load each, and are joined in
-// registers, which is faster than the gather instructions.
-template <int kPoints, class S>
-TFR_INLINE auto load_pairs(const S* row, const int32_t* offset) {
-  using Pair = std::conditional_t<sizeof(S) == 4, double, float>;  // only ever moved
-  return generate<kPoints>([&](int k) {
-    Pair pair;
-    memcpy(&pair, row + offset[k], sizeof pair);
-    return pair;
-  });
-}
+// A fixed shape's windows, for a vector of slots at a time.
+template <class S, class Shape, int kChannels>
+class SlotWindows {
+  using Layout = Slots<kChannels>;
+  using V = Vec<float>;
+  static constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank;
+  static constexpr int kSpan = Layout::template kSpan<kTaps>, kSpanPoints = Layout::kPoints / kSpan;
+  static constexpr int kRows = (kRank == 2 ? kTaps : kTaps * kTaps) * kTaps / kSpan;
 
-// The left and the right neighbours, for a vector of points.
-template <class S>
-TFR_INLINE void load_neighbours(const S* row, const int32_t* offset, Vec<float>* taps) {
-  constexpr int N = kLanes<float>;
-  // Reading the offsets anew for each row is faster than the spills that keeping them costs.
-  asm volatile("" : "+r"(offset));
-  if constexpr (sizeof(S) == 4) {
-    const Vec<float> both[] = {Vec<float>(load_pairs<N / 2>(row, offset)),
-                               Vec<float>(load_pairs<N / 2>(row, offset + N / 2))};
-    taps[0] = every<2, 0>(both), taps[1] = every<2, 1>(both);
-  } else {
-    split_halves<S>(Vec<uint32_t, N>(load_pairs<N>(row, offset)), taps);
-  }
-}
-
-// Calls use(first point, jet) for each vector of points.
-template <class S, class Shape, class Use>
-TFR_INLINE void for_each_vector(const Block<float>& b, Use use) {
-  constexpr int N = kLanes<float>, kTaps = Shape::kTaps;
-  constexpr int kRows = Shape::kRank == 2 ? kTaps : kTaps * kTaps;
-  const S* rows[kRows];
-  unroll<kRows>([&](auto r) {
-    rows[r] = static_cast<const S*>(b.image) + r % kTaps * b.stride[1] + r / kTaps * b.stride[2];
-  });
-  for (int64_t i = 0, count = b.count; i < count; i += N) {
-    if (i % 64 == 0) b.streams.fetch(i, 64);
-    Vec<float> taps[kRows * kTaps];
-    unroll<kRows * kTaps / 2>([&](auto j) {
-      load_neighbours(rows[2 * j / kTaps] + 2 * j % kTaps, b.offset + i, taps + 2 * j);
-    });
-    const auto tap = [&](int x, int y, int z = 0) { return taps[x + kTaps * (y + kTaps * z)]; };
-    const auto weight = [&](int k, int a) { return load<N>(b.weight[k][a] + i); };
-    use(i, contract<kTaps, Shape::kRank - 1>(tap, weight));
-  }
-}
-
-// A fixed shape's weights for one point, in registers.
-template <class S, class Shape, int N>
-class PointWindow {
  public:
-  TFR_INLINE PointWindow(const Block<float>& b, int64_t i, const int64_t* stride)
-      : corner_(static_cast<const S*>(b.image) + b.offset[i]), stride_(stride) {
-    unroll<2 * Shape::kTaps * Shape::kRank>(
-        [&](auto j) { weight_[j] = b.weight[j / Shape::kRank][j % Shape::kRank][i]; });
+  TFR_INLINE explicit SlotWindows(const Block<float>& b) : b_(b) {
+    unroll<kRows>([&](auto r) {
+      constexpr int kTap = r * kSpan;
+      rows_[r] = static_cast<const S*>(b.image) + kTap % kTaps * kChannels +
+                 kTap / kTaps % kTaps * b.stride[1] + kTap / kTaps / kTaps * b.stride[2];
+    });
   }
 
-  TFR_INLINE Jet<Vec<float, N>> at(int64_t channel) const {
-#ifdef __AVX2__
-    if constexpr (N == 4 && 4 * Shape::kTaps <= kLanes<float>) return from_whole_rows();
-#endif
-    const auto tap = [&](int x, int y, int z = 0) __attribute__((always_inline)) {
-      return load_as<float, N>(corner_ + channel +
-                               (x * stride_[0] + y * stride_[1] + z * stride_[2]));
-    };
-    return contract<Shape::kTaps, Shape::kRank - 1>(
-        tap, [&](int k, int a) { return weight_[k * Shape::kRank + a]; });
+  // The slots from point i + kFirst on, where `i` starts a vector.
+  template <int kFirst>
+  TFR_INLINE Jet<V> at(int64_t i) const {
+    if constexpr (kSpan == 4 && kChannels > 1) {
+      return rows_first<kFirst>(i);
+    } else {
+      V spans[kSpan][kRows], taps[kRows * kSpan];
+      unroll<kSpan>([&](auto j) TFR_LAMBDA { load_spans(i + kFirst + j * kSpanPoints, spans[j]); });
+      unroll<kRows * kSpan>([&](auto t) {
+        V row[kSpan];
+        unroll<kSpan>([&](auto j) { row[j] = spans[j][t / kSpan]; });
+        taps[t] = Layout::template tap_of<kSpan, t % kSpan>(row);
+      });
+      return contract<kTaps, kRank - 1>(
+          [&](int x, int y, int z = 0) { return taps[x + kTaps * (y + kTaps * z)]; },
+          [&](int k, int a) { return Layout::template spread<kFirst>(b_.weight[k][a] + i); });
+    }
   }
 
  private:
-#ifdef __AVX2__
-  // One load takes a row of the window. The outer axes are summed first, and x last.
-  TFR_INLINE Jet<Vec<float, 4>> from_whole_rows() const {
-    constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank, kRow = 4 * kTaps;
-    const auto row = [&](int y, int z = 0) {
-      return load_as<float, kRow>(corner_ + (y * stride_[1] + z * stride_[2]));
-    };
-    const auto rows =
-        contract<kTaps, kRank - 2>(row, [&](int k, int a) { return weight_[k * kRank + a + 1]; });
-    const auto along_x = [&](Vec<float, kRow> packed) {
-      const Vec<float, kRow> spread =
-          permute(packed, (iota<kRow>() >> 2) * int32_t(stride_[0]) + (iota<kRow>() & 3));
+  TFR_INLINE void load_spans(int64_t point, V* spans) const {
+    Layout::template load_spans<kSpan, kRows>(rows_, b_.offset + point, spans);
+  }
+
+  // Summing along y first leaves fewer spans to take apart.
+  template <int kFirst>
+  TFR_INLINE Jet<V> rows_first(int64_t i) const {
+    V values[kSpan], slopes[kSpan];
+    unroll<kSpan>([&](auto j) {
+      constexpr int kPoint = kFirst + j * kSpanPoints;
+      V spans[kRows];
+      load_spans(i + kPoint, spans);
+      const Jet<V> sum = contract<kTaps, 0>(
+          [&](int y) { return spans[y]; },
+          [&](int k, int) { return Layout::template spread<kPoint, kSpan>(b_.weight[k][1] + i); });
+      values[j] = sum.value, slopes[j] = sum.slope[0];
+    });
+    const auto along_x = [&](const V* spans) {
+      V taps[kTaps];
+      unroll<kTaps>([&](auto x) { taps[x] = Layout::template tap_of<kSpan, x>(spans); });
       return contract<kTaps, 0>(
-          [&](int x) { return generate<4>([&](int c) { return spread[4 * x + c]; }); },
-          [&](int k, int) { return weight_[k * kRank]; });
+          [&](int x) { return taps[x]; },
+          [&](int k, int) { return Layout::template spread<kFirst>(b_.weight[k][0] + i); });
     };
-    Jet<Vec<float, 4>> jet = along_x(rows.value);
-    unroll<kRank - 1>([&](auto a) { jet.slope[a + 1] = along_x(rows.slope[a]).value; });
+    Jet<V> jet = along_x(values);
+    jet.slope[1] = along_x(slopes).value;
     return jet;
   }
-#endif
 
-  const S* corner_;
-  const int64_t* stride_;
-  float weight_[2 * Shape::kTaps * Shape::kRank];
+  const Block<float>& b_;
+  const S* rows_[kRows];
 };
 
-// Short vectors leave no time for fetching windows, and the processor runs far enough ahead.
-template <class S, int N, class A, class F>
-TFR_INLINE void for_each_point(const Block<A>& b, F f) {
-  if constexpr (N == 4) {
-    stream_through<16>(b.streams, b.count, f);
-  } else {
-    WindowPrefetcher<S> windows(b, static_cast<const S*>(b.image));
-    for (int64_t i = 0, count = b.count; i < count; ++i) {
-      if (i % 4 == 0) b.streams.fetch(i, 4);
-      windows.advance(i, count, [](int k) { return k; });
-      f(i);
-    }
-  }
-}
-
-// Vectors narrower than the machine's are only chosen where one holds all channels.
-template <int N, class F>
-TFR_INLINE void for_each_chunk(int64_t channels, F f) {
-  int64_t c = 0;
-  do f(c);
-  while (N == kLanes<float> && (c += N) < channels);
-}
-
-template <class S, class Shape, int N>
-__attribute__((flatten)) void gather_fixed(const Block<float>& b, float* __restrict values) {
-  if constexpr (N == 1) {
-    for_each_vector<S, Shape>(b, [&](int i, const auto& jet) { store(values + i, jet.value); });
-  } else {
-    const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
-    for_each_point<S, N>(b, [&](int64_t i) {
-      const PointWindow<S, Shape, N> window(b, i, stride);
-      for_each_chunk<N>(channels, [&](int64_t c) { store(values + c, window.at(c).value); });
-      values += channels;
+template <class S, class Shape, int kChannels>
+__attribute__((flatten)) bool gather_narrow(const Block<float>& b, Output output) {
+  using Layout = Slots<kChannels>;
+  constexpr int N = kLanes<float>;
+  const SlotWindows<S, Shape, kChannels> windows(b);
+  Vec<float> total{};
+  for (int64_t i = 0, count = b.count; i < count; i += N) {
+    b.streams.fetch<N, Shape::kRank * sizeof(float), kChannels * sizeof(S)>(i);
+    Vec<float> slots[Layout::kWidth];
+    unroll<Layout::kWidth>(
+        [&](auto k) { slots[k] = windows.template at<k * Layout::kPoints>(i).value; });
+    unroll<kChannels>([&](auto k) {
+      const Vec<float> packed = Layout::template pack<k>(slots);
+      output.put<S>(i * kChannels + k * N, packed);
+      total += packed;
     });
   }
+  return has_finite_sum(total);
 }
 
 // Writes, per axis, each point's slopes times `upstream`, summed over channels.
-template <class S, class Shape, int N>
-__attribute__((flatten)) void gather_slopes(const Block<float>& b, const float* upstream,
+template <class S, class Shape, int kChannels>
+__attribute__((flatten)) void slopes_narrow(const Block<float>& b, const float* upstream,
                                             float (*__restrict dots)[kPitch]) {
-  constexpr int kRank = Shape::kRank, kWide = kLanes<float>;
-  if constexpr (N == 1) {
-    for_each_vector<S, Shape>(b, [&](int i, const auto& jet) {
-      unroll<kRank>([&](auto a) { store(dots[a] + i, jet.slope[a] * load<kWide>(upstream + i)); });
+  using Layout = Slots<kChannels>;
+  constexpr int N = kLanes<float>, kRank = Shape::kRank;
+  const SlotWindows<S, Shape, kChannels> windows(b);
+  for (int64_t i = 0, count = b.count; i < count; i += N) {
+    b.streams.fetch<N, kRank * sizeof(float), kChannels * sizeof(S)>(i);
+    Vec<float> terms[kRank][Layout::kWidth];
+    unroll<Layout::kWidth>([&](auto k) {
+      const Jet<Vec<float>> jet = windows.template at<k * Layout::kPoints>(i);
+      const Vec<float> factor = Layout::template unpack<k>(upstream + i * kChannels);
+      unroll<kRank>([&](auto a) { terms[a][k] = jet.slope[a] * factor; });
     });
-  } else {
-    using V = Vec<float, N>;
-    const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
-    const int count = b.count;
-    // The last steps of the sum over lanes are taken for many points at once.
-    alignas(64) float partial[kRank][4 * kPitch];
-    for_each_point<S, N>(b, [&](int64_t i) {
-      const PointWindow<S, Shape, N> window(b, i, stride);
-      V sum[kRank] = {};
-      for_each_chunk<N>(channels, [&](int64_t c) {
-        const Jet<V> jet = window.at(c);
-        const auto live = iota<N>() < int32_t(channels - c);
-        unroll<kRank>([&](auto a) {
-          const V term = live ? jet.slope[a] * load<N>(upstream + c) : V{};
-          sum[a] = N == kWide ? sum[a] + term : term;
-        });
+    unroll<kRank>([&](auto a) { store(dots[a] + i, Layout::sum(terms[a])); });
+  }
+}
+
+// A fixed shape's window for one point, in registers. It is read N channels at a time.
+template <class S, class Shape, int N>
+class PointWindow {
+  static constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank;
+  using V = Vec<float, N>;
+
+ public:
+  // `element(axis, tap)` is a tap's share of its distance from `corner`.
+  template <class F>
+  TFR_INLINE PointWindow(const Block<float>& b, int64_t i, int64_t corner, F element)
+      : corner_(static_cast<const S*>(b.image) + corner) {
+    unroll<2 * kTaps * kRank>([&](auto j) { weight_[j] = b.weight[j / kRank][j % kRank][i]; });
+    unroll<kTaps * kRank>(
+        [&](auto j) { element_[j / kTaps][j % kTaps] = element(j / kTaps, j % kTaps); });
+  }
+
+  // Calls f(first channel, jet). Vectors narrower than the machine's are only chosen where one
+  // holds all channels.
+  template <class F>
+  TFR_INLINE void for_each_chunk(int64_t channels, F f) const {
+    int64_t c = 0;
+    const auto tap = [&](int x, int y, int z = 0) TFR_LAMBDA {
+      return load_as<float, N>(corner_ + c + (element_[0][x] + element_[1][y] + element_[2][z]));
+    };
+    do f(c, contract<kTaps, kRank - 1>(tap, [&](int k, int a) { return weight_[k * kRank + a]; }));
+    while (N == kLanes<float> && (c += N) < channels);
+  }
+
+  // Per axis, the slopes times `upstream`, summed over chunks.
+  TFR_INLINE void dot_slopes(int64_t channels, const float* upstream, V* sums) const {
+    unroll<kRank>([&](auto a) { sums[a] = V{}; });
+    for_each_chunk(channels, [&](int64_t c, const Jet<V>& jet) {
+      const auto live = iota<N>() < int32_t(channels - c);
+      unroll<kRank>([&](auto a) {
+        const V term = live ? jet.slope[a] * load<N>(upstream + c) : V{};
+        sums[a] = N == kLanes<float> ? sums[a] + term : term;
       });
-      unroll<kRank>([&](auto a) { store(partial[a] + 4 * i, add_lanes<4>(sum[a])); });
-      upstream += channels;
     });
-    for (int a = 0; a < kRank; ++a) {
-      if (count % kWide) memset(partial[a] + 4 * count, 0, 4 * kWide * sizeof(float));
-      for (int i = 0; i < count; i += kWide) {
-        const auto part = [&](int k) { return load<kWide>(partial[a] + 4 * i + k * kWide); };
-        store(dots[a] + i, add_pairs(add_pairs(part(0), part(1)), add_pairs(part(2), part(3))));
-      }
+  }
+
+ private:
+  const S* corner_;
+  int64_t element_[3][kTaps] = {};
+  float weight_[2 * kTaps * kRank];
+};
+
+template <class S, class A, class F>
+TFR_INLINE void for_each_point(const Block<A>& b, F f) {
+  WindowPrefetcher<S> windows(b, static_cast<const S*>(b.image));
+  for (int64_t i = 0, count = b.count; i < count; ++i) {
+    if (i % 4 == 0) b.streams.template fetch<4>(i);
+    windows.advance(i, count, [](int k) { return k; });
+    f(i);
+  }
+}
+
+template <class S, class Shape, int N, class F>
+TFR_INLINE void for_each_window(const Block<float>& b, F f) {
+  const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]};
+  for_each_point<S>(b, [&](int64_t i) {
+    f(i, PointWindow<S, Shape, N>(b, i, b.offset[i], [&](int a, int k) { return k * stride[a]; }));
+  });
+}
+
+template <class S, class Shape, int N, class F>
+TFR_INLINE void for_each_seam_window(const Block<float>& b, F f) {
+  for (const int64_t i : b.seam) {
+    f(i, PointWindow<S, Shape, N>(b, i, 0,
+                                  [&](int a, int k) { return b.wrapped(i, a, k) * b.stride[a]; }));
+  }
+}
+
+template <class S, class Shape, int N>
+__attribute__((flatten)) bool gather_wide(const Block<float>& b, Output output) {
+  const int64_t channels = b.channels;
+  Vec<float, N> total{};
+  for_each_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
+    window.for_each_chunk(channels, [&](int64_t c, const auto& jet) {
+      output.put<S>(i * channels + c, jet.value);
+      total += jet.value;
+    });
+  });
+  return has_finite_sum(total);
+}
+
+template <class S, class Shape, int N>
+__attribute__((flatten)) bool gather_seam(const Block<float>& b, float* values) {
+  const int channels = b.channels;
+  Vec<float, N> total{};
+  for_each_seam_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
+    window.for_each_chunk(channels, [&](int64_t c, const auto& jet) {
+      float* place = values + i * channels + c;
+      store(place, iota<N>() < int32_t(channels - c) ? jet.value : load<N>(place));
+      total += jet.value;
+    });
+  });
+  return has_finite_sum(total);
+}
+
+template <class S, class Shape, int N>
+__attribute__((flatten)) void slopes_seam(const Block<float>& b, const float* upstream,
+                                          float (*dots)[kPitch]) {
+  for_each_seam_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
+    Vec<float, N> sums[Shape::kRank];
+    window.dot_slopes(b.channels, upstream + i * b.channels, sums);
+    unroll<Shape::kRank>([&](auto a) { dots[a][i] = add_lanes<1>(sums[a]); });
+  });
+}
+
+template <class S, class Shape, int N>
+__attribute__((flatten)) void slopes_wide(const Block<float>& b, const float* upstream,
+                                          float (*__restrict dots)[kPitch]) {
+  constexpr int kRank = Shape::kRank, kWide = kLanes<float>;
+  const int64_t channels = b.channels;
+  const int count = b.count;
+  // The last steps of the sum over lanes are taken for many points at once.
+  alignas(64) float partial[kRank][4 * kPitch];
+  for_each_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
+    Vec<float, N> sums[kRank];
+    window.dot_slopes(channels, upstream + i * channels, sums);
+    unroll<kRank>([&](auto a) { store(partial[a] + 4 * i, add_lanes<4>(sums[a])); });
+  });
+  for (int a = 0; a < kRank; ++a) {
+    if (count % kWide) memset(partial[a] + 4 * count, 0, 4 * kWide * sizeof(float));
+    for (int i = 0; i < count; i += kWide) {
+      Vec<float> slots[4];
+      unroll<4>([&](auto k) { slots[k] = load<kWide>(partial[a] + 4 * i + k * kWide); });
+      store(dots[a] + i, Slots<4>::sum(slots));
     }
   }
 }
@@ -211,7 +299,7 @@ TFR_INLINE void gather_rows(const Block<A>& b, A* __restrict values) {
   const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
   const int width = kWidth ? kWidth : b.extent[0], height = b.extent[1], depth = b.extent[2];
   const S* image = static_cast<const S*>(b.image);
-  for_each_point<S, 0>(b, [&](int64_t i) {
+  for_each_point<S>(b, [&](int64_t i) {
     for (int64_t c = 0; c < channels; c += N) {
       Vec<A, N> sum{};
       for (int z = 0; z < depth; ++z) {
@@ -237,13 +325,20 @@ TFR_INLINE void gather_rows(const Block<A>& b, A* __restrict values) {
 }
 
 template <class S, int N, class A>
-__attribute__((flatten)) void gather_any(const Block<A>& b, A* values) {
-  if constexpr (std::is_floating_point_v<S> || std::is_same_v<S, uint8_t>) {
-    if (b.extent[0] == 2) return gather_rows<S, N, 2>(b, values);
-    if (b.extent[0] == 4) return gather_rows<S, N, 4>(b, values);
-    if (b.extent[0] == 6) return gather_rows<S, N, 6>(b, values);
+__attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
+  A* values = static_cast<A*>(output.values);
+  constexpr bool kCommon = std::is_floating_point_v<S> || std::is_same_v<S, uint8_t>;
+  const int width = kCommon ? b.extent[0] : 0;
+  if (width == 2) {
+    gather_rows<S, N, 2>(b, values);
+  } else if (width == 4) {
+    gather_rows<S, N, 4>(b, values);
+  } else if (width == 6) {
+    gather_rows<S, N, 6>(b, values);
+  } else {
+    gather_rows<S, N, 0>(b, values);
   }
-  gather_rows<S, N, 0>(b, values);
+  return all_finite(values, b.count * b.channels);
 }
 
 // One point's channels, with no tap of weight zero and no read past the last channel.

@@ -10,7 +10,8 @@ namespace {
 
 template <class A>
 constexpr Kernels<A> kKernels{sample_blocks<A>, differentiate_blocks<A>, survey_blocks<A>,
-                              scatter_band<A>,  narrow_array<A>,         multiply_axis<A>};
+                              find_strips<A>,   scatter_band<A>,         narrow_array<A>,
+                              multiply_axis<A>};
 
 }  // namespace
 

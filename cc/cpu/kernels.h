@@ -14,7 +14,10 @@ struct Job {
   Plan<A> slopes;  // only where the warp's gradient is wanted
   TfrBuffers buffers;
   int block_points;
-  int64_t blocks;  // per batch element
+  int64_t blocks;                   // per batch element
+  const void* warp;                 // in the order in which points are visited
+  const int32_t* visits = nullptr;  // each batch element's points, if not in their own order
+  int strip_shift;                  // they are then sorted by their row, shifted right by this
 };
 
 // Pixels [begin, end) of the outermost spatial axis.
@@ -44,6 +47,8 @@ struct Kernels {
   void (*sample)(const Job<A>&, int64_t begin, int64_t end);
   void (*differentiate)(const Job<A>&, int64_t begin, int64_t end);
   void (*survey)(const Job<A>&, int64_t begin, int64_t end, Reach*);
+  // Per point, the strip that its window starts in.
+  void (*find_strips)(const Job<A>&, int64_t begin, int64_t end, uint8_t* strips);
   // Also writes the warp's gradient, if wanted, for the blocks that belong to the band.
   void (*scatter)(const Job<A>&, const Band<A>&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);

@@ -99,12 +99,12 @@ void find_entries(const Job<A>& job, Block<A>& b) {
   const TfrProblem& p = job.values.problem;
   const int64_t first = b.first * b.rank;
   if (b.entry_bytes == sizeof(X) && b.count % kLanes<A> == 0) {
-    b.entries = static_cast<const X*>(job.buffers.warp) + first;
+    b.entries = static_cast<const X*>(job.warp) + first;
     return;
   }
   const int count = b.count * b.rank;
   X* staged = reinterpret_cast<X*>(b.staged_entries);
-  widen_array(job.buffers.warp, p.warp_dtype, first, count, staged);
+  widen_array(job.warp, p.warp_dtype, first, count, staged);
   // Spare lanes repeat the last point, so that they widen no bounds.
   for (int i = count; i < count + kLanes<A> * b.rank; ++i) staged[i] = staged[i - b.rank];
   b.entries = staged;
@@ -117,11 +117,15 @@ TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_
   const int64_t point = index * job.block_points;
   const int64_t origin = image_of(p, job.buffers, batch) * job.values.image_elements;
   b.batch = batch;
-  b.first = batch * p.points + point;
+  b.batch_first = batch * p.points;
+  b.first = b.batch_first + point;
   b.count = int(lesser<int64_t>(job.block_points, p.points - point));
   // A splat has no data.
   b.image = job.buffers.data ? static_cast<const char*>(job.buffers.data) + origin * b.element_bytes
                              : nullptr;
+  b.points = job.visits ? job.visits + b.first : nullptr;
+  b.streams.points = b.points ? b.points + b.count : nullptr;
+  b.streams.count = int(lesser<int64_t>(job.block_points, p.points - point - b.count));
   b.streams.clear();
   b.leftward = false;
   if (p.coordinates == kTfrFlow) number_points(b, point);

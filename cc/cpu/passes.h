@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cc/cpu/dispatch.h"
+#include "cc/cpu/rows.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -18,20 +19,20 @@ TFR_INLINE void for_each_block(const Job<A>& job, Block<A>& b, int64_t begin, in
 
 // Streams run a block ahead of their use.
 template <class A>
-TFR_INLINE void stream_points(const Job<A>& job, Block<A>& b, const void* array,
-                              int bytes_per_point) {
-  b.streams.add(reinterpret_cast<uintptr_t>(array) + (b.first + job.block_points) * bytes_per_point,
-                bytes_per_point);
+TFR_INLINE uintptr_t next_block(const Job<A>& job, const Block<A>& b, const void* array, int step) {
+  return reinterpret_cast<uintptr_t>(array) +
+         (b.points ? b.batch_first : b.first + job.block_points) * step;
 }
 
 template <class A>
-TFR_INLINE void stream_warp(const Job<A>& job, Block<A>& b, const void* array) {
-  stream_points(job, b, array, b.rank * b.entry_bytes);
+TFR_INLINE void stream_warp(const Job<A>& job, Block<A>& b) {
+  b.streams.warp =
+      reinterpret_cast<uintptr_t>(job.warp) + (b.first + job.block_points) * b.streams.warp_bytes;
 }
 
 template <class A>
 TFR_INLINE void stream_channels(const Job<A>& job, Block<A>& b, const void* array) {
-  stream_points(job, b, array, b.channels * b.element_bytes);
+  b.streams.channels = next_block(job, b, array, b.streams.pixel_bytes);
 }
 
 // A warp that stays near its own grid, as a flow does, meets new pixels in their order in memory.
@@ -39,17 +40,25 @@ TFR_INLINE void stream_channels(const Job<A>& job, Block<A>& b, const void* arra
 template <class A>
 TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, int element_bytes,
                              bool in_order) {
-  constexpr int kNear = 8;
-  const int64_t slice = b.stride[b.rank - 1],
-                own = (b.first - b.batch * job.values.problem.points) * b.channels;
-  const auto distance = [](int64_t x, int64_t y) { return greater(x - y, y - x); };
-  if (distance(b.offset[0], own) <= kNear * slice) {
-    const int64_t ahead = own + job.block_points * b.channels + kNear * slice;
-    if (in_order) b.streams.add(image + ahead * element_bytes, b.channels * element_bytes);
+  constexpr int kNear = 8, kLead = 6;  // slices
+  if (b.points) {
+    // Sorted points meet the next strip in no order, so it is fetched whole beforehand.
+    const int64_t strip = int64_t{b.stride[b.rank - 1]} << job.strip_shift;
+    const int64_t next = ((b.start[b.rank - 1][0] >> job.strip_shift) + 1) * strip;
+    if (!in_order) return;
+    if (b.fetched < next || b.fetched > next + 2 * strip) b.fetched = next;
+    if (b.fetched >= next + strip) return;
+    b.streams.image = image + b.fetched * element_bytes;
+    b.fetched += b.count * b.channels;
+    return;
   }
+  const int64_t slice = b.stride[b.rank - 1], own = (b.first - b.batch_first) * b.channels;
+  const auto distance = [](int64_t x, int64_t y) { return greater(x - y, y - x); };
+  if (in_order && distance(b.offset[0], own) <= kNear * slice)
+    b.streams.image = image + (own + job.block_points * b.channels + kLead * slice) * element_bytes;
   if (b.rank > 1 &&
       distance(b.offset[0], b.offset[b.count - 1]) > b.count / 8 * int64_t{b.stride[1]}) {
-    b.streams.add_sideways(image, b.offset, element_bytes);
+    b.streams.crossed_image = image, b.streams.element_bytes = element_bytes;
   }
 }
 
@@ -58,14 +67,16 @@ TFR_INLINE void stream_data(const Job<A>& job, Block<A>& b) {
   stream_image(job, b, reinterpret_cast<uintptr_t>(b.image), b.element_bytes, true);
 }
 
-// The block's values or, for `raised` >= 0, its slopes along that axis.
+// The block's values or, for `raised` >= 0, its slopes along that axis. Returns whether they needed
+// no second look.
 template <class A>
-void evaluate(const Plan<A>& plan, const Stages<A>& stages, Block<A>& b, int raised, A* values) {
+bool evaluate(const Plan<A>& plan, const Stages<A>& stages, Block<A>& b, int raised, A* values) {
   const int channels = b.channels;
-  if (b.last_offset >= 0) stages.gather(b, values);
+  bool finite = b.last_offset < 0 || stages.gather(b, {values, false, false});
+  if (b.seam.count) finite &= stages.gather_seam(b, values);
   for (const int i : b.careful) stages.gather_carefully(b, i, -1, values + i * channels);
   // The gather multiplies by zero weights, which must not let a NaN or an infinity through.
-  if (!all_finite(values, b.count * channels)) {
+  if (!finite) {
     for (int i = 0; i < b.count; ++i) {
       A* point = values + i * channels;
       if (!all_finite(point, channels)) stages.gather_carefully(b, i, -1, point);
@@ -74,13 +85,14 @@ void evaluate(const Plan<A>& plan, const Stages<A>& stages, Block<A>& b, int rai
   for_each_filled(plan, b, raised, 0, [&](int i, A weight) {
     for (int c = 0; c < channels; ++c) values[i * channels + c] += weight * b.fill[c & 1];
   });
+  return finite;
 }
 
 template <class A>
 void copy_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   const TfrProblem& p = job.values.problem;
-  const int element_bytes = bytes_of(p.dtype), bytes = element_bytes * int(p.channels);
   Block<A> b(job, 1);
+  const int element_bytes = b.element_bytes, bytes = element_bytes * b.channels;
   b.filled = false;
   char* fill = reinterpret_cast<char*>(b.staged);
   memset(fill, 0, bytes);
@@ -101,6 +113,9 @@ void copy_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   });
 }
 
+// Results of this size would push the data out of the cache, and then follow it.
+constexpr int64_t kUncachedBytes = 8 << 20;
+
 template <class A>
 void sample_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   const TfrProblem& p = job.values.problem;
@@ -108,31 +123,41 @@ void sample_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
   Block<A> b(job, stages.lanes);
   const bool stored_as_summed = p.dtype == kTfrFloat32 || p.dtype == kTfrFloat64;
+  const bool fixed = stages.slopes && (stages.in_slots || stages.lanes == kLanes<A>);
+  const int bytes = b.streams.pixel_bytes;
+  const bool large = p.batch * p.points * b.channels * int64_t{sizeof(A)} >= kUncachedBytes;
+  bool finite = true;  // a block is likely to be what the last one was
   for_each_block(job, b, begin, end, [&](int64_t) {
-    const int64_t first = b.first * b.channels;
-    const bool overhangs = b.overhang > 0 || (stages.lanes == 1 && b.count % kLanes<A>);
-    const bool in_place = stored_as_summed && !overhangs;
-    A* values = in_place ? static_cast<A*>(job.buffers.output) + first : b.staged;
-    stream_warp(job, b, job.buffers.warp);
-    // Long pixels are written in one steady run, which the hardware follows better alone.
-    if (b.channels < 32) stream_channels(job, b, job.buffers.output);
     stages.windows(job.values, job.buffers, b, -1);
+    char* output = static_cast<char*>(job.buffers.output) + b.first * bytes;
+    const bool past_cache = large && fills_lines(output, b.points ? bytes : b.count * bytes);
+    stream_warp(job, b);
+    // Long pixels are written in one steady run, which the hardware follows better alone.
+    if (!past_cache && (b.channels < 32 || b.points)) stream_channels(job, b, job.buffers.output);
     stream_data(job, b);
-    evaluate(job.values, stages, b, -1, values);
-    if (!in_place) narrow_array(values, b.count * b.channels, job.buffers.output, p.dtype, first);
+    const bool fits = !b.points && !(stages.in_slots ? b.count % kLanes<A> : b.overhang);
+    const bool final = fixed && finite && !b.seam.count && !b.careful.count && !b.rim.count;
+    if (fits && final && stages.gather(b, {output, true, past_cache})) return;
+    // The seam's vectors reach into the next pixels, which may be another thread's.
+    const bool in_place = fits && stored_as_summed && !past_cache && !b.seam.count;
+    A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;
+    finite = evaluate(job.values, stages, b, -1, values);
+    if (!in_place) write_rows(b, values, job.buffers.output, p.dtype, b.channels, past_cache);
   });
+  finish_stores();
 }
 
-// The upstream gradient of a block, readable a vector past its end.
+// The upstream gradient of a block, readable a vector of slots past its end.
 template <class A>
 const A* upstream_of(const Job<A>& job, Block<A>& b) {
   const TfrProblem& p = job.values.problem;
+  constexpr int kSpare = 4 * kOverhang;
   const int64_t first = b.first * b.channels, count = b.count * b.channels;
-  if (!is_half(p.dtype) && first + count + kOverhang <= p.batch * p.points * p.channels) {
+  if (!is_half(p.dtype) && !b.points && first + count + kSpare <= p.batch * p.points * p.channels) {
     return static_cast<const A*>(job.buffers.grad_output) + first;
   }
-  widen_array(job.buffers.grad_output, p.dtype, first, count, b.staged);
-  memset(b.staged + count, 0, kOverhang * sizeof(A));
+  read_rows(b, job.buffers.grad_output, p.dtype, b.channels, b.staged);
+  memset(b.staged + count, 0, kSpare * sizeof(A));
   return b.staged;
 }
 
@@ -159,7 +184,7 @@ class WarpGradient {
 
   // Afterwards the block has the windows of its values, if this returns true.
   bool begin(const A* upstream) {
-    stream_warp(job_, b_, job_.buffers.grad_warp);
+    b_.streams.grad_warp = next_block(job_, b_, job_.buffers.grad_warp, b_.streams.warp_bytes);
     if (stages_.slopes) {
       from_one_window(upstream, dots_);
       b_.streams.clear();
@@ -200,6 +225,7 @@ class WarpGradient {
     stages_.windows_with_slopes(job_.slopes, job_.buffers, b_, -1);
     if (!b_.leftward) stream_data(job_, b_);
     if (b_.last_offset >= 0) stages_.slopes(b_, upstream, dots);
+    if (b_.seam.count) stages_.slopes_seam(b_, upstream, dots);
     for (int a = 0; a < b_.rank; ++a) {
       for (const int i : b_.careful) {
         stages_.gather_carefully(b_, i, a, slopes_);
@@ -216,25 +242,24 @@ class WarpGradient {
   void write() {
     const TfrProblem& p = job_.values.problem;
     const int count = b_.count;
-    const bool in_place = bytes_of(p.warp_dtype) == sizeof(A) && count % N == 0;
+    const bool in_place = b_.entry_bytes == sizeof(A) && count % N == 0 && !b_.points;
     A* const entries =
         in_place ? static_cast<A*>(job_.buffers.grad_warp) + b_.first * kRank : slopes_;
     const A* component[kRank];
     for (int a = 0; a < kRank; ++a) component[job_.values.axis[a].component] = dots_[a];
+    Vec<A> total{};
     for (int i = 0; i < count; i += N) {
       Vec<A> parts[kRank];
-      unroll<kRank>([&](auto k) { parts[k] = load<N>(component[k] + i); });
+      unroll<kRank>([&](auto k) { total += parts[k] = load<N>(component[k] + i); });
       unroll<kRank>(
           [&](auto k) { store(entries + i * kRank + k * N, interleave<kRank, k>(parts)); });
     }
-    if (!in_place)
-      narrow_array(entries, count * kRank, job_.buffers.grad_warp, p.warp_dtype, b_.first * kRank);
-    if (all_finite(entries, count * kRank)) return;
+    if (!in_place) write_rows(b_, entries, job_.buffers.grad_warp, p.warp_dtype, kRank, false);
+    if (has_finite_sum(total)) return;
     // A tap of weight zero may have let a NaN or an infinity through.
     for (int i = 0; i < count; ++i) {
       if (all_finite(entries + i * kRank, kRank)) continue;
-      Point<A>(job_.slopes, job_.buffers, b_.batch, b_.first - b_.batch * p.points + i)
-          .differentiate();
+      Point<A>(job_.slopes, job_.buffers, b_.batch, b_.point(i)).differentiate();
     }
   }
 
@@ -251,7 +276,7 @@ void differentiate_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   WarpGradient<A> gradient(job, b);
   for_each_block(job, b, begin, end, [&](int64_t) {
     const A* upstream = upstream_of(job, b);
-    stream_warp(job, b, job.buffers.warp);
+    stream_warp(job, b);
     stream_channels(job, b, job.buffers.grad_output);
     gradient.begin(upstream);
     gradient.finish(upstream);
@@ -268,6 +293,24 @@ void survey_blocks(const Job<A>& job, int64_t begin, int64_t end, Reach* reach) 
   });
 }
 
+template <class A>
+void find_strips(const Job<A>& job, int64_t begin, int64_t end, uint8_t* strips) {
+  const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
+  Block<A> b(job, 1);
+  for_each_block(job, b, begin, end, [&](int64_t) {
+    stages.windows(job.values, job.buffers, b, -1);
+    for_each_piece<kLanes<int32_t>>(b.count, [&](int i, auto n) {
+      const auto strip = load<n>(b.start[b.rank - 1] + i) >> job.strip_shift;
+      if constexpr (n == 1) {
+        strips[i] = uint8_t(strip);
+      } else {
+        store(strips + i, convert<uint8_t>(strip));
+      }
+    });
+    strips += b.count;
+  });
+}
+
 // The data's gradient within one band, a block at a time.
 template <class A>
 class DataGradient {
@@ -277,10 +320,10 @@ class DataGradient {
         b_(b),
         row_elements_(b.stride[b.rank - 1]),
         target_{band.sums, band.rows.begin * row_elements_, band.rows},
-        cleared_(band.rows.begin) {}
+        stale_(band.rows) {}
 
   void add(const A* upstream, Rows reach) {
-    clear_until(lesser(reach.end, target_.rows.end));
+    clear_for(reach);
     if (!all_finite(upstream, b_.count * b_.channels)) {
       for (int i = 0; i < b_.count; ++i) scatter_carefully(b_, i, upstream, target_);
       return;
@@ -289,27 +332,61 @@ class DataGradient {
       scatter_carefully(b_, i, upstream, target_);
       b_.start[b_.rank - 1][i] = -kMaxWindow;  // which takes it out of the order
     }
-    if (all_.count != b_.count) all_.reset(b_.count, b_.channels <= 4 ? 16 : 1);
+    if (b_.seam.count) stages_.scatter_seam(b_, upstream, target_);
+    for (const int i : b_.seam) {
+      // Its stand-in window, which is within reach, now adds nothing.
+      for (int k = 0; k < b_.extent[0]; ++k) b_.weight[k][0][i] = 0;
+      b_.start[b_.rank - 1][i] =
+          lesser(b_.start[b_.rank - 1][i], b_.size[b_.rank - 1] - b_.extent[b_.rank - 1]);
+    }
+    if (all_.count != b_.count) all_.reset(b_.count, b_.channels <= 4 ? kNarrowStep : 1);
     const bool clipped = reach.begin < target_.rows.begin || reach.end > target_.rows.end;
+    const bool near_end = b_.channels == 3 && reach.end == target_.rows.end;
     const bool thinned = clipped || b_.careful.count;
     if (thinned) some_.keep_those_reaching(all_, b_, target_.rows);
-    stages_.scatter[clipped](b_, upstream, thinned ? some_ : all_, target_);
+    const Order& order = thinned ? some_ : all_;
+    if (b_.has_centres && stages_.scatter_centres &&
+        stages_.scatter_centres(b_, upstream, order, target_))
+      return;
+    stages_.scatter[clipped || near_end](b_, upstream, order, target_);
   }
 
-  // Rows are zeroed just before their first use, so that they are still in the cache then.
-  void clear_until(int32_t row) {
-    if (row <= cleared_) return;
-    memset(target_.sums + int64_t{cleared_ - target_.rows.begin} * row_elements_, 0,
-           sizeof(A) * (row - cleared_) * row_elements_);
-    cleared_ = row;
-  }
+  void finish() { clear(stale_); }
 
  private:
+  void clear(Rows rows) {
+    memset(target_.sums + int64_t{rows.begin - target_.rows.begin} * row_elements_, 0,
+           sizeof(A) * (rows.end - rows.begin) * row_elements_);
+  }
+
+  // Rows are zeroed just before their first use, so that they are still in the cache then. That
+  // goes on from both ends, since a warp may wrap round or run backwards.
+  void clear_for(Rows reach) {
+    if (reach.end <= stale_.begin || reach.begin >= stale_.end || stale_.begin == stale_.end)
+      return;
+    const int32_t middle = stale_.begin + (stale_.end - stale_.begin) / 2;
+    Rows left = stale_;
+    if (reach.end <= middle) {
+      left.begin = reach.end;
+    } else {
+      const int a = b_.rank - 1;
+      for (int i = 0; i < b_.count; ++i) {
+        const int32_t start = b_.start[a][i], end = start + b_.extent[a];
+        if (start >= middle) left.end = lesser(left.end, start);
+        left.begin = greater(left.begin, start < middle ? end : 0);
+        left.begin = greater(left.begin, end - b_.size[a]);
+      }
+      left.begin = lesser(left.begin, left.end);
+    }
+    clear({stale_.begin, left.begin}), clear({left.end, stale_.end});
+    stale_ = left;
+  }
+
   const Stages<A>& stages_;
   Block<A>& b_;
   const int32_t row_elements_;
   const Target<A> target_;
-  int32_t cleared_;
+  Rows stale_;
   Order all_, some_;
 };
 
@@ -332,7 +409,7 @@ void scatter_band(const Job<A>& job, const Band<A>& band) {
       const A* upstream = upstream_of(job, b);
       if (!(differentiates && warp_gradient.begin(upstream)))
         stages.windows(job.values, job.buffers, b, -1);
-      stream_warp(job, b, job.buffers.warp);
+      stream_warp(job, b);
       stream_channels(job, b, job.buffers.grad_output);
       stream_image(job, b,
                    reinterpret_cast<uintptr_t>(band.sums) -
@@ -343,7 +420,7 @@ void scatter_band(const Job<A>& job, const Band<A>& band) {
       if (differentiates) warp_gradient.finish(upstream);
     }
   }
-  data_gradient.clear_until(band.rows.end);
+  data_gradient.finish();
 }
 
 }  // namespace TFR_ISA

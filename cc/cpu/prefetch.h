@@ -9,48 +9,48 @@ namespace tfr {
 inline namespace TFR_ISA {
 
 TFR_INLINE void prefetch(uintptr_t address, int bytes) {
+  asm volatile("");  // or GCC drops any call that does nothing else
   int byte = 0;
   do __builtin_prefetch(reinterpret_cast<const void*>(address + byte));
   while ((byte += 64) < bytes);
 }
 
-// Arrays that are walked in step with the points.
-class Streams {
- public:
-  TFR_INLINE void clear() { count_ = 0, offset_ = nullptr; }
+// Arrays that are walked in step with the points: the addresses to fetch at a block's first point.
+struct Streams {
+  uintptr_t warp, grad_warp, channels, image;  // or 0
+  int warp_bytes, pixel_bytes;                 // per point
+  // The next sorted points, if any. `grad_warp` and `channels` then start at the batch element.
+  const int32_t* points;
+  int count;
+  // Where rows of points cross the image's, new pixels lie beside the windows.
+  uintptr_t crossed_image;
+  const int32_t* offset;
+  int element_bytes;
 
-  // `address` is to be fetched at the block's first point.
-  TFR_INLINE void add(uintptr_t address, int bytes_per_point) {
-    stream_[count_++] = {address, bytes_per_point};
-  }
+  TFR_INLINE void clear() { warp = grad_warp = channels = image = crossed_image = 0; }
 
-  TFR_INLINE void add_sideways(uintptr_t image, const int32_t* offset, int element_bytes) {
-    image_ = image, offset_ = offset, element_bytes_ = element_bytes;
-  }
-
-  TFR_INLINE void fetch(int64_t first, int points) const {
-    for (int k = 0; k < count_; ++k)
-      prefetch(stream_[k].address + first * stream_[k].step, points * stream_[k].step);
-  }
-
-  TFR_INLINE void fetch_sideways(int64_t first, int points) const {
-    if (!offset_) return;
-    for (int64_t i = first; i < first + points; i += 2) {
-      const uintptr_t window = image_ + int64_t{offset_[i]} * element_bytes_;
+  // Sizes that are known at compile time make this far shorter. They only need to be likely.
+  template <int kPoints, int kWarpBytes = 0, int kPixelBytes = 0>
+  TFR_INLINE void fetch(int64_t first) const {
+    const auto in_order = [&](uintptr_t address, int step) {
+      if (address) prefetch(address + first * step, kPoints * step);
+    };
+    const auto by_point = [&](uintptr_t address, int step) {
+      if (kPixelBytes || !points || !address) return in_order(address, step);
+      for (int64_t i = first; i < lesser<int64_t>(first + kPoints, count); ++i)
+        prefetch(address + int64_t{points[i]} * step, step);
+    };
+    const int entries = kWarpBytes ? kWarpBytes : warp_bytes;
+    const int pixel = kPixelBytes ? kPixelBytes : pixel_bytes;
+    in_order(warp, entries), in_order(image, pixel);
+    by_point(grad_warp, entries), by_point(channels, pixel);
+    if (kPixelBytes <= 4 || __builtin_expect(!crossed_image, true)) return;
+    for (int64_t i = first; i < first + kPoints; i += 2) {
+      const uintptr_t window = crossed_image + int64_t{offset[i]} * element_bytes;
       prefetch(window - 96, 1);
       prefetch(window + 112, 1);
     }
   }
-
- private:
-  struct {
-    uintptr_t address;
-    int step;
-  } stream_[4];
-  int count_ = 0;
-  uintptr_t image_ = 0;
-  const int32_t* offset_ = nullptr;
-  int element_bytes_ = 0;
 };
 
 // The windows of points a little ahead, where neighbouring points read far apart.
@@ -64,7 +64,7 @@ class WindowPrefetcher {
       const int64_t step = offset_[i + 1] - offset_[i];
       return greater(step, -step) > 4 * int64_t{b.stride[b.rank - 1]};
     };
-    const bool scattered = b.count >= 16 && jumps(0) + jumps(5) + jumps(10) >= 2;
+    const bool scattered = b.points || (b.count >= 16 && jumps(0) + jumps(5) + jumps(10) >= 2);
     row_bytes_ = b.extent[0] * b.channels * sizeof(S);
     if (!scattered || b.extent[1] * b.extent[2] > kMaxRows || row_bytes_ > 1024) return;
     for (int z = 0; z < b.extent[2]; ++z) {
@@ -83,25 +83,12 @@ class WindowPrefetcher {
   }
 
  private:
-  static constexpr int kAhead = 12, kMaxRows = 16;
+  static constexpr int kAhead = 8, kMaxRows = 16;
   uintptr_t image_;
   const int32_t* offset_;
   int next_ = 0, rows_ = 0, row_bytes_;
   int32_t row_[kMaxRows];
 };
-
-// Calls f(k) for k up to `count`, and fetches the streams in portions of kGroup points.
-template <int kGroup, class F>
-TFR_INLINE void stream_through(const Streams& streams, int64_t count, F f) {
-  int64_t first = 0;
-  for (; first + kGroup <= count; first += kGroup) {
-    streams.fetch(first, kGroup);
-    streams.fetch_sideways(first, kGroup);
-#pragma GCC unroll 2
-    for (int64_t k = first; k < first + kGroup; ++k) f(k);
-  }
-  for (; first < count; ++first) f(first);
-}
 
 }  // namespace TFR_ISA
 }  // namespace tfr

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cc/cpu/block.h"
+#include "cc/cpu/slots.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -19,6 +20,8 @@ struct Target {
     return uint32_t(row - rows.begin) < uint32_t(rows.end - rows.begin);
   }
 };
+
+constexpr int kNarrowStep = 16;
 
 // Points, in the order in which they are added.
 struct Order {
@@ -82,58 +85,105 @@ TFR_INLINE void add_to(A* sums, V terms, A weight) {
   store(sums, load<N>(sums) + terms * weight);
 }
 
-// Up to four channels: a window's row is a few short vectors that span pixels.
+// Reads two terms more, which lets the addition take them straight from memory.
+TFR_INLINE void add_pair(float* sums, const float* terms) {
+  using Quad = Vec<float, 4>;
+  double pair;  // only ever moved
+  memcpy(&pair, sums, sizeof pair);
+  pair = Vec<double, 2>(Quad(Vec<double, 2>{pair, 0}) + load<4>(terms))[0];
+  memcpy(sums, &pair, sizeof pair);
+}
+
+// For the vector of points at `i`, each point's channels times each of its weights along x, in a
+// row of kTaps slots. This is vector kPart of those rows.
+template <int kTaps, int kChannels, int kPart>
+TFR_INLINE Vec<float> row_terms(const Block<float>& b, const float* upstream, int64_t i) {
+  using V = Vec<float>;
+  constexpr int N = kLanes<float>, kLength = kTaps * Slots<kChannels>::kWidth;
+  static constexpr auto point = [](int lane) { return (kPart * N + lane) / kLength; };
+  static constexpr auto place = [](int lane) { return (kPart * N + lane) % kLength; };
+  const V packed = load<N>(upstream + (i + point(0)) * kChannels);
+  const V channels = shuffle_by(packed, packed, [](int lane) {
+    return (point(lane) - point(0)) * kChannels + place(lane) % kChannels;
+  });
+  const auto from_pair = [](int lane) { return point(lane) + place(lane) / kChannels % 2 * N; };
+  V pairs[kTaps / 2];
+  for (int k = 0; k < kTaps / 2; ++k)
+    pairs[k] =
+        shuffle_by(load<N>(b.weight[2 * k][0] + i), load<N>(b.weight[2 * k + 1][0] + i), from_pair);
+  const V weights = shuffle_by(pairs[0], pairs[kTaps / 2 - 1],
+                               [](int lane) { return lane + (place(lane) >= 2 * kChannels) * N; });
+  return shuffle_by(channels * weights, V{},
+                    [](int lane) { return lane + (place(lane) >= kTaps * kChannels) * N; });
+}
+
+// Up to four channels. The terms along x are made for a vector of points at a time, and each row
+// of a window is then one short vector. With three channels its spare lanes add zeros to the next
+// pixels, unless the band clips the block.
 template <class Shape, int kChannels, bool kClipped>
 __attribute__((flatten)) void scatter_narrow(const Block<float>& b, const float* upstream,
                                              const Order& order, const Target<float> target) {
-  constexpr int kLength = Shape::kTaps * kChannels, kQuads = kLength / 4;
-  const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]};
-  stream_through<16>(b.streams, order.count, [&](int64_t k) {
-    const int64_t i = order.point[k];
-    const Vec<float, 4> channels = load<4>(upstream + i * kChannels);
-    const auto terms = [&](int first, auto n) {
-      return generate<n>([&](int lane) { return b.weight[(first + lane) / kChannels][0][i]; }) *
-             generate<n>([&](int lane) { return channels[(first + lane) % kChannels]; });
-    };
-    Vec<float, 4> quad[kQuads + 1];
-    Vec<float, 2> pair;
-    unroll<kQuads>([&](auto q) { quad[q] = terms(4 * q, Count<4>{}); });
-    if constexpr (kLength % 4) pair = terms(4 * kQuads, Count<2>{});
-    for_each_row<Shape, kClipped>(b, target, stride, i, [&](float* row, float weight) {
-      unroll<kQuads>([&](auto q) { add_to<4>(row + 4 * q, quad[q], weight); });
-      if constexpr (kLength % 4) add_to<2>(row + 4 * kQuads, pair, weight);
-    });
-  });
-}
-
-// One channel and two taps: the terms are made for a vector of points at a time, in pairs.
-template <class Shape, bool kClipped>
-__attribute__((flatten)) void scatter_pairs(const Block<float>& b, const float* upstream,
-                                            const Order& order, const Target<float> target) {
-  constexpr int N = kLanes<float>, kOuter = Shape::kRank - 1, kRows = 2 * kOuter;
-  alignas(64) float pairs[kRows][2 * kPitch];
-  for (int i = 0, count = b.count; i < count; i += N) {
+  constexpr int N = kLanes<float>, kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
+  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * Slots<kChannels>::kWidth;
+  constexpr int kRows = kOuter == 1 ? kTaps : kTaps * kTaps;
+  // Pairs are so short that it pays to make them for every row.
+  constexpr bool kPerRow = kLength == 2;
+  alignas(64) float terms[kPerRow ? kRows : 1][kLength * kPitch], planes[kRows][kPitch];
+  for (int64_t i = 0, count = b.count; i < count; i += N) {
     const auto weight = [&](int k, int a) { return load<N>(b.weight[k][a] + i); };
     unroll<kRows>([&](auto r) {
-      Vec<float> row = load<N>(upstream + i) * weight(r % 2, 1);
-      if constexpr (kOuter == 2) row *= weight(r / 2, 2);
-      const Vec<float> terms[] = {row * weight(0, 0), row * weight(1, 0)};
-      unroll<2>([&](auto part) { store(pairs[r] + 2 * i + part * N, interleave<2, part>(terms)); });
+      const Vec<float> plane =
+          kOuter == 1 ? weight(r, 1) : weight(r % kTaps, 1) * weight(r / kTaps, 2);
+      if constexpr (kPerRow) {
+        const Vec<float> row = load<N>(upstream + i) * plane;
+        const Vec<float> taps[] = {row * weight(0, 0), row * weight(1, 0)};
+        unroll<2>(
+            [&](auto part) { store(terms[r] + 2 * i + part * N, interleave<2, part>(taps)); });
+      } else if constexpr (kOuter == 2) {
+        store(planes[r] + i, plane);
+      }
+    });
+    unroll<kPerRow ? 0 : kLength>([&](auto part) {
+      store(terms[0] + i * kLength + part * N, row_terms<kTaps, kChannels, part>(b, upstream, i));
     });
   }
-  uintptr_t rows[kRows];  // not pointers: a band starts after its image does
+  float* rows[kRows];  // where the image would start, which may be before the band's memory
   unroll<kRows>([&](auto r) {
-    const int64_t element = r % 2 * b.stride[1] + r / 2 * b.stride[2] - target.first_element;
-    rows[r] = reinterpret_cast<uintptr_t>(target.sums) + element * sizeof(float);
+    const int64_t element =
+        r % kTaps * b.stride[1] + r / kTaps * b.stride[2] - target.first_element;
+    rows[r] = reinterpret_cast<float*>(reinterpret_cast<uintptr_t>(target.sums) +
+                                       element * sizeof(float));
+    asm("" : "+r"(rows[r]));  // keeps each in a register of its own
   });
-  stream_through<64>(b.streams, order.count, [&](int64_t k) {
-    const int64_t i = order.point[k], offset = b.offset[i];
-    unroll<kRows>([&](auto r) {
-      if (kClipped && !target.holds(b.start[kOuter][i] + r / kOuter)) return;
-      float* sums = reinterpret_cast<float*>(rows[r] + offset * sizeof(float));
-      store(sums, load<2>(sums) + load<2>(pairs[r] + 2 * i));
+  const auto add = [&](int64_t i) TFR_LAMBDA {
+    const int64_t offset = b.offset[i];
+    for_each_piece<N>(kClipped || kTaps == 4 ? kUsed : kLength, [&](int first, auto n) {
+      const Vec<float, n> piece = load<n>(terms[0] + i * kLength + first);
+      unroll<kRows>([&](auto r) {
+        if (kClipped && !target.holds(b.start[kOuter][i] + (kOuter == 1 ? r : r / kTaps))) return;
+        float* sums = rows[r] + offset + first;
+        if constexpr (kPerRow) {
+          add_pair(sums, terms[r] + 2 * i);
+        } else {
+          add_to<n>(sums, piece, kOuter == 1 ? b.weight[r][1][i] : planes[r][i]);
+        }
+      });
     });
-  });
+  };
+  if (kClipped || order.count < kBlockPoints) {
+    for (int k = 0; k < order.count; ++k) {
+      if (k % 16 == 0)
+        b.streams.fetch<16, Shape::kRank * sizeof(float), kChannels * sizeof(float)>(k);
+      add(order.point[k]);
+    }
+    return;
+  }
+  constexpr int kRun = kBlockPoints / kNarrowStep;
+  for (int64_t first = 0; first < kNarrowStep; ++first) {
+    b.streams.fetch<kRun, Shape::kRank * sizeof(float), kChannels * sizeof(float)>(first * kRun);
+#pragma GCC unroll 8
+    for (int64_t k = 0; k < kRun; ++k) add(first + k * kNarrowStep);
+  }
 }
 
 template <class Shape>
@@ -142,7 +192,7 @@ __attribute__((flatten)) void scatter_wide(const Block<float>& b, const float* u
   const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
   WindowPrefetcher<float> windows(b, target.sums, target.first_element);
   for (int k = 0, count = order.count; k < count; ++k) {
-    if (k % 4 == 0) b.streams.fetch(k, 4);
+    if (k % 4 == 0) b.streams.fetch<4>(k);
     windows.advance(k, count, [&](int ahead) { return order.point[ahead]; });
     const int64_t i = order.point[k];
     for_each_piece<kLanes<float>>(channels, [&](int64_t c, auto n) {
@@ -154,6 +204,73 @@ __attribute__((flatten)) void scatter_wide(const Block<float>& b, const float* u
       });
     });
   }
+}
+
+// Here and below, kChannels is 0 if the block says.
+template <int kChannels, class A>
+TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const Target<A>& target,
+                          int32_t element, A weight) {
+  const int channels = kChannels ? kChannels : b.channels;
+  A* sums = target.sums + (element - target.first_element);
+  for_each_piece<kLanes<A>>(channels, [&](int c, auto n) {
+    add_to<n>(sums + c, load<n>(upstream + i * channels + c), weight);
+  });
+}
+
+template <class Shape, int kChannels>
+__attribute__((flatten)) void scatter_seam(const Block<float>& b, const float* upstream,
+                                           const Target<float> target) {
+  constexpr int kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
+  for (const int64_t i : b.seam) {
+    int32_t element[kOuter][kTaps];
+    unroll<kOuter * kTaps>([&](auto j) {
+      element[j / kTaps][j % kTaps] = b.wrapped(i, j / kTaps, j % kTaps) * b.stride[j / kTaps];
+    });
+    for (int k = 0; k < kTaps; ++k) {
+      const int32_t row = b.wrapped(i, kOuter, k);
+      if (!target.holds(row)) continue;
+      unroll<kOuter == 1 ? kTaps : kTaps * kTaps>([&](auto j) {
+        int32_t place = row * b.stride[kOuter] + element[0][j % kTaps];
+        float weight = b.weight[k][kOuter][i] * b.weight[j % kTaps][0][i];
+        if constexpr (kOuter == 2)
+          place += element[1][j / kTaps], weight *= b.weight[j / kTaps][1][i];
+        add_pixel<kChannels>(b, i, upstream, target, place, weight);
+      });
+    }
+  }
+}
+
+// Where every point is on a pixel centre, as in an identity warp, each has one tap. That pays for
+// the second set of slopes that such points need. Weights are 0 or 1, so the bits are as otherwise.
+template <class Shape, int kChannels>
+__attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float* upstream,
+                                              const Order& order, const Target<float> target) {
+  constexpr int N = kLanes<float>, kRank = Shape::kRank;
+  alignas(64) int32_t elements[kPitch];
+  alignas(64) float weights[kPitch];
+  for (int64_t i = 0, count = b.count; i < count; i += N) {
+    Vec<int32_t> element = load<N>(b.offset + i), off_centre{};
+    Vec<float> weight = Vec<float>{} + 1;
+    unroll<kRank>([&](auto a) {
+      const Vec<float> left = load<N>(b.weight[0][a] + i), right = load<N>(b.weight[1][a] + i);
+      off_centre |= (lesser(left, right) != 0) | ((left + right != 0) & (left + right != 1));
+      element = right != 0 ? element + b.stride[a] : element;
+      weight *= left + right;
+    });
+    if (any(off_centre)) return false;
+    store(elements + i, element), store(weights + i, weight);
+  }
+  const uint32_t band = (target.rows.end - target.rows.begin) * b.stride[kRank - 1];
+  const auto add = [&](int64_t k) {
+    const int64_t i = order.point[k];
+    if (uint32_t(elements[i] - target.first_element) < band)
+      add_pixel<kChannels>(b, i, upstream, target, elements[i], weights[i]);
+  };
+  for (int64_t first = 0, count = order.count; first < count; first += 16) {
+    b.streams.fetch<16, kChannels ? kRank * sizeof(float) : 0, kChannels * sizeof(float)>(first);
+    for (int64_t k = first, end = lesser(first + 16, count); k < end; ++k) add(k);
+  }
+  return true;
 }
 
 // The driver never cuts a 1-D image into bands, so rows along x are whole.
@@ -188,11 +305,7 @@ __attribute__((flatten)) void scatter_any(const Block<A>& b, const A* upstream, 
 template <class A>
 void scatter_carefully(const Block<A>& b, int i, const A* upstream, const Target<A>& target) {
   b.for_each_tap(i, -1, [&](int32_t element, int32_t row, A weight) {
-    if (!target.holds(row)) return;
-    for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
-      add_to<n>(target.sums + (element - target.first_element + c),
-                load<n>(upstream + i * b.channels + c), weight);
-    });
+    if (target.holds(row)) add_pixel<0>(b, i, upstream, target, element, weight);
   });
 }
 

@@ -9,6 +9,9 @@
 #include <immintrin.h>
 #endif
 
+// For the lambdas that GCC leaves as calls in spite of `flatten`.
+#define TFR_LAMBDA __attribute__((always_inline))
+
 namespace tfr {
 inline namespace TFR_ISA {
 
@@ -76,34 +79,53 @@ TFR_INLINE void store(T* destination, V value) {
   *reinterpret_cast<Unaligned*>(destination) = value;
 }
 
+// With `past_cache`, the line is not read first. That needs an aligned destination, and
+// `finish_stores` before another thread may read it.
+template <class T, class V>
+TFR_INLINE void store(T* destination, V value, [[maybe_unused]] bool past_cache) {
+#ifdef __AVX512F__
+  if constexpr (sizeof value == 64) {
+    if (past_cache) return _mm512_stream_ps(reinterpret_cast<float*>(destination), __m512(value));
+  }
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof value == 32) {
+    if (past_cache) return _mm256_stream_ps(reinterpret_cast<float*>(destination), __m256(value));
+  }
+#endif
+  store(destination, value);
+}
+TFR_INLINE void finish_stores() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 template <class T, class V>
 TFR_INLINE Vec<T, kLanesOf<V>> convert(V value) {
   return __builtin_convertvector(value, Vec<T, kLanesOf<V>>);
 }
 
-template <class Mask>
-TFR_INLINE bool any(Mask mask) {
+// A bit for each negative lane. Lanes of 64 bits must be masks, and may get two.
+template <class I>
+TFR_INLINE uint32_t signs(I values) {
 #ifdef __AVX512F__
-  if constexpr (sizeof mask == 64) return _mm512_movepi32_mask(__m512i(mask));
+  if constexpr (sizeof values == 64) return _mm512_movepi32_mask(__m512i(values));
 #endif
 #ifdef __AVX2__
-  if constexpr (sizeof mask == 32) return _mm256_movemask_ps(__m256(mask));
+  if constexpr (sizeof values == 32) return _mm256_movemask_ps(__m256(values));
 #endif
 #ifdef __SSE2__
-  if constexpr (sizeof mask == 16) return _mm_movemask_ps(__m128(mask));
+  if constexpr (sizeof values == 16) return _mm_movemask_ps(__m128(values));
 #endif
-  Element<Mask> all = 0;
-  for (int lane = 0; lane < kLanesOf<Mask>; ++lane) all |= mask[lane];
-  return all;
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kLanesOf<I>; ++lane) bits |= uint32_t(values[lane] < 0) << lane;
+  return bits;
 }
 
-// Whether any lane is negative.
-template <class I>
-TFR_INLINE bool any_negative(I values) {
-#ifdef __SSE2__
-  if constexpr (sizeof values >= 16) return any(values);  // which reads only the signs
-#endif
-  return any(values < 0);
+template <class Mask>
+TFR_INLINE bool any(Mask mask) {
+  return signs(mask);
 }
 
 template <int... I, class V>
@@ -115,49 +137,78 @@ TFR_INLINE V shuffle(V a, V b) {
 #endif
 }
 
+template <class V, class F, int... I>
+TFR_INLINE V shuffle_by(V a, V b, F source, std::integer_sequence<int, I...>) {
+  return shuffle<source(I)...>(a, b);
+}
+// Each lane is lane source(lane) of `a` and `b` side by side.
+template <class V, class F>
+TFR_INLINE V shuffle_by(V a, V b, F source) {
+  return shuffle_by(a, b, source, std::make_integer_sequence<int, kLanesOf<V>>{});
+}
+
+// Lanes below kLane are kept, and those above it are anything.
+template <int kLane, class V>
+TFR_INLINE V with_lane(V v, Element<V> value) {
+#ifdef __AVX512F__
+  // One masked broadcast, straight from memory.
+  if constexpr (sizeof v >= 32) {
+    const V all = generate<kLanesOf<V>>([&](int) { return value; });
+    if constexpr (kLane == 0) return all;
+    if constexpr (sizeof v == 64 && sizeof value == 8)
+      return _mm512_mask_mov_pd(v, 1 << kLane, all);
+    if constexpr (sizeof v == 32 && sizeof value == 8)
+      return _mm256_mask_mov_pd(v, 1 << kLane, all);
+    if constexpr (sizeof v == 32 && sizeof value == 4)
+      return _mm256_mask_mov_ps(v, 1 << kLane, all);
+  }
+#endif
+  v[kLane] = value;
+  return v;
+}
+
 #ifdef __AVX2__
-// A shuffle of 8 or 16 floats that is known only at run time.
-template <class V, class I>
-TFR_INLINE V permute(V v, I lanes) {
-  if constexpr (sizeof v == 32) return _mm256_permutevar8x32_ps(v, __m256i(lanes));
-  if constexpr (sizeof v == 64) return _mm512_maskz_permutexvar_ps(-1, __m512i(lanes), v);
+TFR_INLINE Vec<float, 8> join(Vec<float, 4> low, Vec<float, 4> high) {
+  return _mm256_set_m128(high, low);
+}
+#endif
+#ifdef __AVX512F__
+TFR_INLINE Vec<float, 16> join(Vec<float, 8> low, Vec<float, 8> high) {
+  return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
 }
 #endif
 
-template <int kStep, int kFirst, class V, int... I>
-TFR_INLINE V every(const V* v, std::integer_sequence<int, I...>) {
-  constexpr int N = sizeof...(I);
-  if constexpr (kStep == 1) {
-    return v[0];
-  } else {
-    const V head = shuffle<(kStep * I + kFirst) % (2 * N)...>(v[0], v[1]);
-    if constexpr (kStep == 2) return head;
-    return shuffle<(kStep * I + kFirst < 2 * N ? I : kStep * I + kFirst - N)...>(head,
-                                                                                 v[kStep - 1]);
-  }
-}
 // Every kStep-th lane of kStep vectors, for kStep up to 3.
 template <int kStep, int kFirst, class V>
 TFR_INLINE V every(const V* v) {
-  return every<kStep, kFirst>(v, std::make_integer_sequence<int, kLanesOf<V>>{});
-}
-
-template <int kStep, int kPart, class V, int... I>
-TFR_INLINE V interleave(const V* v, std::integer_sequence<int, I...>) {
-  constexpr int N = sizeof...(I), kFirst = kPart * N;
+  constexpr int N = kLanesOf<V>;
   if constexpr (kStep == 1) {
     return v[0];
   } else {
-    const V head = shuffle<(kFirst + I) / kStep + (kFirst + I) % kStep % 2 * N...>(v[0], v[1]);
+    const V head =
+        shuffle_by(v[0], v[1], [](int lane) { return (kStep * lane + kFirst) % (2 * N); });
     if constexpr (kStep == 2) return head;
-    return shuffle<((kFirst + I) % kStep < 2 ? I : N + (kFirst + I) / kStep)...>(head,
-                                                                                 v[kStep - 1]);
+    return shuffle_by(head, v[kStep - 1], [](int lane) {
+      return kStep * lane + kFirst < 2 * N ? lane : kStep * lane + kFirst - N;
+    });
   }
 }
+
 // The inverse of `every`: vector kPart of the kStep that hold these vectors' lanes in turn.
 template <int kStep, int kPart, class V>
 TFR_INLINE V interleave(const V* v) {
-  return interleave<kStep, kPart>(v, std::make_integer_sequence<int, kLanesOf<V>>{});
+  constexpr int N = kLanesOf<V>, kFirst = kPart * N;
+  if constexpr (kStep == 1) {
+    return v[0];
+  } else {
+    const V head = shuffle_by(v[0], v[1], [](int lane) {
+      return (kFirst + lane) / kStep + (kFirst + lane) % kStep % 2 * N;
+    });
+    if constexpr (kStep == 2) return head;
+    return shuffle_by(head, v[kStep - 1], [](int lane) {
+      return (kFirst + lane) % kStep < 2 ? lane : N + (kFirst + lane) / kStep;
+    });
+  }
 }
 
 template <class V>
@@ -193,7 +244,7 @@ TFR_INLINE void for_each_piece(I length, F f) {
   I first = 0;
   for (; first + N <= length; first += N) f(first, Count<N>{});
   if (first == length) return;
-  unroll<4>([&](auto halvings) {
+  unroll<5>([&](auto halvings) {
     constexpr int kPiece = N >> (halvings + 1);
     if constexpr (kPiece > 0) {
       if (length & kPiece) f(first, Count<kPiece>{}), first += kPiece;

@@ -43,7 +43,8 @@ TFR_INLINE Ints<A> fold_window(const TfrProblem& p, const Axis<A>& axis, Ints<A>
     unroll<kSets>([&](auto set) {
       const V w = weight[set * taps + tap];
       TFR_UNROLL
-      for (int k = 0; k < extent; ++k) moved[set][k] += place == A(k) ? w : V{};
+      for (int k = 0; k < extent; ++k)
+        moved[set][k] = place != A(k) ? moved[set][k] : tap ? moved[set][k] + w : w;
       if (!filled) return;
       const V inside = VectorMath::magnitude(place - A(extent - 1) / 2) < A(extent) / 2 ? w : V{};
       outside[set] += w - inside;
@@ -58,13 +59,6 @@ TFR_INLINE Ints<A> fold_window(const TfrProblem& p, const Axis<A>& axis, Ints<A>
   return start;
 }
 
-template <class A>
-TFR_RARE void list_careful(Block<A>& b, int first, Ints<A> mask) {
-  for (int lane = 0; lane < kLanes<A> && first + lane < b.count; ++lane) {
-    if (mask[lane] < 0) b.careful.add(first + lane);
-  }
-}
-
 // A point with a NaN coordinate has no taps, and lies outside on every axis.
 template <class A>
 void empty_voids(const Plan<A>& plan, Block<A>& b, int raised, int sets) {
@@ -77,20 +71,22 @@ void empty_voids(const Plan<A>& plan, Block<A>& b, int raised, int sets) {
   }
 }
 
-template <class A>
+template <class Shape, class A>
 TFR_INLINE void size_windows(const Plan<A>& plan, const TfrBuffers& buffers, Block<A>& b,
                              int raised) {
   const TfrProblem& p = plan.problem;
+  const int rank = Shape::kTaps ? Shape::kRank : b.rank;
   int64_t room = (p.images - image_of(p, buffers, b.batch)) * plan.image_elements;
   room -= b.channels + b.overhang;
-  for (int a = 0; a < b.rank; ++a) {
-    b.extent[a] = lesser(plan.axis[a].rule[a == raised].count, b.size[a]);
+  for (int a = 0; a < rank; ++a) {
+    b.extent[a] =
+        Shape::kTaps ? Shape::kTaps : lesser(plan.axis[a].rule[a == raised].count, b.size[a]);
     room -= int64_t{b.extent[a] - 1} * b.stride[a];
   }
   b.last_offset = int32_t(greater<int64_t>(lesser<int64_t>(room, INT32_MAX), -1));
   b.spare_slices =
       b.overhang && room < plan.image_elements ? divide_up(b.overhang, b.stride[b.rank - 1]) : 0;
-  b.voids.count = b.careful.count = b.rim.count = 0;
+  b.voids.count = b.seam.count = b.careful.count = b.rim.count = 0;
   b.has_centres = false;
 }
 
@@ -98,19 +94,21 @@ TFR_INLINE void size_windows(const Plan<A>& plan, const TfrBuffers& buffers, Blo
 // of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other shape's are
 // those of its slope along axis `raised`, or of its values if that is -1.
 template <class Shape, int kSets, class A>
-TFR_INLINE void make_window_vector(const Plan<A>& plan, Block<A>& b, int raised, int i) {
-  constexpr int N = kLanes<A>, kTaps = Shape::kTaps;
+TFR_INLINE void make_window_vector(const Plan<A>& plan, Block<A>& b, int raised, int i,
+                                   const Ints<A>* cells, const Vec<A>* fractions) {
+  constexpr int kTaps = Shape::kTaps;
   using I = Ints<A>;
   using V = Vec<A>;
-  const bool filled = b.filled, wraps = plan.problem.fill_mode == kTfrWrap;
-  I offset{}, careful{};
+  const bool filled = b.filled, wraps = b.wraps;
+  I offset{}, past_end{};
   bool at_rim = false;
+  TFR_UNROLL
   for (int a = 0; a < (kTaps ? Shape::kRank : b.rank); ++a) {
     const Axis<A>& axis = plan.axis[a];
     const Rule<A>& rule = axis.rule[a == raised];
     const int taps = kTaps ? kTaps : rule.count, extent = kTaps ? kTaps : b.extent[a];
-    V fraction = load<N>(b.fraction[a] + i);
-    I cell = load<N>(b.cell[a] + i);
+    V fraction = fractions[a];
+    I cell = cells[a];
     if constexpr (kSets == 2) {
       b.has_centres |= any(fraction == 0);
       if (b.leftward) cell += fraction == 0, fraction = fraction == 0 ? 1 : fraction;
@@ -118,7 +116,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, Block<A>& b, int raised,
     V weight[kTaps ? kSets * kTaps : kMaxWindow], outside[kSets] = {};
     if constexpr (kTaps > 0) {
       unroll<kSets * kTaps>([&](auto k) {
-        weight[k] = fixed_weight<kTaps>(plan.filter.coefficient[k % kTaps], k >= kTaps,
+        weight[k] = fixed_weight<kTaps>(plan.filter.coefficient[k % kTaps], k % kTaps, k >= kTaps,
                                         axis.rule[1].scale, fraction);
       });
     } else {
@@ -128,11 +126,11 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, Block<A>& b, int raised,
     }
     I start = cell - (kTaps ? (kTaps - 1) / 2 : rule.lead), safe = start;
     const int32_t last = b.size[a] - extent;
-    if (extent < taps || any_negative(start | (last - start))) {
+    if (extent < taps || signs(start | (last - start))) {
       const A total[] = {rule.total, 0};
       safe = start = fold_window<kTaps, kSets>(plan.problem, axis, start, taps, extent, weight,
                                                filled, outside, total);
-      if (wraps) careful |= last - start, safe = lesser(start, I{} + last);
+      if (wraps) past_end |= last - start, safe = lesser(start, I{} + last);
       at_rim = true;
     }
     store(b.start[a] + i, start);
@@ -144,19 +142,27 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, Block<A>& b, int raised,
     }
     if (filled) unroll<kSets>([&](auto set) { store(b.outside[set][a] + i, outside[set]); });
   }
-  careful |= b.last_offset - offset;
-  if (any_negative(careful)) {
-    list_careful(b, i, careful);
-    offset = offset > b.last_offset ? I{} : offset;
-  }
+  const uint32_t near_end = signs(b.last_offset - offset), seam = wraps ? signs(past_end) : 0;
+  if (near_end) offset = offset > b.last_offset ? I{} : offset;
+  b.careful.add_lanes(i, kTaps ? near_end : near_end | seam, b.count);
+  if (kTaps) b.seam.add_lanes(i, seam & ~near_end, b.count);
   if (filled && (at_rim || b.voids.count)) b.rim.add(i);
   store(b.offset + i, offset);
 }
 
-// The same, straight from the warp and with the constants in registers, for all vectors that are
-// well inside the image. Returns a bit for each of the other vectors.
+template <class Shape, int kSets, class A>
+TFR_INLINE void make_located_window_vector(const Plan<A>& plan, Block<A>& b, int raised, int i) {
+  Ints<A> cells[3];
+  Vec<A> fractions[3];
+  for (int a = 0; a < (Shape::kTaps ? Shape::kRank : b.rank); ++a)
+    cells[a] = load<kLanes<A>>(b.cell[a] + i), fractions[a] = load<kLanes<A>>(b.fraction[a] + i);
+  make_window_vector<Shape, kSets>(plan, b, raised, i, cells, fractions);
+}
+
+// The same, straight from the warp, and with a short cut for vectors well inside the image. It
+// leaves out those with a huge or NaN coordinate, and returns a bit for each of them.
 template <class Shape, int kSets, bool kInPixels>
-TFR_INLINE uint64_t make_inner_windows(const Plan<float>& plan, Block<float>& b) {
+TFR_INLINE uint64_t make_tame_windows(const Plan<float>& plan, Block<float>& b) {
   constexpr int N = kLanes<float>, kTaps = Shape::kTaps, kRank = Shape::kRank,
                 kLead = (kTaps - 1) / 2;
   using I = Ints<float>;
@@ -188,24 +194,32 @@ TFR_INLINE uint64_t make_inner_windows(const Plan<float>& plan, Block<float>& b)
       const Vec<uint32_t, N> bits = Vec<uint32_t, N>(kLead ? cell[a] - kLead : cell[a]);
       margins |= I(bits | (uint32_t(limit[a] - 1) - bits));
     });
-    if (any_negative(margins)) {
-      others |= uint64_t{1} << (i / N);
+    V fraction[kRank];
+    unroll<kRank>([&](auto a) { fraction[a] = x[a] - cell[a]; });
+    if (signs(margins)) {
+      V largest{};
+      unroll<kRank>([&](auto a) { largest += VectorMath::magnitude(cell[a]); });
+      if (any(~(largest < kTameCell))) {
+        others |= uint64_t{1} << (i / N);
+      } else {
+        unroll<kRank>([&](auto a) { start[a] = convert<int32_t>(cell[a]); });
+        make_window_vector<Shape, kSets>(plan, b, -1, i, start, fraction);
+      }
       continue;
     }
     unroll<kRank>([&](auto a) {
-      const V fraction = x[a] - cell[a];
-      if (kSets == 2) least = lesser(least, fraction);
+      if (kSets == 2) least = lesser(least, fraction[a]);
       start[a] = convert<int32_t>(cell[a]) - kLead;
       offset += start[a] * stride[a];
       store(b.start[a] + i, start[a]);
       unroll<kSets * kTaps>([&](auto k) {
-        store(b.weight[k][a] + i,
-              fixed_weight<kTaps>(coefficient[k % kTaps], k >= kTaps, scale[a], fraction));
+        store(b.weight[k][a] + i, fixed_weight<kTaps>(coefficient[k % kTaps], k % kTaps, k >= kTaps,
+                                                      scale[a], fraction[a]));
       });
     });
     store(b.offset + i, offset);
   }
-  b.has_centres = kSets == 2 && any(least == 0);
+  b.has_centres |= kSets == 2 && any(least == 0);
   return others;
 }
 
@@ -213,22 +227,23 @@ template <class Shape, int kSets, class A>
 __attribute__((flatten)) void make_windows(const Plan<A>& plan, const TfrBuffers& buffers,
                                            Block<A>& b, int raised) {
   constexpr int N = kLanes<A>;
-  size_windows(plan, buffers, b, raised);
+  size_windows<Shape>(plan, buffers, b, raised);
   if constexpr (Shape::kTaps > 0) {
     uint64_t others = ~uint64_t{0} >> (64 - divide_up(b.count, N));
     if (!b.wide) {
       others = plan.problem.coordinates == kTfrPixels
-                   ? make_inner_windows<Shape, kSets, true>(plan, b)
-                   : make_inner_windows<Shape, kSets, false>(plan, b);
+                   ? make_tame_windows<Shape, kSets, true>(plan, b)
+                   : make_tame_windows<Shape, kSets, false>(plan, b);
     }
     for (; others; others &= others - 1) {
       const int i = __builtin_ctzll(others) * N;
       locate_points<Shape::kRank>(plan, b, i, i + N);
-      make_window_vector<Shape, kSets>(plan, b, -1, i);
+      make_located_window_vector<Shape, kSets>(plan, b, -1, i);
     }
   } else {
     locate_points<0>(plan, b, 0, divide_up(b.count, N) * N);
-    for (int i = 0; i < b.count; i += N) make_window_vector<Shape, kSets>(plan, b, raised, i);
+    for (int i = 0; i < b.count; i += N)
+      make_located_window_vector<Shape, kSets>(plan, b, raised, i);
   }
   empty_voids(plan, b, raised, kSets);
 }

@@ -88,7 +88,7 @@ struct AxisTaps {
   TFR_DEVICE void weigh(const Plan<float>& plan, int a, bool raised, float fraction) {
     TFR_UNROLL
     for (int k = 0; k < kTaps; ++k)
-      weight[k] = fixed_weight<kTaps>(plan.filter.coefficient[k], raised,
+      weight[k] = fixed_weight<kTaps>(plan.filter.coefficient[k], k, raised,
                                       plan.axis[a].rule[1].scale, fraction);
   }
   TFR_DEVICE bool counts(int k) const { return offset[k] >= 0 && weight[k] != 0; }

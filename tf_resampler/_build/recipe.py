@@ -68,7 +68,7 @@ def cpu_units(machine: str = platform.machine()) -> list[Unit]:
     # These are vectorised by hand; the compiler's attempts on the rest are slower than none.
     by_hand = (*flags, "-fno-tree-vectorize")
     instruction_sets = {**(_X86_FLAGS if machine == "x86_64" else {}), "baseline": ()}
-    shared = ("cpu/driver", "cpu/isa", "cpu/parallel", "core/filter", "core/plan")
+    shared = ("cpu/driver", "cpu/isa", "cpu/parallel", "cpu/sorting", "core/filter", "core/plan")
     return [
         Unit(f"cpu_{isa}", "cc/cpu/kernels.cc", (*by_hand, *extra, f"-DTFR_ISA={isa}"))
         for isa, extra in instruction_sets.items()

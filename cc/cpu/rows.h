@@ -1,0 +1,57 @@
+// A block's rows of the arrays that hold one per point, between their dtype and the sums' type.
+#pragma once
+
+#include "cc/cpu/block.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// Whether stores of whole vectors fill whole cache lines, as those that bypass the cache must.
+TFR_INLINE bool fills_lines(const void* start, int64_t bytes) {
+  return (reinterpret_cast<uintptr_t>(start) | bytes) % 64 == 0;
+}
+
+TFR_INLINE void copy_row(void* destination, const void* source, int bytes, bool past_cache) {
+  for_each_piece<kLanes<uint16_t>>(bytes / 2, [&](int first, auto n) {
+    Vec<uint16_t, n> piece;
+    memcpy(&piece, static_cast<const char*>(source) + 2 * first, sizeof piece);
+    if (n == kLanes<uint16_t> && past_cache) {
+      store(static_cast<uint16_t*>(destination) + first, piece, true);
+    } else {
+      memcpy(static_cast<char*>(destination) + 2 * first, &piece, sizeof piece);
+    }
+  });
+}
+
+template <class A>
+void read_rows(Block<A>& b, const void* array, TfrDtype dtype, int width, A* destination) {
+  if (!b.points) return widen_array(array, dtype, b.first * width, b.count * width, destination);
+  const int bytes = width * bytes_of(dtype);
+  const bool converts = bytes_of(dtype) != sizeof(A);
+  char* rows = converts ? b.stored_rows : reinterpret_cast<char*>(destination);
+  const char* element = static_cast<const char*>(array) + b.batch_first * bytes;
+  for (int64_t i = 0, count = b.count; i < count; ++i)
+    copy_row(rows + i * bytes, element + int64_t{b.points[i]} * bytes, bytes, false);
+  if (converts) widen_array(rows, dtype, 0, b.count * width, destination);
+}
+
+template <class A>
+void write_rows(Block<A>& b, const A* source, void* array, TfrDtype dtype, int width,
+                bool past_cache) {
+  const int bytes = width * bytes_of(dtype);
+  char* element = static_cast<char*>(array) + b.batch_first * bytes;
+  char* run = static_cast<char*>(array) + b.first * bytes;
+  past_cache &= b.points ? fills_lines(element, bytes) : fills_lines(run, b.count * bytes);
+  if (!b.points && !past_cache) return narrow_array(source, b.count * width, run, dtype, 0);
+  const char* rows = reinterpret_cast<const char*>(source);
+  if (dtype != (sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64)) {
+    narrow_array(source, b.count * width, b.stored_rows, dtype, 0);
+    rows = b.stored_rows;
+  }
+  if (!b.points) return copy_row(run, rows, b.count * bytes, past_cache);
+  for (int64_t i = 0, count = b.count; i < count; ++i)
+    copy_row(element + int64_t{b.points[i]} * bytes, rows + i * bytes, bytes, past_cache);
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr

@@ -1,0 +1,119 @@
+#include "cc/cpu/sorting.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "cc/core/dtype.h"
+#include "cc/cpu/parallel.h"
+
+namespace tfr {
+namespace {
+
+constexpr int kMaxStrips = 256;
+constexpr int64_t kStripBytes = 128 << 10;  // a few fit a second-level cache
+constexpr int64_t kLeastBytes = 24 << 20;   // of an image and its gradient; less stays in the cache
+constexpr int64_t kLeastPixelBytes = 64;    // shorter rows of results would share cache lines
+
+template <class A>
+bool reuses_pixels_of_a_large_image(const Plan<A>& plan) {
+  const TfrProblem& p = plan.problem;
+  if (p.dtype > kTfrFloat64 || p.coordinates == kTfrFlow || plan.filter.taps == 1) return false;
+  const int64_t element_bytes = bytes_of(p.dtype);
+  const int64_t sum_bytes = p.results & kTfrGradData ? sizeof(A) : 0;
+  double reads = double(p.points) * p.channels;
+  for (int a = 0; a < p.rank; ++a) reads *= plan.axis[a].rule[0].count;
+  return p.batch > 0 && p.points <= INT32_MAX && reads >= 2.0 * plan.image_elements &&
+         p.channels * element_bytes >= kLeastPixelBytes &&
+         plan.image_elements * (element_bytes + sum_bytes) >= kLeastBytes;
+}
+
+template <class A>
+bool jumps_between_strips(const Job<A>& job, const Kernels<A>& kernels) {
+  constexpr int kSamples = 8;
+  const TfrProblem& p = job.values.problem;
+  int steps = 0, jumps = 0;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const int64_t block = p.batch * job.blocks * sample / kSamples;
+    const int64_t count =
+        std::min<int64_t>(job.block_points, p.points - block % job.blocks * job.block_points);
+    uint8_t strips[kBlockPoints];
+    kernels.find_strips(job, block, block + 1, strips);
+    for (int i = 1; i < count; ++i) ++steps, jumps += std::abs(strips[i] - strips[i - 1]) > 1;
+  }
+  return 2 * jumps > steps;
+}
+
+}  // namespace
+
+template <class A>
+std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Kernels<A>& kernels,
+                                       const TfrThreads* pool, int threads) {
+  if (!reuses_pixels_of_a_large_image(job.values)) return nullptr;
+  const TfrProblem& p = job.values.problem;
+  const Axis<A>& outermost = job.values.axis[p.rank - 1];
+  int& shift = job.strip_shift = 0;
+  while ((outermost.stride * bytes_of(p.dtype) << shift) < kStripBytes ||
+         (outermost.size - 1) >> shift >= kMaxStrips)
+    ++shift;
+  if (!jumps_between_strips(job, kernels)) return nullptr;
+
+  // A stable counting sort of each batch element, in parts that threads can share.
+  const int64_t parts = divide_up<int64_t>(threads, p.batch);
+  const std::unique_ptr<uint8_t[]> strips(new uint8_t[p.batch * p.points]);
+  const int64_t points = p.batch * p.points, entry_bytes = p.rank * bytes_of(p.warp_dtype);
+  const int64_t warp_words = divide_up<int64_t>(points * entry_bytes, sizeof(int32_t));
+  std::unique_ptr<int32_t[]> sorted(new int32_t[warp_words + points]);
+  int32_t* const visits = sorted.get() + warp_words;
+  std::vector<std::array<int32_t, kMaxStrips>> places(p.batch * parts);
+  const auto for_each_part = [&](auto f) {
+    run_tasks(pool, threads, places.size(), [&](int64_t task) {
+      const auto block = [&](int64_t part) { return job.blocks * part / parts; };
+      const int64_t batch = task / parts, begin = block(task % parts),
+                    end = block(task % parts + 1);
+      f(batch, begin, end, int32_t(begin * job.block_points),
+        int32_t(std::min(end * job.block_points, p.points)), places[task]);
+    });
+  };
+  for_each_part([&](int64_t batch, int64_t begin, int64_t end, int32_t first, int32_t last,
+                    auto& counts) {
+    uint8_t* strip = strips.get() + batch * p.points;
+    kernels.find_strips(job, batch * job.blocks + begin, batch * job.blocks + end, strip + first);
+    for (int32_t i = first; i < last; ++i) ++counts[strip[i]];
+  });
+  for (int64_t batch = 0; batch < p.batch; ++batch) {
+    int32_t place = 0;
+    for (int strip = 0; strip < kMaxStrips; ++strip) {
+      for (int64_t part = batch * parts; part < (batch + 1) * parts; ++part)
+        place += std::exchange(places[part][strip], place);
+    }
+  }
+  for_each_part([&](int64_t batch, int64_t, int64_t, int32_t first, int32_t last, auto next) {
+    const uint8_t* strip = strips.get() + batch * p.points;
+    int32_t* visit = visits + batch * p.points;
+    const char* warp = static_cast<const char*>(job.warp) + batch * p.points * entry_bytes;
+    char* sorted_warp = reinterpret_cast<char*>(sorted.get()) + batch * p.points * entry_bytes;
+    const auto move = [=, &next](auto bytes) {
+      for (int64_t i = first; i < last; ++i) {
+        const int64_t place = next[strip[i]]++;
+        visit[place] = int32_t(i);
+        memcpy(sorted_warp + place * bytes, warp + i * bytes, bytes);
+      }
+    };
+    // The common sizes get a copy of their own.
+    if (entry_bytes == 8) return move(std::integral_constant<int, 8>{});
+    if (entry_bytes == 12) return move(std::integral_constant<int, 12>{});
+    move(entry_bytes);
+  });
+  job.warp = sorted.get(), job.visits = visits;
+  return sorted;
+}
+
+template std::unique_ptr<int32_t[]> sort_points(Job<float>&, const Kernels<float>&,
+                                                const TfrThreads*, int);
+template std::unique_ptr<int32_t[]> sort_points(Job<double>&, const Kernels<double>&,
+                                                const TfrThreads*, int);
+
+}  // namespace tfr
