@@ -28,7 +28,7 @@ struct Stages {
   Slopes slopes_seam;
   void (*scatter_seam)(const Block<A>&, const A* upstream, Target<A>);
   // Null unless the shape has two taps. Returns false, having done nothing, if it does not apply.
-  bool (*scatter_centres)(const Block<A>&, const A* upstream, const Order&, Target<A>) = nullptr;
+  bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>) = nullptr;
 };
 
 template <class S, class A>

@@ -288,6 +288,7 @@ void survey_blocks(const Job<A>& job, int64_t begin, int64_t end, Reach* reach) 
   const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
   Block<A> b(job, 1);
   for_each_block(job, b, begin, end, [&](int64_t block) {
+    if (reach_from_warp(job.values, b, reach[block])) return;
     stages.windows(job.values, job.buffers, b, -1);
     reach[block] = reach_of(b);
   });
@@ -314,46 +315,53 @@ void find_strips(const Job<A>& job, int64_t begin, int64_t end, uint8_t* strips)
 // The data's gradient within one band, a block at a time.
 template <class A>
 class DataGradient {
+  static constexpr uint64_t kCachedBytes = 128 << 10;
+
  public:
   DataGradient(const Stages<A>& stages, Block<A>& b, const Band<A>& band)
       : stages_(stages),
         b_(b),
         row_elements_(b.stride[b.rank - 1]),
         target_{band.sums, band.rows.begin * row_elements_, band.rows},
-        stale_(band.rows) {}
+        stale_(band.rows) {
+    if (int64_t{stale_.end - stale_.begin} * row_elements_ * sizeof(A) <= kCachedBytes) finish();
+  }
 
-  void add(const A* upstream, Rows reach) {
+  // `known` is null if the band is the whole image.
+  void add(const A* upstream, const Reach* known) {
+    const bool reach_matters = stale_.begin < stale_.end || b_.channels == 3;
+    const Rows reach = known ? known->rows : reach_matters ? reach_of(b_).rows : target_.rows;
     clear_for(reach);
     if (!all_finite(upstream, b_.count * b_.channels)) {
       for (int i = 0; i < b_.count; ++i) scatter_carefully(b_, i, upstream, target_);
       return;
     }
+    const int outer = b_.rank - 1;
+    if (b_.seam.count) stages_.scatter_seam(b_, upstream, target_);
+    for (const int i : b_.seam)
+      retire(i, lesser(b_.start[outer][i], b_.size[outer] - b_.extent[outer]));
     for (const int i : b_.careful) {
       scatter_carefully(b_, i, upstream, target_);
-      b_.start[b_.rank - 1][i] = -kMaxWindow;  // which takes it out of the order
+      retire(i, -kMaxWindow);  // which no band reaches
     }
-    if (b_.seam.count) stages_.scatter_seam(b_, upstream, target_);
-    for (const int i : b_.seam) {
-      // Its stand-in window, which is within reach, now adds nothing.
-      for (int k = 0; k < b_.extent[0]; ++k) b_.weight[k][0][i] = 0;
-      b_.start[b_.rank - 1][i] =
-          lesser(b_.start[b_.rank - 1][i], b_.size[b_.rank - 1] - b_.extent[b_.rank - 1]);
-    }
+    if (stages_.scatter_centres && stages_.scatter_centres(b_, upstream, target_)) return;
     if (all_.count != b_.count) all_.reset(b_.count, b_.channels <= 4 ? kNarrowStep : 1);
     const bool clipped = reach.begin < target_.rows.begin || reach.end > target_.rows.end;
     const bool near_end = b_.channels == 3 && reach.end == target_.rows.end;
     const bool thinned = clipped || b_.careful.count;
     if (thinned) some_.keep_those_reaching(all_, b_, target_.rows);
-    const Order& order = thinned ? some_ : all_;
-    if (b_.has_centres && stages_.scatter_centres &&
-        stages_.scatter_centres(b_, upstream, order, target_))
-      return;
-    stages_.scatter[clipped || near_end](b_, upstream, order, target_);
+    stages_.scatter[clipped || near_end](b_, upstream, thinned ? some_ : all_, target_);
   }
 
-  void finish() { clear(stale_); }
+  void finish() { clear(stale_), stale_.begin = stale_.end; }
 
  private:
+  // Leaves a point that is done with a stand-in window, which starts at `row` and adds nothing.
+  void retire(int i, int32_t row) {
+    for (int k = 0; k < b_.extent[0]; ++k) b_.weight[k][0][i] = 0;
+    b_.start[b_.rank - 1][i] = row;
+  }
+
   void clear(Rows rows) {
     memset(target_.sums + int64_t{rows.begin - target_.rows.begin} * row_elements_, 0,
            sizeof(A) * (rows.end - rows.begin) * row_elements_);
@@ -415,7 +423,7 @@ void scatter_band(const Job<A>& job, const Band<A>& band) {
                    reinterpret_cast<uintptr_t>(band.sums) -
                        band.rows.begin * sizeof(A) * b.stride[b.rank - 1],
                    sizeof(A), false);
-      data_gradient.add(upstream, known ? known->rows : reach_of(b).rows);
+      data_gradient.add(upstream, known);
       b.streams.clear();
       if (differentiates) warp_gradient.finish(upstream);
     }

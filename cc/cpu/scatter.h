@@ -157,7 +157,7 @@ __attribute__((flatten)) void scatter_narrow(const Block<float>& b, const float*
   });
   const auto add = [&](int64_t i) TFR_LAMBDA {
     const int64_t offset = b.offset[i];
-    for_each_piece<N>(kClipped || kTaps == 4 ? kUsed : kLength, [&](int first, auto n) {
+    for_each_piece<N>(kClipped ? kUsed : kLength, [&](int first, auto n) {
       const Vec<float, n> piece = load<n>(terms[0] + i * kLength + first);
       unroll<kRows>([&](auto r) {
         if (kClipped && !target.holds(b.start[kOuter][i] + (kOuter == 1 ? r : r / kTaps))) return;
@@ -240,35 +240,46 @@ __attribute__((flatten)) void scatter_seam(const Block<float>& b, const float* u
   }
 }
 
-// Where every point is on a pixel centre, as in an identity warp, each has one tap. That pays for
-// the second set of slopes that such points need. Weights are 0 or 1, so the bits are as otherwise.
+// Where every point is on a pixel centre, as in an identity warp, each has one tap, and neighbours
+// tend to have neighbouring ones. That pays for the second set of slopes that such points need.
 template <class Shape, int kChannels>
 __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float* upstream,
-                                              const Order& order, const Target<float> target) {
+                                              const Target<float> target) {
   constexpr int N = kLanes<float>, kRank = Shape::kRank;
   alignas(64) int32_t elements[kPitch];
   alignas(64) float weights[kPitch];
-  for (int64_t i = 0, count = b.count; i < count; i += N) {
-    Vec<int32_t> element = load<N>(b.offset + i), off_centre{};
-    Vec<float> weight = Vec<float>{} + 1;
+  const int64_t count = b.count;
+  for (int64_t i = 0; i < count; i += N) {
+    Vec<int32_t> element = load<N>(b.offset + i);
+    Vec<float> weight = Vec<float>{} + 1, second_taps{};
     unroll<kRank>([&](auto a) {
       const Vec<float> left = load<N>(b.weight[0][a] + i), right = load<N>(b.weight[1][a] + i);
-      off_centre |= (lesser(left, right) != 0) | ((left + right != 0) & (left + right != 1));
+      second_taps += lesser(left, right);
       element = right != 0 ? element + b.stride[a] : element;
       weight *= left + right;
     });
-    if (any(off_centre)) return false;
+    if (any(second_taps != 0)) return false;
     store(elements + i, element), store(weights + i, weight);
   }
   const uint32_t band = (target.rows.end - target.rows.begin) * b.stride[kRank - 1];
-  const auto add = [&](int64_t k) {
-    const int64_t i = order.point[k];
-    if (uint32_t(elements[i] - target.first_element) < band)
-      add_pixel<kChannels>(b, i, upstream, target, elements[i], weights[i]);
-  };
-  for (int64_t first = 0, count = order.count; first < count; first += 16) {
-    b.streams.fetch<16, kChannels ? kRank * sizeof(float) : 0, kChannels * sizeof(float)>(first);
-    for (int64_t k = first, end = lesser(first + 16, count); k < end; ++k) add(k);
+  const auto holds = [&](int64_t i) { return uint32_t(elements[i] - target.first_element) < band; };
+  for (int64_t first = 0; first < count; first += N) {
+    b.streams.fetch<N, kChannels ? kRank * sizeof(float) : 0, kChannels * sizeof(float)>(first);
+    const bool is_run =
+        kChannels && first + N <= count && holds(first) && holds(first + N - 1) &&
+        !any((load<N>(elements + first) - iota<N>() * kChannels != elements[first]) |
+             (load<N>(weights + first) != 1));
+    if (is_run) {
+      float* sums = target.sums + (elements[first] - target.first_element);
+      unroll<kChannels>([&](auto k) {
+        add_to<N>(sums + k * N, load<N>(upstream + first * kChannels + k * N), 1.0f);
+      });
+      continue;
+    }
+    for (int64_t i = first; i < lesser(first + N, count); ++i) {
+      if (weights[i] != 0 && holds(i))
+        add_pixel<kChannels>(b, i, upstream, target, elements[i], weights[i]);
+    }
   }
   return true;
 }

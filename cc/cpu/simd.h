@@ -238,6 +238,15 @@ TFR_INLINE Vec<Element<V>, N> add_lanes(V v) {
   return reduce<N>(v, [](auto a, auto b) { return a + b; });
 }
 
+template <class V>
+TFR_INLINE Element<V> least_lane(V v) {
+  return reduce<1>(v, [](auto a, auto b) { return lesser(a, b); });
+}
+template <class V>
+TFR_INLINE Element<V> greatest_lane(V v) {
+  return reduce<1>(v, [](auto a, auto b) { return greater(a, b); });
+}
+
 // Covers exactly `length` elements with calls f(first, Count<lanes>), widest first.
 template <int N, class I, class F>
 TFR_INLINE void for_each_piece(I length, F f) {
