@@ -97,11 +97,15 @@ def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
     """The arguments of any of the three ops, or of Addons' two, with `inputs` for its own."""
     if op.type.startswith("Addons>"):
         return Sampling(inputs[0], inputs[1], Options())
-    values = {name: op.get_attr(name) for name in Options._fields}
-    values = {k: v.decode() if isinstance(v, bytes) else v for k, v in values.items()}
-    options = Options(**values)._replace(order=tuple(values["order"]))
-    image_index = inputs[-1] if op.get_attr("indices") else None
+    # A tape's stand-in for an op has a flat tuple of attributes, and a slow `get_attr`.
+    taped = getattr(op, "attrs", None)
+    attribute = (
+        dict(zip(taped[::2], taped[1::2], strict=True)).__getitem__ if taped else op.get_attr
+    )
+    values = [v.decode() if isinstance(v, bytes) else v for v in map(attribute, Options._fields)]
+    options = Options._make([*values[:-1], tuple(values[-1])])
+    image_index = inputs[-1] if attribute("indices") else None
     if op.type == "ResamplerV2Splat":
         return Sampling(inputs[2], inputs[1], options, None, image_index)
-    fill = inputs[2 if op.type == "ResamplerV2" else 3] if op.get_attr("fills") else None
+    fill = inputs[2 if op.type == "ResamplerV2" else 3] if attribute("fills") else None
     return Sampling(inputs[0], inputs[1], options, fill, image_index)

@@ -95,6 +95,10 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
 template Plan<float> make_plan(const TfrProblem&, Purpose);
 template Plan<double> make_plan(const TfrProblem&, Purpose);
 
+bool copies_pixels(const TfrProblem& p) {
+  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p);
+}
+
 bool allows_fast_paths(const TfrProblem& p) {
   int64_t elements = p.channels;
   for (int a = 0; a < p.rank; ++a) {

@@ -74,6 +74,9 @@ const Filter<A>& filter_for(TfrInterpolation interpolation);
 template <class A>
 Plan<A> make_plan(const TfrProblem& problem, Purpose purpose);
 
+// Whether every value is one pixel, or the fill value.
+bool copies_pixels(const TfrProblem& problem);
+
 // Whether the specialised paths, with their 32-bit offsets, may take the problem.
 bool allows_fast_paths(const TfrProblem& problem);
 

@@ -27,7 +27,8 @@ struct Stages {
   bool (*gather_seam)(const Block<A>&, A* values);
   Slopes slopes_seam;
   void (*scatter_seam)(const Block<A>&, const A* upstream, Target<A>);
-  // Null unless the shape has two taps. Returns false, having done nothing, if it does not apply.
+  // Null unless the shape has one or two taps. Returns false, having done nothing, if it does not
+  // apply.
   bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>) = nullptr;
 };
 
@@ -94,6 +95,14 @@ void choose_fixed(const TfrProblem& p, Stages<float>& stages) {
   });
 }
 
+template <class Shape>
+void choose_one_tap(const TfrProblem& p, Stages<float>& stages) {
+  stages.windows = make_windows<Shape, 1, float>;
+  stages.scatter_centres = p.channels == 1   ? scatter_centres<Shape, 1>
+                           : p.channels == 3 ? scatter_centres<Shape, 3>
+                                             : scatter_centres<Shape, 0>;
+}
+
 template <class A>
 Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
   const TfrProblem& p = plan.problem;
@@ -104,6 +113,8 @@ Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
     if constexpr (std::is_same_v<SumType<decltype(s)>, A>) choose_any<decltype(s)>(p, stages);
   });
   if constexpr (sizeof(A) == 4) {
+    if (purpose == Purpose::kValues && copies_pixels(p) && p.rank > 1)
+      p.rank == 2 ? choose_one_tap<Shape<1, 2>>(p, stages) : choose_one_tap<Shape<1, 3>>(p, stages);
     if (!has_fixed_taps(p, purpose)) return stages;
     if (plan.filter.taps == 4) {
       choose_fixed<Shape<4, 2>>(p, stages);

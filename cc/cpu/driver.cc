@@ -217,9 +217,19 @@ const char* tfr_cpu_run(const TfrProblem* p, const TfrBuffers* buffers, const Tf
   for (int64_t n = 0; buffers->image_index && n < p->batch; ++n) {
     if (tfr::image_of(*p, *buffers, n) < 0) return "an image index lies outside [0, data's batch)";
   }
+  TfrProblem rest = *p;
+  const bool copies = tfr::copies_pixels(*p) && !p->general_only;
+  if (copies && p->results & kTfrGradWarp && p->gradient != kTfrSmooth) {
+    const int64_t bytes = p->batch * p->points * p->rank * tfr::bytes_of(p->warp_dtype);
+    std::fill_n(static_cast<char*>(buffers->grad_warp), bytes, 0);
+    rest.results &= ~kTfrGradWarp;
+  }
+  // Float has twice the lanes, and serves any dtype where nothing is summed or mapped.
+  const bool only_moves = copies && p->results == kTfrOutput && p->coordinates == kTfrPixels;
   try {
-    return tfr::sums_in_double(p->dtype) ? tfr::Driver<double>(*p, *buffers, pool).run()
-                                         : tfr::Driver<float>(*p, *buffers, pool).run();
+    return tfr::sums_in_double(p->dtype) && !only_moves
+               ? tfr::Driver<double>(rest, *buffers, pool).run()
+               : tfr::Driver<float>(rest, *buffers, pool).run();
   } catch (const std::bad_alloc&) {
     return tfr::kOutOfMemory;
   }

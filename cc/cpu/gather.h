@@ -355,12 +355,22 @@ __attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int rai
 
 // Nearest interpolation moves bytes, so labels of any size survive. kBytes is a pixel's, or 0.
 template <int kBytes, class A>
-void copy_pixels(const Block<A>& b, int element_bytes, const char* fill, char* __restrict output) {
-  const int bytes = kBytes ? kBytes : element_bytes * b.channels;
+void copy_pixels(const Block<A>& b, const char* fill, char* __restrict output) {
+  constexpr int N = kLanes<A>;
+  const int64_t element_bytes = b.element_bytes, bytes = kBytes ? kBytes : b.streams.pixel_bytes;
   const char* image = static_cast<const char*>(b.image);
-  for (int64_t i = 0, count = b.count; i < count; ++i) {
-    const bool inside = b.weight[0][0][i] * b.weight[0][1][i] * b.weight[0][2][i] != 0;
-    memcpy(output + i * bytes, inside ? image + int64_t{b.offset[i]} * element_bytes : fill, bytes);
+  for (int64_t first = 0, count = b.count; first < count; first += N) {
+    b.streams.template fetch<N>(first);
+    const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };
+    const auto outside = weight(0) * weight(1) * weight(2) == 0;
+    const auto pixel = [&](int64_t i) { return image + b.offset[i] * element_bytes; };
+    if (first + N <= count && !any(outside)) {
+#pragma GCC unroll 4
+      for (int64_t i = first; i < first + N; ++i) memcpy(output + i * bytes, pixel(i), bytes);
+      continue;
+    }
+    for (int64_t i = first; i < lesser(first + N, count); ++i)
+      memcpy(output + i * bytes, outside[i - first] ? fill : pixel(i), bytes);
   }
 }
 

@@ -94,6 +94,7 @@ void copy_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   Block<A> b(job, 1);
   const int element_bytes = b.element_bytes, bytes = element_bytes * b.channels;
   b.filled = false;
+  const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
   char* fill = reinterpret_cast<char*>(b.staged);
   memset(fill, 0, bytes);
   for (int c = 0; job.buffers.fill && c < p.channels; ++c) {
@@ -108,8 +109,10 @@ void copy_blocks(const Job<A>& job, int64_t begin, int64_t end) {
     }
   });
   for_each_block(job, b, begin, end, [&](int64_t) {
-    make_windows<AnyShape, 1>(job.values, job.buffers, b, -1);
-    copy(b, element_bytes, fill, static_cast<char*>(job.buffers.output) + b.first * bytes);
+    stages.windows(job.values, job.buffers, b, -1);
+    stream_warp(job, b);
+    if (b.channels < 32) stream_channels(job, b, job.buffers.output), stream_data(job, b);
+    copy(b, fill, static_cast<char*>(job.buffers.output) + b.first * bytes);
   });
 }
 
@@ -119,7 +122,7 @@ constexpr int64_t kUncachedBytes = 8 << 20;
 template <class A>
 void sample_blocks(const Job<A>& job, int64_t begin, int64_t end) {
   const TfrProblem& p = job.values.problem;
-  if (job.values.filter.taps == 1 && job.values.copies_centres) return copy_blocks(job, begin, end);
+  if (copies_pixels(p)) return copy_blocks(job, begin, end);
   const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
   Block<A> b(job, stages.lanes);
   const bool stored_as_summed = p.dtype == kTfrFloat32 || p.dtype == kTfrFloat64;

@@ -240,8 +240,9 @@ __attribute__((flatten)) void scatter_seam(const Block<float>& b, const float* u
   }
 }
 
-// Where every point is on a pixel centre, as in an identity warp, each has one tap, and neighbours
-// tend to have neighbouring ones. That pays for the second set of slopes that such points need.
+// Under `nearest`, or on the pixel centres of an identity warp, each point has one tap, and
+// neighbours tend to have neighbouring ones. That pays for the second set of slopes that centres
+// need.
 template <class Shape, int kChannels>
 __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float* upstream,
                                               const Target<float> target) {
@@ -253,7 +254,8 @@ __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float
     Vec<int32_t> element = load<N>(b.offset + i);
     Vec<float> weight = Vec<float>{} + 1, second_taps{};
     unroll<kRank>([&](auto a) {
-      const Vec<float> left = load<N>(b.weight[0][a] + i), right = load<N>(b.weight[1][a] + i);
+      const Vec<float> left = load<N>(b.weight[0][a] + i);
+      const Vec<float> right = Shape::kTaps == 2 ? load<N>(b.weight[1][a] + i) : Vec<float>{};
       second_taps += lesser(left, right);
       element = right != 0 ? element + b.stride[a] : element;
       weight *= left + right;

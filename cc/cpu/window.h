@@ -181,21 +181,21 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<float>& plan, Block<float>& b) 
   });
   const TfrCoordinates coordinates = kInPixels ? kTfrPixels : plan.problem.coordinates;
   const float* entries = static_cast<const float*>(b.entries);
+  const TfrInterpolation interpolation = kTaps == 1 ? plan.problem.interpolation : kTfrLinear;
   const bool leftward = kSets == 2 && b.leftward;
   uint64_t others = 0;
   V least = V{} + 1;
   for (int64_t i = 0, count = b.count; i < count; i += N) {
-    V x[kRank], cell[kRank];
+    V x[kRank], cell[kRank], fraction[kRank];
     I start[kRank], margins{}, offset{};
     read_positions<kRank>(plan, coordinates, b, entries, i, x);
     unroll<kRank>([&](auto a) {
-      cell[a] = leftward ? -1 - VectorMath::down(-x[a]) : VectorMath::down(x[a]);
+      split<VectorMath>(x[a], interpolation, cell[a], fraction[a]);
+      if (leftward) cell[a] = -1 - VectorMath::down(-x[a]), fraction[a] = x[a] - cell[a];
       // Floats that are not negative are ordered as their bits are, with NaN last.
       const Vec<uint32_t, N> bits = Vec<uint32_t, N>(kLead ? cell[a] - kLead : cell[a]);
       margins |= I(bits | (uint32_t(limit[a] - 1) - bits));
     });
-    V fraction[kRank];
-    unroll<kRank>([&](auto a) { fraction[a] = x[a] - cell[a]; });
     if (signs(margins)) {
       V largest{};
       unroll<kRank>([&](auto a) { largest += VectorMath::magnitude(cell[a]); });
