@@ -72,11 +72,12 @@ TFR_INLINE uint16_t float_to_half(float value) {
 #endif
 }
 
-// For one float's bits or a vector of them; the result is in the low half.
+// For one float's bits or a vector of them; the result is in the high half.
 template <class Bits>
-TFR_INLINE Bits round_to_bfloat(Bits bits) {
-  const Bits rounded = (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
-  return (bits & 0x7fffffffu) > 0x7f800000u ? bits >> 16 | 0x40u : rounded;
+TFR_INLINE Bits round_to_bfloat(Bits bits, bool maybe_nan = true) {
+  const Bits rounded = (bits & 0x10000u) != 0 ? bits + 0x8000u : bits + 0x7fffu;
+  if (!maybe_nan) return rounded;
+  return (bits & 0x7fffffffu) > 0x7f800000u ? bits | 0x400000u : rounded;
 }
 
 template <class S>
@@ -102,7 +103,7 @@ TFR_INLINE S narrow(A value) {
   if constexpr (std::is_same_v<S, Half>) {
     return {float_to_half(float(value))};
   } else if constexpr (std::is_same_v<S, Bfloat>) {
-    return {uint16_t(round_to_bfloat(bit_cast<uint32_t>(float(value))))};
+    return {uint16_t(round_to_bfloat(bit_cast<uint32_t>(float(value))) >> 16)};
   } else if constexpr (std::is_integral_v<S>) {
     const A rounded = rint(value);
     if (rounded >= A(IntegerRange<S>::highest)) return IntegerRange<S>::highest;

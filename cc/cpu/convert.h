@@ -31,23 +31,28 @@ template <int N, class S>
 TFR_INLINE Vec<float, N> load_short(const S* source) {
   using Ints = Vec<int32_t, N>;
   const auto raw = load_bytes<N * sizeof(S)>(source);
-  Ints whole;
   if constexpr (std::is_same_v<S, Half>) {
     if constexpr (N == 4) return _mm_cvtph_ps(raw);
     if constexpr (N == 8) return _mm256_cvtph_ps(raw);
     if constexpr (N == 16) return _mm512_maskz_cvtph_ps(-1, raw);
-  } else if constexpr (sizeof(S) == 2) {
-    if constexpr (N == 4) whole = Ints(_mm_cvtepu16_epi32(raw));
-    if constexpr (N == 8) whole = Ints(_mm256_cvtepu16_epi32(raw));
-    if constexpr (N == 16) whole = Ints(_mm512_maskz_cvtepu16_epi32(-1, raw));
+  } else if constexpr (std::is_same_v<S, Bfloat> && N == 16) {
+    const __m512i source = __m512i(iota<N>() << 16);
+    return __m512(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, source, _mm512_castsi256_si512(raw)));
   } else {
-    if constexpr (N == 4) whole = Ints(_mm_cvtepu8_epi32(raw));
-    if constexpr (N == 8) whole = Ints(_mm256_cvtepu8_epi32(raw));
-    if constexpr (N == 16) whole = Ints(_mm512_maskz_cvtepu8_epi32(-1, raw));
+    Ints whole;
+    if constexpr (sizeof(S) == 2) {
+      if constexpr (N == 4) whole = Ints(_mm_cvtepu16_epi32(raw));
+      if constexpr (N == 8) whole = Ints(_mm256_cvtepu16_epi32(raw));
+      if constexpr (N == 16) whole = Ints(_mm512_maskz_cvtepu16_epi32(-1, raw));
+    } else {
+      if constexpr (N == 4) whole = Ints(_mm_cvtepu8_epi32(raw));
+      if constexpr (N == 8) whole = Ints(_mm256_cvtepu8_epi32(raw));
+      if constexpr (N == 16) whole = Ints(_mm512_maskz_cvtepu8_epi32(-1, raw));
+    }
+    const auto high = Vec<uint32_t, N>(whole) << (32 - 8 * sizeof(S));
+    if constexpr (std::is_same_v<S, Bfloat>) return Vec<float, N>(high);
+    return convert<float>(std::is_signed_v<S> ? Ints(high) >> (32 - 8 * sizeof(S)) : whole);
   }
-  const auto high = Vec<uint32_t, N>(whole) << (32 - 8 * sizeof(S));
-  if constexpr (std::is_same_v<S, Bfloat>) return Vec<float, N>(high);
-  return convert<float>(std::is_signed_v<S> ? Ints(high) >> (32 - 8 * sizeof(S)) : whole);
 }
 #endif
 
@@ -61,10 +66,17 @@ TFR_INLINE Vec<A, N> load_as(const S* source) {
 }
 
 template <class S>
-TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value) {
+TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value, bool maybe_nan = true) {
   constexpr int N = kLanes<float>;
   if constexpr (std::is_same_v<S, Bfloat>) {
-    return convert<uint16_t>(round_to_bfloat(Vec<uint32_t, N>(value)));
+    const auto rounded = round_to_bfloat(Vec<uint32_t, N>(value), maybe_nan);
+#ifdef __AVX512F__
+    const __m512i odd = __m512i(iota<N>() * 0x40004 + 0x30001);
+    return Vec<uint16_t, N>(
+        _mm512_castsi512_si256(_mm512_permutexvar_epi16(odd, __m512i(rounded))));
+#else
+    return convert<uint16_t>(rounded >> 16);
+#endif
   } else {
 #if defined(__AVX512F__)
     return Vec<uint16_t, N>(_mm512_maskz_cvtps_ph(-1, value, 0));

@@ -22,7 +22,8 @@ struct Output {
     if (sizeof(S) == 4 || !as_stored) {
       store(static_cast<float*>(values) + index, value, whole && past_cache);
     } else if constexpr (sizeof(S) == 2 && sizeof value == kVectorBytes) {
-      store(static_cast<uint16_t*>(values) + index, to_halves<S>(value), past_cache);
+      // A block that holds a NaN is redone.
+      store(static_cast<uint16_t*>(values) + index, to_halves<S>(value, false), past_cache);
     }
   }
 };
