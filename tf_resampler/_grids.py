@@ -70,12 +70,7 @@ def grid_sample(
     """
     options = grid_options(mode, padding_mode, align_corners, gradient, smoothing)
     channels_first = _options.translate("data_format", data_format, _CHANNELS_FIRST)
-    if (
-        options.interpolation == "nearest"
-        and options.fill_mode == "reflect"
-        and options.gradient != "smooth"
-    ):
-        # PyTorch reflects before it rounds, which decides ties outside the image.
+    if options.rounds_reflections():
         grid = _tensors.as_coordinates(grid, "grid")
         grid = _affine.reflect_into(tf.cast(grid, _tensors.sum_dtype(grid.dtype)), -1.0, 1.0)
         options = options._replace(fill_mode="nearest")

@@ -42,6 +42,11 @@ class Options(NamedTuple):
         order = self.order or (0,) * rank
         return self._replace(order=tuple(n + (i == component) for i, n in enumerate(order)))
 
+    def rounds_reflections(self) -> bool:
+        """PyTorch and Addons then reflect before they round, which decides ties outside."""
+        rounds = self.interpolation == "nearest" and self.gradient != "smooth"
+        return rounds and self.fill_mode == "reflect"
+
     def ties_away(self) -> "Options":
         """Rounds `nearest` as TensorFlow's image ops do."""
         away = self.interpolation == "nearest"

@@ -74,11 +74,7 @@ def _resample(
         warp = tf.where(
             at_horizon, nowhere, warp / tf.where(at_horizon, tf.ones((), warp.dtype), depth)
         )
-    if (options.interpolation, options.fill_mode) == (
-        "nearest",
-        "reflect",
-    ) and options.gradient != "smooth":
-        # Addons reflects before it rounds, which decides ties outside the image.
+    if options.rounds_reflections():
         warp = _affine.reflect_into(warp, -0.5, tf.cast([width, height], warp.dtype) - 0.5)
         options = options._replace(fill_mode="nearest")
     if _tensors.same(given, count) is not True:

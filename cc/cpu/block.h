@@ -5,9 +5,11 @@
 //   gather.h   windows -> values or slopes
 //   scatter.h  windows -> sums in the data's gradient
 //
+// dispatch.h picks each stage's variant, and forward.h and backward.h run them.
+//
 // A window is contiguous and lies inside the image. At the rim the fill mode moves weights within
 // it, so gathering and scattering never test a bound. The few points that this cannot express are
-// listed as `careful`, and redone tap by tap.
+// listed and redone: those on the `seam` of a wrapped image, and the `careful` ones tap by tap.
 #pragma once
 
 #include "cc/core/point.h"
@@ -44,8 +46,8 @@ struct alignas(64) Block {
   A weight[kMaxWindow][3][kPitch];  // a fixed shape's slopes follow its weights
 
   int64_t batch;
-  int64_t batch_first,
-      first;              // that element's first point and the block's, counted through the batch
+  // That element's first point and the block's, counted through the batch.
+  int64_t batch_first, first;
   const int32_t* points;  // of the element, if they are sorted
   int count;
   const void* image;

@@ -1,6 +1,6 @@
 // Compiled once per instruction set, with TFR_ISA set to its name.
 #include "cc/cpu/axis.h"
-#include "cc/cpu/passes.h"
+#include "cc/cpu/backward.h"
 
 #define TFR_PASTE(a, b) a##b
 #define TFR_KERNELS_OF(isa) TFR_PASTE(isa, _kernels)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -86,7 +86,7 @@ def build(store: Path, force: bool = False) -> Path:
             staged.mkdir()
             if usable:
                 shutil.copy(usable[0][0] / recipe.KERNELS, staged)
-                wanted = wanted_manifest(usable[0][1].cuda_flags)
+                wanted = replace(wanted, cuda_flags=usable[0][1].cuda_flags)
             _make_libraries([] if usable else [cuda, *recipe.cpu_units()], nvcc, staged)
             (staged / _MANIFEST).write_text(json.dumps(asdict(wanted), indent=2))
             # Renames, so that no process sees half a build, and none loses one that it has loaded.

@@ -1,0 +1,78 @@
+// Which rows of the image points touch: for dividing the scatter into bands, and for sorting.
+#pragma once
+
+#include "cc/cpu/dispatch.h"
+#include "cc/cpu/walk.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+template <class A>
+Reach reach_of(const Block<A>& b) {
+  constexpr int N = kLanes<A>;
+  const int a = b.rank - 1;
+  Ints<A> low = load<N>(b.start[a]), high = low;
+  for (int i = N; i < b.count; i += N) {
+    low = lesser(low, load<N>(b.start[a] + i));
+    high = greater(high, load<N>(b.start[a] + i));
+  }
+  const Rows rows{least_lane(low), greatest_lane(high) + b.extent[a]};
+  return {rows.end > b.size[a] ? Rows{0, b.size[a]} : rows, b.start[a][b.count / 2]};
+}
+
+// The same without windows, if all lie inside the image on the outermost axis.
+template <class A>
+__attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A>& b,
+                                              Reach& reach) {
+  if (b.wide || plan.filter.taps == 1) return false;
+  using V = Vec<float>;
+  V low = V{} + kTameCell, high{}, total{};
+  unroll<3>([&](auto a) {
+    if (b.rank != a + 1) return;
+    for (int64_t i = 0, count = b.count; i < count; i += kLanes<float>) {
+      const float* entries = static_cast<const float*>(b.entries);
+      prefetch(reinterpret_cast<uintptr_t>(entries + i * (a + 1)) + 4096, sizeof(V) * (a + 1));
+      V x[a + 1];
+      read_positions<a + 1>(plan, plan.problem.coordinates, b, entries, i, x);
+      low = lesser(low, x[a]), high = greater(high, x[a]), total += x[a];
+    }
+  });
+  const float least = least_lane(low), most = greatest_lane(high);
+  if (!(has_finite_sum(total) && least >= 0 && most < kTameCell)) return false;
+  const Rule<A>& rule = plan.axis[b.rank - 1].rule[0];
+  reach.rows = {int32_t(least) - rule.lead, int32_t(most) - rule.lead + rule.count};
+  reach.anchor = (reach.rows.begin + reach.rows.end) / 2;
+  return reach.rows.begin >= 0 && reach.rows.end <= b.size[b.rank - 1];
+}
+
+template <class A>
+void survey_blocks(const Job<A>& job, int64_t begin, int64_t end, Reach* reach) {
+  const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
+  Block<A> b(job, 1);
+  for_each_block(job, b, begin, end, [&](int64_t block) {
+    if (reach_from_warp(job.values, b, reach[block])) return;
+    stages.windows(job.values, job.buffers, b, -1);
+    reach[block] = reach_of(b);
+  });
+}
+
+template <class A>
+void find_strips(const Job<A>& job, int64_t begin, int64_t end, uint8_t* strips) {
+  const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
+  Block<A> b(job, 1);
+  for_each_block(job, b, begin, end, [&](int64_t) {
+    stages.windows(job.values, job.buffers, b, -1);
+    for_each_piece<kLanes<int32_t>>(b.count, [&](int i, auto n) {
+      const auto strip = load<n>(b.start[b.rank - 1] + i) >> job.strip_shift;
+      if constexpr (n == 1) {
+        strips[i] = uint8_t(strip);
+      } else {
+        store(strips + i, convert<uint8_t>(strip));
+      }
+    });
+    strips += b.count;
+  });
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr
