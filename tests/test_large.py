@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from tests.support import Case, gradients
 from tf_resampler import resampler
+from tf_resampler.image import dense_image_warp
 
 
 class LargeTest(Case):
@@ -31,6 +32,18 @@ class LargeTest(Case):
         data = self.noise(1, 320, 320, 64)
         self.check_against_parts(data, warp, 5e-6, fill_value=2.0)
         self.check_against_parts(data, warp, 5e-6, fill_mode="wrap")
+
+    def test_a_scattered_flow(self):
+        for spatial in ((330, 310), (41, 50, 52)):
+            data = self.noise(1, *spatial, 64)
+            pixels = np.moveaxis(np.indices(spatial, np.float32), 0, -1)
+            points = np.float32(self.random.integers(-8, 8 * np.array(spatial), (1, *pixels.shape)))
+            points /= 8
+            self.close(
+                dense_image_warp(data, pixels - points),
+                resampler(data, points[..., ::-1], fill_mode="nearest"),
+                5e-6,
+            )
 
     def test_a_large_result_with_three_channels(self):
         rows = np.moveaxis(np.indices((1024, 768))[::-1], 0, -1)[None]

@@ -111,7 +111,8 @@ TfrProblem large_problem() {
   p.rank = between(2, 3);
   p.dtype = TfrDtype(between(0, kTfrFloat64));
   p.interpolation = p.rank == 2 && one_in(3) ? kTfrCubic : kTfrLinear;
-  p.gradient = kTfrSymmetric, p.coordinates = kTfrPixels, p.smoothing = 0, p.complex = false;
+  p.gradient = kTfrSymmetric, p.smoothing = 0, p.complex = false;
+  p.coordinates = one_in(3) ? kTfrFlow : kTfrPixels;
   p.results = pick({1, 1, 4, 6});
   p.images = 1, p.batch = between(1, 2), p.channels = pick({3, 48, 64, 70});
   const int64_t pixels = (p.channels == 3 ? 9 << 20 : 25 << 20) / (p.channels * bytes_of(p.dtype));
@@ -120,7 +121,7 @@ TfrProblem large_problem() {
     p.order[a] = 0;
   }
   p.size[p.rank - 1] = pixels / p.size[0] / p.size[1] + 1;
-  p.grid[p.rank - 1] = p.size[p.rank - 1] / p.batch + 1;
+  p.grid[p.rank - 1] = p.size[p.rank - 1] / (p.coordinates == kTfrFlow ? 1 : p.batch);
   p.points = p.grid[0] * p.grid[1] * p.grid[2];
   return p;
 }
@@ -159,7 +160,9 @@ Case random_case(bool large) {
     // On a lattice, so that no path's rounding puts a point on the other side of a kink.
     const double x = on_centres || one_in(2) ? between(-3, 3) : between(-192, 192) / 64.0;
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
-    return p.coordinates == kTfrFlow ? x : p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
+    if (p.coordinates == kTfrFlow)
+      return x + (coherent ? 0 : between(-9, 9) * (1 + p.size[a] / 16));
+    return p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
   });
   return c;
 }

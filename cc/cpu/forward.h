@@ -82,8 +82,7 @@ void sample_blocks(const Job<A>& job, int64_t begin, int64_t end) {
     const bool fits = !b.points && !(stages.in_slots ? b.count % kLanes<A> : b.overhang);
     const bool final = fixed && finite && !b.seam.count && !b.careful.count && !b.rim.count;
     if (fits && final && stages.gather(b, {output, true, past_cache})) return;
-    // The seam's vectors reach into the next pixels, which may be another thread's.
-    const bool in_place = fits && stored_as_summed && !past_cache && !b.seam.count;
+    const bool in_place = fits && stored_as_summed && !past_cache;
     A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;
     finite = evaluate(job.values, stages, b, -1, values);
     if (!in_place) write_rows(b, values, job.buffers.output, p.dtype, b.channels, past_cache);

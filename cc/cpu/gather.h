@@ -253,8 +253,12 @@ __attribute__((flatten)) bool gather_seam(const Block<float>& b, float* values) 
   Vec<float, N> total{};
   for_each_seam_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
     window.for_each_chunk(channels, [&](int64_t c, const auto& jet) {
-      float* place = values + i * channels + c;
-      store(place, iota<N>() < int32_t(channels - c) ? jet.value : load<N>(place));
+      // Of the exact size, since the next pixel is done, or another thread's.
+      float lanes[N];
+      store(lanes, jet.value);
+      for_each_piece<N>(lesser<int>(channels - c, N), [&](int first, auto n) {
+        store(values + i * channels + c + first, load<n>(lanes + first));
+      });
       total += jet.value;
     });
   });

@@ -7,20 +7,21 @@ namespace tfr {
 inline namespace TFR_ISA {
 
 template <class A>
-void number_points(Block<A>& b, int64_t point) {
+void number_points(Block<A>& b) {
   constexpr int N = kLanes<int32_t>;
-  int32_t x = int32_t(point % b.size[0]), y = int32_t(point / b.size[0] % b.size[1]);
-  int32_t z = int32_t(point / b.size[0] / b.size[1]);
   for (int i = 0; i < b.count;) {
-    const int run = lesser(b.size[0] - x, b.count - i);
-    for (int k = 0; k < run; k += N) {
+    // An image on this path has fewer than 2^31 pixels.
+    const uint32_t point = uint32_t(b.point(i)), row = point / b.size[0];
+    const int32_t x = point % b.size[0], z = b.rank == 3 ? row / b.size[1] : 0;
+    const int32_t y = row - z * b.size[1];
+    const int run = b.points ? 1 : lesser(b.size[0] - x, b.count - i);
+    b.own_pixel[0][i] = x, b.own_pixel[1][i] = y, b.own_pixel[2][i] = z;
+    for (int k = 0; run > 1 && k < run; k += N) {
       store(b.own_pixel[0] + i + k, iota<N>() + (x + k));
       store(b.own_pixel[1] + i + k, Vec<int32_t>{} + y);
       store(b.own_pixel[2] + i + k, Vec<int32_t>{} + z);
     }
     i += run;
-    x = 0;
-    if (++y == b.size[1]) y = 0, ++z;
   }
   for (int a = 0; a < 3; ++a)
     store(b.own_pixel[a] + b.count, Vec<int32_t>{} + b.own_pixel[a][b.count - 1]);
@@ -128,7 +129,7 @@ TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_
   b.streams.count = int(lesser<int64_t>(job.block_points, p.points - point - b.count));
   b.streams.clear();
   b.leftward = false;
-  if (p.coordinates == kTfrFlow) number_points(b, point);
+  if (p.coordinates == kTfrFlow) number_points(b);
   b.wide ? find_entries<double>(job, b) : find_entries<A>(job, b);
 }
 

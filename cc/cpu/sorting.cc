@@ -20,7 +20,7 @@ constexpr int64_t kLeastPixelBytes = 64;    // shorter rows of results would sha
 template <class A>
 bool reuses_pixels_of_a_large_image(const Plan<A>& plan) {
   const TfrProblem& p = plan.problem;
-  if (p.dtype > kTfrFloat64 || p.coordinates == kTfrFlow || plan.filter.taps == 1) return false;
+  if (p.dtype > kTfrFloat64 || plan.filter.taps == 1) return false;
   const int64_t element_bytes = bytes_of(p.dtype);
   const int64_t sum_bytes = p.results & kTfrGradData ? sizeof(A) : 0;
   double reads = double(p.points) * p.channels;
