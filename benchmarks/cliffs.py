@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tf_resampler
 from benchmarks.suite import ours
-from benchmarks.timing import Table, race, ratio
+from benchmarks.timing import Table, paired_ratio, ratio, shuffled_rounds
 from benchmarks.workloads import SUITE
 
 
@@ -18,7 +18,8 @@ def options() -> None:
     names = ["identity", *modes, *(dtype.name for dtype in halves)]
     table = Table("Time over the plain call's, forward / backward", ["workload", *names])
     for workload in SUITE.values():
-        data, warp, upstream = arrays = workload.arrays(workload.cpu_batch)
+        data, warp, upstream = workload.arrays(workload.cpu_batch)
+        arrays = [tf.constant(x) for x in (data, warp, upstream)]  # shared, as placement matters
         run = functools.partial(ours, interpolation=workload.interpolation)
         contenders = {"plain": run(arrays), **{mode: run(arrays, fill_mode=mode) for mode in modes}}
         contenders["identity"] = run(
@@ -28,12 +29,15 @@ def options() -> None:
             narrow = dtype.as_numpy_dtype
             contenders[dtype.name] = run((data.astype(narrow), warp, upstream.astype(narrow)))
         rows = [
-            race({k: getattr(c, way) for k, c in contenders.items()}, rounds=7)
+            shuffled_rounds({k: getattr(c, way) for k, c in contenders.items()})
             for way in ("forward", "backward")
         ]
         table.add(
             workload.name,
-            *(" / ".join(f"{row[name] / row['plain']:.2f}" for row in rows) for name in names),
+            *(
+                " / ".join(f"{paired_ratio(row, name, 'plain'):.2f}" for row in rows)
+                for name in names
+            ),
         )
 
 
@@ -61,14 +65,13 @@ def wrappers() -> None:
                 flow,
             ),
         }
-        times = race(
+        rounds = shuffled_rounds(
             {name: functools.partial(f, data, points) for name, (f, points) in calls.items()},
-            rounds=7,
         )
         table.add(
             workload.name,
             *(
-                ratio(times[name] / times["graph" if name == "XLA" else "plain"])
+                ratio(paired_ratio(rounds, name, "graph" if name == "XLA" else "plain"))
                 for name in columns
             ),
         )

@@ -1,5 +1,6 @@
 """Timing and tables."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,14 @@ def wall_clock(call: Call) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
+
+
+def _burst(call: Call, clock: Callable[[Call], float], seconds: float) -> float:
+    call()
+    times = [clock(call)]
+    while sum(times) < seconds and len(times) < 2000:
+        times.append(clock(call))
+    return statistics.median(times)
 
 
 def race(
@@ -26,12 +35,23 @@ def race(
             if best[name] < float("inf") and best[name] > max(0.2, 5 * min(best.values())):
                 continue  # slow, and too far behind to matter
             time.sleep(0.02)  # lets the last contender's threads stop spinning
-            call()
-            times = [clock(call)]
-            while sum(times) < 0.04 and len(times) < 2000:
-                times.append(clock(call))
-            best[name] = min(best[name], statistics.median(times))
+            best[name] = min(best[name], _burst(call, clock, 0.04))
     return best
+
+
+def shuffled_rounds(calls: Mapping[str, Call], rounds: int = 21) -> list[dict[str, float]]:
+    """Seconds per call in many short rounds, for calls that share a thread pool."""
+    order, results = random.Random(0), []
+    for _ in range(rounds):
+        results.append({})
+        for name in order.sample(list(calls), len(calls)):
+            results[-1][name] = _burst(calls[name], wall_clock, 0.01)
+    return results
+
+
+def paired_ratio(rounds: Sequence[Mapping[str, float]], name: str, base: str) -> float:
+    """The machine's spells cancel within a round, so this resolves smaller gaps than `race`."""
+    return statistics.median(times[name] / times[base] for times in rounds)
 
 
 class Table:
