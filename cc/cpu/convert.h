@@ -38,6 +38,9 @@ TFR_INLINE Vec<float, N> load_short(const S* source) {
   } else if constexpr (std::is_same_v<S, Bfloat> && N == 16) {
     const __m512i source = __m512i(iota<N>() << 16);
     return __m512(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, source, _mm512_castsi256_si512(raw)));
+  } else if constexpr (std::is_same_v<S, Bfloat> && N == 8) {
+    const __m256i source = __m256i(iota<N>() * 0x2020000 + 0x1008080);
+    return __m256(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(raw), source));
   } else {
     Ints whole;
     if constexpr (sizeof(S) == 2) {
@@ -74,6 +77,10 @@ TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value, bool maybe_n
     const __m512i odd = __m512i(iota<N>() * 0x40004 + 0x30001);
     return Vec<uint16_t, N>(
         _mm512_castsi512_si256(_mm512_permutexvar_epi16(odd, __m512i(rounded))));
+#elif defined(__AVX2__)
+    const __m256i odd = _mm256_set1_epi64x(0x0f0e0b0a07060302);
+    const __m256i halves = _mm256_shuffle_epi8(__m256i(rounded), odd);
+    return Vec<uint16_t, N>(_mm256_castsi256_si128(_mm256_permute4x64_epi64(halves, 0b1000)));
 #else
     return convert<uint16_t>(rounded >> 16);
 #endif

@@ -365,7 +365,7 @@ void copy_pixels(const Block<A>& b, const char* fill, char* __restrict output) {
   const int64_t element_bytes = b.element_bytes, bytes = kBytes ? kBytes : b.streams.pixel_bytes;
   const char* image = static_cast<const char*>(b.image);
   for (int64_t first = 0, count = b.count; first < count; first += N) {
-    b.streams.template fetch<N>(first);
+    b.streams.template fetch<N, 0, kBytes>(first);
     const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };
     const auto outside = weight(0) * weight(1) * weight(2) == 0;
     const auto pixel = [&](int64_t i) { return image + b.offset[i] * element_bytes; };

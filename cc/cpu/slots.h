@@ -17,8 +17,8 @@ TFR_INLINE void load_pieces(const S* const* rows, const int32_t* offset,
   } else if constexpr (kTotal <= 16 || (kVectorBytes == 64 && kBytes < 16)) {
     using Piece = std::conditional_t<kBytes == 8, double, float>;  // only ever moved
     using Pieces = Vec<Piece, kTotal / kBytes>;
-    unroll<kTotal / kBytes>([&](auto k) {
-      unroll<kRows>([&](auto r) {
+    unroll<kTotal / kBytes>([&](auto k) TFR_LAMBDA {
+      unroll<kRows>([&](auto r) TFR_LAMBDA {
         Piece piece;
         memcpy(&piece, rows[r] + offset[k], kBytes);
         joined[r] = Vec<float, N>(with_lane<k>(k ? Pieces(joined[r]) : Pieces{}, piece));
