@@ -14,7 +14,7 @@ from tf_resampler._grids import affine_grid, grid_sample, spatial_transformer_sa
 from tf_resampler._resize import resize, scale_and_translate
 from tf_resampler._sampler import resampler, splat
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __all__ = [
     "affine_grid",
