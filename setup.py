@@ -26,12 +26,12 @@ class BuildNative(Command):
     def run(self) -> None:
         package = Path(ROOT if self.editable_mode else self.build_lib, "tf_resampler").resolve()
         if not self.editable_mode:
-            for stale in ("cc", "_native"):
+            for stale in ("cc", "_built"):
                 shutil.rmtree(package / stale, ignore_errors=True)
             unneeded = shutil.ignore_patterns("check", "__pycache__")
             shutil.copytree(ROOT / "cc", package / "cc", ignore=unneeded)
         if recipe.find_compiler():
-            store.build(package / "_native")
+            store.build(package / "_built")
         else:
             self.warn(f"only the slower portable path will work, since {recipe.MISSING_COMPILER}")
 

@@ -24,7 +24,7 @@ def main() -> None:
 
     os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu", TF_RESAMPLER_BACKEND="native")
     from benchmarks import peers
-    from tf_resampler import _library
+    from tf_resampler._native import loader
 
     libraries = ("tensorflow", "torch", "opencv", "jax", "galsim")
     versions = sorted(
@@ -34,7 +34,7 @@ def main() -> None:
             if d.name.lower().startswith(libraries)
         }
     )
-    print(f"{len(os.sched_getaffinity(0))} cores, {_library.require().isa}; {', '.join(versions)}")
+    print(f"{len(os.sched_getaffinity(0))} cores, {loader.require().isa}; {', '.join(versions)}")
     if peers.MISSING:
         print(f"not installed, so not timed: {', '.join(peers.MISSING)}")
     for section in _SECTIONS if "all" in sections else sections:

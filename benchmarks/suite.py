@@ -10,7 +10,7 @@ import tf_resampler
 from benchmarks import peers
 from benchmarks.timing import Call, Table, milliseconds, race, ratio
 from benchmarks.workloads import AWKWARD, SUITE, Workload
-from tf_resampler import _library
+from tf_resampler._native import loader
 
 Speedups = dict[str, dict[str, float]]
 
@@ -20,7 +20,7 @@ def ours(arrays: Iterable[np.ndarray], **options: object) -> peers.Contender:
 
 
 def _with_isa(isa: str, call: Call) -> Call:
-    library = _library.require()
+    library = loader.require()
     usual = library.isa
 
     def pinned() -> None:
@@ -51,7 +51,7 @@ def _times(workload: Workload) -> dict[str, dict[str, float]]:
     result = {}
     for direction, floor in floors.items():
         calls = {f"{c.name}/{i}": getattr(c, direction) for i, c in enumerate(contenders)}
-        if "avx2" in _library.require().supported_isas:
+        if "avx2" in loader.require().supported_isas:
             calls["AVX2/"] = _with_isa("avx2", calls["ours/0"])
         times = race({name: call for name, call in {**calls, "copy/": floor}.items() if call})
         slowest_first = sorted(times.items(), key=lambda item: -item[1])

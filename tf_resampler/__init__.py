@@ -7,12 +7,12 @@ if _find_spec("tensorflow") is None:
     raise ImportError("tf_resampler needs TensorFlow: `pip install tensorflow` or `tensorflow-cpu`")
 
 from tf_resampler import image, layers
-from tf_resampler._addons import register_addons_ops
 from tf_resampler._backend import backend
-from tf_resampler._crop import crop_and_resize
-from tf_resampler._grids import affine_grid, grid_sample, spatial_transformer_sampler
-from tf_resampler._resize import resize, scale_and_translate
-from tf_resampler._sampler import resampler, splat
+from tf_resampler._frontends.crops import crop_and_resize
+from tf_resampler._frontends.grids import affine_grid, grid_sample, spatial_transformer_sampler
+from tf_resampler._frontends.resizes import resize, scale_and_translate
+from tf_resampler._frontends.sampler import resampler, splat
+from tf_resampler._native.legacy_ops import register_addons_ops
 
 __version__ = "1.1.0"
 

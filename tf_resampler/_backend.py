@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tf_resampler import _library
-from tf_resampler._options import choose
+from tf_resampler._core.options import choose
+from tf_resampler._native import loader
+from tf_resampler._tf_private import enclosing_xla_context
 
 _BACKENDS = ("auto", "native", "portable")
 _default = choose("TF_RESAMPLER_BACKEND", os.getenv("TF_RESAMPLER_BACKEND") or "auto", _BACKENDS)
@@ -42,18 +43,18 @@ def _warn_once(obstacle: str) -> None:
 
 def _obstacle() -> str:
     """Why the kernels cannot serve this call, if they cannot."""
-    library = _library.library
+    library = loader.library
     if library is None:
-        return _library.why_missing
+        return loader.why_missing
     if not library.has_cuda and tf.config.get_visible_devices("GPU"):
         return (
             "there is a GPU, but the kernels were built without CUDA; "
-            f"with nvcc on the PATH, run `{_library.BUILD_COMMAND}`"
+            f"with nvcc on the PATH, run `{loader.BUILD_COMMAND}`"
         )
     on_tpu = "TPUStrategy" in type(tf.distribute.get_strategy()).__name__
     if on_tpu or tf.config.get_visible_devices("TPU"):
         return "there are no TPU kernels; backend('portable') silences this"
-    if not library.has_xla and tf.__internal__.get_enclosing_xla_context():
+    if not library.has_xla and enclosing_xla_context():
         return f"XLA cannot call the kernels in TensorFlow {tf.__version__}"
     return ""
 
@@ -62,11 +63,11 @@ def _obstacle() -> str:
 _eager_obstacle = functools.cache(_obstacle)
 
 
-def is_native(eager: bool) -> bool:
+def is_native(data: tf.Tensor) -> bool:
     name = _current.get()
     if name == "auto":
-        obstacle = _eager_obstacle() if eager else _obstacle()
+        obstacle = _eager_obstacle() if tf.executing_eagerly() else _obstacle()
         if obstacle:
             _warn_once(obstacle)
         return not obstacle
-    return name == "native" and bool(_library.require())
+    return name == "native" and bool(loader.require())

@@ -8,8 +8,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_resampler import _grids, _options, _sampler, _tensors, _warps
-from tf_resampler._symbolic import SamplingLayer
+from tf_resampler._core.arguments import as_sizes, shaped
+from tf_resampler._core.options import parse
+from tf_resampler._core.shapes import size_of
+from tf_resampler._frontends import grids, sampler, warps
+from tf_resampler._frontends.symbolic import SamplingLayer
 
 __all__ = ["DenseImageWarp", "Resampler", "SpatialTransformer"]
 
@@ -52,14 +55,14 @@ class Resampler(_PairLayer):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        _options.parse(interpolation, fill_mode, gradient, smoothing)
+        parse(interpolation, fill_mode, gradient, smoothing)
         options = {"interpolation": interpolation, "fill_mode": fill_mode, "gradient": gradient}
         super().__init__(
             {**options, "fill_value": float(fill_value), "smoothing": float(smoothing)}, **kwargs
         )
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        return _sampler.resampler(*self._unpack(inputs), **self._options())
+        return sampler.resampler(*self._unpack(inputs), **self._options())
 
 
 @_serializable
@@ -70,7 +73,7 @@ class DenseImageWarp(Resampler):
         super().__init__(fill_mode=fill_mode, **kwargs)
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        return _warps.dense_image_warp(*self._unpack(inputs), **self._options())
+        return warps.dense_image_warp(*self._unpack(inputs), **self._options())
 
 
 @_serializable
@@ -95,7 +98,7 @@ class SpatialTransformer(_PairLayer):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        _grids.grid_options(mode, padding_mode, align_corners, gradient, smoothing)
+        grids.grid_options(mode, padding_mode, align_corners, gradient, smoothing)
         options = {
             "mode": mode,
             "padding_mode": padding_mode,
@@ -105,18 +108,18 @@ class SpatialTransformer(_PairLayer):
         super().__init__(
             {**options, "fill_value": float(fill_value), "smoothing": float(smoothing)}, **kwargs
         )
-        self.size = None if size is None else tuple(_tensors.as_sizes(size, "size", [2, 3]))
+        self.size = None if size is None else tuple(as_sizes(size, "size", [2, 3]))
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
         image, theta = self._unpack(inputs)
         theta = tf.convert_to_tensor(theta)
         rank = image.shape.rank - 2
         if theta.shape.rank == 2:
-            theta = _tensors.shaped(theta, "theta", "B", rank * (rank + 1))
+            theta = shaped(theta, "theta", "B", rank * (rank + 1))
             theta = tf.reshape(theta, [-1, rank, rank + 1])
-        size = self.size or [_tensors.size_of(image, 1 + a) for a in range(rank)]
-        return _grids.grid_sample(
-            image, _grids.affine_grid(theta, size, self.align_corners), **self._options()
+        size = self.size or [size_of(image, 1 + a) for a in range(rank)]
+        return grids.grid_sample(
+            image, grids.affine_grid(theta, size, self.align_corners), **self._options()
         )
 
     def get_config(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from tools.environments import create, run
 
 _EXPECTED = (
     r"tf_resampler/(py\.typed|(_build/)?\w+\.py|cc/(core|cpu|cuda|tensorflow)/\w+\.(h|cc|cu))"
-    r"|tf_resampler/_native/tensorflow-[\w.]+/(build\.json|libtf_resampler_(kernels|ops|xla)\.so)"
+    r"|tf_resampler/_built/tensorflow-[\w.]+/(build\.json|libtf_resampler_(kernels|ops|xla)\.so)"
     r"|tf_resampler-[\d.]+\.dist-info/.*"
 )
 _NATIVE = {**os.environ, "TF_RESAMPLER_BACKEND": "native"}
@@ -38,7 +38,7 @@ def _check_experiment(python: Path, folder: Path) -> None:
 
 def _check_rebuild(python: Path, folder: Path) -> None:
     """As after an upgrade of TensorFlow: three processes repair the installation at once."""
-    (manifest,) = python.parents[1].glob("lib/*/site-packages/tf_resampler/_native/*/build.json")
+    (manifest,) = python.parents[1].glob("lib/*/site-packages/tf_resampler/_built/*/build.json")
     manifest.write_text(
         re.sub(r'"tensorflow": "[^"]*"', '"tensorflow": "2.0.0"', manifest.read_text())
     )

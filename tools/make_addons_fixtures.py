@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_addons as tfa
 
-from tests import addons_cases
+from tests.helpers import addons_cases
 from tools import ROOT
 
 

@@ -12,7 +12,7 @@ from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.framework import op_def_registry
 
 import tf_resampler
-from tests.every_function import CALLS, IMAGE, with_gradients
+from tests.helpers.every_function import CALLS, IMAGE, with_gradients
 from tf_resampler import layers
 from tools import ROOT, api_reference
 

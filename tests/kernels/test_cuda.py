@@ -9,7 +9,7 @@ import unittest
 
 import numpy as np
 
-from tests import reference
+from tests.helpers import reference
 from tools import c_interface, standalone
 from tools.c_interface import GRAD_DATA, GRAD_WARP, OUTPUT
 

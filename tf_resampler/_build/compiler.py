@@ -36,7 +36,12 @@ def compile_units(
 
     def compile_one(unit: recipe.Unit) -> None:
         compiler = [str(recipe.find_nvcc())] if unit.cuda else _compiler()
-        files: list[str | Path] = ["-c", recipe.SOURCE_ROOT / unit.source, "-o", folder / f"{unit.name}.o"]
+        files: list[str | Path] = [
+            "-c",
+            recipe.SOURCE_ROOT / unit.source,
+            "-o",
+            folder / f"{unit.name}.o",
+        ]
         try:
             _run([*compiler, *unit.flags, f"-I{recipe.SOURCE_ROOT}", *files])
         except BuildError as error:

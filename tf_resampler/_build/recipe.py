@@ -98,7 +98,15 @@ def cuda_unit(nvcc: str | None) -> Unit:
 
 def emulated_cuda_unit() -> Unit:
     """The CUDA kernels as host code, for tests."""
-    flags = ("-x", "c++", "-std=c++17", "-fPIC", "-O1", "-fno-strict-aliasing", "-DTFR_ISA=emulated")
+    flags = (
+        "-x",
+        "c++",
+        "-std=c++17",
+        "-fPIC",
+        "-O1",
+        "-fno-strict-aliasing",
+        "-DTFR_ISA=emulated",
+    )
     return Unit("cuda_emulated", "cc/cuda/launch.cu", flags)
 
 

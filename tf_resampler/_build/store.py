@@ -14,7 +14,7 @@ from pathlib import Path
 
 from . import compiler, recipe
 
-PACKAGE_STORE = Path(__file__).resolve().parents[1] / "_native"
+PACKAGE_STORE = Path(__file__).resolve().parents[1] / "_built"
 _MANIFEST = "build.json"
 
 
@@ -52,7 +52,7 @@ def user_store() -> Path:
 def stores() -> set[Path]:
     # Run from a checkout, Python finds the checkout and not the package that pip built from it.
     installed = metadata.distributions(name="tf_resampler")
-    elsewhere = [Path(str(found.locate_file("tf_resampler/_native"))) for found in installed]
+    elsewhere = [Path(str(found.locate_file("tf_resampler/_built"))) for found in installed]
     return {user_store(), PACKAGE_STORE, *elsewhere}
 
 

@@ -1,0 +1,76 @@
+"""`crop_and_resize`, against TensorFlow's."""
+
+import numpy as np
+import tensorflow as tf
+
+from tests.helpers.support import Case, central_differences, gradients
+from tf_resampler import crop_and_resize
+
+
+class CropTest(Case):
+    def test_equals_tensorflow(self):
+        image, boxes = (
+            self.noise(3, 9, 11, 2),
+            self.random.uniform(-0.3, 1.3, (12, 4)).astype(np.float32),
+        )
+        indices = self.random.integers(3, size=12, dtype=np.int32)
+        for size in ((4, 6), (1, 1), (1, 20)):
+            for method in ("bilinear", "nearest"):
+                upstream = self.noise(12, *size, 2)
+                ours, theirs = (
+                    gradients(
+                        lambda x, b, f=f, s=size, m=method: f(x, b, indices, s, m, 3.0),
+                        image,
+                        boxes,
+                        upstream=upstream,
+                    )
+                    for f in (crop_and_resize, tf.image.crop_and_resize)
+                )
+                # TensorFlow gives `nearest` the box gradient of `bilinear`.
+                for k in range(3 if method == "bilinear" else 2):
+                    self.close(ours[k], theirs[k], 1e-5, (size, method, k))
+
+    def test_nearest_ties_round_up(self):
+        arguments = self.noise(1, 5, 5, 1), [[0, 0, 1, 1.0]], [0], (9, 9), "nearest"
+        self.assertAllEqual(crop_and_resize(*arguments), tf.image.crop_and_resize(*arguments))
+
+    def test_the_full_box_never_overshoots(self):
+        for n in range(1, 65):
+            self.assertAllEqual(
+                crop_and_resize(
+                    np.ones((1, 2 * n, 2 * n, 1), np.uint8), [[0, 0, 1, 1]], [0], (n, n)
+                )
+                .numpy()
+                .round(6),
+                np.ones((1, n, n, 1)),
+            )
+
+    def test_whole_pixels_are_copied_and_their_boxes_have_gradients(self):
+        image = self.noise(1, 30, 30, 1)
+        box = np.float64([[3, 7, 13, 27]]) / 29
+        self.assertAllEqual(
+            crop_and_resize(image, box.astype(np.float32), [0], (11, 21)), image[:, 3:14, 7:28]
+        )
+        loss = lambda b: tf.reduce_sum(crop_and_resize(image.astype(float), b, [0], (11, 21)) ** 2)  # noqa: E731
+        self.close(gradients(loss, box)[1], central_differences(loss, box, 1e-9), 1e-6)
+
+    def test_no_boxes(self):
+        crops, to_image, to_boxes = gradients(
+            lambda x, b: crop_and_resize(x, b, [], (2, 3)), self.noise(2, 4, 4, 5), tf.zeros((0, 4))
+        )
+        self.assertEqual((crops.shape, to_boxes.shape), ((0, 2, 3, 5), (0, 4)))
+        self.assertAllEqual(to_image, np.zeros((2, 4, 4, 5)))
+
+    def test_many_boxes_of_a_large_image(self):
+        """A copy of the image per box would take 800 GB."""
+        crops = crop_and_resize(
+            tf.ones((1, 2000, 2000, 1)),
+            self.random.random((50_000, 4)),
+            np.zeros(50_000, int),
+            (2, 2),
+        )
+        self.close(crops, np.ones((50_000, 2, 2, 1)), 1e-6)
+
+
+class PortableCropTest(CropTest):
+    backend = "portable"

@@ -1,0 +1,162 @@
+"""`resize` against TensorFlow's, and `scale_and_translate` against JAX's."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.helpers.support import Case, central_differences, gradients
+from tf_resampler import resize, scale_and_translate
+
+METHODS = ("nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5")
+
+
+class ResizeTest(Case):
+    def test_equals_tensorflow(self):
+        image = self.noise(2, 13, 10, 3)
+        for method, antialias, size in itertools.product(
+            METHODS, (False, True), ((5, 23), (26, 5), (1, 10))
+        ):
+            with tf.device("/CPU:0"):
+                expected = tf.image.resize(image, size, method, antialias=antialias)
+            self.close(
+                resize(image, size, method, antialias=antialias),
+                expected,
+                3e-6,
+                (method, antialias, size),
+            )
+
+    def test_any_number_of_channels_and_no_batch(self):
+        for channels in (1, 2, 4, 5, 70, 150):
+            image = self.noise(11, 9, channels)
+            self.close(resize(image, (17, 4)), tf.image.resize(image, (17, 4)), 3e-6)
+
+    def test_signals_and_volumes_are_resized_axis_by_axis(self):
+        volume = self.noise(1, 6, 7, 8, 2)
+        for method in METHODS:
+            planes = tf.image.resize(volume[0], (3, 11), method, antialias=True)
+            expected = tf.image.resize(
+                tf.reshape(planes, (1, 6, 33, 2)), (9, 33), method, antialias=True
+            )
+            self.close(
+                resize(volume, (9, 3, 11), method, antialias=True),
+                tf.reshape(expected, (1, 9, 3, 11, 2)),
+                3e-6,
+                method,
+            )
+            self.close(
+                resize(volume[0, 0], [5], method),
+                tf.image.resize(volume[0, :1], (7, 5), method)[0],
+                3e-6,
+                method,
+            )
+
+    def test_dtypes(self):
+        labels = self.random.integers(2**62, size=(1, 4, 5, 1))
+        self.assertAllEqual(resize(labels, (8, 10), "nearest"), labels.repeat(2, 1).repeat(2, 2))
+        for given, returned in (
+            (tf.uint8, tf.float32),
+            (tf.float16, tf.float32),
+            (tf.float64, tf.float64),
+        ):
+            self.assertEqual(resize(tf.ones((1, 2, 2, 1), given), (3, 3)).dtype, returned)
+            self.assertEqual(resize(tf.ones((1, 2, 2, 1), given), (3, 3), "nearest").dtype, given)
+        real, imaginary = self.noise(2, 1, 4, 5, 2)
+        self.close(
+            resize(real + 1j * imaginary, (3, 7)),
+            tf.complex(resize(real, (3, 7)), resize(imaginary, (3, 7))),
+            1e-6,
+        )
+
+    def test_gradient_is_the_transpose(self):
+        image, upstream = self.noise(2, 9, 6, 2, dtype=float), self.noise(2, 4, 11, 2, dtype=float)
+        for method in METHODS:
+            function = functools.partial(resize, size=(4, 11), method=method, antialias=True)
+            step = self.noise(*image.shape, dtype=float)
+            self.close(
+                np.sum(gradients(function, image, upstream=upstream)[1] * step),
+                np.sum(function(step) * upstream),
+                1e-12,
+            )
+
+    def test_sizes_known_only_at_run_time(self):
+        image = self.noise(1, 9, 6, 2)
+        for method in METHODS:
+            function = functools.partial(resize, method=method, antialias=True)
+            dynamic = tf.function(
+                lambda x, s, f=function: f(x, s),
+                input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([2], tf.int32)],
+            )
+            self.close(dynamic(image, [4, 13]), function(image, [4, 13]), 1e-6, method)
+
+    def test_a_nan_stays_within_the_kernel(self):
+        signal = np.ones((1, 40, 1), np.float32)
+        signal[0, 20] = np.nan
+        self.assertAllEqual(np.flatnonzero(np.isnan(resize(signal, [80]))), [39, 40, 41, 42])
+        self.assertAllEqual(scale_and_translate(signal, [40], [1], [0], "lanczos3"), signal)
+
+    def test_scale_and_translate_equals_jax(self):
+        jax = pytest.importorskip("jax")
+        for rank, method, antialias in itertools.product(
+            (1, 3), ("bilinear", "bicubic", "lanczos3", "lanczos5"), (False, True)
+        ):
+            data, size = self.noise(2, *[12, 7, 9][:rank], 2), [6, 11, 8][:rank]
+            scale, translation = (
+                np.float32([0.43, 1.71, -0.83][:rank]),
+                np.float32([0.3, -1.2, 7.4][:rank]),
+            )
+            upstream = self.noise(2, *size, 2)
+
+            def theirs(
+                d, s, t, shape=upstream.shape, rank=rank, method=method, antialias=antialias
+            ):
+                return jax.image.scale_and_translate(
+                    d, shape, range(1, rank + 1), s, t, method, antialias
+                )
+
+            values, pull_back = jax.vjp(theirs, data, scale, translation)
+            ours = gradients(
+                lambda d, s, t, z=size, m=method, a=antialias: scale_and_translate(
+                    d, z, s, t, m, antialias=a
+                ),
+                data,
+                scale,
+                translation,
+                upstream=upstream,
+            )
+            for actual, expected in zip(ours, (values, *pull_back(upstream)), strict=True):
+                self.close(actual, expected, 1e-4, (rank, method, antialias))
+
+    def test_scale_and_translate_at_the_identity(self):
+        image, weights = self.noise(1, 7, 8, 2, dtype=float), self.noise(1, 7, 8, 2, dtype=float)
+        for method in ("bilinear", "bicubic", "lanczos3"):
+
+            def loss(p, method=method):
+                return tf.reduce_sum(
+                    scale_and_translate(image, (7, 8), p[0], p[1], method, antialias=False)
+                    * weights
+                )
+
+            identity = np.float64([[1, 1], [0, 0]])
+            self.close(
+                gradients(loss, identity)[1],
+                central_differences(loss, identity, 1e-8),
+                1e-6,
+                method,
+            )
+
+    def test_scale_and_translate_has_second_derivatives(self):
+        signal = self.noise(1, 9, 2, dtype=float)
+
+        def slope(p):
+            loss = lambda p: scale_and_translate(signal * p[2], [5], p[:1], p[1:2], "bicubic") ** 2  # noqa: E731
+            return tf.reduce_sum(gradients(loss, p)[1])
+
+        point = np.float64([0.61, 0.13, 1.5])
+        self.close(gradients(slope, point)[1], central_differences(slope, point), 1e-7)
+
+
+class PortableResizeTest(ResizeTest):
+    backend = "portable"

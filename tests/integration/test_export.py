@@ -1,0 +1,84 @@
+"""Models in other processes and other runtimes."""
+
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_resampler
+from tests.helpers.every_function import CALLS, IMAGE, with_gradients
+from tests.helpers.support import HAS_XLA_KERNELS, Case, run_python
+
+_LOAD = """
+    import sys
+    import numpy as np, tensorflow as tf
+    folder, prelude, jit_compile = sys.argv[1], sys.argv[2], sys.argv[3] == "True"
+    exec(prelude)
+    model, stored = tf.saved_model.load(folder), np.load(folder + "/expected.npz")
+    for name in sys.argv[4:]:
+        def run(*inputs):
+            with tf.GradientTape() as tape:
+                tape.watch(inputs)
+                result = getattr(model, name)(*inputs)
+                loss = result**2
+            return result, *tape.gradient(loss, inputs)
+        inputs = tf.constant(stored["image"]), tf.constant(stored[name])
+        results = tf.function(run, jit_compile=jit_compile, autograph=False)(*inputs)
+        for k, actual in enumerate(results):
+            expected = stored[f"{name}{k}"]
+            tolerance = 1e-5 * max(1, abs(expected).max())
+            np.testing.assert_allclose(actual, expected, 0, tolerance, err_msg=name)
+        print(name)
+"""
+
+
+def of_two_tensors(function):
+    return lambda x, y: function(x, y)
+
+
+class ExportTest(Case):
+    def check_round_trip(self, prelude, jit_compile=False):
+        folder, model, expected = self.get_temp_dir(), tf.Module(), {"image": IMAGE}
+        for name, (function, other) in CALLS.items():
+            signature = [tf.TensorSpec([None, *IMAGE.shape[1:]]), tf.TensorSpec(other.shape)]
+            setattr(
+                model,
+                name,
+                tf.function(of_two_tensors(function), input_signature=signature, autograph=False),
+            )
+            results = with_gradients(function)(tf.constant(IMAGE), tf.constant(other))
+            expected |= {name: other, **{f"{name}{k}": x for k, x in enumerate(results)}}
+        tf.saved_model.save(model, folder)
+        np.savez(os.path.join(folder, "expected.npz"), **expected)
+        self.assertEqual(
+            run_python(_LOAD, folder, prelude, jit_compile, *CALLS).split(), list(CALLS)
+        )
+
+    def test_saved_model_in_a_new_process_and_under_xla(self):
+        self.check_round_trip("import tf_resampler", HAS_XLA_KERNELS)
+
+    def test_portable_model_needs_no_package(self):
+        with tf_resampler.backend("portable"):
+            self.check_round_trip("sys.modules['tf_resampler'] = None")
+
+    def test_litert_with_built_in_ops_only(self):
+        litert = pytest.importorskip("ai_edge_litert.interpreter")
+        for name, (function, other) in CALLS.items():
+            with tf_resampler.backend("portable"):
+                concrete = tf.function(
+                    of_two_tensors(function), autograph=False
+                ).get_concrete_function(IMAGE, other)
+            converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
+            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+            interpreter = litert.Interpreter(model_content=converter.convert())
+            interpreter.allocate_tensors()
+            for details, value in zip(interpreter.get_input_details(), (IMAGE, other), strict=True):
+                interpreter.set_tensor(details["index"], value)
+            interpreter.invoke()
+            self.close(
+                interpreter.get_tensor(interpreter.get_output_details()[0]["index"]),
+                function(IMAGE, other),
+                1e-5,
+                name,
+            )

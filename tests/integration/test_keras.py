@@ -1,0 +1,140 @@
+"""Layers and symbolic tensors, in whichever Keras `tf.keras` is."""
+
+import os
+import warnings
+from importlib.util import find_spec
+
+import numpy as np
+import tensorflow as tf
+
+import tf_resampler
+from tests.helpers import reference
+from tests.helpers.every_function import CALLS, IMAGE
+from tests.helpers.support import Case, run_python
+from tf_resampler import layers
+
+keras = tf.keras
+
+
+def functional(function, *arrays):
+    inputs = [keras.Input(x.shape[1:]) for x in arrays]
+    return keras.Model(inputs, function(*inputs))
+
+
+class KerasTest(Case):
+    backend = "auto"
+
+    def reloaded(self, model):
+        path = os.path.join(self.get_temp_dir(), "model.keras")
+        model.save(path)
+        return keras.models.load_model(path)
+
+    def test_layers_equal_their_functions_after_saving(self):
+        options = {"fill_value": 2.0, "gradient": "smooth", "smoothing": 0.5}
+        warp, flow, theta = (
+            CALLS[name][1] for name in ("resampler", "dense_image_warp", "affine_grid")
+        )
+        cropped = tf_resampler.grid_sample(
+            IMAGE,
+            tf_resampler.affine_grid(theta, (3, 4), True),
+            "bicubic",
+            align_corners=True,
+            **options,
+        )
+        for layer, other, expected in (
+            (
+                layers.Resampler(interpolation="cubic", **options),
+                warp,
+                tf_resampler.resampler(IMAGE, warp, interpolation="cubic", **options),
+            ),
+            (layers.DenseImageWarp(), flow, tf_resampler.image.dense_image_warp(IMAGE, flow)),
+            (
+                layers.SpatialTransformer((3, 4), mode="bicubic", align_corners=True, **options),
+                theta,
+                cropped,
+            ),
+            (layers.SpatialTransformer(), np.float32([[1, 0, 0, 0, 1, 0]] * 2), IMAGE),
+        ):
+            model = self.reloaded(
+                functional(lambda *inputs, layer=layer: layer(list(inputs)), IMAGE, other)
+            )
+            self.assertEqual(model.output_shape, (None, *expected.shape[1:]))
+            self.assertEqual(model.layers[-1].get_config(), layer.get_config())
+            self.assertAllEqual(model([IMAGE, other]), expected)
+
+    def test_functions_take_symbolic_tensors(self):
+        for name, (function, other) in CALLS.items():
+            if name not in ("resize", "scale_and_translate", "crop_and_resize"):
+                self.assertAllEqual(
+                    self.reloaded(functional(function, IMAGE, other))([IMAGE, other]),
+                    function(IMAGE, other),
+                    name,
+                )
+        for function in (
+            lambda x: tf_resampler.resampler(x, reference.pixel_grid(3, 3).repeat(2, 0) + 0.5),
+            lambda x: tf_resampler.resize(x, (3, 4)),
+            lambda x: tf_resampler.scale_and_translate(x, (3, 4), [0.5, 2], tf.constant([0.0, 1])),
+        ):
+            self.assertAllEqual(self.reloaded(functional(function, IMAGE))(IMAGE), function(IMAGE))
+
+    def test_fit_from_zero(self):
+        grid = reference.pixel_grid(12, 12).repeat(4, 0)
+        images = np.exp(-((grid - 5.5) ** 2).sum(-1, keepdims=True) / 12)
+        targets = tf_resampler.resampler(images, grid + np.float32([0.6, -0.3]))
+        for jit_compile in (False, True):
+            shift = keras.layers.Dense(2, use_bias=False, kernel_initializer="zeros")
+            ones = np.ones_like(images)
+            model = functional(
+                lambda x, g, k, s=shift: layers.Resampler()([x, g + s(k)]), images, grid, ones
+            )
+            model.compile(keras.optimizers.SGD(30.0), "mse", jit_compile=jit_compile)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*XLA cannot call")
+                model.fit([images, grid, ones], targets, epochs=30, verbose=0)
+            self.close(shift.get_weights()[0], [[0.6, -0.3]], 0.01)
+
+    def test_mixed_precision_leaves_coordinates_alone(self):
+        self.addCleanup(keras.mixed_precision.set_global_policy, "float32")
+        image = (np.arange(4000, dtype=np.float32) % 16).reshape(1, 1, 4000, 1)
+        flow = np.zeros((1, 1, 4000, 2), np.float32) - np.float32([0, 3798.5])
+        point, theta = np.float32([[[3798.5, 0]]]), np.float32([[0, 0, 7598 / 4000 - 1, 0, 1, 0]])
+        for dtype in ("float16", "bfloat16"):
+            keras.mixed_precision.set_global_policy(f"mixed_{dtype}")
+            for layer, other in (
+                (layers.Resampler(), point),
+                (layers.DenseImageWarp(), flow),
+                (layers.SpatialTransformer((1, 1)), theta),
+            ):
+                result = functional(lambda *inputs, layer=layer: layer(list(inputs)), image, other)(
+                    [image, other]
+                )
+                self.assertEqual(result.dtype.name, dtype)
+                self.assertEqual(float(tf.reshape(result, [-1])[0]), 6.5)
+            self.assertEqual(
+                float(functional(tf_resampler.resampler, image, point)([image, point])[0, 0, 0]),
+                6.5,
+            )
+
+    def test_bad_arguments(self):
+        with self.assertRaisesRegex(ValueError, "fill_mode must be one of"):
+            layers.Resampler(fill_mode="zeros")
+        with self.assertRaisesRegex(ValueError, "list of two tensors"):
+            layers.Resampler()(IMAGE)
+        with self.assertRaisesRegex(TypeError, "use it inside a layer"):
+            tf_resampler.resampler(keras.Input((3, 3, 1)), tf.Variable(tf.zeros((1, 1, 2))))
+
+
+class LegacyKerasTest(Case):
+    def test_the_same_in_keras_2(self):
+        if not find_spec("tf_keras") or os.environ.get("TF_USE_LEGACY_KERAS"):
+            self.skipTest("needs tf-keras")
+        tests = [
+            f"{__file__}::KerasTest",
+            "tests/release/test_compatibility.py::CompatibilityTest::test_keras_files",
+        ]
+        program = """
+            import sys, pytest, tensorflow as tf
+            assert "tf_keras" in tf.keras.Model.__module__
+            sys.exit(pytest.main(sys.argv[1:]))
+        """
+        self.assertIn("6 passed", run_python(program, *tests, TF_USE_LEGACY_KERAS="1"))

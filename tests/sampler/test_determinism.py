@@ -1,0 +1,54 @@
+"""The same bits for any number of threads, and small gradients beside large ones."""
+
+from tests.helpers.support import Case, output_of, start_python
+
+_PROGRAM = """
+    import hashlib, sys
+    import numpy as np, tensorflow as tf
+    tf.config.threading.set_intra_op_parallelism_threads(int(sys.argv[1]))
+    tf.config.experimental.enable_op_determinism()
+    import tf_resampler
+    from tests.helpers import reference
+    from tests.helpers.support import gradients
+
+    random = np.random.default_rng(0)
+    def show(results):
+        print(hashlib.sha256(b"".join(x.numpy().tobytes() for x in results)).hexdigest())
+
+    for dtype in (np.float16, np.float32, np.float64):
+        for channels, kernel in ((1, "linear"), (3, "cubic"), (20, "linear"), (2, "quintic")):
+            data = random.random((1, 6, 7, channels)).astype(dtype)
+            warp = random.uniform(-1, 7, (2, 20_000, 2)).astype(np.float32)
+            upstream = random.standard_normal((2, 20_000, channels))
+            options = {"interpolation": kernel, "fill_mode": "wrap"}
+            sample = lambda d, w: tf_resampler.resampler(d, w, **options)
+            show(gradients(sample, data, warp, upstream=upstream))
+
+    image, boxes = random.random((3, 20, 20, 3), np.float32), random.random((200, 4), np.float32)
+    crop = lambda x, b: tf_resampler.crop_and_resize(x, b, np.arange(200) % 3, (9, 9)) ** 2
+    show(gradients(crop, image, boxes))
+
+    # Each band of four rows gets gradients of its own magnitude.
+    magnitudes = 10.0 ** np.arange(-20, 21, 5)
+    band = random.integers(len(magnitudes), size=(1, 30_000))
+    warp = np.float32(random.uniform(0, 3, (*band.shape, 2)) + np.stack([0 * band, 4 * band], -1))
+    values = (magnitudes[band] * random.uniform(0.5, 1, band.shape))[..., None].astype(np.float32)
+    sums = tf_resampler.splat(values, warp, (4 * len(magnitudes), 4))
+    expected = reference.grad_data(sums.shape.as_list(), warp, values)
+    np.testing.assert_allclose(sums, expected, rtol=1e-5)
+    show([sums])
+"""
+
+
+class DeterminismTest(Case):
+    def test_bits_do_not_depend_on_threads(self):
+        outputs = [
+            output_of(p)
+            for p in [
+                start_python(_PROGRAM, threads, TF_RESAMPLER_BACKEND="native")
+                for threads in (1, 2, 7)
+            ]
+        ]
+        self.assertLen(outputs[0].split(), 14)
+        self.assertEqual(outputs[0], outputs[1])
+        self.assertEqual(outputs[0], outputs[2])

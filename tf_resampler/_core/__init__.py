@@ -1,0 +1,1 @@
+"""What the front ends and both backends share. Nothing here knows which backend runs."""

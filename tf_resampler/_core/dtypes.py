@@ -1,0 +1,39 @@
+"""The dtypes that sums are taken in, and conversions to and from them."""
+
+import tensorflow as tf
+
+
+def sum_dtype(dtype: tf.DType) -> tf.DType:
+    """The real dtype in which data of `dtype` is summed."""
+    wide = dtype.real_dtype == tf.float64 or (dtype.is_integer and dtype.size >= 4)
+    return tf.float64 if wide else tf.float32
+
+
+def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Casts; integers are rounded and saturated."""
+    if values.dtype == dtype:
+        return values
+    if not dtype.is_integer:
+        return tf.cast(values, dtype)
+    values = tf.round(tf.cast(values, sum_dtype(dtype)))
+    # The largest 64-bit integers are not floats, so they cannot be reached by clipping.
+    too_high = values >= float(dtype.max)
+    bounded = tf.where(too_high, tf.zeros((), values.dtype), tf.maximum(values, float(dtype.min)))
+    return tf.where(too_high, tf.constant(dtype.max, dtype), tf.cast(bounded, dtype))
+
+
+def promote(data: tf.Tensor) -> tf.Tensor:
+    """Makes float32, as `tf.image` does, of anything but float64 and complex numbers."""
+    kept = data.dtype in (tf.float32, tf.float64) or data.dtype.is_complex
+    return data if kept else tf.cast(data, tf.float32)
+
+
+def to_real(values: tf.Tensor) -> tf.Tensor:
+    """Complex channels become real ones: all real parts, then all imaginary parts."""
+    if not values.dtype.is_complex:
+        return values
+    return tf.concat([tf.math.real(values), tf.math.imag(values)], -1)
+
+
+def from_real(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    return tf.complex(*tf.split(values, 2, -1)) if dtype.is_complex else narrow(values, dtype)

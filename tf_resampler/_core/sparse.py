@@ -1,0 +1,73 @@
+"""A sparse matrix along one axis of a tensor."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler._core.shapes import Size, size_of, static_sizes
+
+
+class Matrix(NamedTuple):
+    """Compressed rows. Entries after the last row's, or with no valid column, count as zero."""
+
+    row_starts: tf.Tensor
+    columns: tf.Tensor
+    weights: tf.Tensor
+
+
+def row_of_each_entry(row_starts: tf.Tensor, entries: Size) -> tf.Tensor:
+    """Spare entries get the row after the last."""
+    ends = tf.math.unsorted_segment_sum(tf.ones_like(row_starts[1:]), row_starts[1:], entries + 1)
+    return tf.cumsum(ends[:-1])
+
+
+def from_dense(weights: tf.Tensor) -> Matrix:
+    rows, columns = size_of(weights, 0), weights.shape[1]
+    return Matrix(
+        tf.range(rows + 1) * columns, tf.tile(tf.range(columns), [rows]), tf.reshape(weights, [-1])
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _constant(build: Callable[..., Matrix], *arguments: Hashable) -> Matrix:
+    """In NumPy arrays, which belong to no graph or device, and without entries of weight zero."""
+    with tf.init_scope(), tf.device("/CPU:0"):
+        row_starts, columns, weights = (tensor.numpy() for tensor in build(*arguments))
+    kept = weights != 0
+    kept_before = np.concatenate([[0], np.cumsum(kept)]).astype(np.int32)
+    return Matrix(kept_before[row_starts], columns[kept], weights[kept])
+
+
+@functools.lru_cache(maxsize=64)
+def _eager_constant(*arguments: Any) -> Matrix:
+    return Matrix(*map(tf.constant, _constant(*arguments)))
+
+
+def cached(build: Callable[..., Matrix], *arguments: Any) -> Matrix:
+    """`build(*arguments)`, computed only once unless an argument is a tensor."""
+    if any(isinstance(argument, tf.Tensor) for argument in arguments):
+        return build(*arguments)
+    if tf.executing_eagerly():
+        return _eager_constant(build, *arguments)
+    if tf.compat.v1.executing_eagerly_outside_functions():
+        return Matrix(*map(tf.constant, _constant(build, *arguments)))
+    return build(*arguments)
+
+
+def as_lines(data: tf.Tensor, axis: int, kept: int = 0) -> tf.Tensor:
+    """[outer, n, inner] about `axis`, after `kept` leading axes."""
+    shape = tf.shape(data)
+    outer, inner = tf.reduce_prod(shape[kept:axis]), tf.reduce_prod(shape[axis:][1:])
+    return tf.reshape(data, [*(shape[a] for a in range(kept)), outer, shape[axis], inner])
+
+
+def shaped_like(lines: tf.Tensor, data: tf.Tensor, axis: int, rows: Size) -> tf.Tensor:
+    """Undoes `as_lines`, where the axis now has `rows`."""
+    shape = tf.shape(data)
+    result = tf.reshape(lines, tf.concat([shape[:axis], [rows], shape[axis:][1:]], 0))
+    if data.shape.rank is not None:
+        result.set_shape([*data.shape[:axis], *static_sizes([rows]), *data.shape[axis:][1:]])
+    return result

@@ -1,0 +1,96 @@
+"""The sampler and its transpose."""
+
+import tensorflow as tf
+
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import as_coordinates, as_data, as_sizes
+from tf_resampler._core.options import INTERPOLATIONS, parse
+from tf_resampler._core.sampling import Sampling
+from tf_resampler._core.shapes import TensorLike, size_of, static_sizes
+from tf_resampler._frontends import symbolic
+
+
+def _check_name(name: str | None) -> None:
+    if isinstance(name, str) and name.lower() in INTERPOLATIONS:
+        raise ValueError(f"{name!r} was passed as the op's name; write interpolation={name!r}")
+
+
+@symbolic.accepts_keras_tensors
+def resampler(
+    data: TensorLike,
+    warp: TensorLike,
+    name: str | None = None,
+    *,
+    interpolation: str = "linear",
+    fill_mode: str = "constant",
+    fill_value: TensorLike = 0.0,
+    gradient: str = "symmetric",
+    smoothing: float = 0.0,
+) -> tf.Tensor:
+    """Samples `data` at the coordinates in `warp`.
+
+    With no options this is `tfa.image.resampler`, apart from the gradient at integer coordinates.
+
+    Args:
+        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`, of a float, complex or integer
+            dtype. A batch of 1 serves any batch of warps.
+        warp: `[B, ..., R]`, with one coordinate per spatial axis, ordered (x, y, z), in pixels.
+            Pixel centres are the integers.
+        name: The op's name.
+        interpolation: `"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"bspline"`,
+            `"quintic"`, `"lanczos3"` or `"lanczos5"`.
+        fill_mode: How the data extends beyond its edges: `"constant"`, `"nearest"`, `"wrap"`,
+            `"mirror"` or `"reflect"`.
+        fill_value: A scalar: the value outside under `"constant"`, and at a NaN coordinate.
+        gradient: The rule for the gradient to `warp`: `"symmetric"`, `"right"` or `"smooth"`.
+        smoothing: Under `"smooth"`, the width in pixels, at most 8, of a Gaussian that blurs the
+            gradient but not the values.
+
+    Returns:
+        `[B, ..., C]`, of data's dtype. Integers are rounded and saturated.
+    """
+    if name is not None:
+        _check_name(name)
+    options = parse(interpolation, fill_mode, gradient, smoothing)
+    return _dispatch.sample(data, warp, options, fill_value, name)
+
+
+@symbolic.accepts_keras_tensors
+def splat(
+    values: TensorLike,
+    warp: TensorLike,
+    size: TensorLike,
+    name: str | None = None,
+    *,
+    interpolation: str = "linear",
+    fill_mode: str = "constant",
+    gradient: str = "symmetric",
+) -> tf.Tensor:
+    """Adds `values` into zeros at the coordinates in `warp`: the exact transpose of `resampler`.
+
+    Args:
+        values: `[B, ..., C]`, of a float or complex dtype.
+        warp: `[B, ..., R]`, as for `resampler`.
+        size: The result's spatial shape: `[W]`, `[H, W]` or `[D, H, W]`.
+        name: The op's name.
+        interpolation: As for `resampler`.
+        fill_mode: Where the parts that fall outside go. `"constant"` drops them.
+        gradient: As for `resampler`.
+
+    Returns:
+        `[B, *size, C]`, of values' dtype.
+    """
+    _check_name(name)
+    options = parse(interpolation, fill_mode, gradient)
+    values = as_data(values, "values")
+    if values.dtype.is_integer:
+        raise TypeError(f"values must hold floats or complex numbers, not {values.dtype.name}")
+    warp = as_coordinates(warp, "warp", values.dtype)
+    if warp.shape.rank is not None and warp.shape.rank < 2:
+        raise ValueError(f"warp must be [B, ..., R]; got {warp.shape}")
+    rank = warp.shape[-1] if warp.shape.rank else None
+    sizes = as_sizes(size, "size", [rank] if rank in (1, 2, 3) else [1, 2, 3])
+    shape = [size_of(warp, 0), *sizes, 0]
+    layout = tf.zeros(shape)
+    layout.set_shape(static_sizes(shape))
+    return _dispatch.splat(Sampling(layout, warp, options), values, name)

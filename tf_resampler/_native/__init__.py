@@ -1,0 +1,1 @@
+"""The compiled ops: loading, calling, differentiating and vectorising them."""

@@ -1,0 +1,95 @@
+"""The ops' gradients. The ops are closed under differentiation, so these serve every order.
+
+Write S[o] for sampling with derivative orders o. It is linear in the data and the fill value, and
+its derivative along component i of the warp is S[o + e_i].
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tf_resampler._core.sampling import Sampling, layout_of
+from tf_resampler._core.shapes import with_rank
+from tf_resampler._native import ops
+from tf_resampler._tf_private import wanted_inputs
+
+Gradients = list[tf.Tensor | None]
+
+
+def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
+    """The sampling whose one channel is the weight of `s`'s fill value."""
+    return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype))
+
+
+def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool) -> Gradients:
+    """The gradients of S to the data, the warp and the fill value."""
+    to_data, to_warp, to_fill = wanted
+    result: Gradients = [None, None, None]
+    if to_data and to_warp and fused:
+        result[:2] = ops.gradients(s, upstream)
+    else:
+        result[0] = ops.gradients(s, upstream, to_warp=False)[0] if to_data else None
+        result[1] = ops.gradients(s, upstream, to_data=False)[1] if to_warp else None
+    if to_fill:
+        dtype = upstream.dtype if upstream.dtype.size >= 4 else tf.float32
+        terms = ops.sample(fill_weights(s, dtype)) * tf.cast(upstream, dtype)
+        result[2] = tf.cast(tf.reduce_sum(terms), upstream.dtype)
+    return result
+
+
+def _is_tape(op: Any) -> bool:
+    return not isinstance(op, tf.Operation)
+
+
+def _padded(gradients: Gradients, op: Any) -> Gradients:
+    return [*gradients, None][: len(op.inputs)]
+
+
+@tf.RegisterGradient("ResamplerV2")
+def sample_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
+    s = ops.read_sampling(op, list(op.inputs))
+    if s.data.dtype.is_integer:
+        return [None] * len(op.inputs)
+    wanted = wanted_inputs(op)
+    wanted = [wanted[0], wanted[1], s.fill is not None and wanted[2]]
+    return _padded(_pull_back(s, tf.convert_to_tensor(upstream), wanted, _is_tape(op)), op)
+
+
+@tf.RegisterGradient("ResamplerV2Splat")
+def splat_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
+    s = ops.read_sampling(op, list(op.inputs))._replace(data=tf.convert_to_tensor(upstream))
+    wanted = wanted_inputs(op)
+    to_values = ops.sample(s) if wanted[0] else None
+    to_warp = ops.gradients(s, op.inputs[0], to_data=False)[1] if wanted[1] else None
+    return _padded([to_values, to_warp, None], op)
+
+
+@tf.RegisterGradient("ResamplerV2Grad")
+def second_gradient(op: Any, of_data: tf.Tensor | None, of_warp: tf.Tensor | None) -> Gradients:
+    s, upstream = ops.read_sampling(op, list(op.inputs)), op.inputs[2]
+    wanted = [*wanted_inputs(op), False][:4]
+    wanted[3] &= s.fill is not None
+    ours = op.type == "ResamplerV2Grad"
+    uses_data = of_data is not None and not (ours and op.get_attr("to_data") is False)
+    uses_warp = of_warp is not None and not (ours and op.get_attr("to_warp") is False)
+
+    def build(rank: int) -> list[tf.Tensor]:
+        terms: list[Gradients] = []
+        if uses_data:
+            tangent = s._replace(data=tf.convert_to_tensor(of_data), fill=None)
+            to_warp = ops.gradients(tangent, upstream, to_data=False)[1] if wanted[1] else None
+            terms.append([None, to_warp, ops.sample(tangent) if wanted[2] else None, None])
+        for i, slope in enumerate(s.slopes(rank) if uses_warp else []):
+            step = tf.cast(tf.convert_to_tensor(of_warp)[..., i : i + 1], upstream.dtype)
+            pulled = _pull_back(slope, step * upstream, [*wanted[:2], wanted[3]], _is_tape(op))
+            to_upstream = step * ops.sample(slope) if wanted[2] else None
+            terms.append([pulled[0], pulled[1], to_upstream, pulled[2]])
+        sums = [[term[k] for term in terms if term[k] is not None] for k in range(4)]
+        return [
+            tf.add_n(sums[k]) if sums[k] else tf.zeros_like(op.inputs[k])
+            for k in range(4)
+            if wanted[k]
+        ]
+
+    found = iter(with_rank(s.data, s.warp, build))
+    return _padded([next(found) if needed else None for needed in wanted], op)

@@ -1,0 +1,186 @@
+"""Converters for `tf.vectorized_map`: iterations become more batch, in one op.
+
+Data that all iterations share is never copied: `image_index` points each batch element at it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_resampler._core.dtypes import narrow, sum_dtype, to_real
+from tf_resampler._core.sampling import Sampling, layout_of
+from tf_resampler._native import gradients, loader, ops
+from tf_resampler._tf_private import RegisterPFor, add_conversion, wrap
+
+
+class Iterations:
+    """One op's inputs, of which the stacked ones have a leading axis of iterations."""
+
+    def __init__(self, pfor_input: Any) -> None:
+        self.op, self.pfor = pfor_input.op, pfor_input.pfor
+        self.count = pfor_input.pfor.loop_len_vector[0]
+        # A tensor that is mapped over may also be captured whole, and the two must differ.
+        self.tensors = [tf.identity(x.t) if x.is_stacked else x.t for x in pfor_input.inputs]
+        self._stacked = [
+            t for t, x in zip(self.tensors, pfor_input.inputs, strict=True) if x.is_stacked
+        ]
+
+    def varies(self, tensor: tf.Tensor | None) -> bool:
+        return any(tensor is stacked for stacked in self._stacked)
+
+    def stacked(self, tensor: tf.Tensor) -> tf.Tensor:
+        if self.varies(tensor):
+            return tensor
+        repeated = tf.tile(
+            tensor[None], tf.concat([[self.count], tf.ones_like(tf.shape(tensor))], 0)
+        )
+        repeated.set_shape(tf.TensorShape([None]).concatenate(tensor.shape))
+        return repeated
+
+    def merged(self, tensor: tf.Tensor) -> tf.Tensor:
+        """Joins the iterations to the tensor's first axis."""
+        tensor = self.stacked(tensor)
+        shape = tf.shape(tensor)
+        result = tf.reshape(tensor, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
+        result.set_shape(tf.TensorShape([None]).concatenate(tensor.shape[2:]))
+        return result
+
+    def leading_size(self, tensor: tf.Tensor) -> tf.Tensor:
+        return tf.shape(tensor)[int(self.varies(tensor))]
+
+    def split(self, result: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+        """Undoes `merged`, for a result whose first axis is that of the input `like`."""
+        leading = [self.count, self.leading_size(like)]
+        return tf.reshape(result, tf.concat([leading, tf.shape(result)[1:]], 0))
+
+    def shifted(self, index: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+        """Indices into `size` items per iteration become indices into all; bad ones stay bad."""
+        index = self.stacked(index)
+        moved = index + size * tf.range(self.count)[:, None]
+        return tf.reshape(tf.where((index >= 0) & (index < size), moved, -1), [-1])
+
+
+def _merged_sampling(loop: Iterations, s: Sampling, own_images: bool) -> Sampling:
+    images, batch = loop.leading_size(s.data), loop.leading_size(s.warp)
+    index = tf.broadcast_to(tf.range(images), [batch]) if s.image_index is None else s.image_index
+    return Sampling(
+        loop.merged(s.data) if own_images else s.data,
+        loop.merged(s.warp),
+        s.options,
+        None if loop.varies(s.fill) else s.fill,
+        loop.shifted(index, images) if own_images else loop.merged(index),
+    )
+
+
+def _fill_per_sample(loop: Iterations, s: Sampling, like: tf.Tensor) -> tf.Tensor:
+    """Each iteration's fill value, shaped to broadcast against merged samples."""
+    fills = tf.repeat(s.fill, loop.leading_size(s.warp))
+    return tf.reshape(fills, tf.concat([[-1], tf.ones_like(tf.shape(like)[1:])], 0))
+
+
+def _times(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    return tf.where(
+        weights == 0, tf.zeros((), values.dtype), tf.cast(weights, values.dtype) * values
+    )
+
+
+@RegisterPFor("ResamplerV2")
+def convert_sample(pfor_input: Any) -> Any:
+    loop = Iterations(pfor_input)
+    s = ops.read_sampling(loop.op, loop.tensors)
+    merged = _merged_sampling(loop, s, loop.varies(s.data))
+    if not loop.varies(s.fill):
+        return wrap(loop.split(ops.sample(merged), s.warp), True)
+    dtype = s.data.dtype
+    wide = dtype if dtype.is_complex else sum_dtype(dtype)
+    samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide)))
+    weights = ops.sample(gradients.fill_weights(merged, wide.real_dtype))
+    samples += _times(weights, tf.cast(_fill_per_sample(loop, s, samples), wide))
+    return wrap(loop.split(narrow(samples, dtype), s.warp), True)
+
+
+def _splat(loop: Iterations, s: Sampling, values: tf.Tensor) -> tf.Tensor:
+    layout = layout_of(s.data)
+    if loop.varies(s.data):
+        layout = layout[0]
+    merged = _merged_sampling(loop, s._replace(data=layout, fill=None), own_images=True)
+    return loop.split(ops.splat(merged, loop.merged(values)), s.data)
+
+
+@RegisterPFor("ResamplerV2Splat")
+def convert_splat(pfor_input: Any) -> Any:
+    loop = Iterations(pfor_input)
+    return wrap(_splat(loop, ops.read_sampling(loop.op, loop.tensors), loop.tensors[0]), True)
+
+
+def _from_shared_slopes(
+    loop: Iterations, s: Sampling, upstream: tf.Tensor, summed: Sequence[int] = ()
+) -> tf.Tensor:
+    """The warp's gradient where only the upstream gradient varies, as in a Jacobian.
+
+    The slopes are then one sparse matrix for all iterations, and the warp needs no copies. The
+    matrix also takes the sum over the warp's axes in `summed`.
+    """
+    rank, axes = s.warp.shape[-1], range(s.warp.shape.rank)
+    wide = s.data.dtype if s.data.dtype.is_complex else sum_dtype(s.data.dtype)
+    s = s._replace(
+        data=tf.cast(s.data, wide), fill=None if s.fill is None else tf.cast(s.fill, wide)
+    )
+    slopes = [ops.sample(slope) for slope in s.slopes(rank)]
+    weights = to_real(tf.stack(slopes, -2))
+    upstream = to_real(tf.cast(upstream, wide))
+    size = tf.size(weights) // rank
+    columns = tf.stack([tf.reshape(tf.range(size), tf.shape(upstream)[1:])] * rank, -2)
+
+    kept = [axis for axis in axes if axis not in summed]
+    shape = tf.gather(tf.shape(s.warp), tf.constant(kept, tf.int32))
+    rows = tf.reduce_prod(shape)
+    row_starts = tf.range(rows + 1) * (tf.size(weights) // tf.maximum(rows, 1))
+    entries = [
+        tf.reshape(tf.transpose(x, [*kept, *summed, len(axes)]), [-1]) for x in (columns, weights)
+    ]
+    lines = tf.reshape(upstream, [loop.count, size, 1])
+    result = loader.require().ops.resampler_v2_axis(lines, row_starts, *entries)
+    return tf.cast(tf.reshape(result, tf.concat([[loop.count], shape], 0)), s.warp.dtype)
+
+
+def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
+    """A parameter that was broadcast into the warp gets a sum of its gradient. Converting that Sum
+    here spares a Jacobian its largest tensor, a whole warp per row, which the graph then prunes."""
+    for consumer in loop.op.outputs[1].consumers():
+        if consumer.type == "Sum" and (axes := tf.get_static_value(consumer.inputs[1])) is not None:
+            summed = sorted({int(axis) % s.warp.shape.rank for axis in axes.ravel()})
+            sums = _from_shared_slopes(loop, s, upstream, summed)
+            for axis in summed if consumer.get_attr("keep_dims") else ():
+                sums = tf.expand_dims(sums, 1 + axis)
+            add_conversion(loop.pfor, consumer.outputs[0], sums)
+
+
+def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Tensor:
+    rank_is_known = s.warp.shape.rank is not None and s.warp.shape[-1] is not None
+    if rank_is_known and not any(map(loop.varies, (s.data, s.warp, s.fill, s.image_index))):
+        _convert_sums(loop, s, upstream)
+        return _from_shared_slopes(loop, s, upstream)
+    merged, upstream = _merged_sampling(loop, s, loop.varies(s.data)), loop.merged(upstream)
+    gradient = ops.gradients(merged, upstream, to_data=False)[1]
+    if loop.varies(s.fill):
+        fills = _fill_per_sample(loop, s, upstream)
+        conjugate = tf.math.conj(fills) if fills.dtype.is_complex else fills
+        products = tf.reduce_sum(upstream * conjugate, -1, keepdims=True)
+        weights = gradients.fill_weights(merged, products.dtype)
+        gradient += ops.gradients(weights, products, to_data=False)[1]
+    return loop.split(gradient, s.warp)
+
+
+@RegisterPFor("ResamplerV2Grad")
+def convert_gradient(pfor_input: Any) -> Any:
+    loop = Iterations(pfor_input)
+    s, upstream = ops.read_sampling(loop.op, loop.tensors), loop.tensors[2]
+    ours = loop.op.type == "ResamplerV2Grad"
+    results = [wrap(tf.zeros([0], tensor.dtype), False) for tensor in (s.data, s.warp)]
+    if not ours or loop.op.get_attr("to_data"):
+        results[0] = wrap(_splat(loop, s, upstream), True)
+    if not ours or loop.op.get_attr("to_warp"):
+        results[1] = wrap(_warp_gradient(loop, s, upstream), True)
+    return results

@@ -1,0 +1,1 @@
+"""The native ops' signatures, built from standard TensorFlow ops."""

@@ -1,0 +1,52 @@
+"""Every private name of TensorFlow's that the package uses. Check them for each new version."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager.context import context as eager_context
+from tensorflow.python.eager.execute import execute, must_record_gradient, record_gradient
+from tensorflow.python.eager.record import record_operation, stop_recording
+from tensorflow.python.framework.op_def_registry import get as op_definition
+
+# Several times faster than `tf.reshape`.
+from tensorflow.python.ops.gen_array_ops import reshape as eager_reshape
+from tensorflow.python.ops.parallel_for.pfor import RegisterPFor, wrap
+
+__all__ = [
+    "RegisterPFor",
+    "eager_context",
+    "eager_reshape",
+    "execute",
+    "must_record_gradient",
+    "op_definition",
+    "record_gradient",
+    "record_operation",
+    "stop_recording",
+    "wrap",
+]
+
+EagerTensor = tf.__internal__.EagerTensor
+enclosing_xla_context = tf.__internal__.get_enclosing_xla_context
+
+
+def wanted_inputs(op: Any) -> list[bool]:
+    """A tape says which inputs it does not need. Elsewhere the graph prunes what nothing uses."""
+    skipped = getattr(op, "skip_input_indices", None) or ()
+    return [i not in skipped for i in range(len(op.inputs))]
+
+
+def attribute_reader(op: Any) -> Callable[[str], Any]:
+    """A tape's stand-in for an op has a flat tuple of attributes, and a slow `get_attr`."""
+    taped = getattr(op, "attrs", None)
+    return dict(zip(taped[::2], taped[1::2], strict=True)).__getitem__ if taped else op.get_attr
+
+
+def add_conversion(pfor: Any, tensor: tf.Tensor, stacked: tf.Tensor) -> None:
+    """Tells `tf.vectorized_map` the result of an op that it has not yet converted."""
+    pfor._add_conversion(tensor, wrap(stacked, True))
+
+
+def hide_from_autograph(function: Callable[..., Any]) -> None:
+    """The public decorator would slow eager calls."""
+    function.__dict__["autograph_info__"] = None
