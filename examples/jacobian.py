@@ -2,8 +2,6 @@
 
 import argparse
 import functools
-import resource
-import time
 from collections.abc import Callable
 
 import matplotlib.pyplot as plt
@@ -14,6 +12,18 @@ import tensorflow as tf
 
 import tf_resampler
 
+Function = Callable[[tf.Tensor], tf.Tensor]
+
+
+def jacobian(function: Function, shift: tf.Tensor) -> np.ndarray:
+    """Forward mode takes one pass per parameter, where `batch_jacobian` takes one per pixel."""
+    columns = []
+    for direction in tf.eye(2):
+        with tf.autodiff.ForwardAccumulator(shift, direction[None]) as accumulator:
+            image = function(shift)
+        columns.append(accumulator.jvp(image)[0])
+    return np.stack(columns, -1)
+
 
 def residuals(resample: Callable[..., tf.Tensor], photo: np.ndarray) -> np.ndarray:
     """|automatic - measured| per pixel and component of the shift."""
@@ -23,12 +33,7 @@ def residuals(resample: Callable[..., tf.Tensor], photo: np.ndarray) -> np.ndarr
         warp = grid.reshape(1, -1, 2) + tf.cast(shift, tf.float32)[:, None]
         return resample(photo[None, ..., None], warp)[..., 0]
 
-    start, shift = time.perf_counter(), tf.zeros((1, 2))
-    with tf.GradientTape() as tape:
-        tape.watch(shift)
-        image = shifted(shift)
-    automatic = tape.batch_jacobian(image, shift)[0].numpy()
-    print(f"  batch_jacobian took {time.perf_counter() - start:.1f} s")
+    automatic = jacobian(shifted, tf.zeros((1, 2)))
     measured = numdifftools.Jacobian(lambda s: shifted(s[None])[0].numpy(), order=4, step=0.04)(
         [0, 0]
     )
@@ -38,11 +43,8 @@ def residuals(resample: Callable[..., tf.Tensor], photo: np.ndarray) -> np.ndarr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", default="jacobian.png")
-    parser.add_argument("--addons", action="store_true", help="use Addons itself for 'before'")
     arguments = parser.parse_args()
     before = functools.partial(tf_resampler.resampler, gradient="right")
-    if arguments.addons:
-        from tensorflow_addons.image import resampler as before
 
     photo = skimage.data.camera()[::4, ::4].astype(np.float32)
     figure, axes = plt.subplots(1, 3, figsize=(10, 3.4), layout="constrained")
@@ -54,8 +56,7 @@ def main() -> None:
     ):
         print(name)
         error = residuals(resample, photo).max(-1)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(f"  largest residual {error.max():.3g}; peak memory so far {peak:.1f} GB")
+        print(f"  largest residual {error.max():.3g}")
         shown = axis.imshow(error, cmap="magma", vmin=0, vmax=60)
         axis.set_title(f"{name}\nlargest error {error.max():.3g}")
     figure.colorbar(shown, label="error of the Jacobian", extend="max")

@@ -14,7 +14,7 @@ from tf_resampler._frontends.resizes import resize, scale_and_translate
 from tf_resampler._frontends.sampler import resampler, splat
 from tf_resampler._native.legacy_ops import register_addons_ops
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 __all__ = [
     "affine_grid",

@@ -6,24 +6,8 @@ import sys
 
 import tensorflow as tf
 
-import tf_resampler
+from tf_resampler import _diagnosis
 from tf_resampler._build import compiler, store
-from tf_resampler._native import loader
-
-
-def info() -> None:
-    rows = {"tf_resampler": tf_resampler.__version__, "TensorFlow": tf.__version__}
-    if library := loader.library:
-        rows["built for"] = f"TensorFlow {library.manifest.tensorflow}"
-        rows["instruction set"] = f"{library.isa} (supported: {', '.join(library.supported_isas)})"
-        rows["GPU kernels"] = "present" if library.has_cuda else "absent (built without nvcc)"
-        rows["XLA"] = "native kernels" if library.has_xla else "portable path (see xla.log)"
-        rows["folder"] = str(library.folder)
-    else:
-        rows["kernels"] = f"none, so calls take the portable path: {loader.why_missing}"
-    rows["GPUs visible"] = str(len(tf.config.get_visible_devices("GPU")))
-    for label, value in rows.items():
-        print(f"{label + ':':17}{value}")
 
 
 def build(force: bool, user: bool) -> None:
@@ -45,7 +29,7 @@ def main() -> None:
     builder.add_argument("--user", action="store_true", help="build into the per-user cache")
     arguments = parser.parse_args()
     if arguments.command == "info":
-        info()
+        _diagnosis.info()
     else:
         build(arguments.force, arguments.user)
 

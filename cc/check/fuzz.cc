@@ -1,7 +1,7 @@
 // Runs the kernels over random shapes, options and hostile values, for the sanitizers to watch.
 // Every array has its exact size. Each path must also agree with the CPU's general one.
 //
-//   fuzz [rounds [seed [period of the large cases]]]
+//   fuzz [rounds [seed]]
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -21,6 +21,7 @@ namespace {
 
 using Bytes = std::vector<char>;
 std::mt19937_64 generator;
+int current_seed;
 
 // A build with real CUDA kernels cannot be given host memory.
 bool checks_cuda() {
@@ -74,29 +75,44 @@ bool is_normalised(const TfrProblem& p) {
   return p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
 }
 
+template <class Enum>
+Enum any_of() {
+  return Enum(between(0, TfrNames<Enum>::kCount - 1));
+}
+
 TfrProblem random_problem() {
   TfrProblem p{};
-  const bool common = one_in(2);
+  const bool common = one_in(2);  // and so likely to take the unrolled code
   p.rank = between(common ? 2 : 1, 3);
-  p.dtype = TfrDtype(between(0, common ? kTfrFloat32 : kTfrUint64));
-  p.warp_dtype = common ? kTfrFloat32 : TfrDtype(between(0, kTfrFloat64));
-  p.interpolation = TfrInterpolation(common ? pick({1, 1, 2, 4}) : between(0, kTfrNearestAway));
-  p.fill_mode = TfrFillMode(between(0, kTfrReflect));
-  p.gradient = TfrGradient(between(0, common ? kTfrRight : kTfrSmooth));
-  p.coordinates = one_in(2) ? kTfrPixels : TfrCoordinates(between(1, kTfrBox));
+  p.dtype = common ? pick({kTfrFloat16, kTfrBfloat16, kTfrFloat32, kTfrFloat32, kTfrFloat64,
+                           kTfrFloat64, kTfrUint8, kTfrInt16, kTfrUint16})
+                   : any_of<TfrDtype>();
+  p.warp_dtype = common && p.dtype != kTfrFloat64 ? kTfrFloat32 : TfrDtype(between(0, kTfrFloat64));
+  p.source = one_in(3) ? TfrSource(between(kTfrAffine, kTfrProjective)) : kTfrPoints;
+  p.interpolation =
+      common ? pick({kTfrLinear, kTfrLinear, kTfrLinear, kTfrCubic, kTfrBspline, kTfrNearest})
+             : any_of<TfrInterpolation>();
+  p.gradient = common ? pick({kTfrSymmetric, kTfrRight}) : any_of<TfrGradient>();
+  p.coordinates = one_in(2) ? kTfrPixels : any_of<TfrCoordinates>();
+  if (p.source != kTfrPoints && p.coordinates == kTfrFlow) p.coordinates = kTfrPixels;
+  p.indexing = any_of<TfrIndexing>();
+  p.reflect_ties = one_in(2);
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
-  p.deterministic = one_in(3);
-  p.channels = one_in(40) ? 0 : pick({1, 1, 1, 2, 3, 3, 4, 5, 8, 16, 21, 36});
-  p.complex =
-      p.channels % 2 == 0 && (p.dtype == kTfrFloat32 || p.dtype == kTfrFloat64) && one_in(3);
+  p.deterministic = one_in(3), p.tiny_caches = one_in(2);
+  p.channels = one_in(40) ? 0 : pick({1, 1, 1, 2, 3, 3, 4, 5, 8, 16, 16, 21, 32, 36});
+  p.fills = pick<int64_t>({0, 0, 1, p.channels % 2 ? 1 : 2, p.channels});
   p.batch = one_in(40) ? 0 : between(1, 3);
   p.images = one_in(3) ? 1 : p.batch;
+  p.warps = one_in(4) ? 1 : p.batch;
   p.points = 1;
   const bool large = common && one_in(8);  // enough for several threads
+  const bool mixed_modes = one_in(3);
   for (int a = 0; a < 3; ++a) {
     const int most = p.rank == 3 ? (large ? 20 : 7) : large ? 100 : 24;
-    p.size[a] = a < p.rank ? between(one_in(30) && p.fill_mode == kTfrConstant ? 0 : 1, most) : 1;
+    p.fill_mode[a] = a == 0 || mixed_modes ? any_of<TfrFillMode>() : p.fill_mode[0];
+    p.size[a] =
+        a < p.rank ? between(one_in(30) && p.fill_mode[a] == kTfrConstant ? 0 : 1, most) : 1;
     p.grid[a] =
         p.coordinates == kTfrFlow || a >= p.rank || one_in(2) ? p.size[a] : between(0, most);
     p.points *= p.grid[a];
@@ -105,30 +121,49 @@ TfrProblem random_problem() {
   return p;
 }
 
-// Large enough for the CPU to sort scattered points, and to write past the cache.
-TfrProblem large_problem() {
-  TfrProblem p = random_problem();
-  p.rank = between(2, 3);
-  p.dtype = TfrDtype(between(0, kTfrFloat64));
-  p.interpolation = p.rank == 2 && one_in(3) ? kTfrCubic : kTfrLinear;
-  p.gradient = kTfrSymmetric, p.smoothing = 0, p.complex = false;
-  p.coordinates = one_in(3) ? kTfrFlow : kTfrPixels;
-  p.results = pick({1, 1, 4, 6});
-  p.images = 1, p.batch = between(1, 2), p.channels = pick({3, 48, 64, 70});
-  const int64_t pixels = (p.channels == 3 ? 9 << 20 : 25 << 20) / (p.channels * bytes_of(p.dtype));
-  for (int a = 0; a < 3; ++a) {
-    p.size[a] = p.grid[a] = a == 0 ? 256 : a == 1 && p.rank == 3 ? 16 : 1;
-    p.order[a] = 0;
-  }
-  p.size[p.rank - 1] = pixels / p.size[0] / p.size[1] + 1;
-  p.grid[p.rank - 1] = p.size[p.rank - 1] / (p.coordinates == kTfrFlow ? 1 : p.batch);
-  p.points = p.grid[0] * p.grid[1] * p.grid[2];
-  return p;
+Bytes random_warp(const TfrProblem& p) {
+  const bool hostile = one_in(3), coherent = one_in(2), on_centres = one_in(5);
+  return make_array(p.warp_dtype, p.warps * p.points * p.rank, [&](int64_t i) {
+    if (hostile && one_in(20)) {
+      // Paths may round a normalised coordinate's map differently, which shows when it is large.
+      if (is_normalised(p)) return pick<double>({NAN, INFINITY, -INFINITY, 0x1p100, -0x1p100});
+      return pick<double>(
+                 {NAN, INFINITY, 1e30, 0x1p31, 0x1p30, 0x1p22, 0x1p22 - 0.5, 1e-40, 1e300}) *
+             pick({-1, 1});
+    }
+    const int a = p.indexing == kTfrIj ? p.rank - 1 - i % p.rank : i % p.rank;
+    const int64_t stride = (a > 0 ? p.grid[0] : 1) * (a > 1 ? p.grid[1] : 1);
+    const int64_t own = i / p.rank / stride % p.grid[a];
+    // On a lattice, so that no path's rounding puts a point on the other side of a kink.
+    const double x = on_centres || one_in(2) ? between(-6, 6) / 2.0 : between(-192, 192) / 64.0;
+    if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
+    if (p.coordinates == kTfrFlow)
+      return x + (coherent ? 0 : between(-9, 9) * (1 + p.size[a] / 16));
+    return p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
+  });
 }
 
-Case random_case(bool large) {
-  Case c{large ? large_problem() : random_problem(), {}, {}, {}, {}, {}};
+// In pixels every path finds the same coordinates, bit for bit. Normalised ones differ by rounding,
+// so they stay away from ties and from the horizon, as do gradients, which it would magnify.
+Bytes random_matrices(const TfrProblem& p) {
+  const int columns = p.rank + 1, rows = p.rank + (p.source != kTfrAffine);
+  const bool exact = !is_normalised(p), wild = exact && p.results == kTfrOutput && one_in(2);
+  const bool on_lattice = exact && one_in(3);
+  return make_array(p.warp_dtype, p.warps * rows * columns, [&](int64_t i) {
+    const int row = i / columns % rows, column = i % columns;
+    if (wild && one_in(30)) return pick<double>({NAN, INFINITY, -INFINITY, 1e30, -1e9});
+    if (row == p.rank && !wild) return column == p.rank ? 1 : uniform(0, exact ? 0.01 : 0.1);
+    if (on_lattice) return between(-2, 2) / 2.0;
+    return (row == column) + uniform(-0.6, 0.6) * (exact && column == p.rank ? 9 : 1);
+  });
+}
+
+Case random_case() {
+  Case c{random_problem(), {}, {}, {}, {}, {}};
   TfrProblem& p = c.p;
+  // Half-precision entries have few bits, and would put normalised points on ties.
+  if (p.source != kTfrPoints && is_normalised(p) && is_half(p.warp_dtype))
+    p.warp_dtype = kTfrFloat32;
   if (one_in(5) && p.batch > 0) {
     p.images = between(1, 4);
     c.image_index =
@@ -141,29 +176,8 @@ Case random_case(bool large) {
   };
   c.data = make_array(p.dtype, p.images * p.size[0] * p.size[1] * p.size[2] * p.channels, value);
   c.grad_output = make_array(p.dtype, p.batch * p.points * p.channels, value);
-  if (one_in(2)) c.fill = make_array(p.dtype, 1 + p.complex, value);
-  const bool hostile = one_in(3), coherent = one_in(large ? 4 : 2), on_centres = one_in(5);
-  c.warp = make_array(p.warp_dtype, p.batch * p.points * p.rank, [&](int64_t i) {
-    if (hostile && one_in(20)) {
-      // Paths may round a normalised coordinate's map differently, which shows when it is large.
-      if (is_normalised(p)) return pick<double>({NAN, INFINITY, -INFINITY, 0x1p100, -0x1p100});
-      return pick<double>(
-                 {NAN, INFINITY, 1e30, 0x1p31, 0x1p30, 0x1p22, 0x1p22 - 0.5, 1e-40, 1e300}) *
-             pick({-1, 1});
-    }
-    const int a = i % p.rank;
-    const int64_t own = i / p.rank /
-                        (a == 0   ? 1
-                         : a == 1 ? p.grid[0]
-                                  : p.grid[0] * p.grid[1]) %
-                        p.grid[a];
-    // On a lattice, so that no path's rounding puts a point on the other side of a kink.
-    const double x = on_centres || one_in(2) ? between(-3, 3) : between(-192, 192) / 64.0;
-    if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
-    if (p.coordinates == kTfrFlow)
-      return x + (coherent ? 0 : between(-9, 9) * (1 + p.size[a] / 16));
-    return p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
-  });
+  c.fill = make_array(p.dtype, p.fills, value);
+  c.warp = p.source == kTfrPoints ? random_warp(p) : random_matrices(p);
   return c;
 }
 
@@ -188,10 +202,12 @@ void* on_host(Bytes& bytes) { return bytes.empty() ? nullptr : bytes.data(); }
 
 [[noreturn]] void fail(const TfrProblem& p, const std::string& what) {
   std::printf(
-      "%s\nresults %d, rank %d, dtypes %d and %d, interpolation %d, fill mode %d, gradient %d, "
-      "coordinates %d, channels %d\n",
-      what.c_str(), p.results, p.rank, p.dtype, p.warp_dtype, p.interpolation, p.fill_mode,
-      p.gradient, p.coordinates, int(p.channels));
+      "seed %d: %s\nresults %d, rank %d, dtypes %d and %d, source %d, interpolation %d, fill modes "
+      "%d %d %d, "
+      "gradient %d, coordinates %d, channels %d, warps %d of %d\n",
+      current_seed, what.c_str(), p.results, p.rank, p.dtype, p.warp_dtype, p.source,
+      p.interpolation, p.fill_mode[0], p.fill_mode[1], p.fill_mode[2], p.gradient, p.coordinates,
+      int(p.channels), int(p.warps), int(p.batch));
   std::exit(1);
 }
 
@@ -244,13 +260,14 @@ void compare(const Case& c, const std::string& what, const Bytes& actual, const 
     if (const double e = element(expected, dtype, i); std::isfinite(e))
       unit = std::max(unit, fabs(e));
   }
+  const bool folds = std::any_of(c.p.fill_mode, c.p.fill_mode + c.p.rank,
+                                 [](TfrFillMode mode) { return mode != kTfrConstant; });
   const double summing = sums_in_double(c.p.dtype) && dtype != kTfrFloat32 ? 1e-12 : 3e-5;
   const double tolerance = dtype > kTfrFloat64 ? 1 : unit * (is_half(dtype) ? 0x1p-7 : summing);
   for (size_t i = 0; i < count; ++i) {
     const double a = element(actual, dtype, i), e = element(expected, dtype, i);
     // Taps that fold onto one pixel may cancel before they meet its NaN, or after.
-    const bool excused =
-        !c.finite && !std::isfinite(e) && (!std::isfinite(a) || c.p.fill_mode != kTfrConstant);
+    const bool excused = !c.finite && !std::isfinite(e) && (!std::isfinite(a) || folds);
     if (a == e || fabs(a - e) <= tolerance || excused) continue;
     fail(c.p, what + " at " + std::to_string(i) + ": " + std::to_string(a) + ", not " +
                   std::to_string(e));
@@ -267,12 +284,14 @@ void compare(const Case& c, const std::string& path, const Results& actual,
   compare(c, path + ": output", actual.output, expected.output, c.p.dtype, slope);
   compare(c, path + ": grad_data", actual.grad_data, expected.grad_data, c.p.dtype,
           slope * sqrt(1 + c.p.points / 64.0));
+  // A matrix's gradient sums every point's, times its place in the grid.
+  const double terms = c.p.source == kTfrPoints ? 1 : 1.0 + c.p.points;
   compare(c, path + ": grad_warp", actual.grad_warp, expected.grad_warp, c.p.warp_dtype,
-          slope * extent);
+          slope * extent * terms);
 }
 
-void check_sampler(bool large) {
-  Case c = random_case(large);
+void check_sampler() {
+  Case c = random_case();
   const Results expected = run_on_cpu(c, true, 2);
   for (const char* isa : {"baseline", "avx2", "avx512"}) {
     if (tfr_cpu_select_isa(isa)) continue;
@@ -328,14 +347,16 @@ void check_axis() {
 
 int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::atoi(arguments[1]) : 300,
-            seed = count > 2 ? std::atoi(arguments[2]) : 0,
-            period = count > 3 ? std::atoi(arguments[3]) : 250;
+            seed = count > 2 ? std::atoi(arguments[2]) : 0;
   for (int round = 0; round < rounds; ++round) {
     if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
-    tfr::generator.seed(seed + round);
-    tfr::check_sampler((seed + round) % period == period - 1);
+    tfr::generator.seed(tfr::current_seed = seed + round);
+    tfr::check_sampler();
     if (round % 8 == 0) tfr::check_axis();
   }
+  const int32_t routes = tfr_cpu_take_routes();
+  if (rounds >= 150 && routes != 2 * kTfrPastCache - 1)
+    tfr::fail({}, "some route was never taken; those taken were " + std::to_string(routes));
   std::printf("%d rounds agree: %s%s\n", rounds, tfr_cpu_supported_isas(),
               tfr::checks_cuda() ? " cuda" : "");
 }

@@ -1,67 +1,44 @@
-// The kernels' C interface. It knows nothing of TensorFlow: the op kernels, the XLA handlers and
-// the standalone checks all enter here.
+// The kernels' C interface. It knows nothing of TensorFlow: cc/ops and the fuzzer enter here.
 #pragma once
 
-#include <stdint.h>
-
-#define TFR_EXPORT __attribute__((visibility("default")))
+#include "cc/core/options.h"
 
 extern "C" {
 
-enum TfrDtype : int32_t {
-  kTfrFloat16,
-  kTfrBfloat16,
-  kTfrFloat32,
-  kTfrFloat64,
-  kTfrInt8,
-  kTfrUint8,
-  kTfrInt16,
-  kTfrUint16,
-  kTfrInt32,
-  kTfrUint32,
-  kTfrInt64,
-  kTfrUint64
-};
-enum TfrInterpolation : int32_t {
-  kTfrNearest,
-  kTfrLinear,
-  kTfrCubic,
-  kTfrCubicSharp,
-  kTfrBspline,
-  kTfrQuintic,
-  kTfrLanczos3,
-  kTfrLanczos5,
-  kTfrNearestAway
-};
-enum TfrFillMode : int32_t { kTfrConstant, kTfrClamp, kTfrWrap, kTfrMirror, kTfrReflect };
-enum TfrGradient : int32_t { kTfrSymmetric, kTfrRight, kTfrSmooth };
-enum TfrCoordinates : int32_t {
-  kTfrPixels,   // (x, y, z) in pixels
-  kTfrCorners,  // (x, y, z); -1 and 1 are the centres of the outermost pixels
-  kTfrEdges,    // (x, y, z); -1 and 1 are their outer edges
-  kTfrFlow,     // (z, y, x), subtracted from the point's own pixel
-  kTfrBox       // (x, y, z); 0 and 1 are the outermost centres, and points beyond them are void
-};
 enum TfrResult : int32_t { kTfrOutput = 1, kTfrGradData = 2, kTfrGradWarp = 4 };
 
+// What `warp` holds. A matrix maps the result's grid to the data's, both in `coordinates`.
+enum TfrSource : int32_t {
+  kTfrPoints,       // [warps, points, rank]
+  kTfrAffine,       // [warps, rank, rank + 1]
+  kTfrPerspective,  // [warps, rank + 1, rank + 1]; a point of depth zero or less is void
+  kTfrProjective    // the same, but only one of depth zero is
+};
+
+// Only plan.cc interprets the options.
 struct TfrProblem {
   int32_t results;  // kTfrOutput, or any of the two gradients
   int32_t rank;
-  TfrDtype dtype;
+  TfrDtype dtype;  // complex channels count as two real ones
   TfrDtype warp_dtype;
+  TfrSource source;
   TfrInterpolation interpolation;
-  TfrFillMode fill_mode;
+  TfrFillMode fill_mode[3];  // x first
   TfrGradient gradient;
   TfrCoordinates coordinates;
+  TfrIndexing indexing;
+  int32_t reflect_ties;   // under `reflect`, a tie rounds as its mirror image in the data does
   int32_t order[3];       // derivatives to take, per component of the warp
-  int32_t complex;        // channels are (real, imaginary) pairs, and so is the fill value
   int32_t deterministic;  // CUDA only: the CPU always is
   int32_t general_only;   // bypasses the specialised paths, so that tests can compare the two
+  int32_t tiny_caches;    // lets tests reach, at small sizes, what is meant for large images
   double smoothing;
-  int64_t images;  // data's batch
-  int64_t batch;   // the warp's batch
+  int64_t batch;   // the samples' batch
+  int64_t images;  // data's batch: `batch` or 1, or any with an image index
+  int64_t warps;   // the warp's batch: `batch`, or 1, whose gradient is then summed
   int64_t points;  // per batch element
   int64_t channels;
+  int64_t fills;    // fill values, which repeat along the channels; none means zero
   int64_t size[3];  // data's spatial shape, x first; 1 beyond `rank`
   int64_t grid[3];  // the points' shape, fastest axis first; the product is `points`
 };
@@ -70,13 +47,13 @@ struct TfrProblem {
 struct TfrBuffers {
   const void* data;
   const void* warp;
-  const void* fill;            // one value of data's dtype; null means zero
+  const void* fill;            // of data's dtype
   const int32_t* image_index;  // the image that each batch element samples; may be null
   const void* grad_output;
   void* output;
   void* grad_data;
-  void* grad_warp;
-  void* scratch;  // CUDA only: of the size that tfr_cuda_scratch_bytes asks for
+  void* grad_warp;  // of the warp's shape
+  void* scratch;    // CUDA only: of the size that tfr_cuda_scratch_bytes asks for
 };
 
 // A sparse matrix, in compressed rows, applied to the middle axis of [outer, columns, inner].
@@ -114,6 +91,15 @@ TFR_EXPORT const char* tfr_cpu_select_isa(const char* name);
 // These two return names: the instruction set in use, and those this machine can run.
 TFR_EXPORT const char* tfr_cpu_isa();
 TFR_EXPORT const char* tfr_cpu_supported_isas();
+// The routes that calls have taken since this was last asked, for tests.
+enum TfrRoute : int32_t {
+  kTfrPointByPoint = 1,
+  kTfrAnyShape = 2,
+  kTfrUnrolled = 4,
+  kTfrSorted = 8,
+  kTfrPastCache = 16
+};
+TFR_EXPORT int32_t tfr_cpu_take_routes();
 
 TFR_EXPORT int32_t tfr_cuda_built();
 TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);

@@ -1,4 +1,4 @@
-// From a warp's entry to a cell and a fraction, and from a tap's index to a pixel.
+// From a coordinate in pixels to a cell and a fraction, and from a tap's index to a pixel.
 //
 // Templates that take a `Math` work on one number or on a vector of them.
 #pragma once
@@ -34,35 +34,35 @@ struct ScalarMath {
   }
 };
 
-template <class X, class A>
-TFR_INLINE const Map<X>& map_in(const Axis<A>& axis) {
-  if constexpr (sizeof(X) == 4) {
-    return axis.map32;
-  } else {
-    return axis.map64;
-  }
+// How one axis picks a cell. It is small, so that a loop can keep it in registers.
+struct Splitting {
+  Rounding rounding;
+  int32_t mirror_size;  // the axis's size if it reflects ties, and otherwise 0
+};
+
+template <class A>
+TFR_INLINE Splitting splitting_of(const Plan<A>& plan, int a) {
+  return {plan.filter.rounding, plan.axis[a].reflects_ties ? int32_t(plan.axis[a].size) : 0};
 }
 
-template <class Math, class V, class X>
-TFR_INLINE V unnormalise(V normalised, const Map<X>& map) {
-  const V x = normalised * map.scale + map.shift, centre = Math::nearest(x);
-  const V snapped = Math::magnitude(x - centre) <= map.snap ? centre : x;
-  if (!map.bounded) return snapped;
-  return lesser(snapped, map.scale - snapped) >= 0 ? snapped : V{} + X(NAN);
-}
-
-template <class Math, class V>
-TFR_INLINE void split(V x, TfrInterpolation interpolation, V& cell, V& fraction) {
-  cell = Math::down(x);
-  fraction = x - cell;
-  if (interpolation == kTfrNearest) {
-    cell = Math::nearest(x);
-    fraction = V{};
-  } else if (interpolation == kTfrNearestAway) {
-    const V above = cell + 1, at_tie = x > 0 ? above : cell;
-    cell = fraction == 0.5f ? at_tie : Math::nearest(x);
-    fraction = V{};
+template <class Math, class X, class V>
+TFR_INLINE void split(V x, Splitting how, V& cell, V& fraction) {
+  const V below = Math::down(x);
+  if (how.rounding == Rounding::kNone) {
+    cell = below, fraction = x - below;
+    return;
   }
+  const V nearest = Math::nearest(x), above = below + 1;
+  V at_tie = nearest;
+  if (how.mirror_size) {
+    const V forward = how.rounding == Rounding::kAway ? above : nearest;
+    const V half_turns = Math::down(x / X(how.mirror_size)) / 2;
+    at_tie = half_turns == Math::down(half_turns) ? forward : below + (above - forward);
+  } else if (how.rounding == Rounding::kAway) {
+    at_tie = x > 0 ? above : below;
+  }
+  cell = x - below == X(0.5) ? at_tie : nearest;
+  fraction = V{};
 }
 
 // A fraction of zero means "on a pixel centre", so narrowing to float must not make one.
@@ -87,19 +87,13 @@ struct Location {
   A fraction;
 };
 
-// `own_pixel` is the point's index along this axis; only a flow uses it.
 template <class A, class X>
-TFR_INLINE Location<A> locate(const TfrProblem& p, const Axis<A>& axis, X x, int32_t own_pixel) {
-  if (p.coordinates == kTfrFlow) {
-    x = X(own_pixel) - x;
-  } else if (p.coordinates != kTfrPixels) {
-    x = unnormalise<ScalarMath>(x, map_in<X>(axis));
-  }
+TFR_INLINE Location<A> locate(X x, Splitting how, int64_t period) {
   X cell, fraction;
-  split<ScalarMath>(x, p.interpolation, cell, fraction);
+  split<ScalarMath, X>(x, how, cell, fraction);
   if constexpr (sizeof(X) > sizeof(A)) fraction = keep_off_centre(fraction);
   if (fabs(cell) < kTameCell) return {int32_t(cell), A(fraction)};
-  return {tame(cell, axis.period), fraction == fraction ? A(fraction) : A(0)};
+  return {tame(cell, period), fraction == fraction ? A(fraction) : A(0)};
 }
 
 // The pixel that index `i` of the extended data reads. Under `constant` it may lie outside.
@@ -112,10 +106,11 @@ TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
 }
 
 // The image that a batch element samples, or -1 where its index is out of range.
-TFR_INLINE int64_t image_of(const TfrProblem& p, const TfrBuffers& buffers, int64_t batch) {
-  if (!buffers.image_index) return p.images == 1 ? 0 : batch;
+template <class A>
+TFR_INLINE int64_t image_of(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch) {
+  if (!buffers.image_index) return plan.images == 1 ? 0 : batch;
   const int64_t image = buffers.image_index[batch];
-  return image >= 0 && image < p.images ? image : -1;
+  return image >= 0 && image < plan.images ? image : -1;
 }
 
 }  // namespace TFR_ISA

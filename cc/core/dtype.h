@@ -45,6 +45,28 @@ TFR_INLINE T divide_up(T a, T b) {
   return (a + b - 1) / b;
 }
 
+// A product that is never fused with a sum.
+template <class V, class X>
+TFR_INLINE V rounded_product(V a, X b) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (sizeof(X) == 4) {
+    return __fmul_rn(a, b);
+  } else {
+    return __dmul_rn(a, b);
+  }
+#else
+  V product = a * b;
+#if defined(__x86_64__)
+  asm("" : "+v"(product));
+#elif defined(__aarch64__)
+  asm("" : "+w"(product));
+#else
+  asm("" : "+m"(product));
+#endif
+  return product;
+#endif
+}
+
 TFR_INLINE float half_to_float(uint16_t bits) {
 #ifdef __CUDA_ARCH__
   return __half2float(__ushort_as_half(bits));

@@ -1,9 +1,8 @@
 // The interpolation kernels, each as one polynomial per tap.
-#include <array>
+#include "cc/core/filter.h"
+
 #include <cmath>
 #include <vector>
-
-#include "cc/core/plan.h"
 
 namespace tfr {
 namespace {
@@ -27,8 +26,12 @@ Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
 template <class A>
 Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int continuity) {
   const int radius = int(pieces.size());
-  Filter<A> filter{2 * radius, int(pieces[0].size()) - 1, continuity, pieces[0][0] == divisor, 0,
-                   {}};
+  Filter<A> filter{};
+  filter.taps = 2 * radius;
+  filter.degree = int(pieces[0].size()) - 1;
+  filter.continuity = continuity;
+  filter.max_order = INT32_MAX;
+  filter.interpolating = pieces[0][0] == divisor;
   // About the cell's middle a high degree loses fewer digits; about 0 the centres are exact.
   if (filter.degree > 3) filter.origin = 0.5;
   for (int tap = 0; tap < filter.taps; ++tap) {
@@ -41,8 +44,27 @@ Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int con
 }
 
 template <class A>
+Filter<A> unrolled(Unrolled form, Filter<A> filter) {
+  filter.unrolled = form;
+  return filter;
+}
+
+template <class A>
+Filter<A> one_pixel(Rounding rounding) {
+  Filter<A> filter{};
+  filter.taps = 1;
+  filter.max_order = INT32_MAX;
+  filter.interpolating = true;
+  filter.rounding = rounding;
+  filter.coefficient[0][0] = 1;
+  return filter;
+}
+
+// Keys, "Cubic convolution interpolation for digital image processing", 1981.
+template <class A>
 Filter<A> keys(Real a) {
-  return piecewise<A>({{1, 0, -(a + 3), a + 2}, {-4 * a, 8 * a, -5 * a, a}}, 1, 1);
+  return unrolled(Unrolled::kCubic,
+                  piecewise<A>({{1, 0, -(a + 3), a + 2}, {-4 * a, 8 * a, -5 * a, a}}, 1, 1));
 }
 
 Real lanczos_weight(int lobes, int tap, Real fraction) {
@@ -60,7 +82,13 @@ Real lanczos_weight(int lobes, int tap, Real fraction) {
 template <class A>
 Filter<A> lanczos(int lobes) {
   constexpr int kNodes = 32;
-  Filter<A> filter{2 * lobes, sizeof(A) == 4 ? 14 : kMaxDegree, 1, true, 0.5, {}};
+  Filter<A> filter{};
+  filter.taps = 2 * lobes;
+  filter.degree = sizeof(A) == 4 ? 14 : kMaxDegree;
+  filter.continuity = 1;
+  filter.max_order = 3;
+  filter.interpolating = true;
+  filter.origin = 0.5;
   for (int tap = 0; tap < filter.taps; ++tap) {
     Polynomial series(filter.degree + 1);
     for (int node = 0; node < kNodes; ++node) {
@@ -86,24 +114,37 @@ Filter<A> lanczos(int lobes) {
   return filter;
 }
 
+template <class A>
+Filter<A> formula(TfrInterpolation interpolation) {
+  switch (interpolation) {
+    case kTfrNearest: return one_pixel<A>(Rounding::kToEven);
+    case kTfrNearestAway: return one_pixel<A>(Rounding::kAway);
+    case kTfrLinear: return unrolled(Unrolled::kLinear, piecewise<A>({{1, -1}}, 1, 0));
+    case kTfrCubic: return keys<A>(-0.5);
+    case kTfrCubicSharp: return keys<A>(-0.75);
+    case kTfrBspline:
+      return unrolled(Unrolled::kCubic, piecewise<A>({{4, 0, -6, 3}, {8, -12, 6, -1}}, 6, 2));
+    case kTfrQuintic:  // Bernstein and Gruen, "Resampling images in Fourier domain", 2014
+      return piecewise<A>({{24, 0, 0, -190, 276, -110},
+                           {-276, 1110, -1680, 1205, -414, 55},
+                           {972, -2034, 1680, -685, 138, -11}},
+                          24, 1);
+    case kTfrLanczos3: return lanczos<A>(3);
+    case kTfrLanczos5: return lanczos<A>(5);
+  }
+  __builtin_unreachable();
+}
+
 }  // namespace
 
 template <class A>
 const Filter<A>& filter_for(TfrInterpolation interpolation) {
-  static const Filter<A> nearest{1, 0, 0, true, 0, {{1}}};
-  static const std::array<Filter<A>, 9> filters = {
-      nearest,
-      piecewise<A>({{1, -1}}, 1, 0),
-      keys<A>(-0.5),
-      keys<A>(-0.75),
-      piecewise<A>({{4, 0, -6, 3}, {8, -12, 6, -1}}, 6, 2),
-      piecewise<A>({{24, 0, 0, -190, 276, -110},
-                    {-276, 1110, -1680, 1205, -414, 55},
-                    {972, -2034, 1680, -685, 138, -11}},
-                   24, 1),
-      lanczos<A>(3),
-      lanczos<A>(5),
-      nearest};
+  static const std::vector<Filter<A>> filters = [] {
+    std::vector<Filter<A>> all;
+    for (int i = 0; i < TfrNames<TfrInterpolation>::kCount; ++i)
+      all.push_back(formula<A>(TfrInterpolation(i)));
+    return all;
+  }();
   return filters[interpolation];
 }
 

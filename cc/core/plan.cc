@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <string>
 
 #include "cc/core/dtype.h"
 
@@ -41,6 +42,8 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
   rule.radius = smooth ? make_stencil(sigma, order, rule.stencil) : 0;
   rule.lead = (filter.taps - 1) / 2 + rule.two_sided + rule.radius;
   rule.count = filter.taps + rule.two_sided + 2 * rule.radius;
+  // Beyond the degree the weights are zero, and must not meet a scale that has overflowed.
+  if (rule.order > filter.degree) scale = scale < 0 ? -1 : 1;
   rule.scale = A(order > 1 ? std::pow(scale, order) : order ? scale : 1);
   rule.total = order == 0;
 }
@@ -54,24 +57,75 @@ int64_t period_of(TfrFillMode mode, int64_t size) {
   }
 }
 
-Map<double> map_of(const TfrProblem& p, int64_t size) {
-  if (p.coordinates == kTfrPixels) return {1, 0, 0, false};
-  if (p.coordinates == kTfrFlow) return {-1, 0, 0, false};
+template <class X>
+Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
   const double epsilon = p.warp_dtype == kTfrFloat64 ? DBL_EPSILON : FLT_EPSILON;
-  const double snap = 1.5 * epsilon * size;
-  if (p.coordinates == kTfrBox) return {size - 1.0, 0, snap, true};
-  return {(size - (p.coordinates == kTfrCorners)) / 2.0, (size - 1) / 2.0, snap, false};
+  const X snap = X(1.5 * epsilon * size), middle = X((size - 1) / 2.0);
+  const X steps = X(std::max<int64_t>(count - 1, 1));
+  switch (p.coordinates) {
+    case kTfrPixels: return {1, 0, 0, false, 1, 0, 1};
+    case kTfrFlow: return {-1, 0, 0, false, 1, 0, 1};
+    case kTfrCorners: return {middle, middle, snap, false, 2, X(1 - count), steps};
+    case kTfrEdges: return {X(size / 2.0), middle, snap, false, 2, X(1 - count), X(count)};
+    case kTfrBox: return {X(size - 1), 0, snap, true, 1, X(count == 1 ? 0.5 : 0), steps};
+  }
+  __builtin_unreachable();
+}
+
+Source source_of(const TfrProblem& p, bool sums_in_double) {
+  Source source{};
+  source.kind = p.source == kTfrAffine      ? Source::kAffine
+                : p.source != kTfrPoints    ? Source::kProjective
+                : p.coordinates == kTfrFlow ? Source::kFlow
+                                            : Source::kWarp;
+  source.dtype = p.warp_dtype;
+  source.normalised = p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
+  source.reversed = p.coordinates == kTfrFlow || p.indexing == kTfrIj;
+  source.shared = p.warps != p.batch;
+  // Which pixel is nearest must not depend on the data's dtype.
+  const bool rounds = filter_for<float>(p.interpolation).rounding != Rounding::kNone;
+  source.in_double = p.warp_dtype == kTfrFloat64 || (sums_in_double && !rounds);
+  source.sees_behind = p.source == kTfrProjective;
+  const int rows = p.rank + (source.kind == Source::kProjective);
+  source.entries = source.is_matrix() ? rows * (p.rank + 1) : p.points * p.rank;
+  std::copy_n(p.grid, 3, source.grid);
+  return source;
+}
+
+bool copies_pixels(const TfrProblem& p) {
+  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p);
+}
+
+const char* check_order(const TfrProblem& p, int64_t order) {
+  if (p.gradient == kTfrSmooth) {
+    if (order + std::ceil(p.smoothing) <= kMaxRadius) return nullptr;
+    return "under gradient='smooth', the order along an axis plus ceil(smoothing) is limited to 14";
+  }
+  const int limit = filter_for<float>(p.interpolation).max_order;
+  if (order <= limit) return nullptr;
+  thread_local std::string message;
+  message = std::string(TfrNames<TfrInterpolation>::kAll[p.interpolation]) + " has at most " +
+            std::to_string(limit) + " derivatives along an axis";
+  return message.c_str();
 }
 
 }  // namespace
 
+bool needs_double(const TfrProblem& p) {
+  // Float has twice the lanes, and serves any dtype where nothing is summed.
+  return sums_in_double(p.dtype) && !(copies_pixels(p) && p.results == kTfrOutput);
+}
+
 template <class A>
 Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
   Plan<A> plan{};
-  plan.problem = p;
+  plan.rank = p.rank, plan.dtype = p.dtype;
+  plan.batch = p.batch, plan.images = p.images, plan.points = p.points;
+  plan.channels = p.channels, plan.fills = p.fills;
+  plan.source = source_of(p, sizeof(A) == 8);
   plan.filter = filter_for<A>(p.interpolation);
-  plan.copies_centres = plan.filter.interpolating && !differentiates(p);
-  const bool slopes = purpose == Purpose::kSlopes;
+
+  const bool slopes = purpose == Purpose::kSlopes, smooth = p.gradient == kTfrSmooth;
   const double sigma = slopes || differentiates(p) ? p.smoothing : 0;
   plan.image_elements = p.channels;
   for (int a = 0; a < p.rank; ++a) {
@@ -79,42 +133,30 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
     axis.size = p.size[a];
     axis.stride = plan.image_elements;
     plan.image_elements *= axis.size;
-    axis.period = period_of(p.fill_mode, axis.size);
-    axis.component = p.coordinates == kTfrFlow ? p.rank - 1 - a : a;
-    axis.map64 = map_of(p, axis.size);
-    axis.map32 = {float(axis.map64.scale), float(axis.map64.shift), float(axis.map64.snap),
-                  axis.map64.bounded};
+    axis.fill_mode = p.fill_mode[a];
+    axis.period = period_of(axis.fill_mode, axis.size);
+    axis.reflects_ties = p.reflect_ties && axis.fill_mode == kTfrReflect;
+    axis.component = plan.source.reversed ? p.rank - 1 - a : a;
+    axis.map32 = map_of<float>(p, axis.size, p.grid[a]);
+    axis.map64 = map_of<double>(p, axis.size, p.grid[a]);
     for (int raised = 0; raised <= slopes; ++raised) {
       make_rule(p, plan.filter, p.order[axis.component] + raised, sigma, axis.map64.scale,
                 axis.rule[raised]);
     }
   }
+
+  plan.copies_centres = plan.filter.interpolating && !differentiates(p);
+  plan.copies_pixels = copies_pixels(p);
+  plan.is_flat = slopes && plan.filter.taps == 1 && !smooth;
+  plan.is_compact = plan.image_elements > 0 && plan.image_elements <= INT32_MAX &&
+                    *std::max_element(p.size, p.size + p.rank) <= 1 << 28;
+  const bool plain = !differentiates(p) && !(slopes && smooth);
+  plan.unrolled = plain ? plan.filter.unrolled : Unrolled::kNo;
   return plan;
 }
 
 template Plan<float> make_plan(const TfrProblem&, Purpose);
 template Plan<double> make_plan(const TfrProblem&, Purpose);
-
-bool copies_pixels(const TfrProblem& p) {
-  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p);
-}
-
-bool allows_fast_paths(const TfrProblem& p) {
-  int64_t elements = p.channels;
-  for (int a = 0; a < p.rank; ++a) {
-    if (p.size[a] > 1 << 28) return false;
-    elements *= p.size[a];
-  }
-  return !p.general_only && elements > 0 && elements <= INT32_MAX;
-}
-
-bool has_fixed_taps(const TfrProblem& p, Purpose purpose) {
-  const int taps = filter_for<float>(p.interpolation).taps;
-  if (differentiates(p) || p.dtype > kTfrFloat32) return false;
-  if (purpose == Purpose::kSlopes && p.gradient == kTfrSmooth) return false;
-  if (*std::min_element(p.size, p.size + p.rank) < taps) return false;
-  return (taps == 2 && p.rank >= 2) || (taps == 4 && p.rank == 2);
-}
 
 }  // namespace tfr
 
@@ -124,21 +166,16 @@ const char* tfr_check(const TfrProblem* problem) {
   if (!(p.smoothing >= 0 && p.smoothing <= 8)) return "smoothing must lie between 0 and 8";
   if (p.smoothing > 0 && p.gradient != kTfrSmooth) return "smoothing needs gradient='smooth'";
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
+  if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";
   for (int a = 0; a < p.rank; ++a) {
-    if (p.size[a] > tfr::kMaxAxisSize) return "a spatial axis is limited to 2^30 pixels";
-    if (p.size[a] == 0 && p.fill_mode != kTfrConstant) {
+    if (p.size[a] > tfr::kMaxAxisSize || (p.source != kTfrPoints && p.grid[a] > tfr::kMaxAxisSize))
+      return "a spatial axis is limited to 2^30 pixels";
+    if (p.size[a] == 0 && p.fill_mode[a] != kTfrConstant) {
       return "an empty spatial axis can only be extended with fill_mode='constant'";
     }
     if (p.order[a] < 0) return "a derivative's order cannot be negative";
     const int64_t order = int64_t{p.order[a]} + ((p.results & kTfrGradWarp) != 0);
-    if (p.gradient == kTfrSmooth) {
-      if (order + std::ceil(p.smoothing) > tfr::kMaxRadius) {
-        return "under gradient='smooth', the order along an axis plus ceil(smoothing) is limited "
-               "to 14";
-      }
-    } else if (order > 3 && (p.interpolation == kTfrLanczos3 || p.interpolation == kTfrLanczos5)) {
-      return "Lanczos interpolation has at most three derivatives along an axis";
-    }
+    if (const char* error = tfr::check_order(p, order)) return error;
   }
   return nullptr;
 }

@@ -1,87 +1,105 @@
-// A problem's options, turned into the tables that the kernels read.
+// A problem, with its options turned into the facts and tables that the kernels read.
 //
-// Everything is taps. Per axis, a coordinate becomes a cell and a fraction, and the fraction
-// becomes a few weights. The interpolation picks the Filter, the derivative order and the gradient
-// rule pick the Rule, and the fill mode only decides which pixel a tap reads.
+// Everything is taps. The Source yields a point's coordinates. Per axis, a coordinate becomes a
+// cell and a fraction, and the fraction becomes a few weights. The interpolation picks the Filter,
+// the derivative order and the gradient rule pick the Rule, and the axis's fill mode only decides
+// which pixel a tap reads.
 #pragma once
 
 #include "cc/core/api.h"
+#include "cc/core/filter.h"
 
 namespace tfr {
 
-constexpr int kMaxTaps = 10;
-constexpr int kMaxDegree = 22;
 constexpr int kMaxRadius = 14;
 constexpr int kMaxWindow = kMaxTaps + 2 * kMaxRadius;
 constexpr int64_t kMaxAxisSize = int64_t{1} << 30;
 
-// Each tap's weight is a polynomial in (fraction - origin), lowest power first.
-template <class A>
-struct Filter {
-  int taps;
-  int degree;
-  int continuity;      // derivatives up to this order have no kink
-  bool interpolating;  // at a pixel centre the value is that pixel
-  A origin;
-  A coefficient[kMaxTaps][kMaxDegree + 1];
-};
-
+// How one derivative of the filter, along one axis, becomes weights.
 template <class A>
 struct Rule {
   int order;       // of the filter's derivative
   bool two_sided;  // at a pixel centre, average with the cell to the left; costs one more tap
   int radius;      // of the stencil that the weights are convolved with
   int lead;        // taps to the left of the cell
-  int count;
-  A scale;  // the chain rule through the coordinate map
-  A total;  // the weights' exact sum: 1 for a value, 0 for a derivative
+  int count;       // taps in all
+  A scale;         // the chain rule through the coordinate map
+  A total;         // the weights' exact sum: 1 for a value, 0 for a derivative
   A stencil[2 * kMaxRadius + 1];
 };
 
-// Normalised coordinate to pixels. Results within `snap` of a pixel centre are on it.
+// An axis's two changes of coordinates, in the precision X.
 template <class X>
 struct Map {
+  // Normalised coordinate to pixels. Results within `snap` of a pixel centre are on it.
   X scale, shift, snap;
   bool bounded;  // results outside [0, scale] are NaN
+  // Index i of the result's grid to what a matrix multiplies: (i * step + start) / divisor.
+  X step, start, divisor;
 };
 
 template <class A>
 struct Axis {
   int64_t size;
   int64_t stride;  // in elements
-  int64_t period;  // of the extended data; 0 unless the fill mode is periodic
-  int component;   // of the warp
+  TfrFillMode fill_mode;
+  int64_t period;      // of the extended data; 0 unless the fill mode is periodic
+  bool reflects_ties;  // in the mirror images, a filter of one tap rounds the other way
+  int component;       // of the warp, and row and column of a matrix
   Map<float> map32;
   Map<double> map64;
   Rule<A> rule[2];  // the order asked for and, in a plan for slopes, one higher
 };
 
+// Where the points come from. source.h reads them.
+struct Source {
+  enum Kind : int32_t {
+    kWarp,       // one coordinate per point and axis
+    kFlow,       // the same, subtracted from the point's own pixel
+    kAffine,     // a matrix times the point's place in the grid
+    kProjective  // the same, over a depth that the matrix's last row gives
+  };
+  Kind kind;
+  TfrDtype dtype;
+  bool normalised;   // coordinates go through each axis's Map
+  bool reversed;     // components are ordered (z, y, x)
+  bool shared;       // one warp or matrix serves every batch element
+  bool in_double;    // cells and fractions are found in double
+  bool sees_behind;  // a point of negative depth is not void
+  int64_t entries;   // of one warp or matrix
+  int64_t grid[3];
+
+  TFR_INLINE bool is_matrix() const { return kind >= kAffine; }
+};
+
 template <class A>
 struct Plan {
-  TfrProblem problem;
-  int64_t image_elements;
-  bool copies_centres;  // a point on a pixel centre yields that pixel, bit for bit
+  int rank;
+  TfrDtype dtype;
+  int64_t batch, images, points, channels, fills, image_elements;  // as in TfrProblem
+  Source source;
   Axis<A> axis[3];
   Filter<A> filter;
+
+  bool copies_centres;  // a point on a pixel centre yields that pixel, bit for bit
+  bool copies_pixels;   // every point yields one pixel, or the fill value
+  bool is_flat;         // in a plan for slopes: they are zero everywhere
+  bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
+  Unrolled unrolled;    // the filter's form, if this is its plain value or first derivative
+
+  TFR_INLINE bool wraps() const {
+    return axis[0].fill_mode == kTfrWrap || axis[1].fill_mode == kTfrWrap ||
+           axis[2].fill_mode == kTfrWrap;
+  }
 };
 
 enum class Purpose { kValues, kSlopes };
 
-template <class A>
-const Filter<A>& filter_for(TfrInterpolation interpolation);
+// Whether a problem's plans are Plan<double>.
+bool needs_double(const TfrProblem& problem);
 
 // The problem must have passed tfr_check.
 template <class A>
 Plan<A> make_plan(const TfrProblem& problem, Purpose purpose);
-
-// Whether every value is one pixel, or the fill value.
-bool copies_pixels(const TfrProblem& problem);
-
-// Whether the specialised paths, with their 32-bit offsets, may take the problem.
-bool allows_fast_paths(const TfrProblem& problem);
-
-// Whether it is a plain value or first gradient, of a shape with compile-time tap counts:
-// linear in 2-D and 3-D, and the cubics in 2-D, summed in float.
-bool has_fixed_taps(const TfrProblem& problem, Purpose purpose);
 
 }  // namespace tfr

@@ -1,6 +1,10 @@
 // What lets one header serve the host, at several instruction sets, and the GPU.
 #pragma once
 
+#include <stdint.h>
+
+#define TFR_EXPORT __attribute__((visibility("default")))
+
 #ifdef __CUDACC__
 #define TFR_INLINE __host__ __device__ __forceinline__
 #define TFR_RARE inline __host__ __device__ __noinline__

@@ -22,11 +22,12 @@ TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   return sum;
 }
 
-// The weight, or with `raised` the slope, of a tap of a linear or cubic filter, inside its cell.
+// The weight, or with `raised` the slope, of a tap of an Unrolled filter, inside its cell.
 template <int kTaps, class V, class A>
-TFR_INLINE V fixed_weight(const A* coefficient, int tap, bool raised, A scale, V fraction) {
-  if constexpr (kTaps == 2)
+TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool raised, A scale, V fraction) {
+  if constexpr (kTaps == 2) {
     return raised ? (tap ? scale : -scale) - V{} : tap ? fraction : 1 - fraction;
+  }
   const V weight = polynomial(coefficient, kTaps - 1, raised, fraction);
   return raised ? weight * scale : weight;
 }

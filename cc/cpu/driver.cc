@@ -12,14 +12,14 @@
 
 #include "cc/core/point.h"
 #include "cc/core/sparse.h"
-#include "cc/cpu/kernels.h"
 #include "cc/cpu/parallel.h"
+#include "cc/cpu/passes.h"
 #include "cc/cpu/sorting.h"
 
 namespace tfr {
 namespace {
 
-constexpr char kOutOfMemory[] = "out of memory for scratch space";
+std::atomic<int32_t> routes{0};
 
 // A large result is often fresh from the system, and faulting it in 4 KiB at a time takes longer
 // than computing it.
@@ -37,8 +37,8 @@ void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t 
 // The batch elements that sample each image, in their own order.
 class Samplers {
  public:
-  Samplers(const TfrProblem& p, const TfrBuffers& buffers)
-      : first_(p.images + 1), elements_(p.batch) {
+  template <class A>
+  Samplers(const Plan<A>& p, const TfrBuffers& buffers) : first_(p.images + 1), elements_(p.batch) {
     for (int64_t n = 0; n < p.batch; ++n) ++first_[image_of(p, buffers, n)];
     std::partial_sum(first_.begin(), first_.end(), first_.begin());
     for (int64_t n = p.batch - 1; n >= 0; --n) elements_[--first_[image_of(p, buffers, n)]] = n;
@@ -53,74 +53,142 @@ class Samplers {
 template <class A>
 class Driver {
  public:
-  Driver(const TfrProblem& p, const TfrBuffers& buffers, const TfrThreads* pool)
-      : p_(p), pool_(pool), kernels_(selected_kernels<A>()) {
-    job_.values = make_plan<A>(p, Purpose::kValues);
-    if (p.results & kTfrGradWarp) job_.slopes = make_plan<A>(p, Purpose::kSlopes);
+  Driver(const TfrProblem& problem, const TfrBuffers& buffers, const TfrThreads* pool)
+      : p_(job_.values), results_(problem.results), pool_(pool), kernels_(selected_kernels<A>()) {
+    job_.values = make_plan<A>(problem, Purpose::kValues);
+    if (results_ & kTfrGradWarp) job_.slopes = make_plan<A>(problem, Purpose::kSlopes);
     job_.buffers = buffers;
     job_.warp = buffers.warp;
-    in_blocks_ = allows_fast_paths(p) && p.channels <= kBlockElements;
+    job_.megabyte = problem.tiny_caches ? 1 << 6 : 1 << 20;
+    if (results_ & kTfrGradWarp &&
+        (p_.batch == 0 || (job_.slopes.is_flat && !problem.general_only))) {
+      std::fill_n(static_cast<char*>(buffers.grad_warp), grad_warp_bytes(), 0);
+      results_ &= ~kTfrGradWarp;
+    }
+    const bool sums_points = results_ & kTfrGradWarp && p_.source.shared && !p_.source.is_matrix();
+    job_.sharers = sums_points ? p_.batch : 1;
+
     // Labels beyond 2^53 survive a pixel centre only on the general path.
-    if (p.dtype >= kTfrInt64 && job_.values.filter.taps > 1) in_blocks_ = false;
-    const int fitting = int(
-        std::clamp<int64_t>(kBlockElements / std::max<int64_t>(p.channels, 1), 1, kBlockPoints));
-    job_.block_points = fitting >= 16 ? fitting / 16 * 16 : fitting;
-    job_.blocks = divide_up<int64_t>(p.points, job_.block_points);
-    double work = double(p.batch) * p.points * (p.channels + 3);
-    for (int a = 0; a < p.rank; ++a) work *= job_.values.axis[a].rule[0].count;
-    if (p.results & kTfrGradData) work += double(p.images) * job_.values.image_elements;
-    threads_ = useful_threads(pool, p.results == kTfrOutput ? work : 2 * work);
-    if (in_blocks_) sorted_ = sort_points(job_, kernels_, pool, threads_);
+    const bool in_blocks = !problem.general_only && p_.is_compact &&
+                           p_.channels <= kBlockElements &&
+                           (p_.dtype < kTfrInt64 || p_.filter.taps == 1);
+    const int64_t fitting =
+        in_blocks ? std::min<int64_t>(kBlockElements / p_.channels, kBlockPoints) : 16;
+    job_.block_points = int(fitting >= 16 ? fitting / 16 * 16 : fitting);
+    job_.blocks = divide_up<int64_t>(p_.points, job_.block_points);
+    double work = double(p_.batch) * p_.points * (p_.channels + 3);
+    for (int a = 0; a < p_.rank; ++a) work *= p_.axis[a].rule[0].count;
+    if (results_ & kTfrGradData) work += double(p_.images) * p_.image_elements;
+    threads_ = useful_threads(pool, results_ == kTfrOutput ? work : 2 * work);
+    if (!in_blocks) {
+      note_route(kTfrPointByPoint);
+      return;
+    }
+    passes_.reset(kernels_.new_passes(job_));
+    sorted_ = sort_points(job_, *passes_, pool, threads_, results_ & kTfrGradData);
   }
 
-  const char* run() {
-    const TfrBuffers& buffers = job_.buffers;
-    const int64_t points = p_.batch * p_.points;
-    if (p_.results == kTfrOutput) {
-      if (p_.channels == 0) return nullptr;
-      ask_for_huge_pages(buffers.output, points * p_.channels * bytes_of(p_.dtype));
-      each_point(job_.values, kernels_.sample,
-                 [&](Point<A>& point) { point.template sample<64>(0, p_.channels); });
-      return nullptr;
+  void run() {
+    if (results_ == kTfrOutput) return sample();
+    const bool scatters = results_ & kTfrGradData && p_.images * p_.image_elements > 0;
+    const bool differentiates = results_ & kTfrGradWarp;
+    job_.scatter_differentiates = differentiates && scatters && passes_ && job_.sharers == 1;
+    std::vector<MatrixSums> sums(differentiates && p_.source.is_matrix() ? p_.batch * job_.blocks
+                                                                         : 0);
+    job_.matrix_sums = sums.data();
+    if (differentiates) ask_for_huge_pages(job_.buffers.grad_warp, grad_warp_bytes());
+    if (differentiates && !job_.scatter_differentiates) {
+      run_ranges(pool_, threads_, p_.batch / job_.sharers * job_.blocks,
+                 [&](int64_t begin, int64_t end) {
+                   passes_ ? passes_->differentiate(begin, end) : differentiate_points(begin, end);
+                 });
     }
-    const bool scatters = p_.results & kTfrGradData && p_.images * job_.values.image_elements > 0;
-    if (p_.results & kTfrGradWarp) {
-      ask_for_huge_pages(buffers.grad_warp, points * p_.rank * bytes_of(p_.warp_dtype));
-      if (!(scatters && in_blocks_)) {
-        each_point(job_.slopes, kernels_.differentiate,
-                   [](Point<A>& point) { point.differentiate(); });
-      }
-    }
-    return scatters ? scatter() : nullptr;
+    if (scatters) scatter();
+    if (differentiates && p_.source.is_matrix()) write_matrices();
   }
 
  private:
-  template <class Blocks, class General>
-  void each_point(const Plan<A>& plan, Blocks blocks, General general) const {
-    if (in_blocks_) {
-      return run_ranges(pool_, threads_, p_.batch * job_.blocks,
-                        [&](int64_t begin, int64_t end) { blocks(job_, begin, end); });
+  int64_t warps() const { return p_.source.shared ? 1 : p_.batch; }
+  int64_t grad_warp_bytes() const {
+    return warps() * p_.source.entries * bytes_of(p_.source.dtype);
+  }
+
+  void sample() const {
+    if (p_.channels == 0) return;
+    ask_for_huge_pages(job_.buffers.output,
+                       p_.batch * p_.points * p_.channels * bytes_of(p_.dtype));
+    run_ranges(pool_, threads_, p_.batch * job_.blocks, [&](int64_t begin, int64_t end) {
+      if (passes_) return passes_->sample(begin, end);
+      for_each_point(begin, end, [&](int64_t, int64_t batch, int64_t point) {
+        Point<A>(p_, job_.buffers, batch, point).template sample<64>(0, p_.channels);
+      });
+    });
+  }
+
+  // Calls f(block, batch element, point).
+  template <class F>
+  void for_each_point(int64_t begin, int64_t end, F f) const {
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t first = block % job_.blocks * job_.block_points;
+      for (int64_t i = first; i < std::min(first + job_.block_points, p_.points); ++i)
+        f(block, block / job_.blocks, i);
     }
-    run_ranges(pool_, threads_, p_.batch * p_.points, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        Point<A> point(plan, job_.buffers, i / p_.points, i % p_.points);
-        general(point);
+  }
+
+  void differentiate_points(int64_t begin, int64_t end) const {
+    const Source& source = p_.source;
+    for_each_point(begin, end, [&](int64_t block, int64_t batch, int64_t point) {
+      A gradient[3] = {};
+      differentiate_point(job_.slopes, job_.buffers, batch, job_.sharers, point, gradient);
+      if (source.is_matrix()) {
+        return source.in_double ? add_to_matrix<double>(block, batch, point, gradient)
+                                : add_to_matrix<float>(block, batch, point, gradient);
+      }
+      for (int a = 0; a < p_.rank; ++a) {
+        write_float(job_.buffers.grad_warp, source.dtype,
+                    first_entry(source, batch) + point * p_.rank + p_.axis[a].component,
+                    gradient[a]);
       }
     });
   }
 
-  const char* scatter() {
-    const int64_t elements = job_.values.image_elements, height = p_.size[p_.rank - 1];
+  template <class X>
+  void add_to_matrix(int64_t block, int64_t batch, int64_t point, const A* gradient) const {
+    const X terms[] = {X(gradient[0]), X(gradient[1]), X(gradient[2])};
+    Matrix<X> share{};
+    project_point<X>(p_, job_.warp, batch, point)
+        .pull_back(p_.rank, p_.source.kind == Source::kProjective, terms, share);
+    for_each_matrix_entry(p_, [&](int row, int column, int) {
+      job_.matrix_sums[block].at[row][column] += share.at[row][column];
+    });
+  }
+
+  // In the order of the blocks, whichever threads summed them.
+  void write_matrices() const {
+    const int64_t blocks = p_.batch / warps() * job_.blocks;
+    for (int64_t n = 0; n < warps(); ++n) {
+      MatrixSums total{};
+      for (int64_t block = n * blocks; block < (n + 1) * blocks; ++block) {
+        for (int k = 0; k < 16; ++k)
+          total.at[k / 4][k % 4] += job_.matrix_sums[block].at[k / 4][k % 4];
+      }
+      for_each_matrix_entry(p_, [&](int row, int column, int k) {
+        write_float(job_.buffers.grad_warp, p_.source.dtype, n * p_.source.entries + k,
+                    total.at[row][column]);
+      });
+    }
+  }
+
+  void scatter() {
+    const int64_t elements = p_.image_elements, height = p_.axis[p_.rank - 1].size;
     ask_for_huge_pages(job_.buffers.grad_data, p_.images * elements * bytes_of(p_.dtype));
     const Samplers samplers(p_, job_.buffers);
     const bool images_suffice = p_.images % threads_ == 0 || p_.images >= 4 * threads_;
     const int64_t bands = images_suffice || p_.rank == 1 ? 1 : std::min<int64_t>(threads_, height);
-    std::vector<Reach> reach(bands > 1 && in_blocks_ ? p_.batch * job_.blocks : 0);
-    run_ranges(pool_, threads_, reach.size(), [&](int64_t begin, int64_t end) {
-      kernels_.survey(job_, begin, end, reach.data());
-    });
+    std::vector<Reach> reach(bands > 1 && passes_ ? p_.batch * job_.blocks : 0);
+    run_ranges(pool_, threads_, reach.size(),
+               [&](int64_t begin, int64_t end) { passes_->survey(begin, end, reach.data()); });
 
-    std::atomic<bool> out_of_memory{false};
     run_tasks(pool_, threads_, p_.images * bands, [&](int64_t task) {
       const int64_t image = task / bands;
       Band<A> band{{},
@@ -132,23 +200,21 @@ class Driver {
       const int64_t first = image * elements + band.rows.begin * (elements / height);
       const int64_t count = (band.rows.end - band.rows.begin) * (elements / height);
       if (count == 0) return;
-      std::unique_ptr<A[]> wide_sums;
+      std::unique_ptr<A[]> own_sums;
       if (is_half(p_.dtype)) {
-        wide_sums.reset(band.sums = new (std::nothrow) A[count]);
-        if (!wide_sums) return out_of_memory.store(true);
+        own_sums.reset(band.sums = new A[count]);
         ask_for_huge_pages(band.sums, count * sizeof(A));
       } else {
         band.sums = static_cast<A*>(job_.buffers.grad_data) + first;
       }
-      in_blocks_ ? kernels_.scatter(job_, band) : scatter_points(band, first, count);
-      if (wide_sums) kernels_.narrow(band.sums, count, job_.buffers.grad_data, p_.dtype, first);
+      passes_ ? passes_->scatter(band) : scatter_points(band, first, count);
+      if (own_sums) kernels_.narrow(band.sums, count, job_.buffers.grad_data, p_.dtype, first);
     });
-    return out_of_memory ? kOutOfMemory : nullptr;
   }
 
   // Edges divide a sample of the image's blocks evenly, wherever in it the points lie.
   int32_t edge(const Band<A>& band, int64_t index, int64_t bands) const {
-    const int64_t height = p_.size[p_.rank - 1], blocks = band.batch_count * job_.blocks;
+    const int64_t height = p_.axis[p_.rank - 1].size, blocks = band.batch_count * job_.blocks;
     if (index == 0 || index == bands || !band.reach || blocks < 4 * bands) {
       return int32_t(height * index / bands);
     }
@@ -176,12 +242,13 @@ class Driver {
     }
   }
 
-  const TfrProblem& p_;
+  Job<A> job_{};
+  const Plan<A>& p_;
+  int32_t results_;
   const TfrThreads* pool_;
   const Kernels<A>& kernels_;
-  Job<A> job_;
+  std::unique_ptr<Passes<A>> passes_;  // null on the general path
   std::unique_ptr<int32_t[]> sorted_;
-  bool in_blocks_;
   int threads_;
 };
 
@@ -210,28 +277,35 @@ void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrT
 }
 
 }  // namespace
+
+void* workspace() {
+  struct alignas(64) Memory {
+    char bytes[kWorkspaceBytes];
+  };
+  thread_local const std::unique_ptr<Memory> memory(new Memory);
+  return memory.get();
+}
+
+void note_route(TfrRoute route) {
+  if (!(routes.load(std::memory_order_relaxed) & route)) routes |= route;
+}
+
 }  // namespace tfr
+
+int32_t tfr_cpu_take_routes() { return tfr::routes.exchange(0); }
 
 const char* tfr_cpu_run(const TfrProblem* p, const TfrBuffers* buffers, const TfrThreads* pool) {
   if (const char* error = tfr_check(p)) return error;
   for (int64_t n = 0; buffers->image_index && n < p->batch; ++n) {
-    if (tfr::image_of(*p, *buffers, n) < 0) return "an image index lies outside [0, data's batch)";
+    if (buffers->image_index[n] < 0 || buffers->image_index[n] >= p->images)
+      return "an image index lies outside [0, data's batch)";
   }
-  TfrProblem rest = *p;
-  const bool copies = tfr::copies_pixels(*p) && !p->general_only;
-  if (copies && p->results & kTfrGradWarp && p->gradient != kTfrSmooth) {
-    const int64_t bytes = p->batch * p->points * p->rank * tfr::bytes_of(p->warp_dtype);
-    std::fill_n(static_cast<char*>(buffers->grad_warp), bytes, 0);
-    rest.results &= ~kTfrGradWarp;
-  }
-  // Float has twice the lanes, and serves any dtype where nothing is summed or mapped.
-  const bool only_moves = copies && p->results == kTfrOutput && p->coordinates == kTfrPixels;
   try {
-    return tfr::sums_in_double(p->dtype) && !only_moves
-               ? tfr::Driver<double>(rest, *buffers, pool).run()
-               : tfr::Driver<float>(rest, *buffers, pool).run();
-  } catch (const std::bad_alloc&) {
-    return tfr::kOutOfMemory;
+    tfr::needs_double(*p) ? tfr::Driver<double>(*p, *buffers, pool).run()
+                          : tfr::Driver<float>(*p, *buffers, pool).run();
+    return nullptr;
+  } catch (const std::exception&) {
+    return "out of memory for scratch space";
   }
 }
 

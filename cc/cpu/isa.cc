@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cc/cpu/kernels.h"
+#include "cc/cpu/passes.h"
 
 namespace tfr {
 namespace {

@@ -17,7 +17,11 @@ struct Progress {
 
   void work() {
     for (int64_t mine; (mine = next++) < tasks;) {
-      task(mine);
+      try {
+        task(mine);
+      } catch (const std::bad_alloc&) {
+        out_of_memory = true;
+      }
       if (++done < tasks) continue;
       const std::lock_guard<std::mutex> lock(mutex);
       finished.notify_one();
@@ -30,12 +34,15 @@ struct Progress {
     while (done < tasks && std::chrono::steady_clock::now() < patience) {
     }
     std::unique_lock<std::mutex> lock(mutex);
-    finished.wait(lock, [&] { return done == tasks; });
+    // The plain `wait` needs a newer libstdc++ than TensorFlow does.
+    while (done < tasks) finished.wait_for(lock, std::chrono::hours(1));
+    if (out_of_memory) throw std::bad_alloc();
   }
 
   const int64_t tasks;
   const std::function<void(int64_t)>& task;
   std::atomic<int64_t> next{0}, done{0};
+  std::atomic<bool> out_of_memory{false};
   std::mutex mutex;
   std::condition_variable finished;
 };

@@ -11,7 +11,7 @@ namespace tfr {
 int useful_threads(const TfrThreads* pool, double work);
 
 // Runs task(0) to task(tasks - 1) on the calling thread and `threads` - 1 helpers. It never waits
-// for a helper to start, so it may be called from inside a busy pool.
+// for a helper to start, so it may be called from inside a busy pool. A task may throw bad_alloc.
 void run_tasks(const TfrThreads* pool, int threads, int64_t tasks,
                const std::function<void(int64_t)>& task);
 

@@ -13,34 +13,34 @@ namespace tfr {
 namespace {
 
 constexpr int kMaxStrips = 256;
-constexpr int64_t kStripBytes = 128 << 10;  // a few fit a second-level cache
-constexpr int64_t kLeastBytes = 24 << 20;   // of an image and its gradient; less stays in the cache
-constexpr int64_t kLeastPixelBytes = 64;    // shorter rows of results would share cache lines
+constexpr int64_t kStripsPerMegabyte = 8;  // a few fit a second-level cache
+constexpr int64_t kLeastMegabytes = 24;    // of an image and its gradient; less stays in the cache
+constexpr int64_t kLeastPixelBytes = 64;   // shorter rows of results would share cache lines
 
 template <class A>
-bool reuses_pixels_of_a_large_image(const Plan<A>& plan) {
-  const TfrProblem& p = plan.problem;
-  if (p.dtype > kTfrFloat64 || plan.filter.taps == 1) return false;
+bool reuses_pixels_of_a_large_image(const Job<A>& job, bool scatters) {
+  const Plan<A>& p = job.values;
+  if (p.dtype > kTfrFloat64 || p.filter.taps == 1 || p.source.is_matrix()) return false;
   const int64_t element_bytes = bytes_of(p.dtype);
-  const int64_t sum_bytes = p.results & kTfrGradData ? sizeof(A) : 0;
+  const int64_t sum_bytes = scatters ? sizeof(A) : 0;
   double reads = double(p.points) * p.channels;
-  for (int a = 0; a < p.rank; ++a) reads *= plan.axis[a].rule[0].count;
-  return p.batch > 0 && p.points <= INT32_MAX && reads >= 2.0 * plan.image_elements &&
+  for (int a = 0; a < p.rank; ++a) reads *= p.axis[a].rule[0].count;
+  return p.batch > 0 && p.points <= INT32_MAX && reads >= 2.0 * p.image_elements &&
          p.channels * element_bytes >= kLeastPixelBytes &&
-         plan.image_elements * (element_bytes + sum_bytes) >= kLeastBytes;
+         p.image_elements * (element_bytes + sum_bytes) >= kLeastMegabytes * job.megabyte;
 }
 
 template <class A>
-bool jumps_between_strips(const Job<A>& job, const Kernels<A>& kernels) {
+bool jumps_between_strips(const Job<A>& job, const Passes<A>& passes) {
   constexpr int kSamples = 8;
-  const TfrProblem& p = job.values.problem;
+  const Plan<A>& p = job.values;
   int steps = 0, jumps = 0;
   for (int sample = 0; sample < kSamples; ++sample) {
     const int64_t block = p.batch * job.blocks * sample / kSamples;
     const int64_t count =
         std::min<int64_t>(job.block_points, p.points - block % job.blocks * job.block_points);
     uint8_t strips[kBlockPoints];
-    kernels.find_strips(job, block, block + 1, strips);
+    passes.find_strips(block, block + 1, strips);
     for (int i = 1; i < count; ++i) ++steps, jumps += std::abs(strips[i] - strips[i - 1]) > 1;
   }
   return 2 * jumps > steps;
@@ -49,25 +49,27 @@ bool jumps_between_strips(const Job<A>& job, const Kernels<A>& kernels) {
 }  // namespace
 
 template <class A>
-std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Kernels<A>& kernels,
-                                       const TfrThreads* pool, int threads) {
-  if (!reuses_pixels_of_a_large_image(job.values)) return nullptr;
-  const TfrProblem& p = job.values.problem;
+std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Passes<A>& passes, const TfrThreads* pool,
+                                       int threads, bool scatters) {
+  if (!reuses_pixels_of_a_large_image(job, scatters)) return nullptr;
+  const Plan<A>& p = job.values;
   const Axis<A>& outermost = job.values.axis[p.rank - 1];
   int& shift = job.strip_shift = 0;
-  while ((outermost.stride * bytes_of(p.dtype) << shift) < kStripBytes ||
+  while ((outermost.stride * bytes_of(p.dtype) << shift) < job.megabyte / kStripsPerMegabyte ||
          (outermost.size - 1) >> shift >= kMaxStrips)
     ++shift;
-  if (!jumps_between_strips(job, kernels)) return nullptr;
+  if (!jumps_between_strips(job, passes)) return nullptr;
 
-  // A stable counting sort of each batch element, in parts that threads can share.
-  const int64_t parts = divide_up<int64_t>(threads, p.batch);
-  const std::unique_ptr<uint8_t[]> strips(new uint8_t[p.batch * p.points]);
-  const int64_t points = p.batch * p.points, entry_bytes = p.rank * bytes_of(p.warp_dtype);
+  note_route(kTfrSorted);
+  const int64_t warps = p.source.shared ? 1 : p.batch;
+  // A stable counting sort of each warp, in parts that threads can share.
+  const int64_t parts = divide_up<int64_t>(threads, warps);
+  const std::unique_ptr<uint8_t[]> strips(new uint8_t[warps * p.points]);
+  const int64_t points = warps * p.points, entry_bytes = p.rank * bytes_of(p.source.dtype);
   const int64_t warp_words = divide_up<int64_t>(points * entry_bytes, sizeof(int32_t));
   std::unique_ptr<int32_t[]> sorted(new int32_t[warp_words + points]);
   int32_t* const visits = sorted.get() + warp_words;
-  std::vector<std::array<int32_t, kMaxStrips>> places(p.batch * parts);
+  std::vector<std::array<int32_t, kMaxStrips>> places(warps * parts);
   const auto for_each_part = [&](auto f) {
     run_tasks(pool, threads, places.size(), [&](int64_t task) {
       const auto block = [&](int64_t part) { return job.blocks * part / parts; };
@@ -77,13 +79,13 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Kernels<A>& kernels,
         int32_t(std::min(end * job.block_points, p.points)), places[task]);
     });
   };
-  for_each_part([&](int64_t batch, int64_t begin, int64_t end, int32_t first, int32_t last,
-                    auto& counts) {
-    uint8_t* strip = strips.get() + batch * p.points;
-    kernels.find_strips(job, batch * job.blocks + begin, batch * job.blocks + end, strip + first);
-    for (int32_t i = first; i < last; ++i) ++counts[strip[i]];
-  });
-  for (int64_t batch = 0; batch < p.batch; ++batch) {
+  for_each_part(
+      [&](int64_t batch, int64_t begin, int64_t end, int32_t first, int32_t last, auto& counts) {
+        uint8_t* strip = strips.get() + batch * p.points;
+        passes.find_strips(batch * job.blocks + begin, batch * job.blocks + end, strip + first);
+        for (int32_t i = first; i < last; ++i) ++counts[strip[i]];
+      });
+  for (int64_t batch = 0; batch < warps; ++batch) {
     int32_t place = 0;
     for (int strip = 0; strip < kMaxStrips; ++strip) {
       for (int64_t part = batch * parts; part < (batch + 1) * parts; ++part)
@@ -111,9 +113,9 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Kernels<A>& kernels,
   return sorted;
 }
 
-template std::unique_ptr<int32_t[]> sort_points(Job<float>&, const Kernels<float>&,
-                                                const TfrThreads*, int);
-template std::unique_ptr<int32_t[]> sort_points(Job<double>&, const Kernels<double>&,
-                                                const TfrThreads*, int);
+template std::unique_ptr<int32_t[]> sort_points(Job<float>&, const Passes<float>&,
+                                                const TfrThreads*, int, bool);
+template std::unique_ptr<int32_t[]> sort_points(Job<double>&, const Passes<double>&,
+                                                const TfrThreads*, int, bool);
 
 }  // namespace tfr

@@ -4,14 +4,14 @@
 
 #include <memory>
 
-#include "cc/cpu/kernels.h"
+#include "cc/cpu/passes.h"
 
 namespace tfr {
 
 // Unless the points' own order is as good, sets the job's `visits` and `warp`, which the result
 // owns.
 template <class A>
-std::unique_ptr<int32_t[]> sort_points(Job<A>&, const Kernels<A>&, const TfrThreads* pool,
-                                       int threads);
+std::unique_ptr<int32_t[]> sort_points(Job<A>&, const Passes<A>&, const TfrThreads* pool,
+                                       int threads, bool scatters);
 
 }  // namespace tfr

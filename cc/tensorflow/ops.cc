@@ -1,13 +1,50 @@
-// The op kernels, for the CPU and the GPU.
-#include "cc/tensorflow/definitions.h"
-#include "tensorflow/core/framework/op_kernel.h"
+// Registers the ops, and their kernels for the CPU and the GPU.
+#include <sstream>
+
+#include "cc/tensorflow/binding.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/util/work_sharder.h"
 #include "xla/stream_executor/stream.h"
 
 namespace tfr {
 namespace {
 
-namespace tf = tensorflow;
+absl::Status infer_shapes(const char* op, tf::shape_inference::InferenceContext* context) {
+  TfrCall call;
+  TF_RETURN_IF_ERROR(prepare(call, op, [&](const char* name) {
+    const tf::AttrValue* value = nullptr;
+    return context->GetAttr(name, &value).ok() ? value : nullptr;
+  }));
+  Few<Shape> inputs, outputs;
+  for (int i = 0; i < context->num_inputs(); ++i) {
+    const auto shape = context->input(i);
+    inputs.push_back({context->RankKnown(shape), {}});
+    for (int a = 0; a < context->Rank(shape); ++a)
+      inputs[i].dims.push_back({context->Value(context->Dim(shape, a)), 0});
+  }
+  TF_RETURN_IF_ERROR(resolve(call, inputs, outputs));
+  for (int i = 0; i < context->num_outputs(); ++i) {
+    std::vector<tf::shape_inference::DimensionHandle> dims;
+    for (const TfrDim dim : outputs[i].dims) dims.push_back(context->MakeDim(dim.size));
+    context->set_output(i, outputs[i].ranked ? context->MakeShape(dims) : context->UnknownShape());
+  }
+  return absl::OkStatus();
+}
+
+void define(const TfrOp& op) {
+  tf::OpDefBuilder builder(op.name);
+  const auto each_line = [](const char* text, auto add) {
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) add(line);
+  };
+  each_line(op.inputs, [&](const std::string& line) { builder.Input(line); });
+  each_line(op.outputs, [&](const std::string& line) { builder.Output(line); });
+  each_line(op.attributes, [&](const std::string& line) { builder.Attr(line); });
+  builder.SetShapeFn([name = op.name](auto* context) { return infer_shapes(name, context); });
+  tf::OpRegistry::Global()->Register(
+      [builder](tf::OpRegistrationData* data) { return builder.Finalize(data); });
+}
 
 TfrThreads threads_of(tf::OpKernelContext* context) {
   const auto* cpu = context->device()->tensorflow_cpu_worker_threads();
@@ -17,69 +54,67 @@ TfrThreads threads_of(tf::OpKernelContext* context) {
           }};
 }
 
+TfrArray array_of(const tf::Tensor& tensor) {
+  return {tensor.data(), int64_t(tensor.TotalBytes())};
+}
+
 class Kernel : public tf::OpKernel {
  public:
-  Kernel(tf::OpKernelConstruction* context, Op op)
+  explicit Kernel(tf::OpKernelConstruction* context)
       : OpKernel(context), on_gpu_(context->device_type() == tf::DEVICE_GPU) {
-    OP_REQUIRES_OK(context, options_.read_attributes(op, context->def()));
+    OP_REQUIRES_OK(context, prepare(prepared_, context->def()));
   }
 
   void Compute(tf::OpKernelContext* context) override {
-    Call call = options_;
-    Shapes input_shapes, output_shapes;
-    const void* inputs[kMaxInputs];
-    void* outputs[2];
+    TfrCall call = prepared_;
+    Few<Shape> input_shapes(context->num_inputs()), output_shapes;
+    Few<TfrArray> inputs, outputs;
     for (int i = 0; i < context->num_inputs(); ++i) {
-      input_shapes.emplace_back(context->input(i).shape());
-      inputs[i] = context->input(i).data();
+      const tf::Tensor& input = context->input(i);
+      for (int a = 0; a < input.dims(); ++a) input_shapes[i].dims.push_back({input.dim_size(a), 0});
+      inputs.push_back(array_of(input));
     }
-    OP_REQUIRES_OK(context, call.resolve(input_shapes, output_shapes));
+    OP_REQUIRES_OK(context, resolve(call, input_shapes, output_shapes));
     for (int i = 0; i < context->num_outputs(); ++i) {
       tf::TensorShape shape;
-      output_shapes[i].AsTensorShape(&shape);
       tf::Tensor* output;
+      OP_REQUIRES_OK(context, output_shapes[i].to(shape));
       OP_REQUIRES_OK(context, context->allocate_output(i, shape, &output));
-      outputs[i] = output->data();
+      outputs.push_back(array_of(*output));
     }
 
-    const char* error;
+    TfrExecutor executor{};
+    TfrThreads threads;
+    tf::Tensor scratch;
     if (on_gpu_) {
-      tf::Tensor scratch;
-      OP_REQUIRES_OK(context,
-                     context->allocate_temp(tf::DT_UINT8, {call.cuda_scratch_bytes()}, &scratch));
-      void* stream = context->op_device_context()->stream()->platform_specific_handle().stream;
-      error = call.run(inputs, outputs, {nullptr, stream, scratch.data()});
+      OP_REQUIRES_OK(context, context->allocate_temp(
+                                  tf::DT_UINT8, {tfr_call_cuda_scratch_bytes(&call)}, &scratch));
+      executor.stream = context->op_device_context()->stream()->platform_specific_handle().stream;
+      executor.scratch = scratch.data();
     } else {
-      const TfrThreads threads = threads_of(context);
-      error = call.run(inputs, outputs, {&threads, nullptr, nullptr});
+      executor.threads = &(threads = threads_of(context));
     }
-    OP_REQUIRES(context, !error, absl::InvalidArgumentError(error));
+    OP_REQUIRES_OK(context,
+                   status_of(tfr_call_run(&call, inputs.data(), outputs.data(), &executor)));
   }
 
  private:
   const bool on_gpu_;
-  Call options_;
+  TfrCall prepared_;
 };
 
-template <Op kOp>
-struct KernelOf : Kernel {
-  explicit KernelOf(tf::OpKernelConstruction* context) : Kernel(context, kOp) {}
-};
+bool register_ops(bool of_addons) {
+  for (const TfrOp* op = tfr_ops(); op->name; ++op) {
+    if (bool(op->is_addons) == of_addons) define(*op);
+  }
+  return register_kernels<Kernel>(of_addons, {tf::DEVICE_CPU, tf::DEVICE_GPU});
+}
 
-// GPU kernels exist even without CUDA code. They then fail and name the cure, where TensorFlow
-// would otherwise copy every tensor to the host in silence.
-#define TFR_REGISTER(name, op)                                              \
-  REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), KernelOf<op>); \
-  REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_GPU), KernelOf<op>);
-
-TFR_FOR_EACH_OP(TFR_REGISTER)
+const bool kRegistered = register_ops(false);
 
 }  // namespace
 
 // The caller makes sure that Addons itself is not loaded.
-extern "C" TFR_EXPORT void tfr_register_addons_ops() {
-  define_addons_ops();
-  TFR_FOR_EACH_ADDONS_OP(TFR_REGISTER)
-}
+extern "C" TFR_EXPORT void tfr_register_addons_ops() { register_ops(true); }
 
 }  // namespace tfr

@@ -1,41 +1,42 @@
-// Under XLA each op becomes a custom call, which carries its Call as an attribute.
-#include <cstring>
-
-#include "absl/strings/str_join.h"
-#include "cc/tensorflow/call.h"
-#include "tensorflow/compiler/tf2xla/shape_util.h"
+// Under XLA each op becomes a custom call, which carries its TfrCall as an attribute.
+#include "cc/tensorflow/binding.h"
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
 #include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/ffi/api/ffi.h"
 #include "xla/hlo/builder/xla_builder.h"
 #include "xla/shape_util.h"
 
-extern "C" const XLA_FFI_Api* XLA_FFI_GetApi();
+// Its header cannot be included beside the interface for external code. `tensorflow-cpu` exports
+// this, and not XLA_FFI_GetApi.
+namespace xla::ffi {
+const XLA_FFI_Api* GetXlaFfiApi();
+}
 
 namespace tfr {
 namespace {
 
 namespace ffi = xla::ffi;
-namespace tf = tensorflow;
 
 constexpr char kTarget[] = "tf_resampler";
-static_assert(sizeof(Call) % sizeof(int64_t) == 0);
 
 // The results are the op's outputs and then the scratch memory.
 ffi::Error run(ffi::Span<const int64_t> words, ffi::RemainingArgs arguments,
                ffi::RemainingRets results, const TfrThreads* threads, void* stream) {
-  Call call;
-  if (words.size() * sizeof(int64_t) != sizeof call) {
+  TfrCall call;
+  if (words.size() != std::size(call.words)) {
     return ffi::Error::InvalidArgument("compiled with another build of tf_resampler");
   }
-  std::memcpy(&call, words.begin(), sizeof call);
-  const void* inputs[kMaxInputs];
-  void* outputs[3];
+  std::copy(words.begin(), words.end(), call.words);
+  const auto array_of = [](const ffi::AnyBuffer& buffer) {
+    return TfrArray{buffer.untyped_data(), int64_t(buffer.size_bytes())};
+  };
+  Few<TfrArray> inputs, outputs;
   for (size_t i = 0; i < arguments.size(); ++i)
-    inputs[i] = arguments.get<ffi::AnyBuffer>(i)->untyped_data();
+    inputs.push_back(array_of(*arguments.get<ffi::AnyBuffer>(i)));
   for (size_t i = 0; i < results.size(); ++i)
-    outputs[i] = results.get<ffi::AnyBuffer>(i).value()->untyped_data();
-  const char* error = call.run(inputs, outputs, {threads, stream, outputs[results.size() - 1]});
+    outputs.push_back(array_of(*results.get<ffi::AnyBuffer>(i).value()));
+  const TfrExecutor executor{threads, stream, outputs.back().data};
+  const char* error = tfr_call_run(&call, inputs.data(), outputs.data(), &executor);
   return error ? ffi::Error::InvalidArgument(error) : ffi::Error::Success();
 }
 
@@ -64,66 +65,118 @@ auto binding() {
 
 XLA_FFI_DEFINE_HANDLER(kOnCpu, run_on_cpu, binding<ffi::ThreadPool>());
 XLA_FFI_DEFINE_HANDLER(kOnGpu, run_on_gpu, binding<ffi::PlatformStream<void*>>());
-XLA_FFI_REGISTER_HANDLER(XLA_FFI_GetApi(), kTarget, "Host", kOnCpu);
-XLA_FFI_REGISTER_HANDLER(XLA_FFI_GetApi(), kTarget, "CUDA", kOnGpu);
+XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kTarget, "Host", kOnCpu);
+XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kTarget, "CUDA", kOnGpu);
+
+// A custom call takes no dynamic sizes. So each is raised to its bound, with zeros for padding, and
+// given back to the outputs that inherit its tag.
+struct Operands {
+  std::vector<xla::XlaOp> values, dynamic_sizes;  // the size of tag t is at t - 1
+  std::vector<xla::Shape> layouts;
+  Few<Shape> shapes;
+
+  void add(xla::XlaOp value, const xla::Shape& shape) {
+    xla::XlaBuilder* builder = value.builder();
+    Shape& ours = shapes.emplace_back();
+    for (const int64_t size : shape.dimensions()) {
+      const int64_t axis = ours.dims.size();
+      ours.dims.push_back({size, 0});
+      if (!shape.is_dynamic_dimension(axis)) continue;
+      dynamic_sizes.push_back(xla::GetDimensionSize(value, axis));
+      ours.dims.back().tag = int32_t(dynamic_sizes.size());
+      value = xla::RemoveDynamicDimension(value, axis);
+    }
+    for (size_t axis = 0; axis < ours.dims.size(); ++axis) {
+      if (!ours.dims[axis].tag) continue;
+      const auto place = xla::Iota(builder, layout_of(xla::S32, ours), axis);
+      const auto zero =
+          xla::ConvertElementType(xla::ConstantR0<int32_t>(builder, 0), shape.element_type());
+      value = xla::Select(xla::Lt(place, size_of(ours.dims[axis])), value,
+                          xla::Broadcast(zero, shape.dimensions()));
+    }
+    values.push_back(value);
+    layouts.push_back(layout_of(shape.element_type(), ours));
+  }
+
+  void add_image_index(int images, int samples) {
+    xla::XlaBuilder* builder = values[0].builder();
+    const int64_t count = shapes[samples].dims[0].size;
+    const auto last = xla::Max(size_of(shapes[images].dims[0]) - xla::ConstantR0(builder, 1),
+                               xla::ConstantR0(builder, 0));
+    add(xla::Min(xla::Iota(builder, xla::S32, count), last),
+        xla::ShapeUtil::MakeShape(xla::S32, {count}));
+  }
+
+  xla::XlaOp size_of(TfrDim dim) const { return dynamic_sizes[dim.tag - 1]; }
+
+  static xla::Shape layout_of(xla::PrimitiveType type, const Shape& shape) {
+    Few<int64_t> sizes;
+    for (const TfrDim dim : shape.dims) sizes.push_back(dim.size);
+    return xla::ShapeUtil::MakeShapeWithDescendingLayout(type, sizes);
+  }
+};
 
 class Kernel : public tf::XlaOpKernel {
  public:
-  Kernel(tf::OpKernelConstruction* context, Op op)
+  explicit Kernel(tf::OpKernelConstruction* context)
       : XlaOpKernel(context), on_gpu_(context->device_type() == tf::DEVICE_GPU_XLA_JIT) {
-    OP_REQUIRES_OK(context, options_.read_attributes(op, context->def()));
+    OP_REQUIRES_OK(context, prepare(prepared_, context->def()));
   }
 
   void Compile(tf::XlaOpKernelContext* context) override {
-    Call call = options_;
-    Shapes input_shapes, output_shapes;
-    std::vector<xla::XlaOp> operands;
-    std::vector<xla::Shape> operand_layouts, results;
+    TfrCall call = prepared_;
+    Operands operands;
     for (int i = 0; i < context->num_inputs(); ++i) {
-      input_shapes.emplace_back(context->InputShape(i));
-      operands.push_back(context->Input(i));
-      operand_layouts.push_back(
-          tf::TensorShapeToXLAShape(context->input_xla_type(i), context->InputShape(i)));
+      const auto shape = context->InputXlaShape(i);
+      OP_REQUIRES_OK(context, shape.status());
+      operands.add(context->Input(i), *shape);
     }
-    OP_REQUIRES_OK(context, call.resolve(input_shapes, output_shapes));
+    int32_t images, samples;
+    if (tfr_call_add_image_index(&call, views_of(operands.shapes).data(), &images, &samples))
+      operands.add_image_index(images, samples);
+
+    Few<Shape> outputs;
+    OP_REQUIRES_OK(context, resolve(call, operands.shapes, outputs));
+    std::vector<xla::Shape> results;
     for (int i = 0; i < context->num_outputs(); ++i) {
-      tf::TensorShape shape;
-      output_shapes[i].AsTensorShape(&shape);
-      results.push_back(tf::TensorShapeToXLAShape(context->output_xla_type(i), shape));
+      tf::TensorShape representable;
+      OP_REQUIRES_OK(context, outputs[i].to(representable));
+      results.push_back(Operands::layout_of(context->output_xla_type(i), outputs[i]));
     }
     results.push_back(
-        xla::ShapeUtil::MakeShape(xla::U8, {on_gpu_ ? call.cuda_scratch_bytes() : 0}));
+        xla::ShapeUtil::MakeShape(xla::U8, {on_gpu_ ? tfr_call_cuda_scratch_bytes(&call) : 0}));
 
-    int64_t words[sizeof call / sizeof(int64_t)];
-    std::memcpy(words, &call, sizeof call);
+    std::string words;
+    for (const int64_t word : call.words)
+      words += (words.empty() ? "" : ", ") + std::to_string(word);
     const xla::XlaOp tuple = xla::CustomCallWithLayout(
-        context->builder(), kTarget, operands, xla::ShapeUtil::MakeTupleShape(results),
-        operand_layouts, absl::StrCat("{call = array<i64: ", absl::StrJoin(words, ", "), ">}"),
-        false, {}, nullptr, xla::CustomCallSchedule::SCHEDULE_NONE,
-        xla::CustomCallApiVersion::API_VERSION_TYPED_FFI);
-    for (int i = 0; i < context->num_outputs(); ++i)
-      context->SetOutput(i, xla::GetTupleElement(tuple, i));
+        context->builder(), kTarget, operands.values, xla::ShapeUtil::MakeTupleShape(results),
+        operands.layouts, "{call = array<i64: " + words + ">}", false, {}, nullptr,
+        xla::CustomCallSchedule::SCHEDULE_NONE, xla::CustomCallApiVersion::API_VERSION_TYPED_FFI);
+    for (int i = 0; i < context->num_outputs(); ++i) {
+      xla::XlaOp output = xla::GetTupleElement(tuple, i);
+      for (size_t axis = 0; axis < outputs[i].dims.size(); ++axis) {
+        if (const TfrDim dim = outputs[i].dims[axis]; dim.tag)
+          output = xla::SetDimensionSize(output, operands.size_of(dim), axis);
+      }
+      context->SetOutput(i, output);
+    }
   }
 
  private:
   const bool on_gpu_;
-  Call options_;
-};
-
-template <Op kOp>
-struct KernelOf : Kernel {
-  explicit KernelOf(tf::OpKernelConstruction* context) : Kernel(context, kOp) {}
+  TfrCall prepared_;
 };
 
 // REGISTER_XLA_OP would have no effect if XLA had run before this library was loaded.
-#define TFR_REGISTER(name, op)                                                      \
-  REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU_XLA_JIT), KernelOf<op>); \
-  REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_GPU_XLA_JIT), KernelOf<op>);
+bool register_ops(bool of_addons) {
+  return register_kernels<Kernel>(of_addons, {tf::DEVICE_CPU_XLA_JIT, tf::DEVICE_GPU_XLA_JIT});
+}
 
-TFR_FOR_EACH_OP(TFR_REGISTER)
+const bool kRegistered = register_ops(false);
 
 }  // namespace
 
-extern "C" TFR_EXPORT void tfr_register_addons_ops() { TFR_FOR_EACH_ADDONS_OP(TFR_REGISTER) }
+extern "C" TFR_EXPORT void tfr_register_addons_ops() { register_ops(true); }
 
 }  // namespace tfr

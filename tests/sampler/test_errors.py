@@ -208,5 +208,7 @@ class RawOpErrorsTest(Case):
 
         for _ in range(4):
             function = lambda warp, f=function: gradients(f, warp)[1]  # noqa: E731
-        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "at most three derivatives"):
+        with self.assertRaisesRegex(
+            tf.errors.InvalidArgumentError, "lanczos3 has at most 3 derivatives"
+        ):
             function(WARP)

@@ -35,7 +35,6 @@ def compile_units(
     finished = count(1)
 
     def compile_one(unit: recipe.Unit) -> None:
-        compiler = [str(recipe.find_nvcc())] if unit.cuda else _compiler()
         files: list[str | Path] = [
             "-c",
             recipe.SOURCE_ROOT / unit.source,
@@ -43,10 +42,8 @@ def compile_units(
             folder / f"{unit.name}.o",
         ]
         try:
-            _run([*compiler, *unit.flags, f"-I{recipe.SOURCE_ROOT}", *files])
+            _run([*_compiler(), *unit.flags, f"-I{recipe.SOURCE_ROOT}", *files])
         except BuildError as error:
-            if unit.cuda:
-                raise BuildError(f"{error}\nTF_RESAMPLER_CUDA=0 builds without CUDA.") from None
             if unit.name not in optional:
                 raise
             (folder / f"{unit.name}.log").write_text(str(error))

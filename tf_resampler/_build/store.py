@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -24,23 +24,21 @@ class Manifest:
     machine: str
     kernel_sources: str
     binding_sources: str
-    cuda_flags: str  # empty without CUDA
 
     def serves(self, wanted: "Manifest") -> bool:
         """Whether it may be loaded. TensorFlow's C++ interface changes with every version."""
-        return asdict(self) | {"cuda_flags": ""} == asdict(wanted) | {"cuda_flags": ""}
+        return self == wanted
 
     def has_kernels_of(self, wanted: "Manifest") -> bool:
-        same = (self.machine, self.kernel_sources) == (wanted.machine, wanted.kernel_sources)
-        return same and wanted.cuda_flags in ("", self.cuda_flags)
+        return (self.machine, self.kernel_sources) == (wanted.machine, wanted.kernel_sources)
 
 
-def wanted_manifest(cuda_flags: str = "") -> Manifest:
+def wanted_manifest() -> Manifest:
     import tensorflow as tf
 
-    kernels = recipe.source_digest("core", "cpu", "cuda")
+    kernels = recipe.source_digest("core", "cpu", "cuda", "ops")
     bindings = recipe.source_digest("tensorflow")
-    return Manifest(tf.__version__, platform.machine(), kernels, bindings, cuda_flags)
+    return Manifest(tf.__version__, platform.machine(), kernels, bindings)
 
 
 def user_store() -> Path:
@@ -70,9 +68,7 @@ def build(store: Path, force: bool = False) -> Path:
     """Builds for the installed TensorFlow, unless that is done, and returns the build's folder."""
     import fcntl
 
-    nvcc = recipe.find_nvcc()
-    cuda = recipe.cuda_unit(nvcc)
-    wanted = wanted_manifest(" ".join(cuda.flags) if nvcc else "")
+    wanted = wanted_manifest()
     store.mkdir(parents=True, exist_ok=True)
     destination = store / f"tensorflow-{wanted.tensorflow}"
     lock = os.open(store, os.O_RDONLY)
@@ -86,8 +82,7 @@ def build(store: Path, force: bool = False) -> Path:
             staged.mkdir()
             if usable:
                 shutil.copy(usable[0][0] / recipe.KERNELS, staged)
-                wanted = replace(wanted, cuda_flags=usable[0][1].cuda_flags)
-            _make_libraries([] if usable else [cuda, *recipe.cpu_units()], nvcc, staged)
+            _make_libraries([] if usable else recipe.kernel_units(), staged)
             (staged / _MANIFEST).write_text(json.dumps(asdict(wanted), indent=2))
             # Renames, so that no process sees half a build, and none loses one that it has loaded.
             if destination.exists():
@@ -98,7 +93,7 @@ def build(store: Path, force: bool = False) -> Path:
     return destination
 
 
-def _make_libraries(kernel_units: list[recipe.Unit], nvcc: str | None, folder: Path) -> None:
+def _make_libraries(kernel_units: list[recipe.Unit], folder: Path) -> None:
     work = folder.parent
     units = [*kernel_units, *recipe.binding_units().values()]
     # Some TensorFlow wheels lack headers that XLA's need.
@@ -106,12 +101,12 @@ def _make_libraries(kernel_units: list[recipe.Unit], nvcc: str | None, folder: P
     kernels = folder / recipe.KERNELS
     if kernel_units:
         inputs = [objects[unit.name] for unit in kernel_units]
-        compiler.link(inputs, kernels, recipe.kernel_link_flags(nvcc))
+        compiler.link(inputs, kernels, recipe.KERNEL_LINK_FLAGS)
 
     def link_binding(name: str, library: str) -> None:
         if name in objects:
             flags = ["-s", *recipe.binding_link_flags(library)]
-            compiler.link([objects[name], objects["call"], kernels], folder / library, flags)
+            compiler.link([objects[name], kernels], folder / library, flags)
         else:
             shutil.copy(work / f"{name}.log", folder)
 

@@ -36,21 +36,30 @@ class Options(NamedTuple):
     smoothing: float = 0.0
     coordinates: str = "pixels"
     order: tuple[int, ...] = ()  # derivatives per component of the warp; empty for none
+    fill_modes: tuple[str, ...] = ()  # per spatial axis, ordered as in data; replaces `fill_mode`
+    indexing: str = "xy"
+    shared_warp: bool = False  # the warp has a batch of 1, and serves every image
+    reflect_ties: bool = False  # under `reflect`, a tie rounds as its mirror image in the data does
+    sees_behind: bool = False  # a matrix's points of negative depth are not void
+
+    def fill_mode_of(self, axis: int) -> str:
+        """`axis` counts from x, which is data's last spatial axis."""
+        return self.fill_modes[-1 - axis] if self.fill_modes else self.fill_mode
+
+    def component_of(self, axis: int, rank: int) -> int:
+        """The warp's component that holds the coordinate along `axis`, which counts from x."""
+        return rank - 1 - axis if self.coordinates == "flow" or self.indexing == "ij" else axis
 
     def raised(self, component: int, rank: int) -> "Options":
         """The options of the derivative along one component of the warp."""
         order = self.order or (0,) * rank
         return self._replace(order=tuple(n + (i == component) for i, n in enumerate(order)))
 
-    def rounds_reflections(self) -> bool:
-        """PyTorch and Addons then reflect before they round, which decides ties outside."""
-        rounds = self.interpolation == "nearest" and self.gradient != "smooth"
-        return rounds and self.fill_mode == "reflect"
-
     def ties_away(self) -> "Options":
-        """Rounds `nearest` as TensorFlow's image ops do."""
-        away = self.interpolation == "nearest"
-        return self._replace(interpolation="nearest_away") if away else self
+        """Rounds `nearest` as TensorFlow's image ops do, which reflect a coordinate first."""
+        if self.interpolation != "nearest":
+            return self
+        return self._replace(interpolation="nearest_away", reflect_ties=True)
 
 
 def choose(argument: str, value: Any, choices: Iterable[str]) -> str:

@@ -22,10 +22,3 @@ def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
     for a in range(1, rank):
         points += columns[a] * tf.reshape(axes[a], [-1, *[1] * a])
     return reshape(points + columns[rank], [size_of(matrix, 0), *sizes[::-1], components])
-
-
-def reflect_into(x: tf.Tensor, low: tf.Tensor | float, high: tf.Tensor | float) -> tf.Tensor:
-    """Reflects coordinates at two walls until they lie between them."""
-    length = high - low
-    folded = high - tf.abs(tf.math.floormod(x - low, 2 * length) - length)
-    return tf.where((x >= low) & (x <= high), x, folded)

@@ -26,7 +26,9 @@ def grid_options(
         fill_mode = "mirror"
     interpolation = translate("mode", mode, _MODES)
     coordinates = "corners" if align_corners else "edges"
-    return parse(interpolation, fill_mode, gradient, smoothing, coordinates)
+    options = parse(interpolation, fill_mode, gradient, smoothing, coordinates)
+    # PyTorch reflects a coordinate before it rounds it.
+    return options._replace(reflect_ties=True) if interpolation == "nearest" else options
 
 
 def _move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
@@ -73,10 +75,6 @@ def grid_sample(
     """
     options = grid_options(mode, padding_mode, align_corners, gradient, smoothing)
     channels_first = translate("data_format", data_format, _CHANNELS_FIRST)
-    if options.rounds_reflections():
-        grid = as_coordinates(grid, "grid")
-        grid = affine.reflect_into(tf.cast(grid, sum_dtype(grid.dtype)), -1.0, 1.0)
-        options = options._replace(fill_mode="nearest")
     if not channels_first:
         return sample(input, grid, options, fill_value)
     input = as_data(input, "input")

@@ -67,9 +67,6 @@ def _resample(
         warp = tf.where(
             at_horizon, nowhere, warp / tf.where(at_horizon, tf.ones((), warp.dtype), depth)
         )
-    if options.rounds_reflections():
-        warp = affine.reflect_into(warp, -0.5, tf.cast([width, height], warp.dtype) - 0.5)
-        options = options._replace(fill_mode="nearest")
     if same(given, count) is not True:
         shape = [count, *sizes, 2]
         warp = tf.broadcast_to(warp, shape)

@@ -22,6 +22,14 @@ class Library:
     has_xla: bool
 
     @property
+    def built_for(self) -> str:
+        return self.manifest.tensorflow
+
+    @property
+    def why_no_xla(self) -> str:
+        return f"see {self.folder / 'xla.log'}"
+
+    @property
     def has_cuda(self) -> bool:
         return bool(self.kernels.tfr_cuda_built())
 

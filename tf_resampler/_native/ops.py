@@ -79,13 +79,18 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     return loader.require().ops.resampler_v2_splat(*inputs, name=name, **s.options._asdict())
 
 
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    return value.decode() if isinstance(value, bytes) else value
+
+
 def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
     """The arguments of any of the three ops, or of Addons' two, with `inputs` for its own."""
     if op.type.startswith("Addons>"):
         return Sampling(inputs[0], inputs[1], Options())
     attribute = attribute_reader(op)
-    values = [v.decode() if isinstance(v, bytes) else v for v in map(attribute, Options._fields)]
-    options = Options._make([*values[:-1], tuple(values[-1])])
+    options = Options._make(_hashable(attribute(name)) for name in Options._fields)
     image_index = inputs[-1] if attribute("indices") else None
     if op.type == "ResamplerV2Splat":
         return Sampling(inputs[2], inputs[1], options, None, image_index)

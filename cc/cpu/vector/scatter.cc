@@ -2,53 +2,12 @@
 //
 // Writes have their exact size, since the next byte may be another thread's. Every element gets its
 // terms in the same order and by the same arithmetic wherever the bands' edges lie.
-#pragma once
-
-#include "cc/cpu/block.h"
-#include "cc/cpu/slots.h"
+#include "cc/cpu/vector/slots.h"
+#include "cc/cpu/vector/stages.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
-
-template <class A>
-struct Target {
-  A* sums;
-  int32_t first_element;  // of the image, at `sums`
-  Rows rows;
-
-  TFR_INLINE bool holds(int32_t row) const {
-    return uint32_t(row - rows.begin) < uint32_t(rows.end - rows.begin);
-  }
-};
-
-constexpr int kNarrowStep = 16;
-
-// Points, in the order in which they are added.
-struct Order {
-  int count = 0;
-  uint8_t point[kBlockPoints + 1];
-
-  // Neighbouring points write overlapping bytes, and a load that overlaps part of a recent store
-  // waits for it. With a step, neighbours are far apart in time.
-  void reset(int points, int step) {
-    count = 0;
-    for (int first = 0; first < step; ++first) {
-      for (int i = first; i < points; i += step) point[count++] = uint8_t(i);
-    }
-  }
-
-  template <class A>
-  void keep_those_reaching(const Order& all, const Block<A>& b, Rows rows) {
-    const int32_t* start = b.start[b.rank - 1];
-    const int32_t lowest = rows.begin - b.extent[b.rank - 1] + 1;
-    int kept = 0;
-    for (int k = 0, total = all.count; k < total; ++k) {
-      const int i = point[kept] = all.point[k];
-      kept += uint32_t(start[i] - lowest) < uint32_t(rows.end - lowest);
-    }
-    count = kept;
-  }
-};
+namespace {
 
 // Calls f(first element, weight) for each row of point i's window, along x, that is in the band.
 template <class Shape, bool kClipped, class A, class F>
@@ -94,12 +53,16 @@ TFR_INLINE void add_pair(float* sums, const float* terms) {
   memcpy(sums, &pair, sizeof pair);
 }
 
+TFR_INLINE void add_pair(double* sums, const double* terms) {
+  store(sums, load<2>(sums) + load<2>(terms));
+}
+
 // For the vector of points at `i`, each point's channels times each of its weights along x, in a
 // row of kTaps slots. This is vector kPart of those rows.
-template <int kTaps, int kChannels, int kPart>
-TFR_INLINE Vec<float> row_terms(const Block<float>& b, const float* upstream, int64_t i) {
-  using V = Vec<float>;
-  constexpr int N = kLanes<float>, kLength = kTaps * Slots<kChannels>::kWidth;
+template <int kTaps, int kChannels, int kPart, class A>
+TFR_INLINE Vec<A> row_terms(const Block<A>& b, const A* upstream, int64_t i) {
+  using V = Vec<A>;
+  constexpr int N = kLanes<A>, kLength = kTaps * Slots<A, kChannels>::kWidth;
   static constexpr auto point = [](int lane) { return (kPart * N + lane) / kLength; };
   static constexpr auto place = [](int lane) { return (kPart * N + lane) % kLength; };
   const V packed = load<N>(upstream + (i + point(0)) * kChannels);
@@ -120,23 +83,22 @@ TFR_INLINE Vec<float> row_terms(const Block<float>& b, const float* upstream, in
 // Up to four channels. The terms along x are made for a vector of points at a time, and each row
 // of a window is then one short vector. With three channels its spare lanes add zeros to the next
 // pixels, unless the band clips the block.
-template <class Shape, int kChannels, bool kClipped>
-__attribute__((flatten)) void scatter_narrow(const Block<float>& b, const float* upstream,
-                                             const Order& order, const Target<float> target) {
-  constexpr int N = kLanes<float>, kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
-  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * Slots<kChannels>::kWidth;
+template <class Shape, int kChannels, bool kClipped, class A>
+__attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream,
+                                            const Order& order, const Target<A> target) {
+  constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
+  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * Slots<A, kChannels>::kWidth;
   constexpr int kRows = kOuter == 1 ? kTaps : kTaps * kTaps;
   // Pairs are so short that it pays to make them for every row.
   constexpr bool kPerRow = kLength == 2;
-  alignas(64) float terms[kPerRow ? kRows : 1][kLength * kPitch], planes[kRows][kPitch];
+  alignas(64) A terms[kPerRow ? kRows : 1][kLength * kPitch], planes[kRows][kPitch];
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     const auto weight = [&](int k, int a) { return load<N>(b.weight[k][a] + i); };
     unroll<kRows>([&](auto r) {
-      const Vec<float> plane =
-          kOuter == 1 ? weight(r, 1) : weight(r % kTaps, 1) * weight(r / kTaps, 2);
+      const Vec<A> plane = kOuter == 1 ? weight(r, 1) : weight(r % kTaps, 1) * weight(r / kTaps, 2);
       if constexpr (kPerRow) {
-        const Vec<float> row = load<N>(upstream + i) * plane;
-        const Vec<float> taps[] = {row * weight(0, 0), row * weight(1, 0)};
+        const Vec<A> row = load<N>(upstream + i) * plane;
+        const Vec<A> taps[] = {row * weight(0, 0), row * weight(1, 0)};
         unroll<2>(
             [&](auto part) { store(terms[r] + 2 * i + part * N, interleave<2, part>(taps)); });
       } else if constexpr (kOuter == 2) {
@@ -147,21 +109,20 @@ __attribute__((flatten)) void scatter_narrow(const Block<float>& b, const float*
       store(terms[0] + i * kLength + part * N, row_terms<kTaps, kChannels, part>(b, upstream, i));
     });
   }
-  float* rows[kRows];  // where the image would start, which may be before the band's memory
+  A* rows[kRows];  // where the image would start, which may be before the band's memory
   unroll<kRows>([&](auto r) {
     const int64_t element =
         r % kTaps * b.stride[1] + r / kTaps * b.stride[2] - target.first_element;
-    rows[r] = reinterpret_cast<float*>(reinterpret_cast<uintptr_t>(target.sums) +
-                                       element * sizeof(float));
+    rows[r] = reinterpret_cast<A*>(reinterpret_cast<uintptr_t>(target.sums) + element * sizeof(A));
     asm("" : "+r"(rows[r]));  // keeps each in a register of its own
   });
   const auto add = [&](int64_t i) TFR_LAMBDA {
     const int64_t offset = b.offset[i];
     for_each_piece<N>(kClipped ? kUsed : kLength, [&](int first, auto n) {
-      const Vec<float, n> piece = load<n>(terms[0] + i * kLength + first);
+      const Vec<A, n> piece = load<n>(terms[0] + i * kLength + first);
       unroll<kRows>([&](auto r) {
         if (kClipped && !target.holds(b.start[kOuter][i] + (kOuter == 1 ? r : r / kTaps))) return;
-        float* sums = rows[r] + offset + first;
+        A* sums = rows[r] + offset + first;
         if constexpr (kPerRow) {
           add_pair(sums, terms[r] + 2 * i);
         } else {
@@ -173,33 +134,33 @@ __attribute__((flatten)) void scatter_narrow(const Block<float>& b, const float*
   if (kClipped || order.count < kBlockPoints) {
     for (int k = 0; k < order.count; ++k) {
       if (k % 16 == 0)
-        b.streams.fetch<16, Shape::kRank * sizeof(float), kChannels * sizeof(float)>(k);
+        b.streams.template fetch<16, Shape::kRank * sizeof(A), kChannels * sizeof(A)>(k);
       add(order.point[k]);
     }
     return;
   }
-  constexpr int kRun = kBlockPoints / kNarrowStep;
-  for (int64_t first = 0; first < kNarrowStep; ++first) {
-    b.streams.fetch<kRun, Shape::kRank * sizeof(float), kChannels * sizeof(float)>(first * kRun);
+  constexpr int kRun = kBlockPoints / kSlotStep;
+  for (int64_t first = 0; first < kSlotStep; ++first) {
+    b.streams.template fetch<kRun, Shape::kRank * sizeof(A), kChannels * sizeof(A)>(first * kRun);
 #pragma GCC unroll 8
-    for (int64_t k = 0; k < kRun; ++k) add(first + k * kNarrowStep);
+    for (int64_t k = 0; k < kRun; ++k) add(first + k * kSlotStep);
   }
 }
 
-template <class Shape>
-__attribute__((flatten)) void scatter_wide(const Block<float>& b, const float* upstream,
-                                           const Order& order, const Target<float> target) {
+template <class Shape, class A>
+__attribute__((flatten)) void scatter_chunks(const Block<A>& b, const A* upstream,
+                                             const Order& order, const Target<A> target) {
   const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
-  WindowPrefetcher<float> windows(b, target.sums, target.first_element);
+  WindowPrefetcher<A> windows(b, target.sums, target.first_element);
   for (int k = 0, count = order.count; k < count; ++k) {
-    if (k % 4 == 0) b.streams.fetch<4>(k);
+    if (k % 4 == 0) b.streams.template fetch<4>(k);
     windows.advance(k, count, [&](int ahead) { return order.point[ahead]; });
     const int64_t i = order.point[k];
-    for_each_piece<kLanes<float>>(channels, [&](int64_t c, auto n) {
-      Vec<float, n> terms[Shape::kTaps];
+    for_each_piece<kLanes<A>>(channels, [&](int64_t c, auto n) {
+      Vec<A, n> terms[Shape::kTaps];
       unroll<Shape::kTaps>(
           [&](auto x) { terms[x] = load<n>(upstream + i * channels + c) * b.weight[x][0][i]; });
-      for_each_row<Shape, true>(b, target, stride, i, [&](float* row, float weight) {
+      for_each_row<Shape, true>(b, target, stride, i, [&](A* row, A weight) {
         unroll<Shape::kTaps>([&](auto x) { add_to<n>(row + x * channels + c, terms[x], weight); });
       });
     });
@@ -217,9 +178,9 @@ TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const
   });
 }
 
-template <class Shape, int kChannels>
-__attribute__((flatten)) void scatter_seam(const Block<float>& b, const float* upstream,
-                                           const Target<float> target) {
+template <class Shape, int kChannels, class A>
+__attribute__((flatten)) void scatter_seam(const Block<A>& b, const A* upstream,
+                                           const Target<A> target) {
   constexpr int kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
   for (const int64_t i : b.seam) {
     int32_t element[kOuter][kTaps];
@@ -231,7 +192,7 @@ __attribute__((flatten)) void scatter_seam(const Block<float>& b, const float* u
       if (!target.holds(row)) continue;
       unroll<kOuter == 1 ? kTaps : kTaps * kTaps>([&](auto j) {
         int32_t place = row * b.stride[kOuter] + element[0][j % kTaps];
-        float weight = b.weight[k][kOuter][i] * b.weight[j % kTaps][0][i];
+        A weight = b.weight[k][kOuter][i] * b.weight[j % kTaps][0][i];
         if constexpr (kOuter == 2)
           place += element[1][j / kTaps], weight *= b.weight[j / kTaps][1][i];
         add_pixel<kChannels>(b, i, upstream, target, place, weight);
@@ -321,6 +282,48 @@ void scatter_carefully(const Block<A>& b, int i, const A* upstream, const Target
     if (target.holds(row)) add_pixel<0>(b, i, upstream, target, element, weight);
   });
 }
+
+template <class Shape, int kChannels, class A>
+void choose_pixel_scatters(Stages<A>& stages) {
+  stages.scatter_seam = scatter_seam<Shape, kChannels, A>;
+  if constexpr (Shape::kTaps == 2 && sizeof(A) == 4)
+    stages.scatter_centres = scatter_centres<Shape, kChannels>;
+}
+
+template <class Shape>
+auto one_tap_scatter(int64_t channels) {
+  return channels == 1   ? scatter_centres<Shape, 1>
+         : channels == 3 ? scatter_centres<Shape, 3>
+                         : scatter_centres<Shape, 0>;
+}
+
+}  // namespace
+
+template <class A>
+void choose_scatter(const Plan<A>& plan, Stages<A>& stages) {
+  stages.scatter[0] = stages.scatter[1] = scatter_any<A>;
+  stages.scatter_carefully = scatter_carefully<A>;
+  if constexpr (sizeof(A) == 4) {
+    if (stages.taps == 1) {
+      stages.scatter_centres = plan.rank == 2 ? one_tap_scatter<Shape<1, 2>>(plan.channels)
+                                              : one_tap_scatter<Shape<1, 3>>(plan.channels);
+    }
+  }
+  with_unrolled_shape(plan, stages, [&](auto shape) {
+    using Shape = decltype(shape);
+    stages.scatter[0] = stages.scatter[1] = scatter_chunks<Shape, A>;
+    choose_pixel_scatters<Shape, 0>(stages);
+    unroll<4>([&](auto c) {
+      if (plan.channels != c + 1) return;
+      choose_pixel_scatters<Shape, c + 1>(stages);
+      unroll<2>(
+          [&](auto clipped) { stages.scatter[clipped] = scatter_slots<Shape, c + 1, clipped, A>; });
+    });
+  });
+}
+
+template void choose_scatter(const Plan<float>&, Stages<float>&);
+template void choose_scatter(const Plan<double>&, Stages<double>&);
 
 }  // namespace TFR_ISA
 }  // namespace tfr

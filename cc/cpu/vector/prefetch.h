@@ -3,7 +3,7 @@
 // Addresses are integers, since they may lie past the end of their array.
 #pragma once
 
-#include "cc/cpu/simd.h"
+#include "cc/cpu/vector/simd.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -26,6 +26,7 @@ struct Streams {
   uintptr_t crossed_image;
   const int32_t* offset;
   int element_bytes;
+  int64_t fetched = 0;  // elements of the image, ahead of sorted points
 
   TFR_INLINE void clear() { warp = grad_warp = channels = image = crossed_image = 0; }
 
@@ -64,7 +65,7 @@ class WindowPrefetcher {
       const int64_t step = offset_[i + 1] - offset_[i];
       return greater(step, -step) > 4 * int64_t{b.stride[b.rank - 1]};
     };
-    const bool scattered = b.points || (b.count >= 16 && jumps(0) + jumps(5) + jumps(10) >= 2);
+    const bool scattered = b.sorted || (b.count >= 16 && jumps(0) + jumps(5) + jumps(10) >= 2);
     row_bytes_ = b.extent[0] * b.channels * sizeof(S);
     if (!scattered || b.extent[1] * b.extent[2] > kMaxRows || row_bytes_ > 1024) return;
     for (int z = 0; z < b.extent[2]; ++z) {

@@ -1,5 +1,7 @@
-// What the driver, which is built once, asks of the kernels, which are built per instruction set.
+// What the driver, which is built once, asks of vector/, which is built per instruction set.
 #pragma once
+
+#include <stddef.h>
 
 #include "cc/core/plan.h"
 
@@ -8,15 +10,24 @@ namespace tfr {
 constexpr int kBlockPoints = 256;
 constexpr int kBlockElements = 4096;  // points times channels
 
+// A block's share of a matrix's gradient, laid out as a Matrix.
+struct MatrixSums {
+  double at[4][4];
+};
+
 template <class A>
 struct Job {
   Plan<A> values;
   Plan<A> slopes;  // only where the warp's gradient is wanted
   TfrBuffers buffers;
+  int64_t megabyte;  // of cache, in bytes
   int block_points;
   int64_t blocks;                   // per batch element
+  int64_t sharers;                  // batch elements whose gradients go to one entry of the warp
+  bool scatter_differentiates;      // the scatter also finds the warp's gradient
+  MatrixSums* matrix_sums;          // per block of the whole batch
   const void* warp;                 // in the order in which points are visited
-  const int32_t* visits = nullptr;  // each batch element's points, if not in their own order
+  const int32_t* visits = nullptr;  // each warp's points, if not in their own order
   int strip_shift;                  // they are then sorted by their row, shifted right by this
 };
 
@@ -41,16 +52,23 @@ struct Band {
   const Reach* reach;  // per block of the whole batch; null if the band is the whole image
 };
 
+// The passes over one job's blocks. A range of blocks is counted through the batch, or for
+// `differentiate` through the warps.
+template <class A>
+class Passes {
+ public:
+  virtual ~Passes() = default;
+  virtual void sample(int64_t begin, int64_t end) const = 0;
+  virtual void differentiate(int64_t begin, int64_t end) const = 0;
+  virtual void survey(int64_t begin, int64_t end, Reach*) const = 0;
+  // Per point, the strip that its window starts in.
+  virtual void find_strips(int64_t begin, int64_t end, uint8_t* strips) const = 0;
+  virtual void scatter(const Band<A>&) const = 0;
+};
+
 template <class A>
 struct Kernels {
-  // These take blocks [begin, end), counted through the batch.
-  void (*sample)(const Job<A>&, int64_t begin, int64_t end);
-  void (*differentiate)(const Job<A>&, int64_t begin, int64_t end);
-  void (*survey)(const Job<A>&, int64_t begin, int64_t end, Reach*);
-  // Per point, the strip that its window starts in.
-  void (*find_strips)(const Job<A>&, int64_t begin, int64_t end, uint8_t* strips);
-  // Also writes the warp's gradient, if wanted, for the blocks that belong to the band.
-  void (*scatter)(const Job<A>&, const Band<A>&);
+  Passes<A>* (*new_passes)(const Job<A>&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
                         int64_t lines, int64_t first_row, int64_t rows);
@@ -65,5 +83,11 @@ extern const InstructionSet baseline_kernels, avx2_kernels, avx512_kernels;
 
 template <class A>
 const Kernels<A>& selected_kernels();
+
+// The calling thread's scratch memory, aligned to a cache line. A caller's stack may be small.
+constexpr size_t kWorkspaceBytes = 512 << 10;
+void* workspace();
+
+void note_route(TfrRoute);
 
 }  // namespace tfr

@@ -1,7 +1,7 @@
 // Vectors and arrays between their storage type and the type that sums are taken in.
 #pragma once
 
-#include "cc/cpu/simd.h"
+#include "cc/cpu/vector/simd.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -9,6 +9,10 @@ inline namespace TFR_ISA {
 template <class S>
 using SumType =
     std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
+
+// The storage types that get unrolled code.
+template <class S>
+constexpr bool kIsCommon = !std::is_integral_v<S> || sizeof(S) == 2 || std::is_same_v<S, uint8_t>;
 
 #ifdef __AVX2__
 // kBytes in the low end of a register.
@@ -95,20 +99,48 @@ TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value, bool maybe_n
   }
 }
 
-template <class S, class A>
-TFR_INLINE void store_as(S* destination, const A* source) {
-  constexpr int N = kLanes<A>;
-  [[maybe_unused]] const Vec<A> value = load<N>(source);
-  if constexpr (std::is_same_v<A, S>) {
-    store(destination, value);
-  } else if constexpr (sizeof(A) == 4 && std::is_class_v<S>) {
-    store(reinterpret_cast<uint16_t*>(destination), to_halves<S>(value));
-  } else if constexpr (sizeof(A) == 4 && std::is_integral_v<S> && sizeof(S) <= 2) {
-    constexpr A kLowest = IntegerRange<S>::lowest, kHighest = IntegerRange<S>::highest;
-    const Vec<A> bounded = value > kLowest ? lesser(value, Vec<A>{} + kHighest) : kLowest;
-    store(destination, convert<S>(convert<int32_t>(VectorMath::nearest(bounded))));
+// Rounded and saturated.
+template <class S>
+TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
+  using Result = Vec<S, kLanes<float>>;
+  constexpr float kLowest = IntegerRange<S>::lowest, kHighest = IntegerRange<S>::highest;
+  const Vec<float> bounded = value > kLowest ? lesser(value, Vec<float>{} + kHighest) : kLowest;
+#if defined(__AVX512F__)
+  const __m512i whole = _mm512_maskz_cvtps_epi32(-1, bounded);
+  if constexpr (sizeof(S) == 1) {
+    return Result(_mm512_maskz_cvtepi32_epi8(-1, whole));
   } else {
-    for (int lane = 0; lane < N; ++lane) destination[lane] = narrow<S>(source[lane]);
+    return Result(_mm512_maskz_cvtepi32_epi16(-1, whole));
+  }
+#elif defined(__AVX2__)
+  const __m256i whole = _mm256_cvtps_epi32(bounded);
+  const __m128i low = _mm256_castsi256_si128(whole), high = _mm256_extracti128_si256(whole, 1);
+  const __m128i words =
+      std::is_signed_v<S> ? _mm_packs_epi32(low, high) : _mm_packus_epi32(low, high);
+  if constexpr (sizeof(S) == 1) {
+    const __m128i bytes =
+        std::is_signed_v<S> ? _mm_packs_epi16(words, words) : _mm_packus_epi16(words, words);
+    return Result(_mm_cvtsi128_si64(bytes));
+  } else {
+    return Result(words);
+  }
+#else
+  return Result(convert<S>(convert<int32_t>(VectorMath::nearest(bounded))));
+#endif
+}
+
+// A whole vector of sums, in the storage type.
+template <class S, class V>
+TFR_INLINE void store_as(S* destination, V value, bool past_cache = false, bool maybe_nan = true) {
+  constexpr bool kFloat = sizeof(Element<V>) == 4;
+  if constexpr (std::is_same_v<Element<V>, S>) {
+    store(destination, value, past_cache);
+  } else if constexpr (kFloat && std::is_class_v<S>) {
+    store(reinterpret_cast<uint16_t*>(destination), to_halves<S>(value, maybe_nan), past_cache);
+  } else if constexpr (kFloat && std::is_integral_v<S> && sizeof(S) <= 2) {
+    store(destination, to_short_integers<S>(value), past_cache);
+  } else {
+    for (int lane = 0; lane < kLanesOf<V>; ++lane) destination[lane] = narrow<S>(value[lane]);
   }
 }
 
@@ -126,7 +158,8 @@ void narrow_array(const A* source, int64_t count, void* array, TfrDtype dtype, i
   with_type(dtype, [=](auto s) {
     auto* destination = static_cast<decltype(s)*>(array) + first;
     int64_t i = 0;
-    for (; i + kLanes<A> <= count; i += kLanes<A>) store_as(destination + i, source + i);
+    for (; i + kLanes<A> <= count; i += kLanes<A>)
+      store_as(destination + i, load<kLanes<A>>(source + i));
     for (; i < count; ++i) destination[i] = narrow<decltype(s)>(source[i]);
   });
 }

@@ -4,29 +4,22 @@
 // The gathers multiply by weights of zero, so they return whether all their values may be trusted.
 #pragma once
 
-#include "cc/cpu/block.h"
-#include "cc/cpu/slots.h"
+#include "cc/cpu/vector/slots.h"
+#include "cc/cpu/vector/stages.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Where a block's values go. Only the fixed shapes may be given the two options.
-struct Output {
-  void* values;
-  bool as_stored;  // in the data's dtype, and not the sums'
-  bool past_cache;
-
-  template <class S, class V>
-  TFR_INLINE void put(int64_t index, V value) const {
-    const bool whole = sizeof value == kVectorBytes;
-    if (sizeof(S) == 4 || !as_stored) {
-      store(static_cast<float*>(values) + index, value, whole && past_cache);
-    } else if constexpr (sizeof(S) == 2 && sizeof value == kVectorBytes) {
-      // A block that holds a NaN is redone.
-      store(static_cast<uint16_t*>(values) + index, to_halves<S>(value, false), past_cache);
-    }
+template <class S, class V>
+TFR_INLINE void put(const Output& output, int64_t index, V value) {
+  constexpr bool kWhole = sizeof value == kVectorBytes;
+  if (std::is_floating_point_v<S> || !output.as_stored) {
+    store(static_cast<SumType<S>*>(output.values) + index, value, kWhole && output.past_cache);
+  } else if constexpr (kWhole) {
+    // A block that holds a NaN is redone.
+    store_as(static_cast<S*>(output.values) + index, value, output.past_cache, false);
   }
-};
+}
 
 template <class V>
 struct Jet {
@@ -52,17 +45,17 @@ TFR_INLINE auto contract(Tap tap, Weight weight, Outer... outer) {
   }
 }
 
-// A fixed shape's windows, for a vector of slots at a time.
-template <class S, class Shape, int kChannels>
+// An unrolled shape's windows, for a vector of slots at a time.
+template <class S, class Shape, int kChannels, class A = SumType<S>>
 class SlotWindows {
-  using Layout = Slots<kChannels>;
-  using V = Vec<float>;
+  using Slot = Slots<A, kChannels>;
+  using V = Vec<A>;
   static constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank;
-  static constexpr int kSpan = Layout::template kSpan<kTaps>, kSpanPoints = Layout::kPoints / kSpan;
+  static constexpr int kSpan = Slot::template kSpan<kTaps>, kSpanPoints = Slot::kPoints / kSpan;
   static constexpr int kRows = (kRank == 2 ? kTaps : kTaps * kTaps) * kTaps / kSpan;
 
  public:
-  TFR_INLINE explicit SlotWindows(const Block<float>& b) : b_(b) {
+  TFR_INLINE explicit SlotWindows(const Block<A>& b) : b_(b) {
     unroll<kRows>([&](auto r) {
       constexpr int kTap = r * kSpan;
       rows_[r] = static_cast<const S*>(b.image) + kTap % kTaps * kChannels +
@@ -81,17 +74,17 @@ class SlotWindows {
       unroll<kRows * kSpan>([&](auto t) {
         V row[kSpan];
         unroll<kSpan>([&](auto j) { row[j] = spans[j][t / kSpan]; });
-        taps[t] = Layout::template tap_of<kSpan, t % kSpan>(row);
+        taps[t] = Slot::template tap_of<kSpan, t % kSpan>(row);
       });
       return contract<kTaps, kRank - 1>(
           [&](int x, int y, int z = 0) { return taps[x + kTaps * (y + kTaps * z)]; },
-          [&](int k, int a) { return Layout::template spread<kFirst>(b_.weight[k][a] + i); });
+          [&](int k, int a) { return Slot::template spread<kFirst>(b_.weight[k][a] + i); });
     }
   }
 
  private:
   TFR_INLINE void load_spans(int64_t point, V* spans) const {
-    Layout::template load_spans<kSpan, kRows>(rows_, b_.offset + point, spans);
+    Slot::template load_spans<kSpan, kRows>(rows_, b_.offset + point, spans);
   }
 
   // Summing along y first leaves fewer spans to take apart.
@@ -104,74 +97,74 @@ class SlotWindows {
       load_spans(i + kPoint, spans);
       const Jet<V> sum = contract<kTaps, 0>(
           [&](int y) { return spans[y]; },
-          [&](int k, int) { return Layout::template spread<kPoint, kSpan>(b_.weight[k][1] + i); });
+          [&](int k, int) { return Slot::template spread<kPoint, kSpan>(b_.weight[k][1] + i); });
       values[j] = sum.value, slopes[j] = sum.slope[0];
     });
     const auto along_x = [&](const V* spans) {
       V taps[kTaps];
-      unroll<kTaps>([&](auto x) { taps[x] = Layout::template tap_of<kSpan, x>(spans); });
+      unroll<kTaps>([&](auto x) { taps[x] = Slot::template tap_of<kSpan, x>(spans); });
       return contract<kTaps, 0>(
           [&](int x) { return taps[x]; },
-          [&](int k, int) { return Layout::template spread<kFirst>(b_.weight[k][0] + i); });
+          [&](int k, int) { return Slot::template spread<kFirst>(b_.weight[k][0] + i); });
     };
     Jet<V> jet = along_x(values);
     jet.slope[1] = along_x(slopes).value;
     return jet;
   }
 
-  const Block<float>& b_;
+  const Block<A>& b_;
   const S* rows_[kRows];
 };
 
-template <class S, class Shape, int kChannels>
-__attribute__((flatten)) bool gather_narrow(const Block<float>& b, Output output) {
-  using Layout = Slots<kChannels>;
-  constexpr int N = kLanes<float>;
+template <class S, class Shape, int kChannels, class A = SumType<S>>
+__attribute__((flatten)) bool gather_slots(const Block<A>& b, Output output) {
+  using Slot = Slots<A, kChannels>;
+  constexpr int N = kLanes<A>;
   const SlotWindows<S, Shape, kChannels> windows(b);
-  Vec<float> total{};
+  Vec<A> total{};
   for (int64_t i = 0, count = b.count; i < count; i += N) {
-    b.streams.fetch<N, Shape::kRank * sizeof(float), kChannels * sizeof(S)>(i);
-    Vec<float> slots[Layout::kWidth];
-    unroll<Layout::kWidth>(
-        [&](auto k) { slots[k] = windows.template at<k * Layout::kPoints>(i).value; });
+    b.streams.template fetch<N, Shape::kRank * sizeof(A), kChannels * sizeof(S)>(i);
+    Vec<A> slots[Slot::kWidth];
+    unroll<Slot::kWidth>(
+        [&](auto k) { slots[k] = windows.template at<k * Slot::kPoints>(i).value; });
     unroll<kChannels>([&](auto k) {
-      const Vec<float> packed = Layout::template pack<k>(slots);
-      output.put<S>(i * kChannels + k * N, packed);
-      total += packed;
+      const Vec<A> packed = Slot::template pack<k>(slots);
+      put<S>(output, i * kChannels + k * N, packed);
+      if constexpr (!std::is_integral_v<S>) total += packed;
     });
   }
   return has_finite_sum(total);
 }
 
 // Writes, per axis, each point's slopes times `upstream`, summed over channels.
-template <class S, class Shape, int kChannels>
-__attribute__((flatten)) void slopes_narrow(const Block<float>& b, const float* upstream,
-                                            float (*__restrict dots)[kPitch]) {
-  using Layout = Slots<kChannels>;
-  constexpr int N = kLanes<float>, kRank = Shape::kRank;
+template <class S, class Shape, int kChannels, class A = SumType<S>>
+__attribute__((flatten)) void slopes_slots(const Block<A>& b, const A* upstream,
+                                           A (*__restrict dots)[kPitch]) {
+  using Slot = Slots<A, kChannels>;
+  constexpr int N = kLanes<A>, kRank = Shape::kRank;
   const SlotWindows<S, Shape, kChannels> windows(b);
   for (int64_t i = 0, count = b.count; i < count; i += N) {
-    b.streams.fetch<N, kRank * sizeof(float), kChannels * sizeof(S)>(i);
-    Vec<float> terms[kRank][Layout::kWidth];
-    unroll<Layout::kWidth>([&](auto k) {
-      const Jet<Vec<float>> jet = windows.template at<k * Layout::kPoints>(i);
-      const Vec<float> factor = Layout::template unpack<k>(upstream + i * kChannels);
+    b.streams.template fetch<N, kRank * sizeof(A), kChannels * sizeof(S)>(i);
+    Vec<A> terms[kRank][Slot::kWidth];
+    unroll<Slot::kWidth>([&](auto k) {
+      const Jet<Vec<A>> jet = windows.template at<k * Slot::kPoints>(i);
+      const Vec<A> factor = Slot::template unpack<k>(upstream + i * kChannels);
       unroll<kRank>([&](auto a) { terms[a][k] = jet.slope[a] * factor; });
     });
-    unroll<kRank>([&](auto a) { store(dots[a] + i, Layout::sum(terms[a])); });
+    unroll<kRank>([&](auto a) { store(dots[a] + i, Slot::sum(terms[a])); });
   }
 }
 
-// A fixed shape's window for one point, in registers. It is read N channels at a time.
-template <class S, class Shape, int N>
+// An unrolled shape's window for one point, in registers. It is read N channels at a time.
+template <class S, class Shape, int N, class A = SumType<S>>
 class PointWindow {
   static constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank;
-  using V = Vec<float, N>;
+  using V = Vec<A, N>;
 
  public:
   // `element(axis, tap)` is a tap's share of its distance from `corner`.
   template <class F>
-  TFR_INLINE PointWindow(const Block<float>& b, int64_t i, int64_t corner, F element)
+  TFR_INLINE PointWindow(const Block<A>& b, int64_t i, int64_t corner, F element)
       : corner_(static_cast<const S*>(b.image) + corner) {
     unroll<2 * kTaps * kRank>([&](auto j) { weight_[j] = b.weight[j / kRank][j % kRank][i]; });
     unroll<kTaps * kRank>(
@@ -184,20 +177,20 @@ class PointWindow {
   TFR_INLINE void for_each_chunk(int64_t channels, F f) const {
     int64_t c = 0;
     const auto tap = [&](int x, int y, int z = 0) TFR_LAMBDA {
-      return load_as<float, N>(corner_ + c + (element_[0][x] + element_[1][y] + element_[2][z]));
+      return load_as<A, N>(corner_ + c + (element_[0][x] + element_[1][y] + element_[2][z]));
     };
     do f(c, contract<kTaps, kRank - 1>(tap, [&](int k, int a) { return weight_[k * kRank + a]; }));
-    while (N == kLanes<float> && (c += N) < channels);
+    while (N == kLanes<A> && (c += N) < channels);
   }
 
   // Per axis, the slopes times `upstream`, summed over chunks.
-  TFR_INLINE void dot_slopes(int64_t channels, const float* upstream, V* sums) const {
+  TFR_INLINE void dot_slopes(int64_t channels, const A* upstream, V* sums) const {
     unroll<kRank>([&](auto a) { sums[a] = V{}; });
     for_each_chunk(channels, [&](int64_t c, const Jet<V>& jet) {
-      const auto live = iota<N>() < int32_t(channels - c);
+      const auto live = convert<A>(iota<N>()) < A(channels - c);
       unroll<kRank>([&](auto a) {
         const V term = live ? jet.slope[a] * load<N>(upstream + c) : V{};
-        sums[a] = N == kLanes<float> ? sums[a] + term : term;
+        sums[a] = N == kLanes<A> ? sums[a] + term : term;
       });
     });
   }
@@ -205,7 +198,7 @@ class PointWindow {
  private:
   const S* corner_;
   int64_t element_[3][kTaps] = {};
-  float weight_[2 * kTaps * kRank];
+  A weight_[2 * kTaps * kRank];
 };
 
 template <class S, class A, class F>
@@ -218,43 +211,43 @@ TFR_INLINE void for_each_point(const Block<A>& b, F f) {
   }
 }
 
-template <class S, class Shape, int N, class F>
-TFR_INLINE void for_each_window(const Block<float>& b, F f) {
+template <class S, class Shape, int N, class A, class F>
+TFR_INLINE void for_each_window(const Block<A>& b, F f) {
   const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]};
   for_each_point<S>(b, [&](int64_t i) {
     f(i, PointWindow<S, Shape, N>(b, i, b.offset[i], [&](int a, int k) { return k * stride[a]; }));
   });
 }
 
-template <class S, class Shape, int N, class F>
-TFR_INLINE void for_each_seam_window(const Block<float>& b, F f) {
+template <class S, class Shape, int N, class A, class F>
+TFR_INLINE void for_each_seam_window(const Block<A>& b, F f) {
   for (const int64_t i : b.seam) {
     f(i, PointWindow<S, Shape, N>(b, i, 0,
                                   [&](int a, int k) { return b.wrapped(i, a, k) * b.stride[a]; }));
   }
 }
 
-template <class S, class Shape, int N>
-__attribute__((flatten)) bool gather_wide(const Block<float>& b, Output output) {
+template <class S, class Shape, int N, class A = SumType<S>>
+__attribute__((flatten)) bool gather_chunks(const Block<A>& b, Output output) {
   const int64_t channels = b.channels;
-  Vec<float, N> total{};
+  Vec<A, N> total{};
   for_each_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
     window.for_each_chunk(channels, [&](int64_t c, const auto& jet) {
-      output.put<S>(i * channels + c, jet.value);
+      put<S>(output, i * channels + c, jet.value);
       total += jet.value;
     });
   });
   return has_finite_sum(total);
 }
 
-template <class S, class Shape, int N>
-__attribute__((flatten)) bool gather_seam(const Block<float>& b, float* values) {
+template <class S, class Shape, int N, class A = SumType<S>>
+__attribute__((flatten)) bool gather_seam(const Block<A>& b, A* values) {
   const int channels = b.channels;
-  Vec<float, N> total{};
+  Vec<A, N> total{};
   for_each_seam_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
     window.for_each_chunk(channels, [&](int64_t c, const auto& jet) {
       // Of the exact size, since the next pixel is done, or another thread's.
-      float lanes[N];
+      A lanes[N];
       store(lanes, jet.value);
       for_each_piece<N>(lesser<int>(channels - c, N), [&](int first, auto n) {
         store(values + i * channels + c + first, load<n>(lanes + first));
@@ -265,35 +258,34 @@ __attribute__((flatten)) bool gather_seam(const Block<float>& b, float* values) 
   return has_finite_sum(total);
 }
 
-template <class S, class Shape, int N>
-__attribute__((flatten)) void slopes_seam(const Block<float>& b, const float* upstream,
-                                          float (*dots)[kPitch]) {
+template <class S, class Shape, int N, class A = SumType<S>>
+__attribute__((flatten)) void slopes_seam(const Block<A>& b, const A* upstream, A (*dots)[kPitch]) {
   for_each_seam_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
-    Vec<float, N> sums[Shape::kRank];
+    Vec<A, N> sums[Shape::kRank];
     window.dot_slopes(b.channels, upstream + i * b.channels, sums);
     unroll<Shape::kRank>([&](auto a) { dots[a][i] = add_lanes<1>(sums[a]); });
   });
 }
 
-template <class S, class Shape, int N>
-__attribute__((flatten)) void slopes_wide(const Block<float>& b, const float* upstream,
-                                          float (*__restrict dots)[kPitch]) {
-  constexpr int kRank = Shape::kRank, kWide = kLanes<float>;
+template <class S, class Shape, int N, class A = SumType<S>>
+__attribute__((flatten)) void slopes_chunks(const Block<A>& b, const A* upstream,
+                                            A (*__restrict dots)[kPitch]) {
+  constexpr int kRank = Shape::kRank, kVector = kLanes<A>;
   const int64_t channels = b.channels;
   const int count = b.count;
   // The last steps of the sum over lanes are taken for many points at once.
-  alignas(64) float partial[kRank][4 * kPitch];
+  alignas(64) A partial[kRank][4 * kPitch];
   for_each_window<S, Shape, N>(b, [&](int64_t i, const auto& window) {
-    Vec<float, N> sums[kRank];
+    Vec<A, N> sums[kRank];
     window.dot_slopes(channels, upstream + i * channels, sums);
     unroll<kRank>([&](auto a) { store(partial[a] + 4 * i, add_lanes<4>(sums[a])); });
   });
   for (int a = 0; a < kRank; ++a) {
-    if (count % kWide) memset(partial[a] + 4 * count, 0, 4 * kWide * sizeof(float));
-    for (int i = 0; i < count; i += kWide) {
-      Vec<float> slots[4];
-      unroll<4>([&](auto k) { slots[k] = load<kWide>(partial[a] + 4 * i + k * kWide); });
-      store(dots[a] + i, Slots<4>::sum(slots));
+    if (count % kVector) memset(partial[a] + 4 * count, 0, 4 * kVector * sizeof(A));
+    for (int i = 0; i < count; i += kVector) {
+      Vec<A> slots[4];
+      unroll<4>([&](auto k) { slots[k] = load<kVector>(partial[a] + 4 * i + k * kVector); });
+      store(dots[a] + i, Slots<A, 4>::sum(slots));
     }
   }
 }
@@ -332,17 +324,12 @@ TFR_INLINE void gather_rows(const Block<A>& b, A* __restrict values) {
 template <class S, int N, class A>
 __attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
   A* values = static_cast<A*>(output.values);
-  constexpr bool kCommon = std::is_floating_point_v<S> || std::is_same_v<S, uint8_t>;
-  const int width = kCommon ? b.extent[0] : 0;
-  if (width == 2) {
-    gather_rows<S, N, 2>(b, values);
-  } else if (width == 4) {
-    gather_rows<S, N, 4>(b, values);
-  } else if (width == 6) {
-    gather_rows<S, N, 6>(b, values);
-  } else {
-    gather_rows<S, N, 0>(b, values);
-  }
+  bool done = false;
+  // The commonest dtypes get loops of known length for the commonest widths.
+  unroll<std::is_floating_point_v<S> || std::is_same_v<S, uint8_t> ? 3 : 0>([&](auto k) {
+    if (b.extent[0] == 2 * k + 2) gather_rows<S, N, 2 * k + 2>(b, values), done = true;
+  });
+  if (!done) gather_rows<S, N, 0>(b, values);
   return all_finite(values, b.count * b.channels);
 }
 
@@ -358,25 +345,53 @@ __attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int rai
   });
 }
 
-// Nearest interpolation moves bytes, so labels of any size survive. kBytes is a pixel's, or 0.
-template <int kBytes, class A>
-void copy_pixels(const Block<A>& b, const char* fill, char* __restrict output) {
-  constexpr int N = kLanes<A>;
-  const int64_t element_bytes = b.element_bytes, bytes = kBytes ? kBytes : b.streams.pixel_bytes;
-  const char* image = static_cast<const char*>(b.image);
-  for (int64_t first = 0, count = b.count; first < count; first += N) {
-    b.streams.template fetch<N, 0, kBytes>(first);
-    const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };
-    const auto outside = weight(0) * weight(1) * weight(2) == 0;
-    const auto pixel = [&](int64_t i) { return image + b.offset[i] * element_bytes; };
-    if (first + N <= count && !any(outside)) {
-#pragma GCC unroll 4
-      for (int64_t i = first; i < first + N; ++i) memcpy(output + i * bytes, pixel(i), bytes);
-      continue;
-    }
-    for (int64_t i = first; i < lesser(first + N, count); ++i)
-      memcpy(output + i * bytes, outside[i - first] ? fill : pixel(i), bytes);
+template <class S, class Shape, int N, class A>
+void choose_seam(Stages<A>& stages) {
+  stages.gather_seam = gather_seam<S, Shape, N>;
+  if constexpr (!std::is_integral_v<S>) stages.slopes_seam = slopes_seam<S, Shape, N>;
+}
+
+// These return the channels that are read at a time.
+template <class S, class Shape, int N, class A>
+int choose_chunks(Stages<A>& stages) {
+  choose_seam<S, Shape, N>(stages);
+  stages.gather = gather_chunks<S, Shape, N>;
+  if constexpr (!std::is_integral_v<S>) stages.slopes = slopes_chunks<S, Shape, N>;
+  return N;
+}
+
+template <class S, class Shape, int kChannels, class A>
+int choose_slots(const Plan<A>& plan, Stages<A>& stages) {
+  choose_seam<S, Shape, 4>(stages);
+  stages.gather = gather_slots<S, Shape, kChannels>;
+  if constexpr (!std::is_integral_v<S>) stages.slopes = slopes_slots<S, Shape, kChannels>;
+  return plan.wraps() ? 4 : Slots<A, kChannels>::kWidth;
+}
+
+template <class S>
+void choose_gather(const Plan<SumType<S>>& plan, Stages<SumType<S>>& stages) {
+  using A = SumType<S>;
+  constexpr int N = kLanes<A>, kFew = N < 4 ? N : 4;
+  const int channels = int(plan.channels);
+  int lanes = channels <= kFew ? kFew : N;
+  stages.gather = channels <= kFew ? gather_any<S, kFew, A> : gather_any<S, N, A>;
+  stages.gather_carefully = gather_carefully<S, A>;
+  if constexpr (kIsCommon<S>) {
+    with_unrolled_shape(plan, stages, [&](auto shape) {
+      using Shape = decltype(shape);
+      lanes = choose_chunks<S, Shape, N>(stages);
+      if constexpr (N > 8 && !std::is_integral_v<S>) {
+        if (channels <= 8) lanes = choose_chunks<S, Shape, 8>(stages);
+      }
+      unroll<4>([&](auto c) {
+        if (channels == c + 1) lanes = choose_slots<S, Shape, c + 1>(plan, stages);
+      });
+      stages.writes_by_points = channels <= 4;
+      stages.writes_by_channels = channels > 4 && channels % N == 0;
+    });
   }
+  // With three channels, a row of four taps may come in one load.
+  stages.overhang = (divide_up(channels, lanes) * lanes - channels) * (channels == 3 ? 4 : 1);
 }
 
 }  // namespace TFR_ISA

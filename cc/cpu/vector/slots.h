@@ -1,7 +1,9 @@
 // Up to four channels: a vector holds several points, each in a slot of 1, 2 or 4 lanes.
 #pragma once
 
-#include "cc/cpu/convert.h"
+#include <algorithm>
+
+#include "cc/cpu/vector/convert.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -15,13 +17,16 @@ TFR_INLINE void load_pieces(const S* const* rows, const int32_t* offset,
   if constexpr (kBytes == kTotal) {
     unroll<kRows>([&](auto r) { memcpy(&joined[r], rows[r] + *offset, kBytes); });
   } else if constexpr (kTotal <= 16 || (kVectorBytes == 64 && kBytes < 16)) {
-    using Piece = std::conditional_t<kBytes == 8, double, float>;  // only ever moved
+    // Only ever moved.
+    using Piece =
+        std::conditional_t<kBytes == 8, double, std::conditional_t<kBytes == 4, float, uint16_t>>;
     using Pieces = Vec<Piece, kTotal / kBytes>;
     unroll<kTotal / kBytes>([&](auto k) TFR_LAMBDA {
       unroll<kRows>([&](auto r) TFR_LAMBDA {
         Piece piece;
         memcpy(&piece, rows[r] + offset[k], kBytes);
-        joined[r] = Vec<float, N>(with_lane<k>(k ? Pieces(joined[r]) : Pieces{}, piece));
+        joined[r] = bit_cast<Vec<float, N>>(
+            with_lane<k>(k ? bit_cast<Pieces>(joined[r]) : Pieces{}, piece));
       });
     });
   } else {
@@ -32,18 +37,19 @@ TFR_INLINE void load_pieces(const S* const* rows, const int32_t* offset,
   }
 }
 
-template <int kChannels>
+template <class A, int kChannels>
 struct Slots {
-  using V = Vec<float>;
-  static constexpr int N = kLanes<float>;
+  using V = Vec<A>;
+  static constexpr int N = kLanes<A>;
   static constexpr int kWidth = kChannels == 3 ? 4 : kChannels;
   static constexpr int kPoints = N / kWidth;  // in one vector; kWidth vectors hold N
 
   // How many taps along x one load takes: all of them, where shuffles are cheap.
   template <int kTaps>
-  static constexpr int kSpan = N == 16          ? kTaps
-                               : kChannels <= 2 ? 2
-                                                : 1;
+  static constexpr int kSpan = std::min(kVectorBytes == 64 ? kTaps
+                                        : kChannels <= 2   ? 2
+                                                           : 1,
+                                        kPoints);
 
   // Per row, a vector of the next points' spans of kCount taps. It may read kCount elements more.
   template <int kCount, int kRows, class S>
@@ -53,7 +59,7 @@ struct Slots {
     unroll<kRows>([&](auto r) {
       S elements[N];
       memcpy(elements, &raw[r], sizeof elements);
-      spans[r] = load_as<float, N>(elements);
+      spans[r] = load_as<A, N>(elements);
     });
   }
 
@@ -76,7 +82,7 @@ struct Slots {
 
   // Of N values, those from kFirst on, each in kCount slots.
   template <int kFirst, int kCount = 1>
-  static TFR_INLINE V spread(const float* values) {
+  static TFR_INLINE V spread(const A* values) {
     if constexpr (kCount * kWidth == N) return values[kFirst] - V{};
     const V all = load<N>(values);
     return shuffle_by(all, all, [](int lane) { return kFirst + lane / (kCount * kWidth); });
@@ -84,7 +90,7 @@ struct Slots {
 
   // Vector kPart of N points' slots, from their channels. It may read a vector past them.
   template <int kPart>
-  static TFR_INLINE V unpack(const float* channels) {
+  static TFR_INLINE V unpack(const A* channels) {
     const V packed = load<N>(channels + kPart * kPoints * kChannels);
     return shuffle_by(packed, packed,
                       [](int lane) { return lane / kWidth * kChannels + lane % kWidth; });

@@ -1,8 +1,8 @@
 // Which rows of the image points touch: for dividing the scatter into bands, and for sorting.
 #pragma once
 
-#include "cc/cpu/dispatch.h"
-#include "cc/cpu/walk.h"
+#include "cc/cpu/vector/points.h"
+#include "cc/cpu/vector/stages.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -24,16 +24,17 @@ Reach reach_of(const Block<A>& b) {
 template <class A>
 __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A>& b,
                                               Reach& reach) {
-  if (b.wide || plan.filter.taps == 1) return false;
+  if (plan.source.in_double || plan.filter.taps == 1) return false;
   using V = Vec<float>;
   V low = V{} + kTameCell, high{}, total{};
   unroll<3>([&](auto a) {
     if (b.rank != a + 1) return;
+    const PositionReader<a + 1, float, A> positions(plan, b);
     for (int64_t i = 0, count = b.count; i < count; i += kLanes<float>) {
-      const float* entries = static_cast<const float*>(b.entries);
-      prefetch(reinterpret_cast<uintptr_t>(entries + i * (a + 1)) + 4096, sizeof(V) * (a + 1));
+      prefetch(reinterpret_cast<uintptr_t>(b.entries) + i * (a + 1) * sizeof(float) + 4096,
+               sizeof(V) * (a + 1));
       V x[a + 1];
-      read_positions<a + 1>(plan, plan.problem.coordinates, b, entries, i, x);
+      positions.read(i, x);
       low = lesser(low, x[a]), high = greater(high, x[a]), total += x[a];
     }
   });
@@ -46,22 +47,20 @@ __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A
 }
 
 template <class A>
-void survey_blocks(const Job<A>& job, int64_t begin, int64_t end, Reach* reach) {
-  const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
-  Block<A> b(job, 1);
+void survey_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
+                   int64_t end, Reach* reach) {
   for_each_block(job, b, begin, end, [&](int64_t block) {
     if (reach_from_warp(job.values, b, reach[block])) return;
-    stages.windows(job.values, job.buffers, b, -1);
+    stages.windows(job.values, b, {0}, b);
     reach[block] = reach_of(b);
   });
 }
 
 template <class A>
-void find_strips(const Job<A>& job, int64_t begin, int64_t end, uint8_t* strips) {
-  const Stages<A> stages = choose_stages(job.values, Purpose::kValues);
-  Block<A> b(job, 1);
+void find_strips(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
+                 int64_t end, uint8_t* strips) {
   for_each_block(job, b, begin, end, [&](int64_t) {
-    stages.windows(job.values, job.buffers, b, -1);
+    stages.windows(job.values, b, {0}, b);
     for_each_piece<kLanes<int32_t>>(b.count, [&](int i, auto n) {
       const auto strip = load<n>(b.start[b.rank - 1] + i) >> job.strip_shift;
       if constexpr (n == 1) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cc/core/sparse.h"
-#include "cc/cpu/simd.h"
+#include "cc/cpu/vector/simd.h"
 
 namespace tfr {
 inline namespace TFR_ISA {

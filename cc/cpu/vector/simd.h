@@ -123,6 +123,13 @@ TFR_INLINE uint32_t signs(I values) {
   return bits;
 }
 
+// For unsigned lanes of 32 or 64 bits.
+template <class U>
+TFR_INLINE bool any_top_bit(U values) {
+  const uint32_t bits = signs(bit_cast<Vec<int32_t, sizeof values / 4>>(values));
+  return sizeof(Element<U>) == 4 ? bits : bits & 0xaaaau;
+}
+
 template <class Mask>
 TFR_INLINE bool any(Mask mask) {
   return signs(mask);

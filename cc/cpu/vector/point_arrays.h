@@ -1,7 +1,7 @@
 // A block's rows of the arrays that hold one per point, between their dtype and the sums' type.
 #pragma once
 
-#include "cc/cpu/block.h"
+#include "cc/cpu/vector/block.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -25,13 +25,13 @@ TFR_INLINE void copy_row(void* destination, const void* source, int bytes, bool 
 
 template <class A>
 void read_rows(Block<A>& b, const void* array, TfrDtype dtype, int width, A* destination) {
-  if (!b.points) return widen_array(array, dtype, b.first * width, b.count * width, destination);
+  if (!b.sorted) return widen_array(array, dtype, b.first * width, b.count * width, destination);
   const int bytes = width * bytes_of(dtype);
   const bool converts = bytes_of(dtype) != sizeof(A);
   char* rows = converts ? b.stored_rows : reinterpret_cast<char*>(destination);
   const char* element = static_cast<const char*>(array) + b.batch_first * bytes;
   for (int64_t i = 0, count = b.count; i < count; ++i)
-    copy_row(rows + i * bytes, element + int64_t{b.points[i]} * bytes, bytes, false);
+    copy_row(rows + i * bytes, element + int64_t{b.sorted[i]} * bytes, bytes, false);
   if (converts) widen_array(rows, dtype, 0, b.count * width, destination);
 }
 
@@ -41,16 +41,16 @@ void write_rows(Block<A>& b, const A* source, void* array, TfrDtype dtype, int w
   const int bytes = width * bytes_of(dtype);
   char* element = static_cast<char*>(array) + b.batch_first * bytes;
   char* run = static_cast<char*>(array) + b.first * bytes;
-  past_cache &= b.points ? fills_lines(element, bytes) : fills_lines(run, b.count * bytes);
-  if (!b.points && !past_cache) return narrow_array(source, b.count * width, run, dtype, 0);
+  past_cache &= b.sorted ? fills_lines(element, bytes) : fills_lines(run, b.count * bytes);
+  if (!b.sorted && !past_cache) return narrow_array(source, b.count * width, run, dtype, 0);
   const char* rows = reinterpret_cast<const char*>(source);
   if (dtype != (sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64)) {
     narrow_array(source, b.count * width, b.stored_rows, dtype, 0);
     rows = b.stored_rows;
   }
-  if (!b.points) return copy_row(run, rows, b.count * bytes, past_cache);
+  if (!b.sorted) return copy_row(run, rows, b.count * bytes, past_cache);
   for (int64_t i = 0, count = b.count; i < count; ++i)
-    copy_row(element + int64_t{b.points[i]} * bytes, rows + i * bytes, bytes, past_cache);
+    copy_row(element + int64_t{b.sorted[i]} * bytes, rows + i * bytes, bytes, past_cache);
 }
 
 }  // namespace TFR_ISA

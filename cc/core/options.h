@@ -1,0 +1,75 @@
+// Each option's values, as X(enumerator, name). The enums, the ops' attributes and the parsing of
+// names all come from these tables. Stored models hold the names, so none may change.
+#pragma once
+
+#include "cc/core/target.h"
+
+// filter.cc has the formula of each.
+#define TFR_INTERPOLATIONS(X)      \
+  X(kTfrNearest, "nearest")        \
+  X(kTfrLinear, "linear")          \
+  X(kTfrCubic, "cubic")            \
+  X(kTfrCubicSharp, "cubic_sharp") \
+  X(kTfrBspline, "bspline")        \
+  X(kTfrQuintic, "quintic")        \
+  X(kTfrLanczos3, "lanczos3")      \
+  X(kTfrLanczos5, "lanczos5")      \
+  X(kTfrNearestAway, "nearest_away")
+
+#define TFR_FILL_MODES(X)     \
+  X(kTfrConstant, "constant") \
+  X(kTfrClamp, "nearest")     \
+  X(kTfrWrap, "wrap")         \
+  X(kTfrMirror, "mirror")     \
+  X(kTfrReflect, "reflect")
+
+#define TFR_GRADIENTS(X)        \
+  X(kTfrSymmetric, "symmetric") \
+  X(kTfrRight, "right")         \
+  X(kTfrSmooth, "smooth")
+
+#define TFR_COORDINATES(X)                                                       \
+  X(kTfrPixels, "pixels")                                                        \
+  X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */     \
+  X(kTfrEdges, "edges")     /* -1 and 1 are their outer edges */                 \
+  X(kTfrFlow, "flow")       /* always "ij"; subtracted from the point's pixel */ \
+  X(kTfrBox, "box")         /* 0 and 1 are those centres; beyond them is void */
+
+#define TFR_INDEXINGS(X)          \
+  X(kTfrXy, "xy") /* (x, y, z) */ \
+  X(kTfrIj, "ij") /* (z, y, x) */
+
+// Under TensorFlow's names. The floats come first.
+#define TFR_DTYPES(X)         \
+  X(kTfrFloat16, "half")      \
+  X(kTfrBfloat16, "bfloat16") \
+  X(kTfrFloat32, "float")     \
+  X(kTfrFloat64, "double")    \
+  X(kTfrInt8, "int8")         \
+  X(kTfrUint8, "uint8")       \
+  X(kTfrInt16, "int16")       \
+  X(kTfrUint16, "uint16")     \
+  X(kTfrInt32, "int32")       \
+  X(kTfrUint32, "uint32")     \
+  X(kTfrInt64, "int64")       \
+  X(kTfrUint64, "uint64")
+
+template <class Enum>
+struct TfrNames;
+
+#define TFR_ENUMERATOR(enumerator, name) enumerator,
+#define TFR_NAME(enumerator, name) name,
+#define TFR_OPTION(Enum, TABLE)                                 \
+  enum Enum : int32_t { TABLE(TFR_ENUMERATOR) };                \
+  template <>                                                   \
+  struct TfrNames<Enum> {                                       \
+    static constexpr const char* kAll[] = {TABLE(TFR_NAME)};    \
+    static constexpr int kCount = sizeof kAll / sizeof kAll[0]; \
+  }
+
+TFR_OPTION(TfrInterpolation, TFR_INTERPOLATIONS);
+TFR_OPTION(TfrFillMode, TFR_FILL_MODES);
+TFR_OPTION(TfrGradient, TFR_GRADIENTS);
+TFR_OPTION(TfrCoordinates, TFR_COORDINATES);
+TFR_OPTION(TfrIndexing, TFR_INDEXINGS);
+TFR_OPTION(TfrDtype, TFR_DTYPES);

@@ -1,0 +1,171 @@
+// What the stages hand to each other. Each part is written by one stage, which sees the earlier
+// parts as constant. ../README.md explains the stages and their terms.
+#pragma once
+
+#include <cassert>
+
+#include "cc/core/source.h"
+#include "cc/core/weights.h"
+#include "cc/cpu/passes.h"
+#include "cc/cpu/vector/convert.h"
+#include "cc/cpu/vector/prefetch.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// Room for a vector's overhang, which also keeps the arrays out of each other's cache sets.
+constexpr int kOverhang = 16;
+constexpr int kPitch = kBlockPoints + kOverhang;
+
+// Taps per axis and axes, known at compile time. Zeros mean that the block says.
+template <int kTapCount, int kAxes>
+struct Shape {
+  static constexpr int kTaps = kTapCount, kRank = kAxes;
+};
+using AnyShape = Shape<0, 0>;
+
+// The image's layout, the same for a whole call.
+template <class A>
+struct Layout {
+  int rank, channels, element_bytes;
+  int32_t size[3], stride[3];
+  bool wraps;     // on some axis
+  bool filled;    // some channel's fill value is not zero
+  const A* fill;  // per channel
+};
+
+// Written by select_span: which points the block holds, and which image they sample.
+struct Span {
+  int64_t batch;
+  int64_t batch_first,
+      first;              // that element's first point and the block's, counted through the batch
+  int64_t warp_first;     // the block's first point, counted through the warps
+  const int32_t* sorted;  // the element's points that the block holds, if they are sorted
+  int count;
+  const void* image;
+  int64_t room;  // elements from the image's first to the tensor's end, at least
+
+  TFR_INLINE int64_t point(int i) const { return sorted ? sorted[i] : first - batch_first + i; }
+};
+
+// Written by read_points: what their coordinates are computed from, padded to whole vectors.
+struct Points {
+  const void* entries;  // of the warp, or a Matrix; doubles if the source is `in_double`
+  alignas(64) int32_t index[3][kPitch];  // in the grid; not for a plain warp
+  alignas(64) char staged_entries[3 * kPitch * sizeof(double)];
+};
+
+template <class A>
+struct WindowsInput : Layout<A>, Span, Points {};
+
+struct WindowsRequest {
+  int overhang;           // elements that the gather reads beyond a window's last
+  int raised = -1;        // the axis of a slope, unless the shape is unrolled
+  bool leftward = false;  // a point on a pixel centre counts as the end of the cell on its left
+};
+
+struct PointList {
+  int count;
+  uint8_t items[3 * kBlockPoints];
+
+  TFR_INLINE void add(int item) { items[count++] = uint8_t(item); }
+  TFR_INLINE void add_lanes(int first, uint32_t lanes, int end) {
+    for (; lanes; lanes &= lanes - 1) {
+      if (const int item = first + __builtin_ctz(lanes); item < end) add(item);
+    }
+  }
+  TFR_INLINE const uint8_t* begin() const { return items; }
+  TFR_INLINE const uint8_t* end() const { return items + count; }
+};
+
+// Written by make_windows. The scatter takes out the points that it has done one by one.
+template <class A>
+struct Windows {
+  alignas(64) int32_t cell[3][kPitch];
+  A fraction[3][kPitch];
+  int32_t start[3][kPitch];         // the window's first pixel
+  int32_t offset[kPitch];           // and its element in the image
+  A outside[2][3][kPitch];          // the weight of taps outside: [slope][axis]; only if `filled`
+  A weight[kMaxWindow][3][kPitch];  // an unrolled shape's slopes follow its weights
+
+  int32_t extent[3];
+  int32_t last_offset;  // beyond which whole vectors of channels would leave the tensor
+  bool has_centres;     // known after windows with slopes
+  PointList voids;      // points with a NaN coordinate
+  PointList seam;       // points of an unrolled shape whose window wraps round
+  PointList careful;    // other points that have a stand-in window, and are redone tap by tap
+  PointList rim;        // the first points of vectors that touch the outside; only if `filled`
+};
+
+// Any stage may use these between its start and its end.
+template <class A>
+struct Scratch {
+  alignas(64) A staged[kBlockElements + 4 * kOverhang];
+  char stored_rows[kBlockElements * sizeof(A)];
+};
+
+template <class A>
+struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
+  Streams streams;
+
+  Block(const Job<A>& job, const Layout<A>& layout) {
+    static_cast<Layout<A>&>(*this) = layout;
+    streams.warp_bytes = layout.rank * bytes_of(job.values.source.dtype);
+    streams.pixel_bytes = layout.channels * layout.element_bytes;
+    streams.offset = this->offset;
+    for (int a = layout.rank; a < 3; ++a) {
+      this->extent[a] = 1;
+      for (int i = 0; i < kPitch; ++i) this->start[a][i] = 0, this->weight[0][a][i] = 1;
+    }
+  }
+
+  TFR_INLINE int32_t wrapped(int64_t i, int a, int tap) const {
+    const int32_t pixel = this->start[a][i] + tap;
+    return tap && pixel >= this->size[a] ? pixel - this->size[a] : pixel;
+  }
+
+  // Calls f(element, pixel on the outermost axis, weight) for each tap of point `i` that has a
+  // weight. Along axis `raised` it takes an unrolled shape's slopes.
+  template <class F>
+  TFR_INLINE void for_each_tap(int i, int raised, F f) const {
+    const Block& b = *this;
+    int32_t pixel[3];
+    const auto along = [&](int a, A outer, auto next) {
+      const int first_tap = a == raised ? b.extent[a] : 0;
+      pixel[a] = b.start[a][i];
+      for (int tap = 0; tap < b.extent[a]; ++tap) {
+        const A w = b.weight[first_tap + tap][a][i];
+        if (w != 0) next(outer * w);
+        if (++pixel[a] == b.size[a]) pixel[a] = 0;
+      }
+    };
+    along(2, 1, [&](A wz) {
+      along(1, wz, [&](A wy) {
+        const int32_t row = pixel[1] * b.stride[1] + pixel[2] * b.stride[2];
+        along(0, wy, [&](A w) { f(row + pixel[0] * b.stride[0], pixel[b.rank - 1], w); });
+      });
+    });
+  }
+};
+
+// Calls f(point, weight) for the points whose fill value has a weight. The slope along `raised` is
+// taken from that `set` of weights.
+template <class A, class F>
+TFR_INLINE void for_each_filled(const Plan<A>& plan, const Block<A>& b, int raised, int set, F f) {
+  for (const int first : b.rim) {
+    FillShare<Vec<A>, A> share;
+    for (int a = 0; a < b.rank; ++a) {
+      share.include(load<kLanes<A>>(b.outside[a == raised ? set : 0][a] + first),
+                    plan.axis[a].rule[a == raised].total);
+    }
+    for (int lane = 0; lane < kLanes<A> && first + lane < b.count; ++lane) {
+      if (share.outside[lane] != 0) f(first + lane, share.outside[lane]);
+    }
+  }
+}
+
+template <class A>
+using Ints = Vec<int32_t, kLanes<A>>;
+
+}  // namespace TFR_ISA
+}  // namespace tfr

@@ -1,0 +1,91 @@
+// Runs the stages over blocks, for the values.
+#pragma once
+
+#include "cc/core/fill.h"
+#include "cc/cpu/vector/point_arrays.h"
+#include "cc/cpu/vector/points.h"
+#include "cc/cpu/vector/stages.h"
+#include "cc/cpu/vector/streaming.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// The block's values or, for `raised` >= 0, its slopes along that axis. Returns whether they needed
+// no second look.
+template <class A>
+bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, int raised,
+              A* values) {
+  const int channels = b.channels;
+  bool finite = b.last_offset < 0 || stages.gather(b, {values, false, false});
+  if (b.seam.count) finite &= stages.gather_seam(b, values);
+  for (const int i : b.careful) stages.gather_carefully(b, i, -1, values + i * channels);
+  // The gather multiplies by zero weights, which must not let a NaN or an infinity through.
+  if (!finite) {
+    for (int i = 0; i < b.count; ++i) {
+      A* point = values + i * channels;
+      if (!all_finite(point, channels)) stages.gather_carefully(b, i, -1, point);
+    }
+  }
+  for_each_filled(plan, b, raised, 0, [&](int i, A weight) {
+    for (int c = 0; c < channels; ++c) values[i * channels + c] += weight * b.fill[c];
+  });
+  return finite;
+}
+
+template <class A>
+void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
+                 int64_t end) {
+  // A pixel of 64-bit channels needs both scratch arrays, which adjoin.
+  char* fill = reinterpret_cast<char*>(static_cast<Scratch<A>*>(&b));
+  static_assert(sizeof(Scratch<A>) >= kBlockElements * sizeof(uint64_t));
+  with_type(job.values.dtype, [&](auto s) {
+    for (int c = 0; c < b.channels; ++c) {
+      s = Fill(job.values, job.buffers).stored<decltype(s)>(c);
+      memcpy(fill + c * sizeof s, &s, sizeof s);
+    }
+  });
+  for_each_block(job, b, begin, end, [&](int64_t) {
+    stages.windows(job.values, b, {0}, b);
+    stream_warp(job, b);
+    if (b.channels < 32) stream_channels(job, b, job.buffers.output), stream_data(job, b);
+    stages.copy(b, fill, static_cast<char*>(job.buffers.output) + b.first * b.streams.pixel_bytes);
+  });
+}
+
+// Results of this size would push the data out of the cache, and then follow it.
+constexpr int64_t kUncachedMegabytes = 8;
+
+template <class A>
+void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
+                   int64_t end) {
+  const Plan<A>& plan = job.values;
+  const bool stored_as_summed = plan.dtype == kTfrFloat32 || plan.dtype == kTfrFloat64;
+  const bool unrolled = stages.writes_by_points || stages.writes_by_channels;
+  const int bytes = b.streams.pixel_bytes;
+  const bool large =
+      plan.dtype <= kTfrFloat64 && plan.batch * plan.points * b.channels * int64_t{sizeof(A)} >=
+                                       kUncachedMegabytes * job.megabyte;
+  if (large) note_route(kTfrPastCache);
+  bool finite = true;  // a block is likely to be what the last one was
+  for_each_block(job, b, begin, end, [&](int64_t) {
+    stages.windows(plan, b, {stages.overhang}, b);
+    char* output = static_cast<char*>(job.buffers.output) + b.first * bytes;
+    const bool past_cache = large && fills_lines(output, b.sorted ? bytes : b.count * bytes);
+    stream_warp(job, b);
+    // Long pixels are written in one steady run, which the hardware follows better alone.
+    if (!past_cache && (b.channels < 32 || b.sorted)) stream_channels(job, b, job.buffers.output);
+    stream_data(job, b);
+    const bool fits =
+        !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overhang);
+    const bool final = unrolled && finite && !b.seam.count && !b.careful.count && !b.rim.count;
+    if (fits && final && stages.gather(b, {output, true, past_cache})) return;
+    const bool in_place = fits && stored_as_summed && !past_cache;
+    A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;
+    finite = evaluate(job.values, stages, b, -1, values);
+    if (!in_place) write_rows(b, values, job.buffers.output, plan.dtype, b.channels, past_cache);
+  });
+  finish_stores();
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr

@@ -1,0 +1,80 @@
+// This instruction set's passes, as the driver sees them.
+#include "cc/cpu/vector/data_gradient.h"
+#include "cc/cpu/vector/sparse_axis.h"
+
+#define TFR_PASTE(a, b) a##b
+#define TFR_KERNELS_OF(isa) TFR_PASTE(isa, _kernels)
+
+namespace tfr {
+namespace {
+
+template <class A>
+class BlockPasses final : public Passes<A> {
+ public:
+  explicit BlockPasses(const Job<A>& job)
+      : job_(job), values_(choose_stages(job.values, Purpose::kValues)) {
+    const Plan<A>& plan = job.values;
+    if (job.slopes.rank) slopes_ = choose_stages(job.slopes, Purpose::kSlopes);
+    layout_ = {
+        plan.rank, int(plan.channels), bytes_of(plan.dtype), {1, 1, 1}, {}, plan.wraps(), false,
+        fill_};
+    for (int a = 0; a < plan.rank; ++a)
+      layout_.size[a] = int32_t(plan.axis[a].size),
+      layout_.stride[a] = int32_t(plan.axis[a].stride);
+    for (int c = 0; c < plan.channels; ++c) {
+      fill_[c] = Fill(plan, job.buffers).at<A>(c);
+      layout_.filled |= fill_[c] != 0;
+    }
+    note_route(values_.taps ? kTfrUnrolled : kTfrAnyShape);
+  }
+
+  void sample(int64_t begin, int64_t end) const override {
+    Block<A>& block = new_worker().block;
+    // A copy takes the fill value whole, and needs no weights for it.
+    if (values_.copy) block.filled = false;
+    (values_.copy ? copy_blocks<A> : sample_blocks<A>)(job_, values_, block, begin, end);
+  }
+  void differentiate(int64_t begin, int64_t end) const override {
+    Worker& worker = new_worker();
+    differentiate_blocks(job_, worker.block, worker.warp_gradient, begin, end);
+  }
+  void survey(int64_t begin, int64_t end, Reach* reach) const override {
+    survey_blocks(job_, values_, new_worker().block, begin, end, reach);
+  }
+  void find_strips(int64_t begin, int64_t end, uint8_t* strips) const override {
+    tfr::find_strips(job_, values_, new_worker().block, begin, end, strips);
+  }
+  void scatter(const Band<A>& band) const override {
+    Worker& worker = new_worker();
+    scatter_band(job_, values_, worker.block, worker.warp_gradient, band);
+  }
+
+ private:
+  struct Worker {
+    explicit Worker(const BlockPasses& p)
+        : block(p.job_, p.layout_), warp_gradient(p.job_, p.slopes_, block) {}
+    Block<A> block;
+    WarpGradient<A> warp_gradient;
+  };
+  static_assert(sizeof(Worker) <= kWorkspaceBytes);
+  Worker& new_worker() const { return *new (workspace()) Worker(*this); }
+
+  const Job<A>& job_;
+  Stages<A> values_, slopes_{};
+  Layout<A> layout_;
+  A fill_[kBlockElements];
+};
+
+template <class A>
+Passes<A>* new_passes(const Job<A>& job) {
+  return new BlockPasses<A>(job);
+}
+
+template <class A>
+constexpr Kernels<A> kKernels{new_passes<A>, narrow_array<A>, multiply_axis<A>};
+
+}  // namespace
+
+const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>};
+
+}  // namespace tfr

@@ -1,0 +1,150 @@
+// The first two stages: which points a block holds, and their coordinates.
+#pragma once
+
+#include <new>
+
+#include "cc/cpu/vector/block.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// Block `index` of a batch element.
+template <class A>
+TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch, int64_t index,
+                            Span& span) {
+  const Plan<A>& plan = job.values;
+  const int64_t point = index * job.block_points, image = image_of(plan, job.buffers, batch);
+  span.batch = batch;
+  span.batch_first = batch * plan.points;
+  span.first = span.batch_first + point;
+  span.warp_first = plan.source.shared ? point : span.first;
+  span.sorted = job.visits ? job.visits + span.warp_first : nullptr;
+  span.count = int(lesser<int64_t>(job.block_points, plan.points - point));
+  // A splat has no data.
+  span.image = job.buffers.data ? static_cast<const char*>(job.buffers.data) +
+                                      image * plan.image_elements * element_bytes
+                                : nullptr;
+  // Sharers use one set of windows, which must then suit the last image.
+  span.room = (job.sharers > 1 ? 1 : plan.images - image) * plan.image_elements;
+}
+
+TFR_INLINE void number_points(const Source& source, const Span& span, Points& points) {
+  constexpr int N = kLanes<int32_t>;
+  int32_t x = 0, y = 0, z = 0;
+  for (int i = 0; i < span.count;) {
+    if (i == 0 || span.sorted) {
+      const int64_t point = span.point(i), row = point / source.grid[0];
+      x = int32_t(point - row * source.grid[0]);
+      z = row < source.grid[1] ? 0 : int32_t(row / source.grid[1]);
+      y = int32_t(row - z * source.grid[1]);
+    }
+    const int run = span.sorted ? 1 : lesser(int32_t(source.grid[0]) - x, span.count - i);
+    for (int k = 0; k < run; k += N) {
+      store(points.index[0] + i + k, iota<N>() + (x + k));
+      store(points.index[1] + i + k, Vec<int32_t>{} + y);
+      store(points.index[2] + i + k, Vec<int32_t>{} + z);
+    }
+    i += run, x = 0;
+    if (++y == source.grid[1]) y = 0, ++z;
+  }
+  // Spare lanes repeat the last point, so that they widen no bounds.
+  for (int a = 0; a < 3; ++a)
+    store(points.index[a] + span.count, Vec<int32_t>{} + points.index[a][span.count - 1]);
+}
+
+template <class X, class A>
+void find_entries(const Job<A>& job, const Span& span, Points& points) {
+  const Plan<A>& plan = job.values;
+  points.entries = points.staged_entries;
+  if (plan.source.is_matrix())
+    return read_matrix(plan, job.warp, span.batch, *new (points.staged_entries) Matrix<X>);
+  constexpr int N = kLanes<X> > kLanes<A> ? kLanes<X> : kLanes<A>;
+  const int64_t first = span.warp_first * plan.rank;
+  if (plan.source.dtype == (sizeof(X) == 4 ? kTfrFloat32 : kTfrFloat64) && span.count % N == 0) {
+    points.entries = static_cast<const X*>(job.warp) + first;
+    return;
+  }
+  X* staged = reinterpret_cast<X*>(points.staged_entries);
+  const int count = span.count * plan.rank;
+  widen_array(job.warp, plan.source.dtype, first, count, staged);
+  for (int i = count; i < divide_up(span.count, N) * N * plan.rank; i += plan.rank) {
+    for (int k = 0; k < plan.rank; ++k) staged[i + k] = staged[count - plan.rank + k];
+  }
+}
+
+template <class A>
+TFR_INLINE void read_points(const Job<A>& job, const Span& span, Points& points) {
+  const Source& source = job.values.source;
+  if (source.kind != Source::kWarp) number_points(source, span, points);
+  source.in_double ? find_entries<double>(job, span, points)
+                   : find_entries<float>(job, span, points);
+}
+
+template <int kRank, class X, class A>
+TFR_INLINE Projection<Vec<X>> project(const Plan<A>& plan, const Points& points, int64_t i) {
+  Vec<X> index[kRank];
+  unroll<kRank>([&](auto a) { index[a] = convert<X>(load<kLanes<X>>(points.index[a] + i)); });
+  return {plan, kRank, *static_cast<const Matrix<X>*>(points.entries), index};
+}
+
+// Reads the pixel coordinates of a vector of points. With kPlain it only serves a warp in pixels.
+template <int kRank, class X, class A, bool kPlain = false>
+class PositionReader {
+ public:
+  TFR_INLINE PositionReader(const Plan<A>& plan, const Points& points)
+      : plan_(plan),
+        points_(points),
+        entries_(static_cast<const X*>(points.entries)),
+        kind_(kPlain ? Source::kWarp : plan.source.kind),
+        reversed_(plan.source.reversed),
+        normalised_(!kPlain && plan.source.normalised) {}
+
+  TFR_INLINE void read(int64_t i, Vec<X>* x) const {
+    constexpr int N = kLanes<X>;
+    if (kind_ >= Source::kAffine) {
+      const Projection<Vec<X>> projection = project<kRank, X>(plan_, points_, i);
+      unroll<kRank>([&](auto a) { x[a] = projection.mapped[a]; });
+    } else {
+      Vec<X> entry[kRank];
+      unroll<kRank>([&](auto k) { entry[k] = load<N>(entries_ + i * kRank + k * N); });
+      unroll<kRank>([&](auto a) { x[a] = every<kRank, a>(entry); });
+      if (reversed_) std::swap(x[0], x[kRank - 1]);
+    }
+    if (kind_ == Source::kFlow)
+      unroll<kRank>([&](auto a) { x[a] = convert<X>(load<N>(points_.index[a] + i)) - x[a]; });
+    if (normalised_)
+      unroll<kRank>(
+          [&](auto a) { x[a] = unnormalise<VectorMath>(x[a], map_in<X>(plan_.axis[a])); });
+  }
+
+ private:
+  const Plan<A>& plan_;
+  const Points& points_;
+  const X* entries_;
+  const Source::Kind kind_;
+  const bool reversed_, normalised_;
+};
+
+// Runs both stages.
+template <class A>
+TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_t index) {
+  select_span(job, b.element_bytes, batch, index, b);
+  read_points(job, b, b);
+  b.streams.points = b.sorted ? b.sorted + b.count : nullptr;
+  b.streams.count = int(
+      lesser<int64_t>(job.block_points, job.values.points - (b.first - b.batch_first) - b.count));
+  b.streams.clear();
+}
+
+template <class A, class F>
+TFR_INLINE void for_each_block(const Job<A>& job, Block<A>& b, int64_t begin, int64_t end, F f) {
+  int64_t batch = begin / job.blocks, index = begin % job.blocks;
+  for (int64_t block = begin; block < end; ++block) {
+    move_block(job, b, batch, index);
+    f(block);
+    if (++index == job.blocks) index = 0, ++batch;
+  }
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr

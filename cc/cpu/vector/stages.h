@@ -1,0 +1,137 @@
+// The variants of the stages that suit a plan's dtype, shape and channels. They are chosen once per
+// call, each by the file that holds them, so that those files compile side by side.
+#pragma once
+
+#include "cc/cpu/vector/block.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// Where a block's values go. Only the unrolled shapes may be given the two options.
+struct Output {
+  void* values;
+  bool as_stored;  // in the data's dtype, and not the sums'
+  bool past_cache;
+};
+
+// The band of the data's gradient that a scatter adds to.
+template <class A>
+struct Target {
+  A* sums;
+  int32_t first_element;  // of the image, at `sums`
+  Rows rows;
+
+  TFR_INLINE bool holds(int32_t row) const {
+    return uint32_t(row - rows.begin) < uint32_t(rows.end - rows.begin);
+  }
+};
+
+constexpr int kSlotStep = 16;
+
+// Points, in the order in which they are added.
+struct Order {
+  int count = 0;
+  uint8_t point[kBlockPoints + 1];
+
+  // Neighbouring points write overlapping bytes, and a load that overlaps part of a recent store
+  // waits for it. With a step, neighbours are far apart in time.
+  void reset(int points, int step) {
+    count = 0;
+    for (int first = 0; first < step; ++first) {
+      for (int i = first; i < points; i += step) point[count++] = uint8_t(i);
+    }
+  }
+
+  template <class A>
+  void keep_those_reaching(const Order& all, const Block<A>& b, Rows rows) {
+    const int32_t* start = b.start[b.rank - 1];
+    const int32_t lowest = rows.begin - b.extent[b.rank - 1] + 1;
+    int kept = 0;
+    for (int k = 0, total = all.count; k < total; ++k) {
+      const int i = point[kept] = all.point[k];
+      kept += uint32_t(start[i] - lowest) < uint32_t(rows.end - lowest);
+    }
+    count = kept;
+  }
+};
+
+template <class A>
+struct Stages {
+  using MakeWindows = void (*)(const Plan<A>&, const WindowsInput<A>&, WindowsRequest, Windows<A>&);
+  using Slopes = void (*)(const Block<A>&, const A* upstream, A (*dots)[kPitch]);
+  using Scatter = void (*)(const Block<A>&, const A* upstream, const Order&, Target<A>);
+
+  int taps;      // of the unrolled shape, or 0 for any shape
+  int overhang;  // elements that the gather reads beyond a window's last
+  // The gather can write the result itself if the block's points, or else a pixel's channels, fill
+  // whole vectors.
+  bool writes_by_points, writes_by_channels;
+
+  MakeWindows windows;
+  bool (*gather)(const Block<A>&, Output);
+  void (*gather_carefully)(const Block<A>&, int point, int raised, A* values);
+  void (*copy)(const Block<A>&, const char* fill, char* output);  // if the plan copies pixels
+  Scatter scatter[2];  // for a block inside the band, and for one that the band clips
+  void (*scatter_carefully)(const Block<A>&, int point, const A* upstream, const Target<A>&);
+
+  // The rest are for unrolled shapes, whose slopes all come from one window.
+  MakeWindows windows_with_slopes;
+  Slopes slopes;
+  bool (*gather_seam)(const Block<A>&, A* values);
+  Slopes slopes_seam;
+  void (*scatter_seam)(const Block<A>&, const A* upstream, Target<A>);
+  // May be null. Returns false, having done nothing, if it does not apply.
+  bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>);
+};
+
+// Two lanes are too few to pay for more code.
+template <class A>
+constexpr bool kUnrolls = kLanes<A> >= 4;
+
+// Calls f with the unrolled shape of two taps or more, if the stages have one.
+template <class A, class F>
+TFR_INLINE void with_unrolled_shape(const Plan<A>& plan, const Stages<A>& stages, F f) {
+  if constexpr (kUnrolls<A>) {
+    if (stages.taps == 4) f(Shape<4, 2>{});
+    if (stages.taps == 2) plan.rank == 2 ? f(Shape<2, 2>{}) : f(Shape<2, 3>{});
+  }
+}
+
+template <class A>
+void choose_windows(const Plan<A>&, Stages<A>&);
+// S is the data's storage type.
+template <class S>
+void choose_gather(const Plan<SumType<S>>&, Stages<SumType<S>>&);
+void choose_copy(const Plan<float>&, Stages<float>&);
+template <class A>
+void choose_scatter(const Plan<A>&, Stages<A>&);
+
+template <class A>
+int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
+  if (!kUnrolls<A> || plan.rank == 1) return 0;
+  if (plan.copies_pixels) return sizeof(A) == 4 && purpose == Purpose::kValues;
+  const int taps = plan.unrolled == Unrolled::kLinear                    ? 2
+                   : plan.unrolled == Unrolled::kCubic && plan.rank == 2 ? 4
+                                                                         : 0;
+  bool fits = with_type(plan.dtype, [](auto s) { return kIsCommon<decltype(s)>; });
+  for (int a = 0; a < plan.rank; ++a) fits &= plan.axis[a].size >= taps;
+  return fits ? taps : 0;
+}
+
+template <class A>
+Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
+  Stages<A> stages{};
+  stages.taps = unrolled_taps(plan, purpose);
+  choose_windows(plan, stages);
+  choose_scatter(plan, stages);
+  with_type(plan.dtype, [&](auto s) {
+    if constexpr (std::is_same_v<SumType<decltype(s)>, A>) choose_gather<decltype(s)>(plan, stages);
+  });
+  if constexpr (sizeof(A) == 4) {
+    if (plan.copies_pixels) choose_copy(plan, stages);
+  }
+  return stages;
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr

@@ -1,0 +1,335 @@
+// The third stage: from coordinates to cells and fractions, and on to windows and their weights.
+#include "cc/cpu/vector/points.h"
+#include "cc/cpu/vector/stages.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+namespace {
+
+template <class A, class V>
+TFR_RARE void tame_lanes(int count, int a, int first, V cell, int64_t period, Windows<A>& w) {
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+    const int i = first + lane;
+    int32_t tamed = fabs(cell[lane]) < kTameCell ? int32_t(cell[lane]) : tame(cell[lane], period);
+    if (tamed == kVoidCell) {
+      tamed = 0;
+      if (i < count) w.voids.add(i);
+    }
+    w.cell[a][i] = tamed;
+    if (w.fraction[a][i] != w.fraction[a][i]) w.fraction[a][i] = 0;
+  }
+}
+
+// Finds the cells and fractions of whole vectors of points, from `begin` to `end`.
+template <int kRank, class X, class A>
+__attribute__((noinline, flatten)) void locate_as(const Plan<A>& plan, const WindowsInput<A>& b,
+                                                  int begin, int end, Windows<A>& w) {
+  using V = Vec<X>;
+  const PositionReader<kRank, X, A> positions(plan, b);
+  for (int i = begin; i < end; i += kLanes<X>) {
+    V x[kRank], cell[kRank], largest{};
+    positions.read(i, x);
+    unroll<kRank>([&](auto a) {
+      V fraction;
+      split<VectorMath, X>(x[a], splitting_of(plan, a), cell[a], fraction);
+      if constexpr (sizeof(X) > sizeof(A)) fraction = keep_off_centre(fraction);
+      store(w.fraction[a] + i, convert<A>(fraction));
+      largest += VectorMath::magnitude(cell[a]);
+    });
+    if (__builtin_expect(any(~(largest < X(kTameCell))), false)) {
+      unroll<kRank>([&](auto a) { tame_lanes(b.count, a, i, cell[a], plan.axis[a].period, w); });
+    } else {
+      unroll<kRank>([&](auto a) { store(w.cell[a] + i, convert<int32_t>(cell[a])); });
+    }
+  }
+}
+
+template <class A>
+TFR_INLINE void locate(const Plan<A>& plan, const WindowsInput<A>& b, int begin, int end,
+                       Windows<A>& w) {
+  unroll<3>([&](auto a) {
+    if (b.rank != a + 1) return;
+    (plan.source.in_double ? locate_as<a + 1, double, A>
+                           : locate_as<a + 1, float, A>)(plan, b, begin, end, w);
+  });
+}
+
+// One axis of a vector of points, of which some have taps beyond the image. `weight` holds kSets
+// sets of `taps` weights. They move to the pixels that the fill mode makes them read, in a window
+// of `extent` pixels whose start is returned. Under `wrap` a window may run past the end, and
+// continues at pixel 0.
+template <int kTaps, int kSets, class A>
+TFR_INLINE Ints<A> fold_window(const Axis<A>& axis, Ints<A> first, int count, int window,
+                               Vec<A>* weight, bool filled, Vec<A>* outside, const A* total) {
+  using I = Ints<A>;
+  using V = Vec<A>;
+  constexpr int kRoom = kTaps ? kTaps : kMaxWindow;
+  const int taps = kTaps ? kTaps : count, extent = kTaps ? kTaps : window;
+  const int32_t size = int32_t(axis.size), period = int32_t(axis.period);
+  const TfrFillMode mode = axis.fill_mode;
+  if (mode == kTfrWrap && extent == taps) return VectorMath::modulo(first, period);
+
+  I pixel[kRoom], start = I{} + (size - extent);
+  TFR_UNROLL
+  for (int tap = 0; tap < taps; ++tap) {
+    pixel[tap] = fold<VectorMath>(first + tap, mode, size, period);
+    start = lesser(start, pixel[tap]);
+  }
+  start = greater(start, I{});
+  V moved[kSets][kRoom], reaches[kSets] = {};
+  unroll<kSets>([&](auto set) {
+    TFR_UNROLL
+    for (int k = 0; k < extent; ++k) moved[set][k] = V{};
+  });
+  TFR_UNROLL
+  for (int tap = 0; tap < taps; ++tap) {
+    const V place = convert<A>(pixel[tap] - start);
+    unroll<kSets>([&](auto set) {
+      const V w = weight[set * taps + tap];
+      TFR_UNROLL
+      for (int k = 0; k < extent; ++k)
+        moved[set][k] = place != A(k) ? moved[set][k] : tap ? moved[set][k] + w : w;
+      if (!filled) return;
+      const V inside = VectorMath::magnitude(place - A(extent - 1) / 2) < A(extent) / 2 ? w : V{};
+      outside[set] += w - inside;
+      reaches[set] += VectorMath::magnitude(inside);
+    });
+  }
+  unroll<kSets>([&](auto set) {
+    TFR_UNROLL
+    for (int k = 0; k < extent; ++k) weight[set * taps + k] = moved[set][k];
+    if (filled) outside[set] = reaches[set] == 0 ? V{} + total[set] : outside[set];
+  });
+  return start;
+}
+
+// A point with a NaN coordinate has no taps, and lies outside on every axis.
+template <class A>
+void empty_voids(const Plan<A>& plan, const Layout<A>& b, int raised, int sets, Windows<A>& w) {
+  for (const int i : w.voids) {
+    for (int a = 0; a < b.rank; ++a) {
+      for (int k = 0; k < sets * w.extent[a]; ++k) w.weight[k][a][i] = 0;
+      w.outside[0][a][i] = plan.axis[a].rule[a == raised].total;
+      w.outside[1][a][i] = 0;
+    }
+  }
+}
+
+// Returns the slices at the end of the outermost axis in which a window may pass `last_offset`.
+template <class Shape, class A>
+TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, WindowsRequest request,
+                            Windows<A>& w) {
+  const int rank = Shape::kTaps ? Shape::kRank : b.rank;
+  int64_t room = b.room - b.channels - request.overhang, exact = plan.image_elements - b.channels;
+  for (int a = 0; a < rank; ++a) {
+    w.extent[a] = Shape::kTaps ? Shape::kTaps
+                               : lesser(plan.axis[a].rule[a == request.raised].count, b.size[a]);
+    room -= int64_t{w.extent[a] - 1} * b.stride[a];
+    exact -= int64_t{w.extent[a] - 1} * b.stride[a];
+  }
+  w.last_offset = int32_t(greater<int64_t>(lesser<int64_t>(room, INT32_MAX), -1));
+  w.voids.count = w.seam.count = w.careful.count = w.rim.count = 0;
+  w.has_centres = false;
+  return room < exact ? divide_up(request.overhang, b.stride[rank - 1]) : 0;
+}
+
+// Writes the windows of the vector of points at `i`, wherever they lie. An unrolled shape's are
+// those of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other shape's
+// are those of its slope along axis `raised`, or of its values if that is -1.
+template <class Shape, int kSets, class A>
+TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
+                                   WindowsRequest request, int i, const Ints<A>* cells,
+                                   const Vec<A>* fractions, Windows<A>& w) {
+  constexpr int kTaps = Shape::kTaps;
+  using I = Ints<A>;
+  using V = Vec<A>;
+  const bool filled = b.filled, wraps = b.wraps;
+  I offset{}, past_end{};
+  bool at_rim = false;
+  TFR_UNROLL
+  for (int a = 0; a < (kTaps ? Shape::kRank : b.rank); ++a) {
+    const Axis<A>& axis = plan.axis[a];
+    const Rule<A>& rule = axis.rule[a == request.raised];
+    const int taps = kTaps ? kTaps : rule.count, extent = kTaps ? kTaps : w.extent[a];
+    V fraction = fractions[a];
+    I cell = cells[a];
+    if constexpr (kSets == 2) {
+      w.has_centres |= any(fraction == 0);
+      if (request.leftward)
+        cell += convert<int32_t>(fraction == 0), fraction = fraction == 0 ? 1 : fraction;
+    }
+    V weight[kTaps ? kSets * kTaps : kMaxWindow], outside[kSets] = {};
+    if constexpr (kTaps > 0) {
+      unroll<kSets * kTaps>([&](auto k) {
+        weight[k] = unrolled_weight<kTaps>(plan.filter.coefficient[k % kTaps], k % kTaps,
+                                           k >= kTaps, axis.rule[1].scale, fraction);
+      });
+    } else {
+      V unblurred[kMaxTaps + 1];
+      filter_weights(plan.filter, rule, fraction, unblurred);
+      for (int k = 0; k < taps; ++k) weight[k] = tap_weight(rule, unblurred, k);
+    }
+    I start = cell - (kTaps ? (kTaps - 1) / 2 : rule.lead), safe = start;
+    const int32_t last = b.size[a] - extent;
+    if (extent < taps || signs(start | (last - start))) {
+      const A total[] = {rule.total, 0};
+      safe = start =
+          fold_window<kTaps, kSets>(axis, start, taps, extent, weight, filled, outside, total);
+      if (wraps) past_end |= last - start, safe = lesser(start, I{} + last);
+      at_rim = true;
+    }
+    store(w.start[a] + i, start);
+    offset += safe * b.stride[a];
+    if constexpr (kTaps > 0) {
+      unroll<kSets * kTaps>([&](auto k) { store(w.weight[k][a] + i, weight[k]); });
+    } else {
+      for (int k = 0; k < extent; ++k) store(w.weight[k][a] + i, weight[k]);
+    }
+    if (filled) unroll<kSets>([&](auto set) { store(w.outside[set][a] + i, outside[set]); });
+  }
+  const uint32_t near_end = signs(w.last_offset - offset), seam = wraps ? signs(past_end) : 0;
+  if (near_end) offset = offset > w.last_offset ? I{} : offset;
+  w.careful.add_lanes(i, kTaps ? near_end : near_end | seam, b.count);
+  if (kTaps) w.seam.add_lanes(i, seam & ~near_end, b.count);
+  if (filled && (at_rim || w.voids.count)) w.rim.add(i);
+  store(w.offset + i, offset);
+}
+
+template <class Shape, int kSets, class A>
+TFR_INLINE void make_located_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
+                                           WindowsRequest request, int i, Windows<A>& w) {
+  Ints<A> cells[3];
+  Vec<A> fractions[3];
+  for (int a = 0; a < (Shape::kTaps ? Shape::kRank : b.rank); ++a)
+    cells[a] = load<kLanes<A>>(w.cell[a] + i), fractions[a] = load<kLanes<A>>(w.fraction[a] + i);
+  make_window_vector<Shape, kSets>(plan, b, request, i, cells, fractions, w);
+}
+
+// The same, straight from the warp, and with a short cut for vectors well inside the image. It
+// leaves out those with a huge or NaN coordinate, and returns a bit for each of them.
+template <class Shape, int kSets, bool kPlain, class A>
+TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>& b,
+                                      WindowsRequest request, int spare_slices, Windows<A>& w) {
+  using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
+  constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank, kLead = (kTaps - 1) / 2;
+  using I = Ints<A>;
+  using V = Vec<A>;
+  A coefficient[kTaps][kTaps], scale[kRank];
+  int32_t stride[kRank];
+  Bits limit[kRank];
+  Splitting how[kRank] = {};
+  unroll<kTaps * kTaps>([&](auto j) {
+    coefficient[j / kTaps][j % kTaps] = plan.filter.coefficient[j / kTaps][j % kTaps];
+  });
+  unroll<kRank>([&](auto a) {
+    // Near the tensor's end, the last slices are left to the code that knows `last_offset`.
+    const int spare = a == kRank - 1 ? spare_slices : 0;
+    limit[a] = bit_cast<Bits>(A(lesser(greater(b.size[a] - kTaps + 1 - spare, 0), 1 << 22)));
+    scale[a] = plan.axis[a].rule[1].scale;
+    stride[a] = b.stride[a];
+    if (kTaps == 1) how[a] = splitting_of(plan, a);
+  });
+  const PositionReader<kRank, A, A, kPlain> positions(plan, b);
+  const bool leftward = kSets == 2 && request.leftward;
+  uint64_t others = 0;
+  V least = V{} + 1;
+  for (int64_t i = 0, count = b.count; i < count; i += N) {
+    V x[kRank], cell[kRank], fraction[kRank];
+    I start[kRank], offset{};
+    Vec<Bits> margins{};
+    positions.read(i, x);
+    unroll<kRank>([&](auto a) {
+      split<VectorMath, A>(x[a], how[a], cell[a], fraction[a]);
+      if (leftward) cell[a] = -1 - VectorMath::down(-x[a]), fraction[a] = x[a] - cell[a];
+      // Floats that are not negative are ordered as their bits are, with NaN last.
+      const Vec<Bits> bits = Vec<Bits>(kLead ? cell[a] - kLead : cell[a]);
+      margins |= bits | (limit[a] - 1 - bits);
+    });
+    if (any_top_bit(margins)) {
+      V largest{};
+      unroll<kRank>([&](auto a) { largest += VectorMath::magnitude(cell[a]); });
+      if (any(~(largest < kTameCell))) {
+        others |= uint64_t{1} << (i / N);
+      } else {
+        unroll<kRank>([&](auto a) { start[a] = convert<int32_t>(cell[a]); });
+        make_window_vector<Shape, kSets>(plan, b, request, i, start, fraction, w);
+      }
+      continue;
+    }
+    unroll<kRank>([&](auto a) {
+      if (kSets == 2) least = lesser(least, fraction[a]);
+      start[a] = convert<int32_t>(cell[a]) - kLead;
+      offset += start[a] * stride[a];
+      store(w.start[a] + i, start[a]);
+      unroll<kSets * kTaps>([&](auto k) {
+        store(w.weight[k][a] + i, unrolled_weight<kTaps>(coefficient[k % kTaps], k % kTaps,
+                                                         k >= kTaps, scale[a], fraction[a]));
+      });
+    });
+    store(w.offset + i, offset);
+  }
+  w.has_centres |= kSets == 2 && any(least == 0);
+  return others;
+}
+
+// What the gather and the scatter rely on, and never test.
+template <class A>
+[[maybe_unused]] bool lie_inside(const WindowsInput<A>& b, const Windows<A>& w) {
+  bool inside = true;
+  for (int i = 0; i < b.count; ++i) {
+    inside &= w.offset[i] >= 0 && w.offset[i] <= greater(w.last_offset, 0);
+    for (int a = 0; a < b.rank; ++a)
+      inside &= w.start[a][i] >= 0 && w.start[a][i] + (b.wraps ? 1 : w.extent[a]) <= b.size[a];
+  }
+  return inside;
+}
+
+template <class Shape, int kSets, class A>
+__attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInput<A>& b,
+                                           WindowsRequest request, Windows<A>& w) {
+  constexpr int N = kLanes<A>;
+  assert(b.count > 0 && b.count <= kBlockPoints && b.entries);
+  const int spare = size_windows<Shape>(plan, b, request, w);
+  if constexpr (Shape::kTaps > 0) {
+    request.raised = -1;
+    uint64_t others = ~uint64_t{0} >> (64 - divide_up(b.count, N));
+    if (plan.source.in_double == (sizeof(A) == 8)) {
+      others = plan.source.kind == Source::kWarp && !plan.source.normalised
+                   ? make_tame_windows<Shape, kSets, true>(plan, b, request, spare, w)
+                   : make_tame_windows<Shape, kSets, false>(plan, b, request, spare, w);
+    }
+    for (; others; others &= others - 1) {
+      const int i = __builtin_ctzll(others) * N;
+      locate(plan, b, i, i + N, w);
+      make_located_window_vector<Shape, kSets>(plan, b, request, i, w);
+    }
+  } else {
+    locate(plan, b, 0, divide_up(b.count, N) * N, w);
+    for (int i = 0; i < b.count; i += N)
+      make_located_window_vector<Shape, kSets>(plan, b, request, i, w);
+  }
+  empty_voids(plan, b, request.raised, kSets, w);
+  assert(lie_inside(b, w));
+}
+
+}  // namespace
+
+template <class A>
+void choose_windows(const Plan<A>& plan, Stages<A>& stages) {
+  stages.windows = make_windows<AnyShape, 1, A>;
+  if constexpr (sizeof(A) == 4) {
+    if (stages.taps == 1)
+      stages.windows =
+          plan.rank == 2 ? make_windows<Shape<1, 2>, 1, A> : make_windows<Shape<1, 3>, 1, A>;
+  }
+  with_unrolled_shape(plan, stages, [&](auto shape) {
+    stages.windows = make_windows<decltype(shape), 1, A>;
+    stages.windows_with_slopes = make_windows<decltype(shape), 2, A>;
+  });
+}
+
+template void choose_windows(const Plan<float>&, Stages<float>&);
+template void choose_windows(const Plan<double>&, Stages<double>&);
+
+}  // namespace TFR_ISA
+}  // namespace tfr

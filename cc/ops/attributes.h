@@ -1,0 +1,88 @@
+// An op's attributes: how they are declared, and how they are read.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "cc/core/dtype.h"
+#include "cc/ops/shape.h"
+
+namespace tfr {
+
+template <class Enum>
+std::string choices() {
+  std::string names;
+  for (const char* name : TfrNames<Enum>::kAll)
+    names += (names.empty() ? "{'" : "', '") + std::string(name);
+  return names + "'}";
+}
+
+template <class Enum>
+std::string declare(const char* name, Enum usual) {
+  return name + (": " + choices<Enum>()) + " = '" + TfrNames<Enum>::kAll[usual] + "'\n";
+}
+
+template <class Enum>
+Enum parse(const std::string& word) {
+  const auto& names = TfrNames<Enum>::kAll;
+  const auto found = std::find(std::begin(names), std::end(names), word);
+  if (found == std::end(names)) refuse("'" + word + "' is not one of " + choices<Enum>());
+  return Enum(found - names);
+}
+
+// How the kernels see one of TensorFlow's dtypes.
+struct Storage {
+  TfrDtype dtype;
+  int32_t parts;  // 2 for complex numbers
+  bool is_bool;
+};
+
+// Each reader returns `absent` for an attribute that the op does not have.
+class Attributes {
+ public:
+  Attributes(TfrFindAttribute find, void* context) : find_(find), context_(context) {}
+
+  std::vector<std::string> words(const char* name) const {
+    std::vector<std::string> found;
+    for (const char* text = find_(context_, name); text && *text; text += *text == ' ') {
+      found.emplace_back(text, std::strcspn(text, " "));
+      text += found.back().size();
+    }
+    return found;
+  }
+
+  template <class Enum>
+  Enum choice(const char* name, Enum absent) const {
+    const char* text = find_(context_, name);
+    return text ? parse<Enum>(text) : absent;
+  }
+
+  int64_t integer(const char* name, int64_t absent) const {
+    const char* text = find_(context_, name);
+    return text ? std::atoll(text) : absent;
+  }
+
+  // Floats travel as their bits, which no locale changes.
+  double real(const char* name) const { return bit_cast<float>(uint32_t(integer(name, 0))); }
+
+  Storage storage(const char* name) const {
+    const std::string word = words(name).at(0);
+    if (word == "complex64") return {kTfrFloat32, 2, false};
+    if (word == "complex128") return {kTfrFloat64, 2, false};
+    if (word == "bool") return {kTfrUint8, 1, true};
+    return {parse<TfrDtype>(word), 1, false};
+  }
+
+ private:
+  TfrFindAttribute find_;
+  void* context_;
+};
+
+// For the declarations of dtypes.
+inline const std::string kFloats = "half, bfloat16, float, double";
+inline const std::string kDifferentiable = kFloats + ", complex64, complex128";
+inline const std::string kAnyDtype =
+    kDifferentiable + ", int8, uint8, int16, uint16, int32, uint32, int64, uint64, bool";
+
+}  // namespace tfr

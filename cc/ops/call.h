@@ -1,0 +1,53 @@
+// What an op consists of. Stored models depend on the definitions: inputs never change, and a new
+// attribute needs a default that keeps the old meaning.
+#pragma once
+
+#include "cc/ops/attributes.h"
+
+namespace tfr {
+
+struct SamplerCall {
+  enum Kind : int32_t { kSample, kGrad, kSplat };
+  Kind kind;
+  int32_t parts;  // of a channel
+  bool by_matrix, sees_behind, shared_warp;
+  int32_t fills, indices, orders, fill_modes;  // the lengths of the lists of those names
+  TfrFillMode listed_modes[3];                 // ordered as in data
+  TfrProblem problem;
+};
+
+struct SparseCall {
+  int64_t axis;  // counted from the end
+  TfrAxisProblem problem;
+};
+
+// What a TfrCall holds.
+struct Call {
+  int32_t op;  // its place among all ops
+  int32_t inputs, outputs;
+  union {
+    SamplerCall sampler;
+    SparseCall sparse;
+  };
+};
+static_assert(sizeof(Call) <= sizeof(TfrCall));
+
+// What the ops of one family share. Each function throws the cause of an error, but for `run`.
+struct Family {
+  Shapes (*resolve)(Call&, const Shapes& inputs, bool deterministic);
+  const char* (*run)(const Call&, const TfrArray* inputs, const TfrArray* outputs,
+                     const TfrExecutor&);
+  int64_t (*cuda_scratch_bytes)(const Call&) = nullptr;
+  bool (*add_image_index)(Call&, const Shapes& inputs, int32_t& images, int32_t& samples) = nullptr;
+};
+
+struct Op {
+  std::string name, inputs, outputs, attributes;
+  void (*prepare)(Call&, const Attributes&);
+  const Family* family;
+};
+
+std::vector<Op> sampler_ops();
+std::vector<Op> sparse_ops();
+
+}  // namespace tfr

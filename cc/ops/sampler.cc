@@ -1,0 +1,223 @@
+// The sampler's ops: values, gradients and the transpose, at a warp's points or a matrix's.
+#include "cc/ops/call.h"
+
+namespace tfr {
+namespace {
+
+using Kind = SamplerCall::Kind;
+
+// Inputs 0 and 1 are the data, or a splat's values, and the warp. Input 2, if it is not the first
+// of the optional ones, is the upstream gradient or a layout.
+int first_optional(const SamplerCall& c) { return c.kind == Kind::kSample && !c.by_matrix ? 2 : 3; }
+
+// Addons' ops have only `T`, so every other attribute may be absent.
+template <Kind kKind, bool kByMatrix>
+void prepare(Call& call, const Attributes& attributes) {
+  SamplerCall& c = call.sampler;
+  TfrProblem& p = c.problem;
+  const Storage storage = attributes.storage("T");
+  c.kind = kKind, c.by_matrix = kByMatrix, c.parts = storage.parts;
+  c.sees_behind = attributes.integer("sees_behind", false);
+  c.shared_warp = attributes.integer("shared_warp", false);
+  p.dtype = storage.dtype;
+  p.warp_dtype = attributes.choice("Twarp", p.dtype);
+  p.interpolation = attributes.choice("interpolation", kTfrLinear);
+  p.gradient = attributes.choice("gradient", kTfrSymmetric);
+  p.coordinates = attributes.choice("coordinates", kTfrPixels);
+  p.indexing = attributes.choice("indexing", kTfrXy);
+  p.reflect_ties = int32_t(attributes.integer("reflect_ties", false));
+  p.smoothing = attributes.real("smoothing");
+  p.results = kKind == Kind::kSample ? kTfrOutput
+              : kKind == Kind::kSplat
+                  ? kTfrGradData
+                  : (attributes.integer("to_data", true) ? kTfrGradData : 0) |
+                        (attributes.integer("to_warp", true) ? kTfrGradWarp : 0);
+
+  const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
+  c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
+  const TfrFillMode every_axis = attributes.choice("fill_mode", kTfrConstant);
+  for (int k = 0; k < 3; ++k) {
+    c.listed_modes[k] = k < c.fill_modes ? parse<TfrFillMode>(modes[k]) : every_axis;
+    if (k < c.orders)
+      p.order[k] = int32_t(std::clamp<int64_t>(std::stoll(orders[k]), -1, INT32_MAX));
+  }
+  const bool copies = p.interpolation == kTfrNearest || p.interpolation == kTfrNearestAway;
+  if (storage.is_bool && !(copies && !p.order[0] && !p.order[1] && !p.order[2]))
+    refuse("bool data can only be sampled with interpolation='nearest'");
+
+  const int64_t fills = attributes.integer("fills", 0), indices = attributes.integer("indices", 0);
+  if (fills > 1 || indices > 1) refuse("fill_value and image_index hold at most one tensor each");
+  c.fills = int32_t(fills), c.indices = int32_t(indices);
+  call.inputs = first_optional(c) + c.fills + c.indices;
+  call.outputs = kKind == Kind::kGrad ? 2 : 1;
+}
+
+// Returns what is wrong with the pair, or nothing.
+std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp) {
+  if (!data.may_have_rank(3, 5)) return "data must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]";
+  const char* layout = c.by_matrix ? "matrix must be [B, R, R + 1] or [B, R + 1, R + 1]"
+                                   : "warp must be [B, ..., R]";
+  if (!(c.by_matrix ? warp.may_have_rank(3, 3) : warp.may_have_rank(2, INT32_MAX))) return layout;
+  const bool has_width = warp[-1] != kUnknown;
+  const int64_t told = has_width ? warp[-1] - c.by_matrix : kUnknown;
+  const int64_t rank = data.rank() < 0 ? told : data.rank() - 2;
+  const bool bad_rows =
+      c.by_matrix && rank != kUnknown && differ(warp[1], rank) && differ(warp[1], rank + 1);
+  if ((has_width && (told != rank || told < 1 || told > 3)) || bad_rows)
+    return layout + std::string(", where R is the number of data's spatial axes, 1 to 3");
+  if (c.orders > 0 && differ(c.orders, rank)) return "order must have one entry per spatial axis";
+  if (c.fill_modes > 0 && differ(c.fill_modes, rank)) {
+    return "fill_mode lists " + std::to_string(c.fill_modes) + " modes, but there are " +
+           std::to_string(rank) + " spatial axes";
+  }
+  if (c.shared_warp && differ(warp[0], 1)) return "a shared warp must have a batch of 1";
+  if (!c.shared_warp && !c.indices && differ(data[0], warp[0]) && data[0] != 1)
+    return "data's batch must be warp's, or 1, unless shared_warp=True";
+  if (c.problem.coordinates == kTfrFlow && data.rank() >= 0 &&
+      !warp.may_be(data.with(0, warp.dim(0)).with(-1, warp.dim(-1))))
+    return "a flow must have data's spatial shape";
+  return "";
+}
+
+// A matrix's points have the shape of its op's third input.
+Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) {
+  const Shape& points = inputs[c.by_matrix ? 2 : 1];
+  if (c.by_matrix && !(points.may_have_rank(3, 5) && !differ(points.rank(), data.rank())))
+    refuse("the result must have data's rank; got " + points.text() + " for " + data.text());
+  const Shape& batch = !c.shared_warp ? inputs[1] : c.indices ? inputs.back() : data;
+  return points.with(0, batch.dim(0)).with(-1, data.dim(-1));
+}
+
+// An empty tensor's other sizes may have a product that overflows, which the kernels must not meet.
+void measure(SamplerCall& c, const Shape& data, const Shape& warp, const Shape& samples) {
+  TfrProblem& p = c.problem;
+  p.rank = data.rank() - 2;
+  p.images = data[0], p.warps = warp[0], p.batch = samples[0];
+  p.channels = product(data[-1], c.parts);
+  p.source = !c.by_matrix        ? kTfrPoints
+             : warp[1] == p.rank ? kTfrAffine
+             : c.sees_behind     ? kTfrProjective
+                                 : kTfrPerspective;
+  for (int a = 0; a < 3; ++a) {
+    p.size[a] = a < p.rank ? data[-2 - a] : 1, p.grid[a] = 1;
+    p.fill_mode[a] = a < p.rank ? c.listed_modes[p.rank - 1 - a] : kTfrConstant;
+  }
+  for (int a = 0; a < samples.rank() - 2; ++a)
+    p.grid[std::min(a, 2)] = product(p.grid[std::min(a, 2)], samples[-2 - a]);
+  p.points = product(product(p.grid[0], p.grid[1]), p.grid[2]);
+  product(product(p.points, std::max<int64_t>(p.batch, 1)), 8 * std::max<int64_t>(p.channels, 3));
+  product(product(product(product(p.channels, p.size[0]), p.size[1]), p.size[2]), p.images);
+
+  for (int a = 1; a <= p.rank; ++a) {
+    data.expect_exact("data", a);
+    if (c.by_matrix && p.coordinates != kTfrPixels) samples.expect_exact("the result", a);
+  }
+  warp.expect_exact("warp", -1);
+  if (c.by_matrix) warp.expect_exact("matrix", 1);
+}
+
+Shapes resolve(Call& call, const Shapes& inputs, bool deterministic) {
+  SamplerCall& c = call.sampler;
+  const Shape& warp = inputs[1];
+  Shape data = inputs[0];
+  if (c.kind == Kind::kSplat) {
+    if (!inputs[0].may_have_rank(2, INT32_MAX) || !inputs[2].may_have_rank(3, 5)) {
+      refuse("values must be [B, ..., C] and layout [B, *size, 0] with 1 to 3 sizes; got values " +
+             inputs[0].text() + " and layout " + inputs[2].text());
+    }
+    data = inputs[2].with(-1, inputs[0].dim(-1));
+  }
+  if (const std::string cause = mismatch(c, data, warp); !cause.empty()) {
+    refuse(cause + "; got data " + data.text() + (c.by_matrix ? " and matrix " : " and warp ") +
+           warp.text());
+  }
+  if (c.indices)
+    inputs.back().expect("image_index", Dims{c.shared_warp ? TfrDim{kUnknown, 0} : warp.dim(0)});
+  const Shape samples = samples_of(c, inputs, data);
+  if (c.fills) {
+    const Shape& fill = inputs[first_optional(c)];
+    if (!fill.may_be(Dims{}) && !fill.may_be(Dims{data.dim(-1)})) {
+      refuse("fill_value must have shape [], or one value per channel; got " + fill.text() +
+             " for data " + data.text());
+    }
+    c.problem.fills = c.parts * (fill.rank() == 1 ? fill[0] : 1);
+  }
+  if (c.kind == Kind::kSplat) inputs[0].expect("values", samples);
+  if (c.kind == Kind::kGrad) inputs[2].expect("grad_output", samples);
+  if (data.is_known() && warp.is_known() && samples.is_known()) measure(c, data, warp, samples);
+  c.problem.deterministic = deterministic;
+
+  if (c.kind != Kind::kGrad) return {c.kind == Kind::kSample ? samples : data};
+  const Shape skipped = Dims{{0, 0}};
+  return {c.problem.results & kTfrGradData ? data : skipped,
+          c.problem.results & kTfrGradWarp ? warp : skipped};
+}
+
+const char* run(const Call& call, const TfrArray* inputs, const TfrArray* outputs,
+                const TfrExecutor& on) {
+  const SamplerCall& c = call.sampler;
+  TfrBuffers buffers{};
+  (c.kind == Kind::kSplat ? buffers.grad_output : buffers.data) = inputs[0].data;
+  (c.kind == Kind::kSample ? buffers.output : buffers.grad_data) = outputs[0].data;
+  buffers.warp = inputs[1].data;
+  buffers.scratch = on.scratch;
+  if (c.kind == Kind::kGrad)
+    buffers.grad_output = inputs[2].data, buffers.grad_warp = outputs[1].data;
+  if (c.fills) buffers.fill = inputs[first_optional(c)].data;
+  if (c.indices) buffers.image_index = static_cast<const int32_t*>(inputs[call.inputs - 1].data);
+  return on.threads ? tfr_cpu_run(&c.problem, &buffers, on.threads)
+                    : tfr_cuda_run(&c.problem, &buffers, on.stream);
+}
+
+int64_t cuda_scratch_bytes(const Call& call) {
+  return tfr_cuda_scratch_bytes(&call.sampler.problem);
+}
+
+bool add_image_index(Call& call, const Shapes& inputs, int32_t& images, int32_t& samples) {
+  SamplerCall& c = call.sampler;
+  images = c.kind == Kind::kSplat ? 2 : 0, samples = 1;
+  if (c.indices || c.shared_warp || inputs[images].rank() < 1 || inputs[samples].rank() < 1 ||
+      !inputs[images].dim(0).tag)
+    return false;
+  ++c.indices, ++call.inputs;
+  return true;
+}
+
+constexpr Family kFamily{resolve, run, cuda_scratch_bytes, add_image_index};
+
+}  // namespace
+
+// A `layout` is an empty tensor of shape [batch, *size, 0]. Unlike a tensor of sizes, it needs no
+// host memory, no constant folding under XLA and no shape inference of its own.
+std::vector<Op> sampler_ops() {
+  const std::string options =
+      "Twarp: {" + kFloats + "}\nindices: int >= 0 = 0\n" + declare("interpolation", kTfrLinear) +
+      declare("fill_mode", kTfrConstant) + declare("gradient", kTfrSymmetric) +
+      "smoothing: float = 0\n" + declare("coordinates", kTfrPixels) + "order: list(int) = []\n" +
+      "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrXy) +
+      "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n";
+  const std::string index = "image_index: indices * int32",
+                    optional = "fill_value: fills * T\n" + index;
+  const std::string values = "T: {" + kAnyDtype + "}\nfills: int >= 0 = 0\n" + options;
+  const std::string gradients = "T: {" + kDifferentiable + "}\nfills: int >= 0 = 0\n" +
+                                "to_data: bool = true\nto_warp: bool = true\n" + options;
+  return {
+      {"ResamplerV2", "data: T\nwarp: Twarp\n" + optional, "output: T", values,
+       prepare<Kind::kSample, false>, &kFamily},
+      {"ResamplerV2Grad", "data: T\nwarp: Twarp\ngrad_output: T\n" + optional,
+       "grad_data: T\ngrad_warp: Twarp", gradients, prepare<Kind::kGrad, false>, &kFamily},
+      {"ResamplerV2Splat", "values: T\nwarp: Twarp\nlayout: float\n" + index, "output: T",
+       "T: {" + kDifferentiable + "}\n" + options, prepare<Kind::kSplat, false>, &kFamily},
+      // The layout's batch does not count here.
+      {"ResamplerV2Matrix", "data: T\nmatrix: Twarp\nlayout: float\n" + optional, "output: T",
+       values, prepare<Kind::kSample, true>, &kFamily},
+      {"ResamplerV2MatrixGrad", "data: T\nmatrix: Twarp\ngrad_output: T\n" + optional,
+       "grad_data: T\ngrad_matrix: Twarp", gradients, prepare<Kind::kGrad, true>, &kFamily},
+      {"Addons>Resampler", "data: T\nwarp: T", "output: T", "T: {" + kFloats + "}",
+       prepare<Kind::kSample, false>, &kFamily},
+      {"Addons>ResamplerGrad", "data: T\nwarp: T\ngrad_output: T", "grad_data: T\ngrad_warp: T",
+       "T: {" + kFloats + "}", prepare<Kind::kGrad, false>, &kFamily},
+  };
+}
+
+}  // namespace tfr

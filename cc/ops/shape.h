@@ -1,0 +1,90 @@
+// Shapes that may be partly unknown, and the errors that name them.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "cc/ops/api.h"
+
+namespace tfr {
+
+constexpr int64_t kUnknown = -1;
+
+[[noreturn]] inline void refuse(const std::string& cause) { throw std::invalid_argument(cause); }
+
+inline bool differ(int64_t a, int64_t b) { return a != kUnknown && b != kUnknown && a != b; }
+
+inline int64_t product(int64_t a, int64_t b) {
+  int64_t result;
+  if (__builtin_mul_overflow(a, b, &result)) refuse("the product of the sizes is too large");
+  return result;
+}
+
+// Negative axes count from the end.
+class Shape {
+ public:
+  Shape(TfrShape shape) : ranked_(shape.rank >= 0) {
+    if (ranked_) dims_.assign(shape.dims, shape.dims + shape.rank);
+  }
+  Shape(std::vector<TfrDim> dims) : ranked_(true), dims_(std::move(dims)) {}
+  static Shape unknown() { return TfrShape{-1, nullptr}; }
+  TfrShape view() const { return {rank(), dims_.data()}; }
+
+  int rank() const { return ranked_ ? int(dims_.size()) : -1; }
+  bool may_have_rank(int least, int most) const {
+    return !ranked_ || (rank() >= least && rank() <= most);
+  }
+  TfrDim dim(int axis) const {
+    return ranked_ ? dims_[axis < 0 ? rank() + axis : axis] : TfrDim{kUnknown, 0};
+  }
+  int64_t operator[](int axis) const { return dim(axis).size; }
+
+  Shape with(int axis, TfrDim dim) const {
+    Shape result = *this;
+    if (ranked_) result.dims_[axis < 0 ? rank() + axis : axis] = dim;
+    return result;
+  }
+
+  bool is_known() const {
+    bool known = ranked_;
+    for (const TfrDim dim : dims_) known &= dim.size != kUnknown;
+    return known;
+  }
+
+  bool may_be(const Shape& other) const {
+    if (!ranked_ || !other.ranked_) return true;
+    bool same = rank() == other.rank();
+    for (int a = 0; same && a < rank(); ++a) same = !differ((*this)[a], other[a]);
+    return same;
+  }
+
+  void expect(const char* name, const Shape& expected) const {
+    if (!may_be(expected))
+      refuse(name + (" must have shape " + expected.text()) + ", but has " + text());
+  }
+
+  // For a size that places pixels, where padding would change the result.
+  void expect_exact(const char* name, int axis) const {
+    if (dim(axis).tag == 0) return;
+    refuse("under XLA, axis " + std::to_string(axis < 0 ? rank() + axis : axis) + " of " + name +
+           " cannot have a size that depends on values");
+  }
+
+  std::string text() const {
+    if (!ranked_) return "<unknown>";
+    std::string sizes;
+    for (const TfrDim dim : dims_)
+      sizes += (sizes.empty() ? "" : ",") + (dim.size < 0 ? "?" : std::to_string(dim.size));
+    return "[" + sizes + "]";
+  }
+
+ private:
+  bool ranked_;
+  std::vector<TfrDim> dims_;
+};
+
+using Dims = std::vector<TfrDim>;
+using Shapes = std::vector<Shape>;
+
+}  // namespace tfr
