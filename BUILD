@@ -2,7 +2,6 @@
 load(
     "@configured//:flags.bzl",
     "BINDING_UNITS",
-    "CUDA_COMMAND",
     "KERNEL_LINK_FLAGS",
     "KERNEL_UNITS",
     "OPS_LINK_FLAGS",
@@ -10,6 +9,7 @@ load(
     "XLA_LINK_FLAGS",
 )
 
+# cc/cuda also embeds some of these as text.
 HEADERS = glob(["cc/**/*.h"])
 
 [cc_library(
@@ -21,16 +21,8 @@ HEADERS = glob(["cc/**/*.h"])
     alwayslink = True,
 ) for name, (source, flags) in KERNEL_UNITS.items() + BINDING_UNITS.items()]
 
-[genrule(
-    name = "cuda",
-    srcs = ["cc/cuda/launch.cu"] + HEADERS,
-    outs = ["cuda.pic.o"],
-    cmd = " ".join(["'%s'" % word for word in CUDA_COMMAND]) + " -I. -c cc/cuda/launch.cu -o $@",
-) for _ in CUDA_COMMAND[:1]]
-
 cc_binary(
     name = "libtf_resampler_kernels.so",
-    srcs = [":cuda"] if CUDA_COMMAND else [],
     linkopts = KERNEL_LINK_FLAGS + ["-Wl,-soname,libtf_resampler_kernels.so"],
     linkshared = True,
     deps = KERNEL_UNITS.keys(),
@@ -41,10 +33,7 @@ cc_binary(
     srcs = [":libtf_resampler_kernels.so"],
     linkopts = flags,
     linkshared = True,
-    deps = [
-        name,
-        "call",
-    ],
+    deps = [name],
 ) for name, flags in [
     ("ops", OPS_LINK_FLAGS),
     ("xla", XLA_LINK_FLAGS),

@@ -30,25 +30,23 @@ def main() -> None:
     folder = ROOT / "configured"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    nvcc = recipe.find_nvcc()
-    cuda, bindings = recipe.cuda_unit(nvcc), recipe.binding_units()
 
     # Bazel lets a compiler read only what is declared, and so inside a repository.
     include = tf.sysconfig.get_include()
     (folder / "include").symlink_to(include)
 
-    def by_name(*units: recipe.Unit) -> dict[str, tuple[str, list[str]]]:
+    def by_name(units: list[recipe.Unit]) -> dict[str, tuple[str, list[str]]]:
         linked = "external/configured/include"
         return {u.name: (u.source, [f.replace(include, linked) for f in u.flags]) for u in units}
 
-    def link_flags(library: str) -> list[str]:
-        return [flag.replace("$", "$$") for flag in recipe.binding_link_flags(library)]
+    def link_flags(binding: str) -> list[str]:
+        libraries = [f"-l:{name}" for name in recipe.tensorflow_libraries(binding)]
+        return [f"-L{tf.sysconfig.get_lib()}", *libraries, "-Wl,-z,now", "-Wl,-rpath,$$ORIGIN"]
 
     values = {
-        "KERNEL_UNITS": by_name(*recipe.cpu_units(), *([] if nvcc else [cuda])),
-        "CUDA_COMMAND": [nvcc, *cuda.flags] if nvcc else [],
-        "KERNEL_LINK_FLAGS": recipe.kernel_link_flags(nvcc),
-        "BINDING_UNITS": by_name(*bindings.values()),
+        "KERNEL_UNITS": by_name(recipe.kernel_units()),
+        "KERNEL_LINK_FLAGS": list(recipe.KERNEL_LINK_FLAGS),
+        "BINDING_UNITS": by_name(recipe.binding_units()),
         "OPS_LINK_FLAGS": link_flags(recipe.OPS),
         "XLA_LINK_FLAGS": link_flags(recipe.XLA),
         "PYTHON": sys.executable,
@@ -57,7 +55,7 @@ def main() -> None:
     (folder / "flags.bzl").write_text("".join(lines))
     (folder / "WORKSPACE").touch()
     (folder / "BUILD").write_text(_BUILD)
-    print(f"configured for TensorFlow {tf.__version__}, {'with' if nvcc else 'without'} CUDA")
+    print(f"configured for TensorFlow {tf.__version__}")
 
 
 if __name__ == "__main__":

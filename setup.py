@@ -1,4 +1,4 @@
-"""Adds the native libraries, and the sources to rebuild them, to what setuptools builds."""
+"""Adds the kernels, and the sources of their binding, to what setuptools builds."""
 
 import shutil
 import sys
@@ -11,29 +11,39 @@ from setuptools.command.build import build
 ROOT = Path(__file__).resolve().parent
 sys.path.append(str(ROOT / "tf_resampler"))
 
-from _build import recipe, store  # noqa: E402
+from _build import compiler, recipe, store, targets  # noqa: E402
 
 
 class BuildNative(Command):
     editable_mode = False
 
     def initialize_options(self) -> None:
-        self.build_lib = None
+        self.build_lib = self.build_temp = None
 
     def finalize_options(self) -> None:
         self.set_undefined_options("build_py", ("build_lib", "build_lib"))
+        self.set_undefined_options("build", ("build_temp", "build_temp"))
 
     def run(self) -> None:
-        package = Path(ROOT if self.editable_mode else self.build_lib, "tf_resampler").resolve()
-        if not self.editable_mode:
-            for stale in ("cc", "_built"):
-                shutil.rmtree(package / stale, ignore_errors=True)
-            unneeded = shutil.ignore_patterns("check", "__pycache__")
-            shutil.copytree(ROOT / "cc", package / "cc", ignore=unneeded)
-        if recipe.find_compiler():
-            store.build(package / "_built")
-        else:
-            self.warn(f"only the slower portable path will work, since {recipe.MISSING_COMPILER}")
+        if self.editable_mode:
+            self.build_kernels(store.PACKAGE_STORE)
+            return
+        package = Path(self.build_lib, "tf_resampler")
+        for stale in ("cc", "_built"):
+            shutil.rmtree(package / stale, ignore_errors=True)
+        shutil.copytree(ROOT / "cc", package / "cc", ignore=shutil.ignore_patterns("check"))
+        # This folder outlasts the install, so the next one from this tree compiles nothing.
+        if kernels := self.build_kernels(Path(self.build_temp).resolve()):
+            shutil.copytree(kernels, package / "_built" / kernels.name)
+
+    def build_kernels(self, folder: Path) -> Path | None:
+        store.remove_other_kernels(targets.kernels(), folder)
+        try:
+            return store.add(targets.kernels(), folder)
+        except compiler.BuildError as error:
+            # pip hides this, but the first import tries again and tells the user.
+            self.warn(f"the kernels were not built: {error}")
+            return None
 
 
 class Build(build):
@@ -51,7 +61,10 @@ class Wheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-setup(
-    distclass=NativeDistribution,
-    cmdclass={"build": Build, "build_native": BuildNative, "bdist_wheel": Wheel},
-)
+if recipe.on_linux():
+    setup(
+        distclass=NativeDistribution,
+        cmdclass={"build": Build, "build_native": BuildNative, "bdist_wheel": Wheel},
+    )
+else:
+    setup()

@@ -1,37 +1,52 @@
-"""`python -m tf_resampler info` and `python -m tf_resampler build`."""
+"""The commands of `python -m tf_resampler`."""
 
 import argparse
-import os
 import sys
-
-import tensorflow as tf
+from pathlib import Path
 
 from tf_resampler import _diagnosis
-from tf_resampler._build import compiler, store
+from tf_resampler._build import compiler, recipe, store, targets
+from tf_resampler._native import loader
 
 
 def build(force: bool, user: bool) -> None:
-    package = store.PACKAGE_STORE
-    writable = os.access(package if package.exists() else package.parent, os.W_OK)
-    try:
-        folder = store.build(package if writable and not user else store.user_store(), force)
-    except (compiler.BuildError, OSError) as error:
-        sys.exit(f"tf_resampler could not be built: {error}")
-    print(f"built for TensorFlow {tf.__version__} in {folder}")
+    if not recipe.on_linux():
+        raise compiler.BuildError(recipe.NOT_LINUX)
+    in_package = not user and store.is_writable(store.PACKAGE_STORE)
+    destination = store.PACKAGE_STORE if in_package else store.store_for_imports()
+
+    def add(target: targets.Target) -> Path:
+        elsewhere = None if force else next(iter(store.find(target)), None)
+        return store.add(target, destination, force, elsewhere)
+
+    kernels = loader.open_kernels(add(targets.kernels()))
+    if in_package:
+        store.remove_other_kernels(targets.kernels(), destination)
+    # With no compiler, the binding of a release wheel is all there can be.
+    shipped = [] if recipe.find_compiler() else store.find(targets.binding(for_release=True))
+    binding = shipped[0] if shipped else add(targets.binding())
+    # Loading is what finds an undefined symbol.
+    library = loader.library or loader.open_binding(binding, kernels)
+    print(f"built for TensorFlow {library.built_for} in {binding.parent}")
+    if not library.has_xla:
+        print(f"XLA takes the portable path, since {library.why_no_xla}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tf_resampler")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show what was built, and what is in use")
-    builder = commands.add_parser("build", help="build the kernels for the installed TensorFlow")
+    builder = commands.add_parser("build", help="build what is missing, even if it failed before")
     builder.add_argument("--force", action="store_true", help="reuse nothing")
     builder.add_argument("--user", action="store_true", help="build into the per-user cache")
     arguments = parser.parse_args()
     if arguments.command == "info":
         _diagnosis.info()
     else:
-        build(arguments.force, arguments.user)
+        try:
+            build(arguments.force, arguments.user)
+        except (compiler.BuildError, OSError) as error:
+            sys.exit(f"tf_resampler could not be built: {error}")
 
 
 if __name__ == "__main__":

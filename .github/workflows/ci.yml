@@ -14,6 +14,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Install nvcc, so that the CUDA kernels are compiled
-        run: sudo apt-get update && sudo apt-get install -y --no-install-recommends nvidia-cuda-toolkit
       - run: .ci/run

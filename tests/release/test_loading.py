@@ -1,7 +1,12 @@
-"""Builds that are missing, foreign or damaged, and the command line."""
+"""What an import does about builds that are missing, foreign or damaged, and the command line."""
 
-import json
+import contextlib
+import io
+import os
 import shutil
+import subprocess
+import sys
+import tempfile
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -9,28 +14,54 @@ from unittest import mock
 import tensorflow as tf
 
 import tf_resampler
-from tests.helpers.support import Case, op_types, run_python
+from tests.helpers.support import ROOT, Case, op_types, run_python
+from tests.release.test_store import FAKE_COMPILER
 from tf_resampler import _backend
-from tf_resampler._build import compiler, recipe, store
+from tf_resampler._build import compiler, recipe, store, targets
 from tf_resampler._native import loader
+
+CURE = ".*python -m tf_resampler build"
 
 
 class LoadingTest(Case):
+    """Starts from empty stores. The libraries that get built are those that are loaded already."""
+
     backend = "auto"
 
     def setUp(self):
         super().setUp()
-        self.store = Path(self.get_temp_dir())
-        self.stack.enter_context(mock.patch.object(store, "stores", lambda: {self.store}))
+        self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
+        self.kernels, self.binding = store.find(targets.kernels())[0], loader.require().folder
+        self.set(XDG_CACHE_HOME=str(self.folder), CALLS=str(self.folder / "calls"))
+        self.set(CXX=FAKE_COMPILER, TF_RESAMPLER_BUILD="")
+        self.patch(store, "stores", lambda: [store.user_store()])
         self.addCleanup(_backend._warn_once.cache_clear)
 
-    def plant(self, **changes):
-        """A build whose libraries would fail to load."""
-        folder = self.store / "tensorflow-planted"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        (folder / "build.json").write_text(json.dumps(vars(loader.require().manifest) | changes))
-        (folder / recipe.KERNELS).write_text("damaged")
+        def make(folder, _):
+            (folder / recipe.KERNELS).symlink_to(self.kernels / recipe.KERNELS)
+
+        self.patch(targets, "_make_kernels", make)
+        self.link = compiler.link_by_names
+        self.patch(compiler, "link_by_names", self.link_to_loaded)
+
+    def link_to_loaded(self, unit, output, libraries):
+        self.link(unit, output, libraries)
+        if output.name != os.environ.get("DAMAGE") and (self.binding / output.name).exists():
+            output.unlink()
+            output.symlink_to(self.binding / output.name)
+
+    def set(self, **variables):
+        self.stack.enter_context(mock.patch.dict(os.environ, variables))
+
+    def patch(self, *arguments):
+        self.stack.enter_context(mock.patch.object(*arguments))
+
+    def load(self):
+        """Imports again, and returns what that prints."""
+        with contextlib.redirect_stderr(io.StringIO()) as printed:
+            library, why = loader._load()
+        self.stack.enter_context(mock.patch.multiple(loader, library=library, why_missing=why))
+        return printed.getvalue()
 
     def fallback_warning(self, jit_compile=False):
         """The one warning of two calls, which must work and use none of our ops."""
@@ -48,44 +79,113 @@ class LoadingTest(Case):
         (warning,) = [str(w.message) for w in caught if "tf_resampler" in str(w.message)]
         return warning
 
-    def test_unusable_builds_fall_back_and_name_the_cure(self):
-        for changes, cause in (
-            ({"tensorflow": "2.1.0"}, "built for TensorFlow 2.1.0"),
-            ({"kernel_sources": "other"}, "other sources"),
-            ({"machine": "riscv64"}, "another machine"),
-            ({"unknown": 1}, "not built"),
-            ({}, "does not load"),
-        ):
-            self.plant(**changes)
-            library, why = loader._load()
-            with mock.patch.multiple(loader, library=library, why_missing=why):
-                self.assertRegex(self.fallback_warning(), f"{cause}.*python -m tf_resampler build")
-                with tf_resampler.backend("native"), self.assertRaisesRegex(RuntimeError, cause):
-                    tf_resampler.resampler([[[1.0]]], [[[0.0]]])
+    def assert_portable(self, cause):
+        self.assertRegex(self.fallback_warning(), cause)
+        with tf_resampler.backend("native"), self.assertRaisesRegex(RuntimeError, cause):
+            tf_resampler.resampler([[[1.0]]], [[[0.0]]])
+
+    def test_import_builds_once_for_each_tensorflow(self):
+        self.assertRegex(self.load(), "compiles its kernels.*\n.*compiles its binding")
+        self.assertEqual(self.load(), "")
+        self.patch(tf, "__version__", "2.99.0")
+        self.assertRegex(self.load(), "^tf_resampler compiles its binding to TensorFlow 2.99.0")
+        self.assertEqual(loader.require().built_for, "2.99.0")
+
+    def test_stale_kernels_are_rebuilt_and_the_binding_is_not(self):
+        self.load()
+        self.patch(recipe, "KERNEL_FLAGS", ("-O2",))
+        self.assertRegex(self.load(), "^tf_resampler compiles its kernels.*\n$")
+
+    def test_variable_turns_building_off(self):
+        self.set(TF_RESAMPLER_BUILD="0")
+        self.assertEqual(self.load(), "")
+        self.assert_portable("TF_RESAMPLER_BUILD is 0" + CURE)
 
     def test_missing_compiler_says_what_to_install(self):
-        with mock.patch.dict("os.environ", CXX="no-such-compiler", TF_RESAMPLER_CUDA="0"):
-            self.assertIn("apt install g++", loader._load()[1])
-            with self.assertRaisesRegex(compiler.BuildError, "apt install g"):
-                store.build(self.store)
-        self.assertEmpty(list(self.store.iterdir()))
+        self.set(CXX="no-such-compiler")
+        self.load()
+        self.assert_portable("apt install g")
 
-    def test_devices_without_kernels_fall_back(self):
-        for device, cause in (
-            ("GPU", "built without CUDA.*tf_resampler build"),
-            ("TPU", "no TPU kernels"),
+    def test_failure_is_remembered_until_the_compiler_changes(self):
+        self.set(REFUSE="ops.o")
+        self.assertIn("compiles its binding", self.load())
+        self.set(REFUSE="")
+        self.assertEqual(self.load(), "")
+        self.assert_portable(r"ops.o: error: refused \(see .*\.log\)" + CURE)
+        self.set(CXX=f"{FAKE_COMPILER} -another")
+        self.load()
+        self.assertIsNotNone(loader.library)
+
+    def test_binding_that_does_not_load(self):
+        self.set(DAMAGE=recipe.OPS)
+        self.load()
+        self.assertEqual(self.load(), "")
+        self.assert_portable(f"cannot load its binding.*{recipe.OPS}{CURE} --force")
+
+    def test_xla_binding_is_optional(self):
+        for variables, cause in (
+            ({"REFUSE": "xla.o"}, "did not build: xla.o: error"),
+            ({"REFUSE": recipe.XLA}, f"did not build: {recipe.XLA}: error"),
+            ({"REFUSE": "", "DAMAGE": recipe.XLA}, "does not load"),
         ):
-            visible = mock.patch.object(
-                tf.config, "get_visible_devices", lambda kind, d=device: [kind] * (kind == d)
-            )
-            with visible, mock.patch.object(loader.Library, "has_cuda", False):
-                self.assertRegex(self.fallback_warning(), cause)
-
-    def test_xla_without_its_kernels_falls_back(self):
-        without = loader.Library(**vars(loader.require()) | {"has_xla": False})
-        with mock.patch.object(loader, "library", without):
+            shutil.rmtree(store.user_store(), ignore_errors=True)
+            self.set(**variables)
+            self.load()
+            self.assertIn(cause, loader.require().why_no_xla)
+            self.assertLen(loader.require().bindings, 1)
             self.assertIn("XLA cannot call", self.fallback_warning(jit_compile=True))
 
+    def test_release_binding_serves_its_minor_version_as_compiled_alike(self):
+        self.patch(tf, "__version__", "2.99.0")
+        shipped = store.add(targets.binding(for_release=True), store.user_store())
+        for version, built_by, serves in (
+            ("2.99.3", tf.version.COMPILER_VERSION, True),
+            ("2.99.3", "another compiler", False),
+            ("2.99.0-rc1", tf.version.COMPILER_VERSION, False),
+            ("2.98.0", tf.version.COMPILER_VERSION, False),
+        ):
+            self.patch(tf, "__version__", version)
+            self.patch(tf.version, "COMPILER_VERSION", built_by)
+            self.load()
+            self.assertEqual(loader.require().folder == shipped, serves, version)
+
+    def test_release_binding_that_does_not_load_is_replaced(self):
+        with mock.patch.dict(os.environ, DAMAGE=recipe.OPS):
+            store.add(targets.binding(for_release=True), store.user_store())
+        self.load()
+        self.assertEqual(loader.require().built_for, tf.__version__)
+
+    def test_other_systems_take_the_portable_path(self):
+        for platform in ("darwin", "win32"):
+            with mock.patch.object(sys, "platform", platform):
+                self.assertEqual(self.load(), "")
+            self.assert_portable("Linux only")
+
+    def test_undefined_symbol_fails_the_load_before_any_code_runs(self):
+        self.set(CXX="c++")
+        source = self.folder / "unit.cc"
+        source.write_text(
+            "int absent(); int call() { return absent(); } int x = (__builtin_trap(), 0);"
+        )
+        unit = recipe.Unit("unit", str(source), recipe.COMMON_FLAGS)
+        (self.folder / "out").mkdir()
+        needed = [recipe.KERNELS, *recipe.tensorflow_libraries(recipe.XLA)]
+        objects = compiler.compile_units([unit], self.folder)
+        self.link(objects["unit"], self.folder / "out" / recipe.OPS, needed)
+        with self.assertRaisesRegex(OSError, "undefined symbol: .*absent"):
+            loader.open_binding(self.folder / "out", loader.require().kernels)
+
+    def test_build_command_reads_its_flags_before_anything_is_built(self):
+        self.set(LIBRARIES=f"{self.kernels}{os.pathsep}{self.binding}", TF_RESAMPLER_CUDA="0")
+        self.set(REFUSE="" if loader.require().has_xla else "xla.o")
+        command = [sys.executable, "-m", "tf_resampler", "build", "--user", "--force"]
+        output = subprocess.check_output(command, cwd=ROOT, text=True)
+        self.assertIn(f"built for TensorFlow {tf.__version__} in {store.user_store()}", output)
+        calls = (self.folder / "calls").read_text().split()
+        self.assertEqual([calls.count(name) for name in ("ops_api.o", "ops.o")], [1, 1])
+
+
+class EnvironmentTest(Case):
     def test_info_and_the_environment(self):
         program = """
             import sys, tensorflow as tf, tf_resampler.__main__
@@ -95,12 +195,7 @@ class LoadingTest(Case):
                 print("op:", tf_resampler.resampler([[[1.0]]], [[[0.0]]]).op.type)
         """
         output = run_python(program, TF_RESAMPLER_ISA="baseline", TF_RESAMPLER_BACKEND="portable")
-        for line in (
-            f"built for: +TensorFlow {tf.__version__}",
-            "instruction set: baseline",
-            "GPU kernels: +(present|absent)",
-            "op: Reshape",
-        ):
+        for line in (tf.__version__, "instruction set: +baseline", "op: (?!Resampler)"):
             self.assertRegex(output, line)
 
     def test_unknown_instruction_set(self):

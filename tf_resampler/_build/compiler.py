@@ -1,11 +1,11 @@
-"""Runs the compilers, several at a time."""
+"""Runs the compilers, as many at a time as there are cores."""
 
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from pathlib import Path
 
 from . import recipe
@@ -15,49 +15,68 @@ class BuildError(RuntimeError):
     pass
 
 
-def _run(command: Sequence[str | Path]) -> None:
-    result = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    if result.returncode:
-        raise BuildError(f"{' '.join(map(str, command))}\n{result.stdout}")
+class CompilerError(BuildError):
+    """The compiler ran to its end and refused, so it would refuse again."""
 
 
-def _compiler() -> list[str]:
-    command = recipe.find_compiler()
-    if command is None:
+def _run(*arguments: str | Path) -> None:
+    compiler = recipe.find_compiler()
+    if compiler is None:
         raise BuildError(recipe.MISSING_COMPILER)
-    return command
+    command = [*compiler, *map(str, arguments)]
+    # `.incbin` names its files from the source root.
+    result = subprocess.run(command, cwd=recipe.SOURCE_ROOT, capture_output=True, errors="replace")
+    if result.returncode < 0:
+        raise BuildError(f"the compiler was stopped by signal {-result.returncode}")
+    if result.returncode:
+        raise CompilerError(f"{result.stderr}{result.stdout}\n{shlex.join(command)}\n")
 
 
 def compile_units(
     units: Sequence[recipe.Unit], folder: Path, optional: Collection[str] = ()
 ) -> dict[str, Path]:
     """Returns the objects by name. An optional unit that fails leaves only its log, `name.log`."""
-    finished = count(1)
+    objects = {unit.name: folder.resolve() / f"{unit.name}.o" for unit in units}
 
     def compile_one(unit: recipe.Unit) -> None:
-        files: list[str | Path] = [
-            "-c",
-            recipe.SOURCE_ROOT / unit.source,
-            "-o",
-            folder / f"{unit.name}.o",
-        ]
+        source = recipe.SOURCE_ROOT / unit.source
         try:
-            _run([*_compiler(), *unit.flags, f"-I{recipe.SOURCE_ROOT}", *files])
-        except BuildError as error:
+            _run(*unit.flags, f"-I{recipe.SOURCE_ROOT}", "-c", source, "-o", objects[unit.name])
+        except CompilerError as error:
             if unit.name not in optional:
                 raise
-            (folder / f"{unit.name}.log").write_text(str(error))
-        print(f"[{next(finished)}/{len(units)}] {unit.name}", file=sys.stderr, flush=True)
+            (folder / f"{unit.name}.log").write_text(str(error), "utf-8")
 
-    print(f"compiling {len(units)} files", file=sys.stderr, flush=True)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(compile_one, units))
-    objects = {unit.name: folder / f"{unit.name}.o" for unit in units}
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        for done, _ in enumerate(pool.map(compile_one, units), 1):
+            if sys.stderr.isatty():
+                print(f"[{done}/{len(units)}]", end="\r", file=sys.stderr, flush=True)
     return {name: path for name, path in objects.items() if path.exists()}
 
 
 def link(inputs: Sequence[Path], output: Path, flags: Sequence[str]) -> Path:
-    """Makes a shared library if `output` ends in .so, and otherwise a program."""
-    shared = ["-shared", f"-Wl,-soname,{output.name}"] if output.suffix == ".so" else []
-    _run([*_compiler(), *shared, *inputs, *flags, "-o", output])
+    """Makes a shared library if `output` is named like one, and otherwise a program."""
+    shared = ["-shared", f"-Wl,-soname,{output.name}"] if ".so" in output.suffixes else []
+    _run(*shared, *(path.resolve() for path in inputs), *flags, "-o", output.resolve())
     return output
+
+
+def link_for_loading(inputs: Sequence[Path], output: Path, flags: Sequence[str]) -> None:
+    """Brings its own libstdc++, since Python's may be older than the compiler's, as in conda."""
+    own_libstdcxx = ("-static-libstdc++", "-Wl,--exclude-libs,ALL", "-Wl,--gc-sections")
+    try:
+        link(inputs, output, [*flags, *own_libstdcxx])
+    except CompilerError:
+        link(inputs, output, flags)  # Fedora ships the static library apart
+
+
+def link_by_names(unit: Path, output: Path, libraries: Sequence[str]) -> None:
+    """Links against libraries that will be loaded first, from wherever they lie.
+
+    Reading TensorFlow's symbols would take the linker as long as the compiler, so it is given empty
+    libraries of the same names. With `-z now` a missing symbol then fails the load, before any of
+    the library's code has run.
+    """
+    empty = ["-nostdlib", "-xc++", os.devnull]
+    stand_ins = [str(link([], unit.parent / name, empty)) for name in libraries]
+    link_for_loading([unit], output, ["-s", "-Wl,-z,now", "-Wl,--no-as-needed", *stand_ins])

@@ -5,6 +5,7 @@ import os
 import platform
 import shlex
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +17,19 @@ MISSING_COMPILER = (
     "no C++17 compiler was found: install one (`apt install g++` or `dnf install gcc-c++`), "
     "or name it in CXX"
 )
+NOT_LINUX = "its kernels are for Linux only; backend('portable') silences this"
 
 COMMON_FLAGS = ("-std=c++17", "-fPIC", "-DNDEBUG")
 # No fast-math: the contract depends on NaN, infinity and the order of sums.
 KERNEL_FLAGS = ("-O3", "-fvisibility=hidden", "-fno-math-errno", "-Wno-psabi")
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
-_X86_FLAGS = {"avx2": _AVX2, "avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq")}
+_X86_FLAGS = {"avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq"), "avx2": _AVX2}
 
 KERNEL_LINK_FLAGS = ("-pthread", "-ldl")
+
+# Paths under cc/. A binding sees only the C interface, so it outlasts changes to the kernels.
+KERNEL_SOURCES = ("core", "cpu", "cuda", "ops")
+BINDING_SOURCES = ("tensorflow", "ops/api.h", "core/api.h", "core/options.h", "core/target.h")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The folder that holds cc/: the installed package, or the checkout.
@@ -39,50 +45,61 @@ class Unit:
     flags: tuple[str, ...]
 
 
+def on_linux() -> bool:
+    return sys.platform == "linux"
+
+
 def find_compiler() -> list[str] | None:
-    command = shlex.split(os.environ.get("CXX") or "c++")
-    return command if shutil.which(command[0]) else None
+    name, *arguments = shlex.split(os.environ.get("CXX", "")) or ["c++"]
+    path = shutil.which(name)
+    return [os.path.abspath(path), *arguments] if path else None
 
 
 def source_digest(*folders: str) -> str:
-    """Identifies the recipe and the sources in these folders of cc/."""
-    paths = [path for name in folders for path in sorted((SOURCE_ROOT / "cc" / name).rglob("*"))]
-    contents = [path.read_bytes() for path in paths if path.suffix in {".h", ".cc", ".cu"}]
-    return hashlib.sha256(b"".join([Path(__file__).read_bytes(), *contents])).hexdigest()[:16]
+    """Identifies the sources in these folders, or files, of cc/."""
+    digest = hashlib.sha256()
+    for top in (SOURCE_ROOT / "cc" / name for name in folders):
+        for path in (top, *sorted(top.rglob("[!.]*"))):
+            if path.suffix in {".h", ".cc", ".cu", ".cuh"}:
+                digest.update(bytes(path.relative_to(SOURCE_ROOT)) + path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def kernel_units(machine: str = platform.machine()) -> list[Unit]:
+    """The long ones come first, so that no core is left with one at the end."""
     flags = (*COMMON_FLAGS, *KERNEL_FLAGS)
     # These are vectorised by hand; the compiler's attempts on the rest are slower than none.
     by_hand = (*flags, "-fno-tree-vectorize")
     instruction_sets = {**(_X86_FLAGS if machine == "x86_64" else {}), "baseline": ()}
     return [
         Unit(f"{isa}_{Path(source).stem}", source, (*by_hand, *extra, f"-DTFR_ISA={isa}"))
-        for source in _sources("cpu/vector")
         for isa, extra in instruction_sets.items()
+        for source in _sources("cpu/vector")
     ] + [
         Unit(source[3:-3].replace("/", "_"), source, flags)
-        for source in _sources("core", "cpu", "cuda", "ops")
+        for source in _sources("cpu", "ops", "cuda", "core")
     ]
 
 
 def _sources(*folders: str) -> list[str]:
-    paths = [path for name in folders for path in (SOURCE_ROOT / "cc" / name).glob("*.cc")]
-    return sorted(path.relative_to(SOURCE_ROOT).as_posix() for path in paths)
+    return [
+        path.relative_to(SOURCE_ROOT).as_posix()
+        for name in folders
+        for path in sorted((SOURCE_ROOT / "cc" / name).glob("[!.]*.cc"))
+    ]
 
 
-def binding_units() -> dict[str, Unit]:
+def binding_units() -> list[Unit]:
     import tensorflow as tf
 
     extra = ("highwayhash", "farmhash_archive/src", "llvm-project/mlir/include")
     includes = [f"-I{tf.sysconfig.get_include()}/external/{folder}" for folder in extra]
+    # conda's TensorFlow leaves abseil and protobuf to packages of their own.
+    if Path(sys.base_prefix, "conda-meta").is_dir():
+        includes.append(f"-I{sys.base_prefix}/include")
     flags = (*COMMON_FLAGS, "-O1", "-w", *tf.sysconfig.get_compile_flags(), *includes)
-    return {name: Unit(name, f"cc/tensorflow/{name}.cc", flags) for name in ("xla", "ops")}
+    return [Unit(name, f"cc/tensorflow/{name}.cc", flags) for name in ("xla", "ops")]
 
 
-def binding_link_flags(library: str) -> list[str]:
-    import tensorflow as tf
-
-    # An undefined symbol must stop the build, not a user's import.
-    flags = [*tf.sysconfig.get_link_flags(), "-Wl,--no-undefined", "-Wl,-rpath,$ORIGIN"]
-    return [*flags, "-l:libtensorflow_cc.so.2"] if library == XLA else flags
+def tensorflow_libraries(binding: str) -> list[str]:
+    return ["libtensorflow_framework.so.2", *(["libtensorflow_cc.so.2"] if binding == XLA else [])]

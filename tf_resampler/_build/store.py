@@ -1,115 +1,144 @@
-"""Where builds are kept, what each was made for, and how one is added."""
+"""Where builds are kept, and how one is added while other processes look for it."""
 
+import contextlib
 import hashlib
-import json
 import os
 import platform
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
 from . import compiler, recipe
+from .targets import Target
 
 PACKAGE_STORE = Path(__file__).resolve().parents[1] / "_built"
-_MANIFEST = "build.json"
 
 
-@dataclass(frozen=True)
-class Manifest:
-    tensorflow: str
-    machine: str
-    kernel_sources: str
-    binding_sources: str
-
-    def serves(self, wanted: "Manifest") -> bool:
-        """Whether it may be loaded. TensorFlow's C++ interface changes with every version."""
-        return self == wanted
-
-    def has_kernels_of(self, wanted: "Manifest") -> bool:
-        return (self.machine, self.kernel_sources) == (wanted.machine, wanted.kernel_sources)
-
-
-def wanted_manifest() -> Manifest:
-    import tensorflow as tf
-
-    kernels = recipe.source_digest("core", "cpu", "cuda", "ops")
-    bindings = recipe.source_digest("tensorflow")
-    return Manifest(tf.__version__, platform.machine(), kernels, bindings)
+def cache_root() -> Path:
+    """This user's cache. It need not exist, or be writable."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(cache, "tf_resampler").absolute()
 
 
 def user_store() -> Path:
-    """The cache of this user and this installation."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return cache / "tf_resampler" / hashlib.sha256(bytes(PACKAGE_STORE)).hexdigest()[:12]
+    """Machines that share a home folder may differ in their C library."""
+    return cache_root() / "-".join((platform.machine(), *platform.libc_ver()))
 
 
-def stores() -> set[Path]:
+def _spare_store() -> Path:
+    return Path(os.environ.get("TMPDIR") or "/tmp", f"tf_resampler-{os.getuid()}").absolute()
+
+
+def _is_private(folder: Path) -> bool:
+    """Whether no other user can have put a library there."""
+    status = os.path.lexists(folder) and folder.lstat()
+    return bool(status and status.st_uid == os.getuid() and not status.st_mode & 0o077)
+
+
+def stores() -> list[Path]:
     # Run from a checkout, Python finds the checkout and not the package that pip built from it.
     installed = metadata.distributions(name="tf_resampler")
     elsewhere = [Path(str(found.locate_file("tf_resampler/_built"))) for found in installed]
-    return {user_store(), PACKAGE_STORE, *elsewhere}
+    spare = [_spare_store()] if _is_private(_spare_store()) else []
+    return list(dict.fromkeys([PACKAGE_STORE, *elsewhere, user_store(), *spare]))
 
 
-def builds() -> Iterator[tuple[Path, Manifest]]:
-    """Every finished build, newest first."""
-    paths = [path for store in stores() for path in store.glob(f"tensorflow-*/{_MANIFEST}")]
-    for path in sorted(paths, key=os.path.getmtime, reverse=True):
-        try:
-            yield path.parent, Manifest(**json.loads(path.read_text()))
-        except (ValueError, TypeError):
-            continue  # damaged, or another release's
+def find(target: Target) -> list[Path]:
+    return [store / target.name for store in stores() if os.path.isdir(store / target.name)]
 
 
-def build(store: Path, force: bool = False) -> Path:
-    """Builds for the installed TensorFlow, unless that is done, and returns the build's folder."""
+def is_writable(store: Path) -> bool:
+    with contextlib.suppress(OSError):
+        store.mkdir(parents=True, exist_ok=True)
+    return os.access(store, os.W_OK)
+
+
+def store_for_imports() -> Path:
+    """Never the package, where pip would leave the files behind when it uninstalls."""
+    if is_writable(user_store()):
+        return user_store()
+    with contextlib.suppress(OSError):
+        _spare_store().mkdir(0o700)
+    if _is_private(_spare_store()):
+        return _spare_store()
+    raise compiler.BuildError(f"{cache_root()} is not writable: name a folder in XDG_CACHE_HOME")
+
+
+def first_error(log: Path) -> str:
+    lines = log.read_text("utf-8").splitlines()
+    return f"{next((line for line in lines if 'error' in line), lines[0])} (see {log})"
+
+
+def add_once(target: Target, store: Path) -> Path:
+    """As `add`, but what this compiler has refused before is not tried again."""
+    command = recipe.find_compiler()
+    if command is None:
+        raise compiler.BuildError(recipe.MISSING_COMPILER)
+    identity = repr((command, os.path.realpath(command[0]), os.path.getmtime(command[0])))
+    log = store / f"{target.name}.{hashlib.sha256(identity.encode()).hexdigest()[:8]}.log"
+    with _turn(target, store) as scratch:
+        if not (store / target.name).exists() and not log.exists():
+            try:
+                _make(target, store, scratch)
+            except compiler.CompilerError as error:
+                (scratch / log.name).write_text(str(error), "utf-8")
+                (scratch / log.name).rename(log)
+    if not (store / target.name).exists():
+        raise compiler.BuildError(f"the compiler failed: {first_error(log)}")
+    return store / target.name
+
+
+def add(target: Target, store: Path, force: bool = False, source: Path | None = None) -> Path:
+    """Builds the target, or copies it from `source`, unless the store has it."""
+    if force or not (store / target.name).exists():
+        with _turn(target, store) as scratch:
+            if force or not (store / target.name).exists():
+                _make(target, store, scratch, source)
+    return store / target.name
+
+
+def remove_other_kernels(target: Target, store: Path) -> None:
+    """For a store that serves one source tree, whose earlier kernels are of no more use."""
+    for path in store.glob("kernels-" + "?" * 16):
+        if path.name != target.name:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _turn(target: Target, store: Path) -> Iterator[Path]:
+    """Waits for other builders of the target, and yields a scratch folder."""
     import fcntl
 
-    wanted = wanted_manifest()
     store.mkdir(parents=True, exist_ok=True)
-    destination = store / f"tensorflow-{wanted.tensorflow}"
-    lock = os.open(store, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        usable = [] if force else [b for b in builds() if b[1].has_kernels_of(wanted)]
-        if any(folder == destination and found.serves(wanted) for folder, found in usable):
-            return destination
-        with tempfile.TemporaryDirectory(dir=store, prefix="unfinished-") as scratch:
-            staged = Path(scratch, "staged")
-            staged.mkdir()
-            if usable:
-                shutil.copy(usable[0][0] / recipe.KERNELS, staged)
-            _make_libraries([] if usable else recipe.kernel_units(), staged)
-            (staged / _MANIFEST).write_text(json.dumps(asdict(wanted), indent=2))
-            # Renames, so that no process sees half a build, and none loses one that it has loaded.
-            if destination.exists():
-                destination.rename(Path(scratch, "replaced"))
-            staged.rename(destination)
-    finally:
-        os.close(lock)
-    return destination
+    with open(store / f"{target.name}.lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            _report(f"waits for another process to compile {target.description}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        prefix = f"{target.name}.unfinished-"
+        for abandoned in store.glob(f"{prefix}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        with tempfile.TemporaryDirectory(None, prefix, store, ignore_cleanup_errors=True) as name:
+            yield Path(name)
 
 
-def _make_libraries(kernel_units: list[recipe.Unit], folder: Path) -> None:
-    work = folder.parent
-    units = [*kernel_units, *recipe.binding_units().values()]
-    # Some TensorFlow wheels lack headers that XLA's need.
-    objects = compiler.compile_units(units, work, optional={"xla"})
-    kernels = folder / recipe.KERNELS
-    if kernel_units:
-        inputs = [objects[unit.name] for unit in kernel_units]
-        compiler.link(inputs, kernels, recipe.KERNEL_LINK_FLAGS)
+def _make(target: Target, store: Path, scratch: Path, source: Path | None = None) -> None:
+    staged, destination = scratch / "staged", store / target.name
+    if source:
+        shutil.copytree(source, staged)
+    else:
+        _report(f"compiles {target.description}, once, into {store}")
+        staged.mkdir()
+        target.make(staged, scratch)
+    # Renames, so that no process sees half a build, and none loses one that it has loaded.
+    if destination.exists():
+        destination.rename(scratch / "replaced")
+    staged.rename(destination)
 
-    def link_binding(name: str, library: str) -> None:
-        if name in objects:
-            flags = ["-s", *recipe.binding_link_flags(library)]
-            compiler.link([objects[name], kernels], folder / library, flags)
-        else:
-            shutil.copy(work / f"{name}.log", folder)
 
-    # Each link spends long on reading TensorFlow's symbols.
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(link_binding, ("ops", "xla"), (recipe.OPS, recipe.XLA)))
+def _report(news: str) -> None:
+    print(f"tf_resampler {news}", file=sys.stderr, flush=True)

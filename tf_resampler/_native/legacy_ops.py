@@ -1,11 +1,9 @@
 """Stands in for the ops of TensorFlow Addons, so that models saved with it still load."""
 
-import ctypes
 import threading
 
 import tensorflow as tf
 
-from tf_resampler._build import recipe
 from tf_resampler._native import gradients, loader, vectorize
 from tf_resampler._tf_private import RegisterPFor, op_definition
 
@@ -25,9 +23,8 @@ def register_addons_ops() -> None:
     with _lock:
         if op_definition("Addons>Resampler"):
             return
-        library = loader.require()
-        for name in (recipe.OPS, recipe.XLA) if library.has_xla else (recipe.OPS,):
-            ctypes.CDLL(str(library.folder / name)).tfr_register_addons_ops()
+        for binding in loader.require().bindings:
+            binding.tfr_register_addons_ops()
         tf.RegisterGradient("Addons>Resampler")(gradients.sample_gradient)
         tf.RegisterGradient("Addons>ResamplerGrad")(gradients.second_gradient)
         RegisterPFor("Addons>Resampler")(vectorize.convert_sample)

@@ -1,33 +1,38 @@
-"""Loads the native libraries, if a build matches the installed TensorFlow."""
+"""Loads the kernels and their binding to the installed TensorFlow, and builds what is missing."""
 
 import ctypes
 import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 import tensorflow as tf
 
-from tf_resampler._build import recipe, store
+from tf_resampler._build import compiler, recipe, store, targets
 
 BUILD_COMMAND = "python -m tf_resampler build"
+
+_Opened = TypeVar("_Opened")
 
 
 @dataclass(frozen=True)
 class Library:
-    folder: Path
-    manifest: store.Manifest
     kernels: ctypes.CDLL
     ops: ModuleType
-    has_xla: bool
+    folder: Path  # the binding's
+    bindings: tuple[ctypes.CDLL, ...]
+    why_no_xla: str
 
     @property
     def built_for(self) -> str:
-        return self.manifest.tensorflow
+        return self.folder.name.removeprefix("binding-").rpartition("-")[0]
 
     @property
-    def why_no_xla(self) -> str:
-        return f"see {self.folder / 'xla.log'}"
+    def has_xla(self) -> bool:
+        return not self.why_no_xla
 
     @property
     def has_cuda(self) -> bool:
@@ -49,41 +54,90 @@ class Library:
             )
 
 
-def _open(folder: Path, manifest: store.Manifest) -> Library:
+class UnavailableError(Exception):
+    """Gives the cause and the cure."""
+
+
+def open_kernels(folder: Path) -> ctypes.CDLL:
     kernels = ctypes.CDLL(str(folder / recipe.KERNELS))
     for name in ("tfr_cpu_isa", "tfr_cpu_supported_isas", "tfr_cpu_select_isa"):
         getattr(kernels, name).restype = ctypes.c_char_p
-    ops = tf.load_op_library(str(folder / recipe.OPS))
-    has_xla = (folder / recipe.XLA).exists()
-    if has_xla:
-        tf.load_op_library(str(folder / recipe.XLA))
-    return Library(folder, manifest, kernels, ops, has_xla)
+    return kernels
+
+
+def open_binding(folder: Path, kernels: ctypes.CDLL) -> Library:
+    """The binding names the kernels without a path, and so gets those that are loaded."""
+
+    def load(name: str) -> ModuleType:
+        try:
+            module: ModuleType = tf.load_op_library(str(folder / name))
+        except tf.errors.NotFoundError as error:
+            raise OSError(error.message) from None
+        bindings.append(ctypes.CDLL(str(folder / name)))
+        return module
+
+    bindings: list[ctypes.CDLL] = []
+    ops, why_no_xla = load(recipe.OPS), ""
+    if (folder / targets.XLA_LOG).exists():
+        why_no_xla = f"its XLA binding did not build: {store.first_error(folder / targets.XLA_LOG)}"
+    else:
+        try:
+            load(recipe.XLA)
+        except OSError as error:
+            why_no_xla = f"its XLA binding does not load: {error}"
+    return Library(kernels, ops, folder, tuple(bindings), why_no_xla)
+
+
+def _build(target: targets.Target) -> Path:
+    try:
+        if os.environ.get("TF_RESAMPLER_BUILD") == "0":
+            raise compiler.BuildError("TF_RESAMPLER_BUILD is 0")
+        return store.add_once(target, store.store_for_imports())
+    except (compiler.BuildError, OSError) as error:
+        raise UnavailableError(
+            f"it lacks {target.description}, since {error}; to build, run `{BUILD_COMMAND}`"
+        ) from None
+
+
+def _open(
+    opener: Callable[[Path], _Opened], target: targets.Target, shipped: list[Path]
+) -> _Opened:
+    """Opens the first build that loads."""
+    for folder in shipped:
+        try:
+            return opener(folder)
+        except OSError:
+            continue  # made for a TensorFlow that only looks like this one
+    for folder in store.find(target) or [_build(target)]:
+        try:
+            return opener(folder)
+        except OSError as error:
+            cause = error
+    raise UnavailableError(
+        f"it cannot load {target.description} ({cause}); run `{BUILD_COMMAND} --force`"
+    )
 
 
 def _load() -> tuple[Library | None, str]:
     """The library, or why there is none and what repairs that."""
-    wanted = store.wanted_manifest()
-    builds = list(store.builds())
-    repair = f"run `{BUILD_COMMAND}`"
-    for folder, manifest in builds:
-        if manifest.serves(wanted):
-            try:
-                return _open(folder, manifest), ""
-            except (OSError, tf.errors.NotFoundError) as error:
-                return None, f"its build does not load ({error}); run `{BUILD_COMMAND} --force`"
-    if recipe.find_compiler() is None:
-        repair = f"{recipe.MISSING_COMPILER}; then {repair}"
-    versions = sorted({manifest.tensorflow for _, manifest in builds})
-    if not versions:
-        return None, f"its kernels are not built; {repair}"
-    if wanted.tensorflow in versions:
-        return None, f"its kernels were built from other sources or for another machine; {repair}"
-    built_for = ", ".join(versions)
-    return None, f"it was built for TensorFlow {built_for}, not {wanted.tensorflow}; {repair}"
+    if not recipe.on_linux():
+        return None, recipe.NOT_LINUX
+    try:
+        kernels = _open(open_kernels, targets.kernels(), [])
+        binding = targets.binding()
+        shipped = [] if store.find(binding) else store.find(targets.binding(for_release=True))
+        return _open(lambda folder: open_binding(folder, kernels), binding, shipped), ""
+    except UnavailableError as error:
+        return None, str(error)
+
+
+def _is_build_command() -> bool:
+    """That command imports the package before it can read its flags, and loads what it builds."""
+    return sys.argv[:2] == ["-m", "build"] and sys.orig_argv[-len(sys.argv)] == "tf_resampler"
 
 
 # Loaded on import, so that a SavedModel finds the ops.
-library, why_missing = _load()
+library, why_missing = (None, "it is being built") if _is_build_command() else _load()
 if library and os.environ.get("TF_RESAMPLER_ISA"):
     library.select_isa(os.environ["TF_RESAMPLER_ISA"])
 

@@ -1,0 +1,71 @@
+"""The two things that are built. Each is a folder, whose name tells all that it depends on."""
+
+import hashlib
+import platform
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import compiler, recipe
+
+XLA_LOG = "xla.log"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    description: str
+    make: Callable[[Path, Path], None]  # into the first folder, with the second for scratch
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr((platform.machine(), facts)).encode()).hexdigest()[:16]
+
+
+def kernels() -> Target:
+    digest = _digest(recipe.source_digest(*recipe.KERNEL_SOURCES), recipe.kernel_units())
+    return Target(f"kernels-{digest}", "its kernels", _make_kernels)
+
+
+def binding(for_release: bool = False) -> Target:
+    """The binding to the installed TensorFlow, whose C++ interface changes with every build.
+
+    That of a release also serves the other patch releases and distributions of the same minor
+    version, as far as they were compiled alike.
+    """
+    import tensorflow as tf
+
+    flags = [flag for flag in recipe.binding_units()[0].flags if not flag.startswith("-I")]
+    facts = [recipe.source_digest(*recipe.BINDING_SOURCES), flags, tf.version.COMPILER_VERSION]
+    if for_release:
+        version = re.sub(r"^(\d+\.\d+)\.\d+$", r"\1.x", tf.__version__)
+    else:
+        version = tf.__version__
+        facts += [tf.version.GIT_VERSION, sorted(tf.sysconfig.get_build_info().items())]
+    name = f"binding-{version}-{_digest(*facts)}"
+    return Target(name, f"its binding to TensorFlow {tf.__version__}", _make_binding)
+
+
+def _make_kernels(folder: Path, scratch: Path) -> None:
+    objects = compiler.compile_units(recipe.kernel_units(), scratch)
+    flags = [*recipe.KERNEL_LINK_FLAGS, "-Wl,--no-undefined"]
+    compiler.link_for_loading(list(objects.values()), folder / recipe.KERNELS, flags)
+
+
+def _make_binding(folder: Path, scratch: Path) -> None:
+    def link(name: str, library: str) -> None:
+        needed = [recipe.KERNELS, *recipe.tensorflow_libraries(library)]
+        compiler.link_by_names(objects[name], folder / library, needed)
+
+    # Older TensorFlows lack XLA's headers.
+    objects = compiler.compile_units(recipe.binding_units(), scratch, optional={"xla"})
+    link("ops", recipe.OPS)
+    if "xla" not in objects:
+        shutil.copy(scratch / XLA_LOG, folder)
+        return
+    try:
+        link("xla", recipe.XLA)
+    except compiler.CompilerError as error:
+        (folder / XLA_LOG).write_text(str(error), "utf-8")
