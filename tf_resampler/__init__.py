@@ -12,12 +12,14 @@ from tf_resampler._frontends.crops import crop_and_resize
 from tf_resampler._frontends.grids import affine_grid, grid_sample, spatial_transformer_sampler
 from tf_resampler._frontends.resizes import resize, scale_and_translate
 from tf_resampler._frontends.sampler import resampler, splat
+from tf_resampler._frontends.transforms import affine_transform
 from tf_resampler._native.legacy_ops import register_addons_ops
 
 __version__ = "1.2.0"
 
 __all__ = [
     "affine_grid",
+    "affine_transform",
     "backend",
     "crop_and_resize",
     "grid_sample",

@@ -1,18 +1,52 @@
-"""The three operations that front ends are built from, each on the backend that suits the call."""
+"""The operations that front ends are built from, each on the backend that suits the call."""
 
+import functools
+from collections.abc import Sequence
+
+import numpy as np
 import tensorflow as tf
 
 from tf_resampler import _backend
 from tf_resampler._core import arguments
+from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import Options
-from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import TensorLike
+from tf_resampler._core.sampling import Sampling, layout_of, layout_with
+from tf_resampler._core.shapes import Size, TensorLike, require, same, size_of, static_size
 from tf_resampler._core.sparse import Matrix
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import sparse as native_sparse
 from tf_resampler._portable import sampler as portable_sampler
 from tf_resampler._portable import sparse as portable_sparse
-from tf_resampler._tf_private import EagerTensor
+from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
+
+
+def _unshared(s: Sampling) -> Sampling:
+    """Broadcasts a warp whose batch may or may not be 1, as TensorFlow's own ops would."""
+    if not s.options.shared_warp or static_size(s.warp, 0) == 1:
+        return s
+    unshared = s._replace(options=s.options._replace(shared_warp=False))
+    if static_size(s.warp, 0) is not None:
+        return unshared
+    images, warps = size_of(s.data, 0), size_of(s.warp, 0)
+    fits = same(images, warps) | same(warps, 1) | same(images, 1)
+    require(fits, "data's batch must be warp's, or either 1; got", images, "and", warps)
+    rest = tf.ones([tf.rank(s.warp) - 1], tf.int32)
+    warp = s.warp * tf.ones(tf.concat([[images], rest], 0), s.warp.dtype)
+    warp.set_shape(tf.TensorShape([None]).concatenate(s.warp.shape[1:]))
+    return unshared._replace(warp=warp)
+
+
+def _sample(s: Sampling, name: str | None) -> tf.Tensor:
+    if s.data.dtype is tf.bool and not s.options.picks_one_pixel():
+        raise TypeError(
+            f"bool data can only be sampled with 'nearest', not {s.options.interpolation!r}"
+        )
+    if _backend.is_native(s.data):
+        # Under XLA, the kernels would know only a bound of the warp's batch.
+        bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
+        return native_sampler.sample(_unshared(s) if bounded else s, name)
+    s = _unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
+    return through_a_warp(functools.partial(portable_sampler.sample, name=name), s)
 
 
 def sample(
@@ -23,20 +57,40 @@ def sample(
     name: str | None = None,
     image_index: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    """Batch element n samples image `image_index[n]`."""
+    """At a warp's points."""
     # The commonest arguments need no conversion, which a small eager call would notice.
     if not (type(data) is EagerTensor and data.dtype is tf.float32):
         data = arguments.as_data(data)
     if not (type(warp) is EagerTensor and warp.dtype is tf.float32):
-        warp = arguments.as_coordinates(warp, "warp", data.dtype)
+        warp = arguments.as_coordinates(warp, "warp", arguments.precision_of(data, options))
     plain_zero = type(fill_value) is float and fill_value == 0
     fill = None if plain_zero else arguments.as_fill(fill_value, data.dtype)
-    path = native_sampler if _backend.is_native(data) else portable_sampler
-    return path.sample(Sampling(data, warp, options, fill, image_index), name)
+    return _sample(Sampling(data, warp, options, fill, image_index), name)
+
+
+def sample_by_matrix(
+    data: tf.Tensor,
+    matrix: TensorLike,
+    sizes: Sequence[Size] | None,
+    options: Options,
+    fill: tf.Tensor | None,
+    image_index: tf.Tensor | None = None,
+    widened: bool = False,
+) -> tf.Tensor:
+    """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
+    by default data's."""
+    matrix = tf.constant(matrix) if isinstance(matrix, np.ndarray) else matrix
+    if image_index is None and static_size(matrix, 0) in (None, 1):
+        options = options._replace(shared_warp=True)
+    if sizes is None and data.shape.rank is not None:
+        sizes = [size_of(data, a) for a in range(1, data.shape.rank - 1)]
+    grid = layout_of(data) if sizes is None else layout_with(1, sizes)
+    return _sample(Sampling(data, matrix, options, fill, image_index, grid, widened), None)
 
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
-    """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_of`."""
+    """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_with`."""
+    s = _unshared(s)
     return (native_sampler if _backend.is_native(values) else portable_sampler).splat(
         s, values, name
     )

@@ -71,6 +71,8 @@ struct Results {
   }
 };
 
+TfrDtype output_dtype(const TfrProblem& p) { return p.widens ? kTfrFloat32 : p.dtype; }
+
 bool is_normalised(const TfrProblem& p) {
   return p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
 }
@@ -99,6 +101,7 @@ TfrProblem random_problem() {
   p.reflect_ties = one_in(2);
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
+  p.widens = p.results == kTfrOutput && one_in(8);
   p.deterministic = one_in(3), p.tiny_caches = one_in(2);
   p.channels = one_in(40) ? 0 : pick({1, 1, 1, 2, 3, 3, 4, 5, 8, 16, 16, 21, 32, 36});
   p.fills = pick<int64_t>({0, 0, 1, p.channels % 2 ? 1 : 2, p.channels});
@@ -176,7 +179,7 @@ Case random_case() {
   };
   c.data = make_array(p.dtype, p.images * p.size[0] * p.size[1] * p.size[2] * p.channels, value);
   c.grad_output = make_array(p.dtype, p.batch * p.points * p.channels, value);
-  c.fill = make_array(p.dtype, p.fills, value);
+  c.fill = make_array(output_dtype(p), p.fills, value);
   c.warp = p.source == kTfrPoints ? random_warp(p) : random_matrices(p);
   return c;
 }
@@ -184,7 +187,9 @@ Case random_case() {
 // Stale memory shows as a disagreement, since each run's results start with other bytes.
 Results blank_results(const TfrProblem& p, const Case& c) {
   const char junk = char(between(0x41, 0x5f));
-  return {Bytes(p.results & kTfrOutput ? c.grad_output.size() : 0, junk),
+  return {Bytes(p.results & kTfrOutput ? p.batch * p.points * p.channels * bytes_of(output_dtype(p))
+                                       : 0,
+                junk),
           Bytes(p.results & kTfrGradData ? c.data.size() : 0, junk),
           Bytes(p.results & kTfrGradWarp ? c.warp.size() : 0, junk)};
 }
@@ -281,7 +286,7 @@ void compare(const Case& c, const std::string& path, const Results& actual,
                                                      (c.p.coordinates == kTfrBox ? 1.0 : 2.0)
                                            : 1;
   for (int a = 0; a < 3; ++a) slope *= c.p.order[a] ? extent : 1;
-  compare(c, path + ": output", actual.output, expected.output, c.p.dtype, slope);
+  compare(c, path + ": output", actual.output, expected.output, output_dtype(c.p), slope);
   compare(c, path + ": grad_data", actual.grad_data, expected.grad_data, c.p.dtype,
           slope * sqrt(1 + c.p.points / 64.0));
   // A matrix's gradient sums every point's, times its place in the grid.

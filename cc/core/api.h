@@ -27,6 +27,7 @@ struct TfrProblem {
   TfrGradient gradient;
   TfrCoordinates coordinates;
   TfrIndexing indexing;
+  int32_t widens;         // the output and the fill value are float32, whatever the data is
   int32_t reflect_ties;   // under `reflect`, a tie rounds as its mirror image in the data does
   int32_t order[3];       // derivatives to take, per component of the warp
   int32_t deterministic;  // CUDA only: the CPU always is
@@ -47,7 +48,7 @@ struct TfrProblem {
 struct TfrBuffers {
   const void* data;
   const void* warp;
-  const void* fill;            // of data's dtype
+  const void* fill;            // of the output's dtype
   const int32_t* image_index;  // the image that each batch element samples; may be null
   const void* grad_output;
   void* output;

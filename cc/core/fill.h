@@ -11,9 +11,9 @@ class Fill {
  public:
   template <class A>
   TFR_INLINE Fill(const Plan<A>& plan, const TfrBuffers& buffers)
-      : values_(buffers.fill), count_(plan.fills), dtype_(plan.dtype) {}
+      : values_(buffers.fill), count_(plan.fills), dtype_(plan.output_dtype) {}
 
-  // S is the data's storage type.
+  // S is the output's storage type.
   template <class S>
   TFR_INLINE S stored(int64_t channel) const {
     if (count_ == 0) return S{};

@@ -28,16 +28,17 @@
   X(kTfrRight, "right")         \
   X(kTfrSmooth, "smooth")
 
-#define TFR_COORDINATES(X)                                                       \
-  X(kTfrPixels, "pixels")                                                        \
-  X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */     \
-  X(kTfrEdges, "edges")     /* -1 and 1 are their outer edges */                 \
-  X(kTfrFlow, "flow")       /* always "ij"; subtracted from the point's pixel */ \
+#define TFR_COORDINATES(X)                                                   \
+  X(kTfrPixels, "pixels")                                                    \
+  X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */ \
+  X(kTfrEdges, "edges")     /* -1 and 1 are their outer edges */             \
+  X(kTfrFlow, "flow")       /* subtracted from the point's pixel */          \
   X(kTfrBox, "box")         /* 0 and 1 are those centres; beyond them is void */
 
-#define TFR_INDEXINGS(X)          \
-  X(kTfrXy, "xy") /* (x, y, z) */ \
-  X(kTfrIj, "ij") /* (z, y, x) */
+#define TFR_INDEXINGS(X)                                \
+  X(kTfrUsual, "usual") /* "xy", but "ij" for a flow */ \
+  X(kTfrXy, "xy")       /* (x, y, z) */                 \
+  X(kTfrIj, "ij")       /* (z, y, x) */
 
 // Under TensorFlow's names. The floats come first.
 #define TFR_DTYPES(X)         \

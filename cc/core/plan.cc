@@ -80,7 +80,7 @@ Source source_of(const TfrProblem& p, bool sums_in_double) {
                                             : Source::kWarp;
   source.dtype = p.warp_dtype;
   source.normalised = p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
-  source.reversed = p.coordinates == kTfrFlow || p.indexing == kTfrIj;
+  source.reversed = p.indexing == kTfrUsual ? p.coordinates == kTfrFlow : p.indexing == kTfrIj;
   source.shared = p.warps != p.batch;
   // Which pixel is nearest must not depend on the data's dtype.
   const bool rounds = filter_for<float>(p.interpolation).rounding != Rounding::kNone;
@@ -93,7 +93,7 @@ Source source_of(const TfrProblem& p, bool sums_in_double) {
 }
 
 bool copies_pixels(const TfrProblem& p) {
-  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p);
+  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p) && !p.widens;
 }
 
 const char* check_order(const TfrProblem& p, int64_t order) {
@@ -120,6 +120,7 @@ template <class A>
 Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
   Plan<A> plan{};
   plan.rank = p.rank, plan.dtype = p.dtype;
+  plan.output_dtype = p.widens ? kTfrFloat32 : p.dtype;
   plan.batch = p.batch, plan.images = p.images, plan.points = p.points;
   plan.channels = p.channels, plan.fills = p.fills;
   plan.source = source_of(p, sizeof(A) == 8);
@@ -145,7 +146,7 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
     }
   }
 
-  plan.copies_centres = plan.filter.interpolating && !differentiates(p);
+  plan.copies_centres = plan.filter.interpolating && !differentiates(p) && !p.widens;
   plan.copies_pixels = copies_pixels(p);
   plan.is_flat = slopes && plan.filter.taps == 1 && !smooth;
   plan.is_compact = plan.image_elements > 0 && plan.image_elements <= INT32_MAX &&
@@ -166,6 +167,7 @@ const char* tfr_check(const TfrProblem* problem) {
   if (!(p.smoothing >= 0 && p.smoothing <= 8)) return "smoothing must lie between 0 and 8";
   if (p.smoothing > 0 && p.gradient != kTfrSmooth) return "smoothing needs gradient='smooth'";
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
+  if (p.widens && p.results != kTfrOutput) return "only values can be widened";
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";
   for (int a = 0; a < p.rank; ++a) {
     if (p.size[a] > tfr::kMaxAxisSize || (p.source != kTfrPoints && p.grid[a] > tfr::kMaxAxisSize))

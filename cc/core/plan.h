@@ -75,7 +75,7 @@ struct Source {
 template <class A>
 struct Plan {
   int rank;
-  TfrDtype dtype;
+  TfrDtype dtype, output_dtype;  // the second is the fill value's too
   int64_t batch, images, points, channels, fills, image_elements;  // as in TfrProblem
   Source source;
   Axis<A> axis[3];

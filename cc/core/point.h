@@ -32,7 +32,7 @@ class Point {
       const int count = int(lesser<int64_t>(kChunk, end - first));
       A sum[kChunk];
       gather(first, count, sum);
-      with_type(plan_.dtype, [&](auto s) {
+      with_type(plan_.output_dtype, [&](auto s) {
         auto* output = static_cast<decltype(s)*>(buffers_.output) + index_ * plan_.channels + first;
         for (int c = 0; c < count; ++c) output[c] = narrow<decltype(s)>(sum[c]);
       });

@@ -71,7 +71,7 @@ class Driver {
     // Labels beyond 2^53 survive a pixel centre only on the general path.
     const bool in_blocks = !problem.general_only && p_.is_compact &&
                            p_.channels <= kBlockElements &&
-                           (p_.dtype < kTfrInt64 || p_.filter.taps == 1);
+                           (p_.dtype < kTfrInt64 || p_.copies_pixels);
     const int64_t fitting =
         in_blocks ? std::min<int64_t>(kBlockElements / p_.channels, kBlockPoints) : 16;
     job_.block_points = int(fitting >= 16 ? fitting / 16 * 16 : fitting);
@@ -116,7 +116,7 @@ class Driver {
   void sample() const {
     if (p_.channels == 0) return;
     ask_for_huge_pages(job_.buffers.output,
-                       p_.batch * p_.points * p_.channels * bytes_of(p_.dtype));
+                       p_.batch * p_.points * p_.channels * bytes_of(p_.output_dtype));
     run_ranges(pool_, threads_, p_.batch * job_.blocks, [&](int64_t begin, int64_t end) {
       if (passes_) return passes_->sample(begin, end);
       for_each_point(begin, end, [&](int64_t, int64_t batch, int64_t point) {

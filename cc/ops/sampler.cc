@@ -24,7 +24,7 @@ void prepare(Call& call, const Attributes& attributes) {
   p.interpolation = attributes.choice("interpolation", kTfrLinear);
   p.gradient = attributes.choice("gradient", kTfrSymmetric);
   p.coordinates = attributes.choice("coordinates", kTfrPixels);
-  p.indexing = attributes.choice("indexing", kTfrXy);
+  p.indexing = attributes.choice("indexing", kTfrUsual);
   p.reflect_ties = int32_t(attributes.integer("reflect_ties", false));
   p.smoothing = attributes.real("smoothing");
   p.results = kKind == Kind::kSample ? kTfrOutput
@@ -44,6 +44,15 @@ void prepare(Call& call, const Attributes& attributes) {
   const bool copies = p.interpolation == kTfrNearest || p.interpolation == kTfrNearestAway;
   if (storage.is_bool && !(copies && !p.order[0] && !p.order[1] && !p.order[2]))
     refuse("bool data can only be sampled with interpolation='nearest'");
+
+  if (kByMatrix && kKind == Kind::kSample) {
+    const std::string output = attributes.words("Tout").at(0);
+    p.widens = output != attributes.words("T").at(0);
+    if (p.widens && (output != "float" || storage.parts != 1 || storage.is_bool))
+      refuse("Tout must be T or, for real numbers, float");
+    if (attributes.integer("fills", 0) && attributes.words("Tfill").at(0) != output)
+      refuse("fill_value must have the output's dtype");
+  }
 
   const int64_t fills = attributes.integer("fills", 0), indices = attributes.integer("indices", 0);
   if (fills > 1 || indices > 1) refuse("fill_value and image_index hold at most one tensor each");
@@ -70,9 +79,8 @@ std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp)
     return "fill_mode lists " + std::to_string(c.fill_modes) + " modes, but there are " +
            std::to_string(rank) + " spatial axes";
   }
-  if (c.shared_warp && differ(warp[0], 1)) return "a shared warp must have a batch of 1";
-  if (!c.shared_warp && !c.indices && differ(data[0], warp[0]) && data[0] != 1)
-    return "data's batch must be warp's, or 1, unless shared_warp=True";
+  if (!c.indices && differ(data[0], warp[0]) && data[0] != 1 && !(c.shared_warp && warp[0] == 1))
+    return "data's batch must be warp's, or 1; warp's may be 1 with shared_warp=True";
   if (c.problem.coordinates == kTfrFlow && data.rank() >= 0 &&
       !warp.may_be(data.with(0, warp.dim(0)).with(-1, warp.dim(-1))))
     return "a flow must have data's spatial shape";
@@ -84,8 +92,12 @@ Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) 
   const Shape& points = inputs[c.by_matrix ? 2 : 1];
   if (c.by_matrix && !(points.may_have_rank(3, 5) && !differ(points.rank(), data.rank())))
     refuse("the result must have data's rank; got " + points.text() + " for " + data.text());
-  const Shape& batch = !c.shared_warp ? inputs[1] : c.indices ? inputs.back() : data;
-  return points.with(0, batch.dim(0)).with(-1, data.dim(-1));
+  TfrDim batch = inputs[1].dim(0);
+  if (c.shared_warp && !differ(batch.size, 1)) {
+    const TfrDim other = (c.indices ? inputs.back() : data).dim(0);
+    if (batch.size == 1 || other.size != 1) batch = other;
+  }
+  return points.with(0, batch).with(-1, data.dim(-1));
 }
 
 // An empty tensor's other sizes may have a product that overflows, which the kernels must not meet.
@@ -113,6 +125,7 @@ void measure(SamplerCall& c, const Shape& data, const Shape& warp, const Shape& 
     if (c.by_matrix && p.coordinates != kTfrPixels) samples.expect_exact("the result", a);
   }
   warp.expect_exact("warp", -1);
+  if (c.shared_warp) warp.expect_exact("a warp that may be shared", 0);
   if (c.by_matrix) warp.expect_exact("matrix", 1);
 }
 
@@ -132,13 +145,14 @@ Shapes resolve(Call& call, const Shapes& inputs, bool deterministic) {
            warp.text());
   }
   if (c.indices)
-    inputs.back().expect("image_index", Dims{c.shared_warp ? TfrDim{kUnknown, 0} : warp.dim(0)});
+    inputs.back().expect("image_index",
+                         Dims{c.shared_warp && warp[0] == 1 ? TfrDim{kUnknown, 0} : warp.dim(0)});
   const Shape samples = samples_of(c, inputs, data);
   if (c.fills) {
     const Shape& fill = inputs[first_optional(c)];
     if (!fill.may_be(Dims{}) && !fill.may_be(Dims{data.dim(-1)})) {
       refuse("fill_value must have shape [], or one value per channel; got " + fill.text() +
-             " for data " + data.text());
+             " for " + std::to_string(data[-1]) + " channels");
     }
     c.problem.fills = c.parts * (fill.rank() == 1 ? fill[0] : 1);
   }
@@ -176,8 +190,8 @@ int64_t cuda_scratch_bytes(const Call& call) {
 bool add_image_index(Call& call, const Shapes& inputs, int32_t& images, int32_t& samples) {
   SamplerCall& c = call.sampler;
   images = c.kind == Kind::kSplat ? 2 : 0, samples = 1;
-  if (c.indices || c.shared_warp || inputs[images].rank() < 1 || inputs[samples].rank() < 1 ||
-      !inputs[images].dim(0).tag)
+  if (c.indices || (c.shared_warp && inputs[1][0] == 1) || inputs[images].rank() < 1 ||
+      inputs[samples].rank() < 1 || !inputs[images].dim(0).tag)
     return false;
   ++c.indices, ++call.inputs;
   return true;
@@ -194,7 +208,7 @@ std::vector<Op> sampler_ops() {
       "Twarp: {" + kFloats + "}\nindices: int >= 0 = 0\n" + declare("interpolation", kTfrLinear) +
       declare("fill_mode", kTfrConstant) + declare("gradient", kTfrSymmetric) +
       "smoothing: float = 0\n" + declare("coordinates", kTfrPixels) + "order: list(int) = []\n" +
-      "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrXy) +
+      "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
       "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n";
   const std::string index = "image_index: indices * int32",
                     optional = "fill_value: fills * T\n" + index;
@@ -209,8 +223,10 @@ std::vector<Op> sampler_ops() {
       {"ResamplerV2Splat", "values: T\nwarp: Twarp\nlayout: float\n" + index, "output: T",
        "T: {" + kDifferentiable + "}\n" + options, prepare<Kind::kSplat, false>, &kFamily},
       // The layout's batch does not count here.
-      {"ResamplerV2Matrix", "data: T\nmatrix: Twarp\nlayout: float\n" + optional, "output: T",
-       values, prepare<Kind::kSample, true>, &kFamily},
+      {"ResamplerV2Matrix",
+       "data: T\nmatrix: Twarp\nlayout: float\nfill_value: fills * Tfill\n" + index, "output: Tout",
+       values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype + "} = DT_FLOAT",
+       prepare<Kind::kSample, true>, &kFamily},
       {"ResamplerV2MatrixGrad", "data: T\nmatrix: Twarp\ngrad_output: T\n" + optional,
        "grad_data: T\ngrad_matrix: Twarp", gradients, prepare<Kind::kGrad, true>, &kFamily},
       {"Addons>Resampler", "data: T\nwarp: T", "output: T", "T: {" + kFloats + "}",

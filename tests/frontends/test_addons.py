@@ -16,9 +16,11 @@ class AddonsTest(Case):
         self.assertCountEqual(ours, stored.files)
         for name, value in ours.items():
             self.assertEqual(value.dtype, stored[name].dtype, name)
+            # The second image turns by π/2, where Addons' rounding errors decide every tie.
+            compared = slice(1 if name.startswith("rotate nearest") else None)
             self.close(
-                value.astype(float),
-                stored[name].astype(float),
+                value[compared].astype(float),
+                stored[name][compared].astype(float),
                 1e-13 if "resampler float64" in name else 2e-6,
                 name,
             )

@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.helpers.support import Case, central_differences, gradients
+from tests.helpers import reference
+from tests.helpers.support import Case, gradients
 from tf_resampler import crop_and_resize
 
 
@@ -51,8 +52,16 @@ class CropTest(Case):
         self.assertAllEqual(
             crop_and_resize(image, box.astype(np.float32), [0], (11, 21)), image[:, 3:14, 7:28]
         )
-        loss = lambda b: tf.reduce_sum(crop_and_resize(image.astype(float), b, [0], (11, 21)) ** 2)  # noqa: E731
-        self.close(gradients(loss, box)[1], central_differences(loss, box, 1e-9), 1e-6)
+        image, upstream = image.astype(float), self.noise(1, 11, 21, 1, dtype=float)
+        to_box = gradients(
+            lambda b: crop_and_resize(image, b, [0], (11, 21)), box, upstream=upstream
+        )[1]
+        grid = reference.pixel_grid(11, 21, dtype=float)
+        slopes = 29 * reference.grad_warp(image, grid + np.array([7, 3]), upstream)[..., ::-1]
+        along = grid[..., ::-1] / [10, 20]
+        self.close(
+            to_box, np.concatenate([slopes * (1 - along), slopes * along], -1).sum((1, 2)), 1e-12
+        )
 
     def test_no_boxes(self):
         crops, to_image, to_boxes = gradients(

@@ -44,6 +44,10 @@ CALLS = {
         lambda x, p: tfr.scale_and_translate(x, (4, 9), p[0] + 1, p[1]),
         _uniform(2, 2, scale=0.5),
     ),
+    "affine_transform": (
+        lambda x, m: tfr.affine_transform(x, m, (4, 5), fill_mode=("wrap", "constant")),
+        _uniform(2, 3, 3, scale=0.05) + np.eye(3, dtype=np.float32),
+    ),
 }
 
 

@@ -104,7 +104,8 @@ def _weights(
     weights = np.ones(len(points))
     for axis, size in enumerate(spatial):
         x = points[:, -1 - axis].astype(np.float64)
-        matrix = _matrix(x, size, order[-1 - axis], blur, interpolation, fill_mode, gradient)
+        mode = fill_mode if isinstance(fill_mode, str) else fill_mode[axis]
+        matrix = _matrix(x, size, order[-1 - axis], blur, interpolation, mode, gradient)
         weights = np.einsum("p...,pi->p...i", weights, matrix)
     return weights
 
@@ -113,7 +114,8 @@ def sample(data, warp, fill_value=0.0, **options):
     """`order` counts the derivatives to take along x, y and z."""
     rank = warp.shape[-1]
     data = data.astype(np.complex128 if np.iscomplexobj(data) else np.float64)
-    padded = np.pad(data, [(0, 0), *[(0, 1)] * rank, (0, 0)], constant_values=fill_value)
+    padded = np.full(np.add(data.shape, [0, *[1] * rank, 0]), fill_value, data.dtype)
+    padded[(slice(None), *[slice(-1)] * rank)] = data
     rows = [
         np.tensordot(
             _weights(points.reshape(-1, rank), data.shape[1:-1], **options),

@@ -1,8 +1,10 @@
 """Layers and symbolic tensors, in whichever Keras `tf.keras` is."""
 
+import functools
 import os
 import warnings
 from importlib.util import find_spec
+from xml.etree import ElementTree
 
 import numpy as np
 import tensorflow as tf
@@ -115,6 +117,64 @@ class KerasTest(Case):
                 6.5,
             )
 
+    def test_new_options_survive_saving(self):
+        options = {
+            "fill_mode": ["wrap", "constant"],
+            "fill_value": np.arange(6.0),
+            "indexing": "ij",
+        }
+        warp = CALLS["resampler"][1]
+        layer = layers.Resampler(**options, shared_warp=True)
+        model = self.reloaded(functional(lambda x, w: layer([x, w]), IMAGE, warp))
+        expected = tf_resampler.resampler(IMAGE, warp[:1], **options, shared_warp=True)
+        self.assertAllEqual(model([IMAGE, warp[:1]]), expected)
+
+    def test_channels_first(self):
+        first = functools.partial(np.moveaxis, source=-1, destination=1)
+        warp, flow, theta = (CALLS[k][1] for k in ("resampler", "dense_image_warp", "affine_grid"))
+        for make, other, given in (
+            (layers.Resampler, warp, warp),
+            (layers.DenseImageWarp, flow, first(flow)),
+            (layers.DenseImageWarp, flow, flow),
+            (functools.partial(layers.SpatialTransformer, (3, 4)), theta, theta),
+        ):
+            layer = make(data_format="channels_first")
+            model = self.reloaded(functional(lambda *x, f=layer: f(list(x)), first(IMAGE), given))
+            self.assertAllEqual(model([first(IMAGE), given]), first(make()([IMAGE, other]).numpy()))
+        self.addCleanup(keras.backend.set_image_data_format, "channels_last")
+        keras.backend.set_image_data_format("channels_first")
+        with self.assertWarnsRegex(UserWarning, "data_format"):
+            layers.SpatialTransformer((16, 16))
+
+    def test_output_shapes_and_unknown_ranks(self):
+        for layer, name in (
+            (layers.Resampler(), "resampler"),
+            (layers.DenseImageWarp(), "dense_image_warp"),
+            (layers.SpatialTransformer(), "affine_grid"),
+            (layers.SpatialTransformer((3, 4)), "affine_grid"),
+        ):
+            inputs = [tf.constant(IMAGE), tf.constant(CALLS[name][1])]
+            expected = layer(inputs)
+            shape = layer.compute_output_shape([(None, *x.shape[1:]) for x in inputs])
+            self.assertEqual(tuple(shape), (None, *expected.shape[1:]))
+            unranked = tf.function(
+                lambda x, y, f=layer: f([x, y]), input_signature=[tf.TensorSpec(None)] * 2
+            )
+            self.assertAllEqual(unranked(*inputs), expected)
+        labels = layers.Resampler()([keras.Input((4, 4, 1), dtype="uint8"), keras.Input((3, 2))])
+        self.assertEqual(labels.dtype, "uint8")
+
+    def test_a_large_constant_is_stored_as_a_weight(self):
+        flow = self.noise(1, 20, 20, 20, 3)
+        for atlas in (self.noise(1, 20, 20, 20, 1, dtype=float), np.int16(99 * flow), flow * 1j):
+            warp = functools.partial(
+                tf_resampler.image.dense_image_warp, atlas, fill_value=np.int8(1)
+            )
+            model = self.reloaded(functional(warp, flow))
+            self.assertLess(len(model.to_json()), 4000)
+            self.assertEmpty(model.trainable_weights)
+            self.assertAllEqual(model(flow), warp(flow))
+
     def test_bad_arguments(self):
         with self.assertRaisesRegex(ValueError, "fill_mode must be one of"):
             layers.Resampler(fill_mode="zeros")
@@ -137,4 +197,10 @@ class LegacyKerasTest(Case):
             assert "tf_keras" in tf.keras.Model.__module__
             sys.exit(pytest.main(sys.argv[1:]))
         """
-        self.assertIn("6 passed", run_python(program, *tests, TF_USE_LEGACY_KERAS="1"))
+        report = os.path.join(self.get_temp_dir(), "report.xml")
+        run_python(program, *tests, f"--junitxml={report}", TF_USE_LEGACY_KERAS="1")
+        passed = {
+            case.get("name") for case in ElementTree.parse(report).iter("testcase") if not len(case)
+        }
+        ours = {name for name in vars(KerasTest) if name.startswith("test_")}
+        self.assertEqual(passed, ours | {"test_keras_files"})

@@ -46,7 +46,7 @@ class ErrorsTest(Case):
             ({"smoothing": 1}, "smoothing needs gradient='smooth'"),
             ({"smoothing": 8.5, "gradient": "smooth"}, "from 0 to 8"),
             ({"smoothing": float("nan"), "gradient": "smooth"}, "from 0 to 8"),
-            ({"fill_value": [1, 2, 3]}, "fill_value must have shape"),
+            ({"fill_value": [[1, 2, 3]]}, "fill_value must have shape"),
         ):
             with self.assertRaisesRegex(ValueError, cause):
                 resampler(IMAGE, WARP, **options)
@@ -69,7 +69,7 @@ class ErrorsTest(Case):
 
     def test_dtypes(self):
         for call, cause in (
-            (lambda: resampler(IMAGE > 0, WARP), "data must hold .* not bool"),
+            (lambda: resampler([["a"]], WARP), "data must hold .* not string"),
             (lambda: resampler(IMAGE, WARP * 1j), "warp must hold real numbers"),
             (lambda: resampler(IMAGE, WARP, fill_value=1j), "fill_value is complex"),
             (lambda: splat(WARP.astype(int), WARP, (3, 3)), "values must hold floats"),
@@ -89,7 +89,7 @@ class ErrorsTest(Case):
             (lambda: splat(WARP, WARP, (3, 2.5)), "size must hold integers"),
             (
                 lambda: image.dense_image_warp(IMAGE, tf.zeros((2, 5, 4, 2))),
-                "flow must have data's spatial shape",
+                "flow must have image's spatial shape",
             ),
             (lambda: image.interpolate_bilinear(IMAGE, WARP, "yx"), "indexing must be one of"),
             (lambda: image.transform(IMAGE, [1.0] * 9), r"transforms must have shape \[8\]"),
@@ -129,7 +129,7 @@ class ErrorsTest(Case):
                 lambda: tf_resampler.crop_and_resize(IMAGE, box, [0], (0, 2)),
                 "crop_size must be at least 1",
             ),
-            (lambda: tf_resampler.resize(IMAGE, (2, 2), "gaussian"), "method must be one of"),
+            (lambda: tf_resampler.resize(IMAGE, (2, 2), "sinc"), "method must be one of"),
             (lambda: tf_resampler.resize(IMAGE, 2), "size must list"),
             (lambda: tf_resampler.resize(IMAGE[:, :0], (2, 2)), "empty axis cannot be resized"),
             (

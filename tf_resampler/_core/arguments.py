@@ -1,23 +1,38 @@
-"""Turns users' arguments into checked tensors and sizes."""
+"""Turns users' arguments into checked tensors and sizes.
 
-import math
+Numbers may come as Python numbers, NumPy scalars and arrays, tensors, variables, or lists that mix
+them.
+"""
+
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.dtypes import narrow
-from tf_resampler._core.shapes import Size, TensorLike, require
+from tf_resampler._core.options import Options
+from tf_resampler._core.shapes import (
+    MAX_SIZE,
+    Size,
+    TensorLike,
+    require,
+    static_shape,
+    static_value,
+)
+from tf_resampler._tf_private import EagerTensor, must_record_gradient
+
+_PLAIN = (int, float, np.number, np.ndarray)
 
 
 def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
     """Checks a tensor's rank and the sizes that are ints; a string names a free size."""
     expected = [size if isinstance(size, int) else None for size in shape]
     # TensorShape's comparisons take as long as a small eager op.
-    if tensor.shape.rank == len(shape) and all(
-        size in (None, actual) for size, actual in zip(expected, tensor.shape, strict=True)
-    ):
+    actual = static_shape(tensor)
+    ranked = actual is not None and len(actual) == len(shape)
+    if ranked and all(size in (None, n) for size, n in zip(expected, actual or (), strict=True)):
         return tensor
     if not tensor.shape.is_compatible_with(expected):
         wanted = ", ".join(map(str, shape))
@@ -25,14 +40,50 @@ def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
     return tf.ensure_shape(tensor, expected)
 
 
+def _holds_tensors(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return any(map(_holds_tensors, values))
+    # Keras 3's variables are not TensorFlow's.
+    return not isinstance(values, _PLAIN) and (tf.is_tensor(values) or hasattr(values, "trainable"))
+
+
+def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf.Tensor:
+    """Python's real numbers get the dtype `numbers_as`, if that is given."""
+    if not isinstance(values, list | tuple) or not _holds_tensors(values):
+        try:
+            return tf.convert_to_tensor(
+                values, dtype_hint=None if hasattr(values, "dtype") else numbers_as
+            )
+        except (ValueError, TypeError) as error:
+            raise type(error)(f"{name} must be an array of numbers: {error}") from None
+    parts = [tf.convert_to_tensor(x) if _holds_tensors(x) else x for x in tf.nest.flatten(values)]
+    given = {x.dtype for x in parts if tf.is_tensor(x)}
+    if any(d.is_complex for d in given) or any(
+        np.iscomplexobj(x) for x in parts if not tf.is_tensor(x)
+    ):
+        dtype = tf.complex128
+    else:
+        dtype = tf.float64 if tf.float64 in given else numbers_as or tf.float32
+
+    def stacked(item: Any) -> tf.Tensor:
+        if isinstance(item, list | tuple):
+            return tf.stack([stacked(x) for x in item])
+        return tf.cast(item if _holds_tensors(item) else np.asarray(item), dtype)
+
+    return stacked(values)
+
+
 def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 0) -> list[Size]:
-    """A spatial shape, given as a sequence or a tensor, as one int or scalar tensor per axis."""
+    """A spatial shape, as one int or int32 scalar per axis."""
     items = sizes
     if isinstance(sizes, list | tuple):
-        if len(sizes) in lengths and all(type(size) is int and size >= least for size in sizes):
+        if len(sizes) in lengths and all(type(n) is int and least <= n <= MAX_SIZE for n in sizes):
             return list(sizes)
-    elif tf.is_tensor(sizes):
-        if sizes.shape.rank is None or None in sizes.shape:
+    elif isinstance(sizes, tf.TensorShape):
+        items = sizes.as_list()
+    elif _holds_tensors(sizes):
+        sizes = tf.convert_to_tensor(sizes)
+        if not sizes.shape.is_fully_defined():
             if len(lengths) > 1:
                 raise ValueError(f"the length of {name} must be known when the call is traced")
             sizes = tf.ensure_shape(sizes, lengths)
@@ -40,32 +91,56 @@ def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 
     if not np.iterable(items) or len(items := list(items)) not in lengths:
         counts = " or ".join(map(str, lengths))
         raise ValueError(f"{name} must list {counts} sizes, one per spatial axis; got {sizes}")
-    result: list[Size] = []
-    for item in items:
-        known = tf.get_static_value(item)
-        if not (
-            item.dtype.is_integer if tf.is_tensor(item) else isinstance(item, numbers.Integral)
-        ):
-            raise ValueError(f"{name} must hold integers; got {sizes}")
-        result.append(tf.cast(item, tf.int32) if known is None else int(known))
-        require(result[-1] >= least, f"{name} must be at least {least} on every axis; got", item)
-    return result
+    return [_as_size(item, name, least) for item in items]
+
+
+def _as_size(item: TensorLike, name: str, least: int) -> Size:
+    message = f"{name} must be at least {least} and at most 2^30 on every axis; got"
+    if _holds_tensors(item):
+        item = tf.convert_to_tensor(item)
+        if item.dtype.is_integer and static_value(item) is None:
+            wide = tf.cast(shaped(item, f"each of {name}'s entries"), tf.int64)
+            require((wide >= least) & (wide <= MAX_SIZE), message, item)
+            # Other ops may run before the check does.
+            return (
+                item
+                if item.dtype == tf.int32
+                else tf.cast(tf.clip_by_value(wide, -1, MAX_SIZE), tf.int32)
+            )
+        item = static_value(item)
+    if (
+        isinstance(item, bool)
+        or not hasattr(item, "__index__")
+        or np.ndim(item)
+        or np.asarray(item).dtype.kind == "f"
+    ):
+        raise ValueError(f"{name} must hold integers; got {item!r}")
+    if not least <= int(item) <= MAX_SIZE:
+        raise ValueError(f"{message} {item}")
+    return int(item)
 
 
 def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
-    data = tf.convert_to_tensor(data)
-    if not (data.dtype.is_floating or data.dtype.is_complex or data.dtype.is_integer):
-        raise TypeError(
-            f"{name} must hold floats, complex numbers or integers, not {data.dtype.name}"
-        )
+    if type(data) is not EagerTensor:
+        data = _as_tensor(data, name, None)
+    dtype = data.dtype
+    if not (dtype.is_floating or dtype.is_integer or dtype.is_complex or dtype.is_bool):
+        raise TypeError(f"{name} must hold numbers or bools, not {dtype.name}")
     return data
 
 
-def as_coordinates(values: TensorLike, name: str, data_dtype: tf.DType = tf.float32) -> tf.Tensor:
-    """A float tensor. Integers and Python numbers become floats wide enough to lose nothing."""
-    is_python = not hasattr(values, "dtype")
-    wide = is_python and data_dtype.real_dtype == tf.float64
-    values = tf.convert_to_tensor(values, dtype_hint=tf.float64 if wide else None)
+def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
+    """What numbers become. Which pixel `nearest` picks must not depend on the data's dtype."""
+    wide = data.dtype in (tf.float64, tf.complex128) and not options.picks_one_pixel()
+    return tf.float64 if wide else tf.float32
+
+
+def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
+    """A float tensor. Integers become floats wide enough to lose nothing."""
+    if type(values) is not EagerTensor:
+        values = _as_tensor(
+            values, name, tf.float64 if precision.real_dtype == tf.float64 else None
+        )
     if values.dtype.is_integer:
         return tf.cast(values, tf.float32 if values.dtype.size <= 2 else tf.float64)
     if not values.dtype.is_floating:
@@ -73,24 +148,74 @@ def as_coordinates(values: TensorLike, name: str, data_dtype: tf.DType = tf.floa
     return values
 
 
-def as_parameters(values: TensorLike, name: str, data_dtype: tf.DType = tf.float32) -> tf.Tensor:
-    """Angles, boxes or matrices in float32, or in float64 if they or the data are that."""
-    wide = data_dtype.real_dtype == tf.float64 or getattr(values, "dtype", None) is tf.float64
+def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
+    """Angles, boxes or matrices in float32, or in float64 if `precision` or a tensor is that."""
+    tensors = [x for x in tf.nest.flatten(values) if _holds_tensors(x)]
+    wide = precision.real_dtype == tf.float64 or any(x.dtype == "float64" for x in tensors)
     dtype = tf.float64 if wide else tf.float32
     return narrow(as_coordinates(values, name, dtype), dtype)
 
 
-def as_fill(value: TensorLike, dtype: tf.DType) -> tf.Tensor | None:
-    """The fill value as a scalar of the data's dtype, or None for a plain zero."""
+def as_host_or_tensor(values: TensorLike, name: str, precision: tf.DType) -> Any:
+    """`as_parameters`, but a NumPy array if no gradient can be wanted: NumPy is far quicker than
+    eager ops at making a matrix."""
+    if type(values) is EagerTensor:
+        if (
+            "CPU" in values.device
+            and values.dtype.is_floating
+            and tf.executing_eagerly()
+            and not must_record_gradient()
+        ):
+            wide = tf.float64 in (values.dtype, precision)
+            return values.numpy().astype(np.float64 if wide else np.float32, copy=False)
+    elif not _holds_tensors(values):
+        array = np.asarray(values, dtype=None)
+        if array.dtype.kind in "fiu":
+            return array.astype(precision.as_numpy_dtype, copy=False)
+    return as_parameters(values, name, precision)
+
+
+def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.Tensor | None:
+    """One value, or one per channel, of the data's dtype; or None for a plain zero."""
     if isinstance(value, int | float) and value == 0:
         return None
-    if dtype.is_integer and isinstance(value, numbers.Real):
-        if math.isnan(value):
-            raise ValueError(f"fill_value cannot be NaN for data of dtype {dtype.name}")
-        return tf.constant(round(min(max(value, dtype.min), dtype.max)), dtype)
-    wide = tf.complex128 if isinstance(value, complex) else tf.float64
-    fill = tf.convert_to_tensor(value, dtype_hint=None if hasattr(value, "dtype") else wide)
+    whole = dtype.is_integer or dtype.is_bool
+    not_nan = f"{name} cannot be NaN for data of dtype {dtype.name}"
+    items = value if isinstance(value, list | tuple) else [value]
+    if dtype.is_integer and all(isinstance(x, numbers.Real) for x in items):
+        # Python's integers are exact, where float64 is not.
+        require(all(x == x for x in items), not_nan)
+        bounded = [round(min(max(x, dtype.min), dtype.max)) for x in items]
+        return tf.constant(
+            np.array(bounded if items is value else bounded[0], dtype.as_numpy_dtype)
+        )
+    fill = _as_tensor(value if _holds_tensors(value) else np.asarray(value), name, tf.float64)
     if fill.dtype.is_complex and not dtype.is_complex:
-        raise TypeError(f"fill_value is complex, but the data is {dtype.name}")
-    fill = shaped(fill, "fill_value")
+        raise TypeError(f"{name} is complex, but the data is {dtype.name}")
+    if fill.dtype == tf.string:
+        raise TypeError(f"{name} must hold numbers; got {value!r}")
+    if fill.shape.rank not in (None, 0, 1):
+        raise ValueError(f"{name} must have shape [], or one value per channel; got {fill.shape}")
+    if whole and fill.dtype.is_floating:
+        known = static_value(fill)
+        require(tf.equal(fill, fill) if known is None else known == known, not_nan)
     return narrow(fill, dtype)
+
+
+def check_pair(data: tf.Tensor, points: tf.Tensor, names: tuple[str, str], shared: bool) -> None:
+    """What the op checks of static shapes, in the caller's own words."""
+    ours, theirs = static_shape(data), static_shape(points)
+    if ours is None or theirs is None:
+        return
+    cause = ""
+    if not 3 <= len(ours) <= 5 or len(theirs) < 2 or theirs[-1] not in (None, len(ours) - 2):
+        cause = f"{names[0]} must have a batch axis, R spatial axes and a channel axis, and "
+        cause += f"{names[1]} must be [B, ..., R]"
+        if theirs and theirs[-1] == len(ours) - 1:
+            cause += f": is the batch axis or the channel axis of {names[0]} missing?"
+    elif (
+        len({ours[0], theirs[0]} - {None}) == 2 and ours[0] != 1 and not (shared and theirs[0] == 1)
+    ):
+        cause = f"{names[0]}'s batch must be {names[1]}'s, or 1"
+    if cause:
+        raise ValueError(f"{cause}; got {names[0]} {data.shape} and {names[1]} {points.shape}")

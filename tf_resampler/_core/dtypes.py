@@ -13,7 +13,7 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Casts; integers are rounded and saturated."""
     if values.dtype == dtype:
         return values
-    if not dtype.is_integer:
+    if not dtype.is_integer or values.dtype.is_bool:
         return tf.cast(values, dtype)
     values = tf.round(tf.cast(values, sum_dtype(dtype)))
     # The largest 64-bit integers are not floats, so they cannot be reached by clipping.

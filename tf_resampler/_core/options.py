@@ -2,8 +2,11 @@
 
 import functools
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import tensorflow as tf
 
 _T = TypeVar("_T")
 
@@ -24,6 +27,7 @@ INTERPOLATIONS = {
 }
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
 GRADIENTS = ("symmetric", "right", "smooth")
+CHANNELS_FIRST = {"channels_last": False, "channels_first": True}
 MAX_SMOOTHING = 8
 
 
@@ -37,8 +41,8 @@ class Options(NamedTuple):
     coordinates: str = "pixels"
     order: tuple[int, ...] = ()  # derivatives per component of the warp; empty for none
     fill_modes: tuple[str, ...] = ()  # per spatial axis, ordered as in data; replaces `fill_mode`
-    indexing: str = "xy"
-    shared_warp: bool = False  # the warp has a batch of 1, and serves every image
+    indexing: str = "usual"  # which is "xy", but "ij" for a flow
+    shared_warp: bool = False  # a warp of batch 1 serves every image
     reflect_ties: bool = False  # under `reflect`, a tie rounds as its mirror image in the data does
     sees_behind: bool = False  # a matrix's points of negative depth are not void
 
@@ -48,7 +52,12 @@ class Options(NamedTuple):
 
     def component_of(self, axis: int, rank: int) -> int:
         """The warp's component that holds the coordinate along `axis`, which counts from x."""
-        return rank - 1 - axis if self.coordinates == "flow" or self.indexing == "ij" else axis
+        usual = "ij" if self.coordinates == "flow" else "xy"
+        rows_first = (usual if self.indexing == "usual" else self.indexing) == "ij"
+        return rank - 1 - axis if rows_first else axis
+
+    def picks_one_pixel(self) -> bool:
+        return self.interpolation in ("nearest", "nearest_away")
 
     def raised(self, component: int, rank: int) -> "Options":
         """The options of the derivative along one component of the warp."""
@@ -74,17 +83,42 @@ def translate(argument: str, value: Any, meanings: Mapping[str, _T]) -> _T:
     return meanings[choose(argument, value, meanings)]
 
 
+def flag(argument: str, value: Any) -> bool:
+    if tf.is_tensor(value) or value not in (None, False, True):
+        raise ValueError(f"{argument} must be True or False; got {value!r}")
+    return bool(value)
+
+
 def _parse(
-    interpolation: str, fill_mode: str, gradient: str, smoothing: float, coordinates: str
+    interpolation: str,
+    fill_mode: str | Sequence[str],
+    gradient: str,
+    smoothing: float,
+    coordinates: str,
+    indexing: str,
+    shared_warp: bool,
 ) -> Options:
     gradient = choose("gradient", gradient, GRADIENTS)
+    if hasattr(smoothing, "dtype") and np.ndim(known := tf.get_static_value(smoothing)) == 0:
+        smoothing = smoothing if known is None else float(known)
     if not isinstance(smoothing, numbers.Real) or not 0 <= smoothing <= MAX_SMOOTHING:
         raise ValueError(f"smoothing must be a number from 0 to {MAX_SMOOTHING}; got {smoothing!r}")
     if smoothing and gradient != "smooth":
         raise ValueError(f"smoothing needs gradient='smooth'; got gradient={gradient!r}")
-    interpolation = translate("interpolation", interpolation, INTERPOLATIONS)
-    fill_mode = choose("fill_mode", fill_mode, FILL_MODES)
-    return Options(interpolation, fill_mode, gradient, float(smoothing), coordinates)
+    modes: tuple[str, ...] = ()
+    if isinstance(fill_mode, list | tuple) and fill_mode:
+        modes, fill_mode = tuple(choose("fill_mode", m, FILL_MODES) for m in fill_mode), "constant"
+    indexing = choose("indexing", indexing, ("xy", "ij"))
+    return Options(
+        translate("interpolation", interpolation, INTERPOLATIONS),
+        choose("fill_mode", fill_mode, FILL_MODES),
+        gradient,
+        float(smoothing),
+        coordinates,
+        fill_modes=modes,
+        indexing="usual" if (indexing == "ij") == (coordinates == "flow") else indexing,
+        shared_warp=flag("shared_warp", shared_warp),
+    )
 
 
 _parse_cached = functools.lru_cache(maxsize=256)(_parse)
@@ -92,12 +126,16 @@ _parse_cached = functools.lru_cache(maxsize=256)(_parse)
 
 def parse(
     interpolation: str = "linear",
-    fill_mode: str = "constant",
+    fill_mode: str | Sequence[str] = "constant",
     gradient: str = "symmetric",
     smoothing: float = 0.0,
     coordinates: str = "pixels",
+    indexing: str = "xy",
+    shared_warp: bool = False,
 ) -> Options:
+    modes = tuple(fill_mode) if type(fill_mode) is list else fill_mode
+    arguments = interpolation, modes, gradient, smoothing, coordinates, indexing, shared_warp
     try:
-        return _parse_cached(interpolation, fill_mode, gradient, smoothing, coordinates)
-    except TypeError:  # unhashable, and so invalid: let the checks say which
-        return _parse(interpolation, fill_mode, gradient, smoothing, coordinates)
+        return _parse_cached(*arguments)
+    except TypeError:  # unhashable: let the checks say which, if any, is invalid
+        return _parse(*arguments)

@@ -1,10 +1,13 @@
 """The arguments of one sample, as both backends take them."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from tf_resampler._core.options import Options
+from tf_resampler._core.shapes import Size, static_sizes
 
 
 class Sampling(NamedTuple):
@@ -14,7 +17,9 @@ class Sampling(NamedTuple):
     warp: tf.Tensor
     options: Options
     fill: tf.Tensor | None = None
-    image_index: tf.Tensor | None = None
+    image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
+    grid: tf.Tensor | None = None  # if `warp` holds matrices: a layout with the result's sizes
+    widened: bool = False  # with matrices: the result and the fill value are float32
 
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""
@@ -25,4 +30,20 @@ def layout_of(data: tf.Tensor, channels: int = 0, dtype: tf.DType = tf.float32) 
     """Zeros of data's batch and spatial shape."""
     layout = tf.zeros(tf.concat([tf.shape(data)[:-1], [channels]], 0), dtype)
     layout.set_shape(data.shape[:-1].concatenate([channels]))
+    return layout
+
+
+@functools.lru_cache(maxsize=64)
+def _eager_layout(shape: tuple[int, ...]) -> tf.Tensor:
+    with tf.device("/CPU:0"):
+        return tf.zeros(shape)
+
+
+def layout_with(batch: Size, sizes: Sequence[Size]) -> tf.Tensor:
+    """An empty tensor whose shape tells an op those sizes."""
+    shape = (batch, *sizes, 0)
+    if tf.executing_eagerly():
+        return _eager_layout(tuple(map(int, shape)))
+    layout = tf.zeros(shape)
+    layout.set_shape(static_sizes(shape))
     return layout

@@ -1,5 +1,6 @@
 """Sizes and conditions that may be known only at run time."""
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,12 +14,16 @@ _T = TypeVar("_T")
 TensorLike: TypeAlias = Any
 Size: TypeAlias = int | tf.Tensor
 
+MAX_SIZE = 2**30
+
+_assertions = contextvars.ContextVar[list[tf.Operation] | None]("assertions", default=None)
+
 
 def static_value(value: TensorLike) -> Any:
     """`tf.get_static_value`, without the slow type checks where the answer is plain."""
     if isinstance(value, EagerTensor):
         return value.numpy()
-    return value if isinstance(value, np.ndarray) else tf.get_static_value(value)
+    return value if isinstance(value, np.ndarray | np.generic) else tf.get_static_value(value)
 
 
 def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) -> None:
@@ -27,16 +32,43 @@ def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) ->
         return
     known = static_value(condition)
     if known is None:
-        tf.debugging.Assert(tf.reduce_all(condition), [message, *evidence], summarize=8)
+        assertion = tf.debugging.Assert(tf.reduce_all(condition), [message, *evidence], summarize=8)
+        if (pending := _assertions.get()) is not None:
+            pending.append(assertion)
     elif not np.all(known):
         shown = [x if (value := tf.get_static_value(x)) is None else value for x in evidence]
         raise ValueError(" ".join(map(str, [message, *shown])))
 
 
+def with_assertions(build: Callable[[], _T]) -> _T:
+    """Makes the result wait for what `build` requires, since a Session runs nothing else."""
+    pending: list[tf.Operation] = []
+    token = _assertions.set(pending)
+    try:
+        result = build()
+    finally:
+        _assertions.reset(token)
+    own = [op for op in pending if op is not None and op.graph is tf.compat.v1.get_default_graph()]
+    if own:
+        with tf.control_dependencies(own):
+            result = tf.nest.map_structure(tf.identity, result)
+    return result
+
+
+def static_shape(tensor: tf.Tensor) -> list[int | None] | None:
+    """Plain ints, which indexing a shape does not give under TensorFlow 1's behaviour."""
+    shape = tensor.shape
+    return None if shape.rank is None else shape.as_list()
+
+
+def static_size(tensor: tf.Tensor, axis: int) -> int | None:
+    shape = static_shape(tensor)
+    return shape[axis] if shape else None
+
+
 def size_of(tensor: tf.Tensor, axis: int) -> Size:
     """An int where it is known."""
-    shape = tensor.shape
-    static = None if shape.rank is None else shape[axis]
+    static = static_size(tensor, axis)
     return tf.shape(tensor)[axis] if static is None else static
 
 
@@ -50,24 +82,40 @@ def static_sizes(sizes: Sequence[Size]) -> list[int | None]:
 
 def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
     if tf.executing_eagerly():
-        return eager_reshape(tensor, np.array(shape))
+        return eager_reshape(tensor, np.array(shape, np.int64))
     result = tf.reshape(tensor, shape)
-    result.set_shape(static_sizes(shape))
+    result.set_shape([size if isinstance(size, int) and size >= 0 else None for size in shape])
     return result
+
+
+def move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
+    """From axis 1 to the last, or back."""
+    rank = tensor.shape.rank
+    if rank is None:
+        rank = tf.rank(tensor)
+        rest = [tf.range(2, rank), [1]] if to_last else [[rank - 1], tf.range(1, rank - 1)]
+        return tf.transpose(tensor, tf.concat([[0], *rest], 0))
+    return tf.transpose(
+        tensor, [0, *range(2, rank), 1] if to_last else [0, rank - 1, *range(1, rank - 1)]
+    )
 
 
 def static_rank(data: tf.Tensor, warp: tf.Tensor) -> int | None:
     """The number of spatial axes, if either shape tells."""
     if data.shape.rank is not None:
         return int(data.shape.rank - 2)
-    return warp.shape[-1] if warp.shape.rank else None
+    return static_size(warp, -1)
+
+
+def branch_on_rank(rank: Size, build: Callable[[int], _T]) -> _T:
+    """Calls `build` with the number of spatial axes or, if that is a tensor, branches on it."""
+    if isinstance(rank, int):
+        return build(rank)
+    branches = [lambda n=n: with_assertions(lambda: build(n)) for n in (1, 2, 3)]
+    result: _T = tf.switch_case(rank - 1, branches)
+    return result
 
 
 def with_rank(data: tf.Tensor, warp: tf.Tensor, build: Callable[[int], _T]) -> _T:
-    """Calls `build` with the number of spatial axes or, if that is unknown, branches on it."""
     rank = static_rank(data, warp)
-    if rank is not None:
-        return build(rank)
-    branches = [lambda: build(1), lambda: build(2), lambda: build(3)]
-    result: _T = tf.switch_case(tf.shape(warp)[-1] - 1, branches)
-    return result
+    return branch_on_rank(tf.shape(warp)[-1] if rank is None else rank, build)

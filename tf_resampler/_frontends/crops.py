@@ -1,58 +1,56 @@
 """Boxes cut from a batch of images."""
 
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core import sparse
-from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, shaped
-from tf_resampler._core.dtypes import promote
-from tf_resampler._core.options import INTERPOLATIONS, parse, translate
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import (
+    as_data,
+    as_fill,
+    as_host_or_tensor,
+    as_sizes,
+    precision_of,
+    shaped,
+)
+from tf_resampler._core.options import (
+    INTERPOLATIONS,
+    parse,
+    translate,
+)
 from tf_resampler._core.shapes import (
     Size,
     TensorLike,
     require,
-    reshape,
     same,
     size_of,
+    static_shape,
+    static_size,
     static_value,
 )
-from tf_resampler._core.sparse import Matrix
-from tf_resampler._dispatch import multiply, sample
-from tf_resampler._frontends.symbolic import accepts_keras_tensors
+from tf_resampler._frontends.symbolic import public
 
 
-def _shares(count: Size, dtype: tf.DType) -> tf.Tensor:
-    """[count, 2]: the weights of a box's two ends. In this form both ends are exact."""
-    steps = tf.cast(count - 1, dtype)
-    along = tf.where(steps > 0, tf.cast(tf.range(count), dtype) / tf.maximum(steps, 1), 0.5)
-    return tf.stack([1 - along, along], -1)
+def _matrices(boxes: Any) -> Any:
+    """They map 0 and 1 to a box's two ends. `boxes` is a tensor or a NumPy array."""
+    xp = np if isinstance(boxes, np.ndarray) else tf
+    top, left, bottom, right = boxes.T if xp is np else tf.unstack(boxes, 4, 1)
+    zero = xp.zeros_like(top)
+    return xp.reshape(xp.stack([right - left, zero, left, zero, bottom - top, top], 1), [-1, 2, 3])
 
 
-def _to_lines(width: Size, dtype: tf.DType) -> Matrix:
-    """From a box to three lines of `width` points: (x, 0), (0, y1) and (0, y2)."""
-    # The axes are line, point, (x, y) of the point, end of the box and (y, x) of that end.
-    xs = tf.pad(
-        _shares(width, dtype)[None, :, None, :, None], [[0, 0], [0, 0], [0, 1], [0, 0], [1, 0]]
+def _as_boxes(boxes: TensorLike, precision: tf.DType) -> Any:
+    boxes = as_host_or_tensor(boxes, "boxes", precision)
+    if isinstance(boxes, np.ndarray) and boxes.shape[1:] == (4,):
+        return boxes
+    boxes = tf.convert_to_tensor(boxes)
+    return (
+        tf.reshape(boxes, [0, 4]) if static_shape(boxes) == [0] else shaped(boxes, "boxes", "N", 4)
     )
-    ys = tf.pad(
-        tf.eye(2, dtype=dtype)[:, None, None, :, None], [[0, 0], [0, 0], [1, 0], [0, 0], [0, 1]]
-    )
-    dense = tf.concat([xs, tf.tile(ys, [1, width, 1, 1, 1])], 0)
-    return sparse.from_dense(tf.reshape(dense, [6 * width, 4]))
 
 
-def _to_rows(height: Size, dtype: tf.DType) -> Matrix:
-    """From those lines to the warp's rows."""
-    return sparse.from_dense(tf.pad(_shares(height, dtype), [[0, 0], [1, 0]], constant_values=1))
-
-
-def _warp(boxes: tf.Tensor, height: Size, width: Size) -> tf.Tensor:
-    """The warp is linear in the boxes, so it takes three ops, which matters to an eager call."""
-    lines = multiply(boxes, sparse.cached(_to_lines, width, boxes.dtype), -1)
-    lines = reshape(lines, [size_of(boxes, 0), 3, width, 2])
-    return multiply(lines, sparse.cached(_to_rows, height, boxes.dtype), -3)
-
-
-@accepts_keras_tensors
+@public("crop_and_resize")
 def crop_and_resize(
     image: TensorLike,
     boxes: TensorLike,
@@ -76,52 +74,49 @@ def crop_and_resize(
         box_indices: `[N]`: the image of each box.
         crop_size: `[height, width]`.
         method: `"bilinear"`, `"nearest"`, or another of `resampler`'s interpolations.
-        extrapolation_value: The value of points outside the image.
+        extrapolation_value: The value of points outside the image: a scalar, or one per channel.
         name: A scope for the ops.
 
     Returns:
-        `[N, height, width, C]` in float32, or in image's dtype if that is float64 or complex.
+        `[N, height, width, C]` in float32, or in image's dtype if that is float64, complex or
+        bool.
     """
     interpolation = translate("method", method, INTERPOLATIONS)
     options = parse(interpolation, "nearest", gradient, smoothing, "box").ties_away()
     with tf.name_scope(name or "crop_and_resize"):
         image = shaped(as_data(image, "image"), "image", "B", "H", "W", "C")
-        image = promote(image)
-        boxes = as_parameters(boxes, "boxes", image.dtype)
-        if boxes.shape.rank == 1 and boxes.shape[0] == 0:
-            boxes = tf.reshape(boxes, [0, 4])
-        boxes = shaped(boxes, "boxes", "N", 4)
-        indices = _as_indices(box_indices, size_of(boxes, 0), size_of(image, 0))
-        height, width = as_sizes(crop_size, "crop_size", [2], least=1)
-        if 0 in (image.shape[1], image.shape[2]):
+        boxes = _as_boxes(boxes, precision_of(image, options))
+        count = len(boxes) if isinstance(boxes, np.ndarray) else size_of(boxes, 0)
+        indices = _as_indices(box_indices, count, size_of(image, 0))
+        sizes = as_sizes(crop_size, "crop_size", [2], least=1)
+        if 0 in (static_size(image, 1), static_size(image, 2)):
             options = options._replace(fill_mode="constant")
-        warp = _warp(boxes, height, width)
-        return sample(image, warp, options, extrapolation_value, image_index=indices)
+        widened = image.dtype.is_integer or image.dtype in (tf.float16, tf.bfloat16)
+        fill = as_fill(
+            extrapolation_value, tf.float32 if widened else image.dtype, "extrapolation_value"
+        )
+        return _dispatch.sample_by_matrix(
+            image, _matrices(boxes), sizes, options, fill, indices, widened
+        )
 
 
 def _as_indices(box_indices: TensorLike, boxes: Size, images: Size) -> tf.Tensor:
-    indices = tf.convert_to_tensor(box_indices, dtype_hint=tf.int32)
-    if not indices.dtype.is_integer:
+    if isinstance(box_indices, list | tuple) and any(map(tf.is_tensor, box_indices)):
+        parts = [tf.convert_to_tensor(index) for index in box_indices]
+        box_indices = [tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts]
+    indices = tf.convert_to_tensor(box_indices)
+    if not indices.dtype.is_integer and static_shape(indices) != [0]:
         raise TypeError(f"box_indices must hold integers, not {indices.dtype.name}")
     indices = shaped(indices, "box_indices", "N")
     count = size_of(indices, 0)
-    require(
-        same(count, boxes),
-        "box_indices must have one entry per box; got",
-        count,
-        "for",
-        boxes,
-    )
+    require(same(count, boxes), "box_indices must have one entry per box; got", count, "for", boxes)
     known = static_value(indices)
     wide = tf.cast(indices, tf.int64) if known is None else known
-    in_range = (wide >= 0) & (
-        wide < (images if isinstance(images, int) else tf.cast(images, tf.int64))
-    )
-    require(
-        in_range,
-        "box_indices must be at least 0 and less than the batch size,",
-        images,
-        "; got",
-        indices,
-    )
-    return indices if indices.dtype == tf.int32 else tf.cast(indices, tf.int32)
+    limit = images if isinstance(images, int) else tf.cast(images, tf.int64)
+    in_range = (wide >= 0) & (wide < limit)
+    message = "box_indices must be at least 0 and less than the batch size,"
+    require(in_range, message, images, "; got", indices)
+    if indices.dtype == tf.int32:
+        return indices
+    # XLA drops the check, and a bad index must not wrap round to a good one.
+    return tf.where(in_range, tf.cast(indices, tf.int32), -1)

@@ -1,71 +1,101 @@
 """Sampling on normalised grids, with the conventions of PyTorch and of Chainer."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
-from tf_resampler._core.arguments import as_coordinates, as_data, as_sizes, shaped
+from tf_resampler import _dispatch
+from tf_resampler._core import matrices
+from tf_resampler._core.arguments import (
+    as_coordinates,
+    as_data,
+    as_fill,
+    as_sizes,
+    check_pair,
+    precision_of,
+    shaped,
+)
 from tf_resampler._core.dtypes import sum_dtype
-from tf_resampler._core.options import INTERPOLATIONS, Options, parse, translate
-from tf_resampler._core.shapes import Size, TensorLike, static_sizes
-from tf_resampler._dispatch import sample
-from tf_resampler._frontends import affine
-from tf_resampler._frontends.symbolic import accepts_keras_tensors
+from tf_resampler._core.options import (
+    CHANNELS_FIRST,
+    INTERPOLATIONS,
+    Options,
+    flag,
+    parse,
+    translate,
+)
+from tf_resampler._core.shapes import (
+    TensorLike,
+    move_channels,
+    reshape,
+    size_of,
+    static_size,
+    static_sizes,
+)
+from tf_resampler._frontends.symbolic import public
 
 # PyTorch and ONNX mean a = -0.75 by these two.
 _MODES = {**INTERPOLATIONS, "bicubic": "cubic_sharp", "cubic": "cubic_sharp"}
 _PADDINGS = {"zeros": "constant", "border": "nearest", "reflection": "reflect"}
-_CHANNELS_FIRST = {"channels_last": False, "channels_first": True}
 
 
 def grid_options(
-    mode: str, padding_mode: str, align_corners: bool, gradient: str, smoothing: float
+    mode: str,
+    padding_mode: str | Sequence[str],
+    align_corners: bool,
+    gradient: str,
+    smoothing: float,
+    indexing: str,
+    shared_warp: bool,
 ) -> Options:
-    fill_mode = translate("padding_mode", padding_mode, _PADDINGS)
-    if align_corners not in (None, False, True):
-        raise ValueError(f"align_corners must be True or False; got {align_corners!r}")
-    if align_corners and fill_mode == "reflect":
-        fill_mode = "mirror"
-    interpolation = translate("mode", mode, _MODES)
-    coordinates = "corners" if align_corners else "edges"
-    options = parse(interpolation, fill_mode, gradient, smoothing, coordinates)
+    corners = flag("align_corners", align_corners)
+    paddings = {**_PADDINGS, "reflection": "mirror"} if corners else _PADDINGS
+    fill_mode: str | list[str]
+    if isinstance(padding_mode, list | tuple) and padding_mode:
+        fill_mode = [translate("padding_mode", name, paddings) for name in padding_mode]
+    else:
+        fill_mode = translate("padding_mode", padding_mode, paddings)
+    interpolation, coordinates = translate("mode", mode, _MODES), "corners" if corners else "edges"
+    options = parse(
+        interpolation, fill_mode, gradient, smoothing, coordinates, indexing, shared_warp
+    )
     # PyTorch reflects a coordinate before it rounds it.
     return options._replace(reflect_ties=True) if interpolation == "nearest" else options
 
 
-def _move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
-    rank = tensor.shape.rank
-    if rank is None:
-        rank = tf.rank(tensor)
-        rest = [tf.range(2, rank), [1]] if to_last else [[rank - 1], tf.range(1, rank - 1)]
-        return tf.transpose(tensor, tf.concat([[0], *rest], 0))
-    return tf.transpose(
-        tensor, [0, *range(2, rank), 1] if to_last else [0, rank - 1, *range(1, rank - 1)]
-    )
+def channels_last(data: tf.Tensor, name: str) -> tf.Tensor:
+    """From channels first."""
+    if data.shape.rank not in (None, 3, 4, 5):
+        raise ValueError(f"{name} must be [B, C, H, W] or [B, C, D, H, W]; got {data.shape}")
+    return move_channels(data, True)
 
 
-@accepts_keras_tensors
+@public("grid_sample")
 def grid_sample(
     input: TensorLike,
     grid: TensorLike,
     mode: str = "bilinear",
-    padding_mode: str = "zeros",
+    padding_mode: str | Sequence[str] = "zeros",
     align_corners: bool = False,
     *,
     data_format: str = "channels_last",
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    indexing: str = "xy",
+    shared_warp: bool = False,
 ) -> tf.Tensor:
     """Samples `input` on a normalised grid, as PyTorch and ONNX do.
 
-    `fill_value`, `gradient` and `smoothing` are those of `resampler`. A coordinate that misses a
-    pixel centre only by rounding is on it, so an identity grid returns the input exactly.
+    The options from `fill_value` on are those of `resampler`. A coordinate that misses a pixel
+    centre only by rounding is on it, so an identity grid returns the input exactly.
 
     Args:
         input: `[B, H, W, C]` or `[B, D, H, W, C]`.
         grid: `[B, h, w, 2]` or `[B, d, h, w, 3]`, ordered (x, y, z); the image spans -1 to 1.
         mode: `"bilinear"`, `"nearest"`, `"bicubic"` (Keys with a = -0.75, in 3-D too), or another
             of `resampler`'s interpolations.
-        padding_mode: `"zeros"`, `"border"` or `"reflection"`.
+        padding_mode: `"zeros"`, `"border"` or `"reflection"`; or a list of one per spatial axis.
         align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their edges.
         data_format: With `"channels_first"`, `input` and the result have PyTorch's layout, at the
             cost of two transposes.
@@ -73,23 +103,19 @@ def grid_sample(
     Returns:
         `[B, h, w, C]` or `[B, d, h, w, C]`, of input's dtype.
     """
-    options = grid_options(mode, padding_mode, align_corners, gradient, smoothing)
-    channels_first = translate("data_format", data_format, _CHANNELS_FIRST)
-    if not channels_first:
-        return sample(input, grid, options, fill_value)
+    options = grid_options(
+        mode, padding_mode, align_corners, gradient, smoothing, indexing, shared_warp
+    )
+    channels_first = translate("data_format", data_format, CHANNELS_FIRST)
     input = as_data(input, "input")
-    if input.shape.rank not in (None, 3, 4, 5):
-        raise ValueError(f"input must be [B, C, H, W] or [B, C, D, H, W]; got {input.shape}")
-    return _move_channels(sample(_move_channels(input, True), grid, options, fill_value), False)
+    grid = as_coordinates(grid, "grid", precision_of(input, options))
+    data = channels_last(input, "input") if channels_first else input
+    check_pair(input, grid, ("input", "grid"), options.shared_warp)
+    result = _dispatch.sample(data, grid, options, fill_value)
+    return move_channels(result, False) if channels_first else result
 
 
-def _normalised_centres(size: Size, align_corners: bool, dtype: tf.DType) -> tf.Tensor:
-    # Whole numbers and one division, so that each is the nearest float to its true value.
-    twice_from_middle = tf.cast(tf.range(1 - size, size + 1, 2)[:size], dtype)
-    return twice_from_middle / tf.cast(tf.maximum(size - 1 if align_corners else size, 1), dtype)
-
-
-@accepts_keras_tensors
+@public("affine_grid")
 def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False) -> tf.Tensor:
     """Makes the grid for `grid_sample` from affine matrices, as PyTorch does.
 
@@ -103,26 +129,29 @@ def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False
         `[B, H, W, 2]` or `[B, D, H, W, 3]`: float64 if theta is, and otherwise float32.
     """
     theta = as_coordinates(theta, "theta")
-    rows = theta.shape[1] if theta.shape.rank == 3 else None
+    rows = static_size(theta, 1) if theta.shape.rank == 3 else None
     sizes = as_sizes(size, "size", [rows] if rows in (1, 2, 3) else [1, 2, 3])
     theta = shaped(theta, "theta", "B", len(sizes), len(sizes) + 1)
     dtype = sum_dtype(theta.dtype)
-    axes = [_normalised_centres(n, align_corners, dtype) for n in sizes[::-1]]
-    grid = affine.map_grid(tf.cast(theta, dtype), axes)
+    coordinates = "corners" if flag("align_corners", align_corners) else "edges"
+    axes = [matrices.places(n, coordinates, dtype) for n in sizes[::-1]]
+    grid = matrices.map_grid(tf.cast(theta, dtype), axes)
     grid.set_shape([None, *static_sizes(sizes), len(sizes)])
     return grid
 
 
-@accepts_keras_tensors
+@public("spatial_transformer_sampler")
 def spatial_transformer_sampler(
     x: TensorLike,
     grid: TensorLike,
     *,
     interpolation: str = "linear",
-    fill_mode: str = "constant",
+    fill_mode: str | Sequence[str] = "constant",
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    indexing: str = "xy",
+    shared_warp: bool = False,
 ) -> tf.Tensor:
     """Samples `x` on a normalised grid, as Chainer and cuDNN do.
 
@@ -135,9 +164,41 @@ def spatial_transformer_sampler(
     Returns:
         `[B, C, h, w]`, of x's dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing, "corners")
+    options = parse(interpolation, fill_mode, gradient, smoothing, "corners", indexing, shared_warp)
     x = shaped(as_data(x, "x"), "x", "B", "C", "H", "W")
-    grid = shaped(as_coordinates(grid, "grid", x.dtype), "grid", "B", 2, "h", "w")
-    return _move_channels(
-        sample(_move_channels(x, True), _move_channels(grid, True), options, fill_value), False
+    grid = shaped(as_coordinates(grid, "grid", precision_of(x, options)), "grid", "B", 2, "h", "w")
+    grid = move_channels(grid, True)
+    check_pair(x, grid, ("x", "grid"), options.shared_warp)
+    return move_channels(_dispatch.sample(move_channels(x, True), grid, options, fill_value), False)
+
+
+def sample_by_theta(
+    image: tf.Tensor,
+    theta: TensorLike,
+    size: Sequence[int] | None,
+    options: Options,
+    fill_value: TensorLike,
+) -> tf.Tensor:
+    """`grid_sample` of `affine_grid`, with no grid in memory. `theta`'s matrices may be flat."""
+    theta = as_coordinates(theta, "theta")
+    theta, fill = tf.cast(theta, sum_dtype(theta.dtype)), as_fill(fill_value, image.dtype)
+    if image.shape.rank not in (None, 3, 4, 5):
+        raise ValueError(
+            f"image must have a batch axis, 1 to 3 spatial axes and channels; got {image.shape}"
+        )
+
+    rank = (
+        len(size)
+        if size
+        else tf.rank(image) - 2
+        if image.shape.rank is None
+        else image.shape.rank - 2
     )
+    if isinstance(rank, int):
+        image = shaped(image, "image", "B", *"DHW"[-rank:], "C")
+        if theta.shape.rank is not None:
+            entries = [rank, rank + 1] if theta.shape.rank == 3 else [rank * (rank + 1)]
+            theta = shaped(theta, "theta", "B", *entries)
+    if theta.shape.rank != 3:
+        theta = reshape(theta, [size_of(theta, 0), rank, rank + 1])
+    return _dispatch.sample_by_matrix(image, theta, size, options, fill)

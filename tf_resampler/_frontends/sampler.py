@@ -1,13 +1,23 @@
 """The sampler and its transpose."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 from tf_resampler import _dispatch
-from tf_resampler._core.arguments import as_coordinates, as_data, as_sizes
-from tf_resampler._core.options import INTERPOLATIONS, parse
-from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import TensorLike, size_of, static_sizes
-from tf_resampler._frontends import symbolic
+from tf_resampler._core.arguments import (
+    as_coordinates,
+    as_data,
+    as_sizes,
+    precision_of,
+)
+from tf_resampler._core.options import (
+    INTERPOLATIONS,
+    parse,
+)
+from tf_resampler._core.sampling import Sampling, layout_with
+from tf_resampler._core.shapes import TensorLike, size_of, static_size
+from tf_resampler._frontends.symbolic import public
 
 
 def _check_name(name: str | None) -> None:
@@ -15,17 +25,19 @@ def _check_name(name: str | None) -> None:
         raise ValueError(f"{name!r} was passed as the op's name; write interpolation={name!r}")
 
 
-@symbolic.accepts_keras_tensors
+@public("resampler")
 def resampler(
     data: TensorLike,
     warp: TensorLike,
     name: str | None = None,
     *,
     interpolation: str = "linear",
-    fill_mode: str = "constant",
+    fill_mode: str | Sequence[str] = "constant",
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    indexing: str = "xy",
+    shared_warp: bool = False,
 ) -> tf.Tensor:
     """Samples `data` at the coordinates in `warp`.
 
@@ -33,29 +45,33 @@ def resampler(
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`, of a float, complex or integer
-            dtype. A batch of 1 serves any batch of warps.
+            dtype, or bool under `"nearest"`. A batch of 1 serves any batch of warps.
         warp: `[B, ..., R]`, with one coordinate per spatial axis, ordered (x, y, z), in pixels.
             Pixel centres are the integers.
         name: The op's name.
         interpolation: `"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"bspline"`,
             `"quintic"`, `"lanczos3"` or `"lanczos5"`.
         fill_mode: How the data extends beyond its edges: `"constant"`, `"nearest"`, `"wrap"`,
-            `"mirror"` or `"reflect"`.
-        fill_value: A scalar: the value outside under `"constant"`, and at a NaN coordinate.
+            `"mirror"` or `"reflect"`; or a list of one per spatial axis, ordered as in data.
+        fill_value: The value outside under `"constant"`, and at a NaN coordinate: a scalar, or one
+            per channel.
         gradient: The rule for the gradient to `warp`: `"symmetric"`, `"right"` or `"smooth"`.
         smoothing: Under `"smooth"`, the width in pixels, at most 8, of a Gaussian that blurs the
             gradient but not the values.
+        indexing: `"ij"` orders the coordinates as data's axes are, (z, y, x).
+        shared_warp: Lets a warp of batch 1 serve any batch of data, with no copy. Its gradient is
+            summed over the batch.
 
     Returns:
         `[B, ..., C]`, of data's dtype. Integers are rounded and saturated.
     """
     if name is not None:
         _check_name(name)
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp)
     return _dispatch.sample(data, warp, options, fill_value, name)
 
 
-@symbolic.accepts_keras_tensors
+@public("splat")
 def splat(
     values: TensorLike,
     warp: TensorLike,
@@ -63,8 +79,10 @@ def splat(
     name: str | None = None,
     *,
     interpolation: str = "linear",
-    fill_mode: str = "constant",
+    fill_mode: str | Sequence[str] = "constant",
     gradient: str = "symmetric",
+    indexing: str = "xy",
+    shared_warp: bool = False,
 ) -> tf.Tensor:
     """Adds `values` into zeros at the coordinates in `warp`: the exact transpose of `resampler`.
 
@@ -76,21 +94,21 @@ def splat(
         interpolation: As for `resampler`.
         fill_mode: Where the parts that fall outside go. `"constant"` drops them.
         gradient: As for `resampler`.
+        indexing: As for `resampler`.
+        shared_warp: As for `resampler`.
 
     Returns:
         `[B, *size, C]`, of values' dtype.
     """
     _check_name(name)
-    options = parse(interpolation, fill_mode, gradient)
+    options = parse(interpolation, fill_mode, gradient, 0.0, "pixels", indexing, shared_warp)
     values = as_data(values, "values")
-    if values.dtype.is_integer:
+    if values.dtype.is_integer or values.dtype.is_bool:
         raise TypeError(f"values must hold floats or complex numbers, not {values.dtype.name}")
-    warp = as_coordinates(warp, "warp", values.dtype)
+    warp = as_coordinates(warp, "warp", precision_of(values, options))
     if warp.shape.rank is not None and warp.shape.rank < 2:
         raise ValueError(f"warp must be [B, ..., R]; got {warp.shape}")
-    rank = warp.shape[-1] if warp.shape.rank else None
+    rank = static_size(warp, -1)
     sizes = as_sizes(size, "size", [rank] if rank in (1, 2, 3) else [1, 2, 3])
-    shape = [size_of(warp, 0), *sizes, 0]
-    layout = tf.zeros(shape)
-    layout.set_shape(static_sizes(shape))
+    layout = layout_with(size_of(values if options.shared_warp else warp, 0), sizes)
     return _dispatch.splat(Sampling(layout, warp, options), values, name)

@@ -1,4 +1,4 @@
-"""Lets the functions take Keras's symbolic tensors, by turning the call into a layer."""
+"""What every public function shares: a call on Keras's symbolic tensors becomes a layer."""
 
 import functools
 import inspect
@@ -8,10 +8,14 @@ from typing import Any, ParamSpec
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.shapes import with_assertions
 from tf_resampler._tf_private import hide_from_autograph
 
 _P = ParamSpec("_P")
-_functions: dict[str, Callable[..., tf.Tensor]] = {}
+_functions: dict[str, Callable[..., Any]] = {}
+# A larger constant becomes a weight, since a configuration is JSON.
+_MOST_INLINE = 1024
+_NO_AUTOCAST = {"autocast" if hasattr(tf.keras, "ops") else "experimental_autocast": False}
 
 
 class SamplingLayer(tf.keras.layers.Layer):
@@ -23,7 +27,11 @@ class SamplingLayer(tf.keras.layers.Layer):
 
 @tf.keras.utils.register_keras_serializable("tf_resampler")
 class FunctionCall(SamplingLayer):
-    """Calls `function` with `constants`, and with its inputs as the arguments in `symbolic`."""
+    """Calls `function` with `constants`, and with its inputs as the arguments in `symbolic`.
+
+    A constant array has its dtype and either its `parts`, real and imaginary, or their `shape`. In
+    the second case they are weights.
+    """
 
     def __init__(
         self, function: str, symbolic: list[str], constants: dict[str, Any], **kwargs: Any
@@ -32,10 +40,26 @@ class FunctionCall(SamplingLayer):
         config = {"function": function, "symbolic": symbolic, "constants": constants}
         # In a closure, where Keras does not wrap the lists in trackers.
         self._own_config: Callable[[], dict[str, Any]] = lambda: config
+        self.arrays = [
+            self.add_weight(
+                name=name,
+                shape=tuple(constants[name]["shape"]),
+                dtype=_stored_dtype(constants[name]["array_dtype"]),
+                initializer="zeros",
+                trainable=False,
+                **_NO_AUTOCAST,
+            )
+            for name in self.array_names()
+        ]
 
-    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+    def array_names(self) -> list[str]:
+        constants = self._own_config()["constants"]
+        return sorted(k for k, v in constants.items() if isinstance(v, dict) and "shape" in v)
+
+    def call(self, inputs: list[tf.Tensor]) -> Any:
         config = self._own_config()
-        arguments = {name: _restored(value) for name, value in config["constants"].items()}
+        weights = dict(zip(self.array_names(), self.arrays, strict=True))
+        arguments = {k: _restored(v, weights.get(k)) for k, v in config["constants"].items()}
         # Keras 2 unwraps a list of one tensor when it loads a model.
         arguments.update(zip(config["symbolic"], tf.nest.flatten(inputs), strict=True))
         return _functions[config["function"]](**arguments)
@@ -44,45 +68,85 @@ class FunctionCall(SamplingLayer):
         return {**super().get_config(), **self._own_config()}
 
 
-def _storable(name: str, value: Any) -> Any:
+def _stored_dtype(name: str) -> str:
+    return "float32" if name == "bfloat16" else str(tf.as_dtype(name).real_dtype.name)
+
+
+def _parts(value: Any) -> np.ndarray:
+    array = np.asarray(value)
+    parts = [array.real, array.imag] if np.iscomplexobj(array) else [array]
+    return np.stack(parts).astype(_stored_dtype(array.dtype.name))
+
+
+def _storable(name: str, value: Any, whole: bool = True) -> Any:
     if isinstance(value, tf.Variable) or hasattr(value, "trainable"):
         raise TypeError(f"{name} is a variable, which Keras would not train: use it inside a layer")
-    if not hasattr(value, "dtype"):
+    if _is_symbolic(value):
+        raise TypeError(f"{name} lists symbolic tensors: stack them into one")
+    if isinstance(value, list | tuple):
+        return [_storable(name, item, False) for item in value]
+    if not hasattr(value, "dtype") and not isinstance(value, complex):
         return value
-    array = np.asarray(value)
-    parts = (
-        [array.real.tolist(), array.imag.tolist()] if np.iscomplexobj(array) else [array.tolist()]
-    )
-    return {"array_dtype": array.dtype.name, "parts": parts}
+    dtype, parts = np.asarray(value).dtype.name, _parts(value)
+    if whole and parts.size > _MOST_INLINE:
+        return {"array_dtype": dtype, "shape": list(parts.shape)}
+    return {"array_dtype": dtype, "parts": parts.tolist(), "is_tensor": tf.is_tensor(value)}
 
 
-def _restored(value: Any) -> Any:
+def _restored(value: Any, weight: Any = None) -> Any:
+    if isinstance(value, list | tuple):
+        return [_restored(item) for item in value]
     if not isinstance(value, dict):
         return value
     dtype = tf.as_dtype(value["array_dtype"])
-    parts = [tf.constant(part, dtype.real_dtype) for part in value["parts"]]
-    return tf.complex(*parts) if dtype.is_complex else parts[0]
+    if weight is not None:
+        parts = tf.convert_to_tensor(weight)
+        return (
+            tf.complex(*tf.unstack(parts))
+            if dtype.is_complex
+            else tf.cast(tf.squeeze(parts, 0), dtype)
+        )
+    array = np.array(value["parts"][0], dtype.as_numpy_dtype)
+    if dtype.is_complex:
+        array.imag = value["parts"][1]
+    # A float64 tensor keeps its precision, where an array of parameters need not.
+    return tf.constant(array) if value.get("is_tensor", True) else array
 
 
 def _is_symbolic(value: Any) -> bool:
     return type(value).__name__ == "KerasTensor"
 
 
+def _call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
+    symbolic = {name: value for name, value in arguments.items() if _is_symbolic(value)}
+    constants = {k: _storable(k, v) for k, v in arguments.items() if k not in symbolic}
+    layer = FunctionCall(key, list(symbolic), constants)
+    for name, weight in zip(layer.array_names(), layer.arrays, strict=True):
+        weight.assign(_parts(arguments[name]))
+    return layer(list(symbolic.values()))
+
+
+def public(key: str) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
+    """Stored `.keras` files name the function by `key`, so that never changes."""
+
+    def decorate(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
+        @functools.wraps(function)
+        def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> tf.Tensor:
+            for value in (*args, *kwargs.values()):
+                if type(value).__name__ == "KerasTensor":
+                    bound = inspect.signature(function).bind(*args, **kwargs)
+                    return _call_as_layer(key, bound.arguments)
+            if tf.executing_eagerly():
+                return function(*args, **kwargs)
+            return with_assertions(lambda: function(*args, **kwargs))
+
+        assert key not in _functions, key
+        _functions[key] = wrapper
+        hide_from_autograph(wrapper)
+        return wrapper
+
+    return decorate
+
+
 def accepts_keras_tensors(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
-    _functions[function.__name__] = function
-
-    @functools.wraps(function)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> tf.Tensor:
-        for value in (*args, *kwargs.values()):
-            if type(value).__name__ == "KerasTensor":
-                break
-        else:
-            return function(*args, **kwargs)
-        arguments = inspect.signature(function).bind(*args, **kwargs).arguments
-        symbolic = {name: value for name, value in arguments.items() if _is_symbolic(value)}
-        constants = {k: _storable(k, v) for k, v in arguments.items() if k not in symbolic}
-        layer = FunctionCall(function.__name__, list(symbolic), constants)
-        return layer(list(symbolic.values()))
-
-    hide_from_autograph(wrapper)
-    return wrapper
+    return public(function.__name__)(function)

@@ -1,58 +1,106 @@
 """Addons' warps by a flow and by query points."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
-from tf_resampler._core.arguments import as_coordinates, as_data, shaped
-from tf_resampler._core.options import choose, parse
-from tf_resampler._core.shapes import TensorLike
-from tf_resampler._dispatch import sample
-from tf_resampler._frontends.symbolic import accepts_keras_tensors
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import (
+    as_coordinates,
+    as_data,
+    check_pair,
+    precision_of,
+    shaped,
+)
+from tf_resampler._core.options import (
+    parse,
+)
+from tf_resampler._core.shapes import (
+    TensorLike,
+    reshape,
+    size_of,
+    static_shape,
+    static_sizes,
+)
+from tf_resampler._frontends.symbolic import public
 
 
-@accepts_keras_tensors
+def _at_every_pixel(flow: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+    ours, theirs = static_shape(flow), static_shape(image)
+    if ours is None or theirs is None or (ours[1:-1] == theirs[1:-1] and None not in ours[1:-1]):
+        return flow
+    pairs = zip(ours[1:-1], theirs[1:-1], strict=False)
+    if len(ours) != len(theirs) or any(
+        n not in (None, 1, size) and size is not None for n, size in pairs
+    ):
+        raise ValueError(
+            f"flow must have image's spatial shape; got image {image.shape} and flow {flow.shape}"
+        )
+    shape = [size_of(flow, 0), *(size_of(image, a) for a in range(1, len(ours) - 1)), len(ours) - 2]
+    flow = tf.broadcast_to(flow, shape)
+    flow.set_shape(static_sizes(shape))
+    return flow
+
+
+@public("dense_image_warp")
 def dense_image_warp(
     image: TensorLike,
     flow: TensorLike,
     name: str | None = None,
     *,
     interpolation: str = "linear",
-    fill_mode: str = "nearest",
+    fill_mode: str | Sequence[str] = "nearest",
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    indexing: str = "ij",
+    shared_warp: bool = True,
 ) -> tf.Tensor:
     """Warps an image or a volume by a flow: `output[b, p] = image[b, p - flow[b, p]]`.
 
-    The keyword options are those of `resampler`. As in Addons, the edges are clamped by default.
+    The keyword options are those of `resampler`. As in Addons, the edges are clamped by default,
+    and points of batch 1 serve every image.
 
     Args:
         image: `[B, H, W, C]` or `[B, D, H, W, C]`.
         flow: `[B, H, W, 2]` or `[B, D, H, W, 3]`, in pixels, ordered as the axes are: (y, x) or
-            (z, y, x).
+            (z, y, x), unless `indexing` is `"xy"`. An axis of size 1 is broadcast.
         name: The op's name.
 
     Returns:
         A tensor of image's dtype and spatial shape.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing, "flow")
-    return sample(image, flow, options, fill_value, name)
+    options = parse(interpolation, fill_mode, gradient, smoothing, "flow", indexing, shared_warp)
+    image = as_data(image, "image")
+    flow = as_coordinates(flow, "flow", precision_of(image, options))
+    if image.shape.rank and flow.shape.rank is not None and flow.shape.rank < image.shape.rank:
+        flow = reshape(
+            flow,
+            [1] * (image.shape.rank - flow.shape.rank)
+            + [size_of(flow, a) for a in range(flow.shape.rank)],
+        )
+    check_pair(image, flow, ("image", "flow"), options.shared_warp)
+    flow = _at_every_pixel(flow, image)
+    return _dispatch.sample(image, flow, options, fill_value, name)
 
 
-@accepts_keras_tensors
+@public("interpolate_bilinear")
 def interpolate_bilinear(
     grid: TensorLike,
     query_points: TensorLike,
     indexing: str = "ij",
     name: str | None = None,
     *,
-    fill_mode: str = "nearest",
+    fill_mode: str | Sequence[str] = "nearest",
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    shared_warp: bool = True,
 ) -> tf.Tensor:
     """Samples an image at a list of points.
 
-    The keyword options are those of `resampler`. As in Addons, the edges are clamped by default.
+    The keyword options are those of `resampler`. As in Addons, the edges are clamped by default,
+    and points of batch 1 serve every image.
 
     Args:
         grid: `[B, H, W, C]`.
@@ -63,11 +111,9 @@ def interpolate_bilinear(
     Returns:
         `[B, N, C]`, of grid's dtype.
     """
-    options = parse("linear", fill_mode, gradient, smoothing)
-    rows_first = choose("indexing", indexing, ("ij", "xy")) == "ij"
+    options = parse("linear", fill_mode, gradient, smoothing, "pixels", indexing, shared_warp)
     grid = shaped(as_data(grid, "grid"), "grid", "B", "H", "W", "C")
-    points = as_coordinates(query_points, "query_points", grid.dtype)
+    points = as_coordinates(query_points, "query_points", precision_of(grid, options))
     points = shaped(points, "query_points", "B", "N", 2)
-    return sample(
-        grid, tf.reverse(points, [-1]) if rows_first else points, options, fill_value, name
-    )
+    check_pair(grid, points, ("grid", "query_points"), options.shared_warp)
+    return _dispatch.sample(grid, points, options, fill_value, name)

@@ -4,10 +4,12 @@ Write S[o] for sampling with derivative orders o. It is linear in the data and t
 its derivative along component i of the warp is S[o + e_i].
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, layout_of
 from tf_resampler._core.shapes import with_rank
 from tf_resampler._native import ops
@@ -18,7 +20,20 @@ Gradients = list[tf.Tensor | None]
 
 def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
     """The sampling whose one channel is the weight of `s`'s fill value."""
-    return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype))
+    return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype), widened=False)
+
+
+def gradients_of(
+    function: Callable[..., Any], inputs: list[tf.Tensor], upstream: Any, wanted: list[bool]
+) -> Gradients:
+    """Differentiates another expression of an op, where no kernel gives a rare derivative."""
+    inputs = [tf.identity(tensor) for tensor in inputs]
+    sources = [tensor for tensor, needed in zip(inputs, wanted, strict=False) if needed]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        result = function(*inputs)
+    found = iter(tape.gradient(result, sources, upstream, unconnected_gradients="zero"))
+    return [tf.convert_to_tensor(next(found)) if needed else None for needed in wanted]
 
 
 def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool) -> Gradients:
@@ -33,7 +48,9 @@ def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool
     if to_fill:
         dtype = upstream.dtype if upstream.dtype.size >= 4 else tf.float32
         terms = ops.sample(fill_weights(s, dtype)) * tf.cast(upstream, dtype)
-        result[2] = tf.cast(tf.reduce_sum(terms), upstream.dtype)
+        count = tf.size(s.fill)
+        sums = tf.reduce_sum(tf.reshape(terms, [-1, tf.maximum(count, 1)]), 0)[:count]
+        result[2] = tf.cast(tf.reshape(sums, tf.shape(s.fill)), upstream.dtype)
     return result
 
 
@@ -48,11 +65,47 @@ def _padded(gradients: Gradients, op: Any) -> Gradients:
 @tf.RegisterGradient("ResamplerV2")
 def sample_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     s = ops.read_sampling(op, list(op.inputs))
-    if s.data.dtype.is_integer:
+    if s.data.dtype.is_integer or s.data.dtype.is_bool:
         return [None] * len(op.inputs)
     wanted = wanted_inputs(op)
     wanted = [wanted[0], wanted[1], s.fill is not None and wanted[2]]
     return _padded(_pull_back(s, tf.convert_to_tensor(upstream), wanted, _is_tape(op)), op)
+
+
+@tf.RegisterGradient("ResamplerV2Matrix")
+def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
+    s, wanted = ops.read_sampling(op, list(op.inputs)), wanted_inputs(op)
+    if not (upstream.dtype.is_floating or upstream.dtype.is_complex):
+        return [None] * len(op.inputs)
+    dtype = s.data.dtype
+    wanted = [wanted[0] and not dtype.is_integer, wanted[1], s.fill is not None and wanted[3]]
+    if s.widened:
+        s = s._replace(data=tf.cast(s.data, tf.float32), widened=False)
+    to_data, to_matrix, to_fill = _pull_back(
+        s, tf.convert_to_tensor(upstream), wanted, _is_tape(op)
+    )
+    return _padded(
+        [None if to_data is None else tf.cast(to_data, dtype), to_matrix, None, to_fill], op
+    )
+
+
+@tf.RegisterGradient("ResamplerV2MatrixGrad")
+def _second_matrix_gradient(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
+    asked = op.get_attr("to_data"), op.get_attr("to_warp")
+    used = [upstream is not None and bool(x) for upstream, x in zip(upstreams, asked, strict=True)]
+
+    def first_gradients(*inputs: tf.Tensor) -> list[tf.Tensor]:
+        s = ops.read_sampling(op, list(inputs))
+
+        def sample(data: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+            return through_a_warp(ops.sample, s._replace(data=data, warp=matrix))
+
+        found = gradients_of(sample, [s.data, s.warp], inputs[2], used)
+        return [gradient for gradient in found if gradient is not None]
+
+    wanted = [w and x.dtype != tf.int32 for w, x in zip(wanted_inputs(op), op.inputs, strict=True)]
+    factors = [tf.convert_to_tensor(x) for x, use in zip(upstreams, used, strict=True) if use]
+    return gradients_of(first_gradients, list(op.inputs), factors, wanted)
 
 
 @tf.RegisterGradient("ResamplerV2Splat")

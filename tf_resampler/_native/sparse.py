@@ -88,4 +88,4 @@ def _convert_products(pfor_input: Any) -> Any:
     upstream = as_lines(loop.stacked(loop.tensors[3]), axis, 1)
     upstream = tf.pad(upstream, [[0, 0], [0, 0], [0, 1], [0, 0]])
     products = _products(*_block_diagonal(loop, axis), _side_by_side(upstream), -2)
-    return wrap(loop.split(products, loop.tensors[2]), True)
+    return wrap(loop.split(products, loop.leading_size(loop.tensors[2])), True)

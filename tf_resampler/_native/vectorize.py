@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_resampler._core.dtypes import narrow, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling, layout_of
+from tf_resampler._core.shapes import size_of, static_size
 from tf_resampler._native import gradients, loader, ops
 from tf_resampler._tf_private import RegisterPFor, add_conversion, wrap
 
@@ -49,10 +50,14 @@ class Iterations:
     def leading_size(self, tensor: tf.Tensor) -> tf.Tensor:
         return tf.shape(tensor)[int(self.varies(tensor))]
 
-    def split(self, result: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-        """Undoes `merged`, for a result whose first axis is that of the input `like`."""
-        leading = [self.count, self.leading_size(like)]
-        return tf.reshape(result, tf.concat([leading, tf.shape(result)[1:]], 0))
+    def layout(self, tensor: tf.Tensor) -> tf.Tensor:
+        """An empty tensor with one iteration's batch and spatial shape."""
+        layout = layout_of(tensor)
+        return tf.reduce_sum(layout, 0) if self.varies(tensor) else layout
+
+    def split(self, result: tf.Tensor, *leading: tf.Tensor) -> tf.Tensor:
+        """Undoes `merged`: the first axis becomes the iterations and then `leading`."""
+        return tf.reshape(result, tf.concat([[self.count, *leading], tf.shape(result)[1:]], 0))
 
     def shifted(self, index: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         """Indices into `size` items per iteration become indices into all; bad ones stay bad."""
@@ -61,51 +66,66 @@ class Iterations:
         return tf.reshape(tf.where((index >= 0) & (index < size), moved, -1), [-1])
 
 
+def _batch_of(loop: Iterations, s: Sampling) -> tf.Tensor:
+    """The samples' batch in one iteration."""
+    if s.image_index is not None:
+        return loop.leading_size(s.image_index)
+    images, warps = loop.leading_size(s.data), loop.leading_size(s.warp)
+    return tf.where(tf.equal(warps, 1), images, warps) if s.options.shared_warp else warps
+
+
 def _merged_sampling(loop: Iterations, s: Sampling, own_images: bool) -> Sampling:
-    images, batch = loop.leading_size(s.data), loop.leading_size(s.warp)
+    images, batch = loop.leading_size(s.data), _batch_of(loop, s)
     index = tf.broadcast_to(tf.range(images), [batch]) if s.image_index is None else s.image_index
-    return Sampling(
-        loop.merged(s.data) if own_images else s.data,
-        loop.merged(s.warp),
-        s.options,
-        None if loop.varies(s.fill) else s.fill,
-        loop.shifted(index, images) if own_images else loop.merged(index),
+    warp = loop.merged(s.warp)
+    if s.options.shared_warp:
+        warp = tf.repeat(warp, batch // tf.maximum(loop.leading_size(s.warp), 1), 0)
+    return s._replace(
+        data=loop.merged(s.data) if own_images else s.data,
+        warp=warp,
+        options=s.options._replace(shared_warp=False),
+        fill=None if loop.varies(s.fill) else s.fill,
+        image_index=loop.shifted(index, images) if own_images else loop.merged(index),
+        grid=None if s.grid is None else loop.layout(s.grid),
     )
 
 
 def _fill_per_sample(loop: Iterations, s: Sampling, like: tf.Tensor) -> tf.Tensor:
-    """Each iteration's fill value, shaped to broadcast against merged samples."""
-    fills = tf.repeat(s.fill, loop.leading_size(s.warp))
-    return tf.reshape(fills, tf.concat([[-1], tf.ones_like(tf.shape(like)[1:])], 0))
+    """Each iteration's fill values, shaped to broadcast against merged samples."""
+    fills = tf.repeat(tf.reshape(s.fill, [loop.count, -1]), _batch_of(loop, s), 0)
+    ones = tf.ones_like(tf.shape(like)[2:])
+    return tf.reshape(fills, tf.concat([tf.shape(fills)[:1], ones, tf.shape(fills)[1:]], 0))
 
 
 def _times(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     return tf.where(
-        weights == 0, tf.zeros((), values.dtype), tf.cast(weights, values.dtype) * values
+        tf.equal(weights, 0), tf.zeros((), values.dtype), tf.cast(weights, values.dtype) * values
     )
 
 
+@RegisterPFor("ResamplerV2Matrix")
 @RegisterPFor("ResamplerV2")
 def convert_sample(pfor_input: Any) -> Any:
     loop = Iterations(pfor_input)
     s = ops.read_sampling(loop.op, loop.tensors)
     merged = _merged_sampling(loop, s, loop.varies(s.data))
     if not loop.varies(s.fill):
-        return wrap(loop.split(ops.sample(merged), s.warp), True)
-    dtype = s.data.dtype
+        return wrap(loop.split(ops.sample(merged), _batch_of(loop, s)), True)
+    dtype = tf.float32 if s.widened else s.data.dtype
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
-    samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide)))
+    samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), widened=False))
     weights = ops.sample(gradients.fill_weights(merged, wide.real_dtype))
     samples += _times(weights, tf.cast(_fill_per_sample(loop, s, samples), wide))
-    return wrap(loop.split(narrow(samples, dtype), s.warp), True)
+    return wrap(loop.split(narrow(samples, dtype), _batch_of(loop, s)), True)
 
 
 def _splat(loop: Iterations, s: Sampling, values: tf.Tensor) -> tf.Tensor:
-    layout = layout_of(s.data)
-    if loop.varies(s.data):
-        layout = layout[0]
-    merged = _merged_sampling(loop, s._replace(data=layout, fill=None), own_images=True)
-    return loop.split(ops.splat(merged, loop.merged(values)), s.data)
+    values, images = loop.merged(values), loop.leading_size(s.data)
+    if s.grid is not None:
+        merged = _merged_sampling(loop, s, own_images=True)
+        return loop.split(ops.gradients(merged, values, to_warp=False)[0], images)
+    layout = s._replace(data=loop.layout(s.data), fill=None)
+    return loop.split(ops.splat(_merged_sampling(loop, layout, own_images=True), values), images)
 
 
 @RegisterPFor("ResamplerV2Splat")
@@ -122,7 +142,7 @@ def _from_shared_slopes(
     The slopes are then one sparse matrix for all iterations, and the warp needs no copies. The
     matrix also takes the sum over the warp's axes in `summed`.
     """
-    rank, axes = s.warp.shape[-1], range(s.warp.shape.rank)
+    rank, axes = size_of(s.warp, -1), range(s.warp.shape.rank)
     wide = s.data.dtype if s.data.dtype.is_complex else sum_dtype(s.data.dtype)
     s = s._replace(
         data=tf.cast(s.data, wide), fill=None if s.fill is None else tf.cast(s.fill, wide)
@@ -158,8 +178,8 @@ def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
 
 
 def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Tensor:
-    rank_is_known = s.warp.shape.rank is not None and s.warp.shape[-1] is not None
-    if rank_is_known and not any(map(loop.varies, (s.data, s.warp, s.fill, s.image_index))):
+    per_point = s.grid is None and not s.options.shared_warp and static_size(s.warp, -1)
+    if per_point and not any(map(loop.varies, (s.data, s.warp, s.fill, s.image_index))):
         _convert_sums(loop, s, upstream)
         return _from_shared_slopes(loop, s, upstream)
     merged, upstream = _merged_sampling(loop, s, loop.varies(s.data)), loop.merged(upstream)
@@ -170,14 +190,18 @@ def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Ten
         products = tf.reduce_sum(upstream * conjugate, -1, keepdims=True)
         weights = gradients.fill_weights(merged, products.dtype)
         gradient += ops.gradients(weights, products, to_data=False)[1]
-    return loop.split(gradient, s.warp)
+    warps = loop.leading_size(s.warp)
+    if not s.options.shared_warp:
+        return loop.split(gradient, warps)
+    return tf.reduce_sum(loop.split(gradient, warps, _batch_of(loop, s) // tf.maximum(warps, 1)), 2)
 
 
+@RegisterPFor("ResamplerV2MatrixGrad")
 @RegisterPFor("ResamplerV2Grad")
 def convert_gradient(pfor_input: Any) -> Any:
     loop = Iterations(pfor_input)
     s, upstream = ops.read_sampling(loop.op, loop.tensors), loop.tensors[2]
-    ours = loop.op.type == "ResamplerV2Grad"
+    ours = not loop.op.type.startswith("Addons>")
     results = [wrap(tf.zeros([0], tensor.dtype), False) for tensor in (s.data, s.warp)]
     if not ours or loop.op.get_attr("to_data"):
         results[0] = wrap(_splat(loop, s, upstream), True)

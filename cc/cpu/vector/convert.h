@@ -10,9 +10,14 @@ template <class S>
 using SumType =
     std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
 
-// The storage types that get unrolled code.
+// The storage types that get unrolled code. x86 before AVX2 is too rare to build it for integers.
+#if defined(__x86_64__) && !defined(__AVX2__)
+template <class S>
+constexpr bool kIsCommon = !std::is_integral_v<S>;
+#else
 template <class S>
 constexpr bool kIsCommon = !std::is_integral_v<S> || sizeof(S) == 2 || std::is_same_v<S, uint8_t>;
+#endif
 
 #ifdef __AVX2__
 // kBytes in the low end of a register.

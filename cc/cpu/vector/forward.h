@@ -59,9 +59,10 @@ template <class A>
 void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
                    int64_t end) {
   const Plan<A>& plan = job.values;
-  const bool stored_as_summed = plan.dtype == kTfrFloat32 || plan.dtype == kTfrFloat64;
-  const bool unrolled = stages.writes_by_points || stages.writes_by_channels;
-  const int bytes = b.streams.pixel_bytes;
+  const bool stored_as_summed = plan.output_dtype == (sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64);
+  const bool unrolled = (stages.writes_by_points || stages.writes_by_channels) &&
+                        (stored_as_summed || plan.output_dtype == plan.dtype);
+  const int bytes = b.channels * bytes_of(plan.output_dtype);
   const bool large =
       plan.dtype <= kTfrFloat64 && plan.batch * plan.points * b.channels * int64_t{sizeof(A)} >=
                                        kUncachedMegabytes * job.megabyte;
@@ -78,11 +79,13 @@ void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
     const bool fits =
         !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overhang);
     const bool final = unrolled && finite && !b.seam.count && !b.careful.count && !b.rim.count;
-    if (fits && final && stages.gather(b, {output, true, past_cache})) return;
+    if (fits && final && stages.gather(b, {output, plan.output_dtype == plan.dtype, past_cache}))
+      return;
     const bool in_place = fits && stored_as_summed && !past_cache;
     A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;
     finite = evaluate(job.values, stages, b, -1, values);
-    if (!in_place) write_rows(b, values, job.buffers.output, plan.dtype, b.channels, past_cache);
+    if (!in_place)
+      write_rows(b, values, job.buffers.output, plan.output_dtype, b.channels, past_cache);
   });
   finish_stores();
 }

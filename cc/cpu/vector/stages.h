@@ -125,7 +125,9 @@ Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
   choose_windows(plan, stages);
   choose_scatter(plan, stages);
   with_type(plan.dtype, [&](auto s) {
-    if constexpr (std::is_same_v<SumType<decltype(s)>, A>) choose_gather<decltype(s)>(plan, stages);
+    using S = decltype(s);
+    if constexpr (std::is_same_v<SumType<S>, A> && !(std::is_integral_v<S> && sizeof s == 8))
+      choose_gather<S>(plan, stages);
   });
   if constexpr (sizeof(A) == 4) {
     if (plan.copies_pixels) choose_copy(plan, stages);
