@@ -37,7 +37,7 @@ cc_binary(
 ) for name, flags in [
     ("ops", OPS_LINK_FLAGS),
     ("xla", XLA_LINK_FLAGS),
-]]
+] if name in BINDING_UNITS]
 
 cc_test(
     name = "kernels_test",

@@ -1,6 +1,7 @@
 """What an import does about builds that are missing, foreign or damaged, and the command line."""
 
 import contextlib
+import dataclasses
 import io
 import os
 import shutil
@@ -123,6 +124,11 @@ class LoadingTest(Case):
         self.assert_portable(f"cannot load its binding.*{recipe.OPS}{CURE} --force")
 
     def test_xla_binding_is_optional(self):
+        ops = recipe.binding_units()[-1]
+        self.patch(recipe, "binding_units", lambda: [ops])
+        self.load()
+        self.assertIn("lacks XLA's headers", loader.require().why_no_xla)
+        self.patch(recipe, "binding_units", lambda: [dataclasses.replace(ops, name="xla"), ops])
         for variables, cause in (
             ({"REFUSE": "xla.o"}, "did not build: xla.o: error"),
             ({"REFUSE": recipe.XLA}, f"did not build: {recipe.XLA}: error"),
@@ -177,7 +183,6 @@ class LoadingTest(Case):
 
     def test_build_command_reads_its_flags_before_anything_is_built(self):
         self.set(LIBRARIES=f"{self.kernels}{os.pathsep}{self.binding}", TF_RESAMPLER_CUDA="0")
-        self.set(REFUSE="" if loader.require().has_xla else "xla.o")
         command = [sys.executable, "-m", "tf_resampler", "build", "--user", "--force"]
         output = subprocess.check_output(command, cwd=ROOT, text=True)
         self.assertIn(f"built for TensorFlow {tf.__version__} in {store.user_store()}", output)

@@ -151,6 +151,8 @@ def build_wheel(tree, platform="linux"):
 import sys
 from setuptools import build_meta
 sys.modules["tensorflow"] = None
+if "{platform}" == "win32":
+    sys.modules["fcntl"] = None
 sys.path.append("tf_resampler")
 from _build import recipe
 recipe.sys = type("sys", (), {{"platform": "{platform}"}})
@@ -166,6 +168,12 @@ def test_second_install_compiles_nothing(tree, calls):
         assert "-py3-none-linux_" in name
         assert {recipe.KERNELS, "ops.cc", "loader.py"} <= set(files)
         assert len(calls()) == len(recipe.kernel_units()) + 1
+
+
+def test_checkout_finds_the_kernels_that_pip_installed(tree, calls, monkeypatch):
+    zipfile.ZipFile(tree / "dist" / build_wheel(tree)[0]).extractall(tree / "site")
+    monkeypatch.syspath_prepend(tree / "site")
+    assert any(tree / "site" in folder.parents for folder in store.find(targets.kernels()))
 
 
 def test_install_survives_a_missing_compiler(tree, monkeypatch):

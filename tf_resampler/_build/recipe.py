@@ -98,7 +98,9 @@ def binding_units() -> list[Unit]:
     if Path(sys.base_prefix, "conda-meta").is_dir():
         includes.append(f"-I{sys.base_prefix}/include")
     flags = (*COMMON_FLAGS, "-O1", "-w", *tf.sysconfig.get_compile_flags(), *includes)
-    return [Unit(name, f"cc/tensorflow/{name}.cc", flags) for name in ("xla", "ops")]
+    has_xla = Path(tf.sysconfig.get_include(), "xla/ffi/api/ffi.h").exists()
+    names = ("xla", "ops") if has_xla else ("ops",)
+    return [Unit(name, f"cc/tensorflow/{name}.cc", flags) for name in names]
 
 
 def tensorflow_libraries(binding: str) -> list[str]:

@@ -59,13 +59,12 @@ def _make_binding(folder: Path, scratch: Path) -> None:
         needed = [recipe.KERNELS, *recipe.tensorflow_libraries(library)]
         compiler.link_by_names(objects[name], folder / library, needed)
 
-    # Older TensorFlows lack XLA's headers.
     objects = compiler.compile_units(recipe.binding_units(), scratch, optional={"xla"})
     link("ops", recipe.OPS)
-    if "xla" not in objects:
-        shutil.copy(scratch / XLA_LOG, folder)
-        return
     try:
-        link("xla", recipe.XLA)
+        if "xla" in objects:
+            link("xla", recipe.XLA)
     except compiler.CompilerError as error:
-        (folder / XLA_LOG).write_text(str(error), "utf-8")
+        (scratch / XLA_LOG).write_text(str(error), "utf-8")
+    if (scratch / XLA_LOG).exists():
+        shutil.copy(scratch / XLA_LOG, folder)

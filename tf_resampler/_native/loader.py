@@ -14,6 +14,7 @@ import tensorflow as tf
 from tf_resampler._build import compiler, recipe, store, targets
 
 BUILD_COMMAND = "python -m tf_resampler build"
+_REBUILD = f"run `{BUILD_COMMAND} --force`"
 
 _Opened = TypeVar("_Opened")
 
@@ -78,13 +79,15 @@ def open_binding(folder: Path, kernels: ctypes.CDLL) -> Library:
 
     bindings: list[ctypes.CDLL] = []
     ops, why_no_xla = load(recipe.OPS), ""
-    if (folder / targets.XLA_LOG).exists():
-        why_no_xla = f"its XLA binding did not build: {store.first_error(folder / targets.XLA_LOG)}"
+    if (log := folder / targets.XLA_LOG).exists():
+        why_no_xla = f"its XLA binding did not build: {store.first_error(log)}; {_REBUILD}"
+    elif not (folder / recipe.XLA).exists():
+        why_no_xla = f"TensorFlow {tf.__version__} lacks XLA's headers, which came with 2.20"
     else:
         try:
             load(recipe.XLA)
         except OSError as error:
-            why_no_xla = f"its XLA binding does not load: {error}"
+            why_no_xla = f"its XLA binding does not load ({error}); {_REBUILD}"
     return Library(kernels, ops, folder, tuple(bindings), why_no_xla)
 
 
@@ -113,9 +116,7 @@ def _open(
             return opener(folder)
         except OSError as error:
             cause = error
-    raise UnavailableError(
-        f"it cannot load {target.description} ({cause}); run `{BUILD_COMMAND} --force`"
-    )
+    raise UnavailableError(f"it cannot load {target.description} ({cause}); {_REBUILD}")
 
 
 def _load() -> tuple[Library | None, str]:
