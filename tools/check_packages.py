@@ -1,96 +1,94 @@
-"""`python -m tools.check_packages` checks the committed tree as users will get it.
+"""`python -m tools.check_packages` checks that one `pip install` gives the native kernels.
 
-It installs a wheel that was built from the sdist, and then a git URL, and uses each from elsewhere.
+It installs the committed tree as a git URL, and the wheel from `tools.release_wheel`, beside many
+TensorFlows. Each time the README's experiment is the next command. It needs micromamba and uv.
 """
 
-import os
+import argparse
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
 
-from tools import ROOT
-from tools.environments import create, run
+from tools import ROOT, environments
 
-_EXPECTED = (
-    r"tf_resampler/(py\.typed|(_build/)?\w+\.py|cc/(core|cpu|cuda|tensorflow)/\w+\.(h|cc|cu))"
-    r"|tf_resampler/_built/tensorflow-[\w.]+/(build\.json|libtf_resampler_(kernels|ops|xla)\.so)"
+_FOR_GIT = ["tensorflow==2.15.*", "tensorflow", "tensorflow-cpu==2.21.*", environments.CONDA]
+# The bindings are built for the last patch release of each minor version.
+_OTHER_PATCHES = ["tensorflow==2.15.0", "tensorflow-cpu==2.16.1", "tensorflow==2.22.0"]
+_FIRST_WITH_XLA = [2, 20]
+_IN_THE_WHEEL = (
+    r"tf_resampler/(py\.typed|[\w/]+\.py|cc/(core|cpu|cuda|ops|tensorflow)/[\w/]+\.(h|cc))"
+    r"|tf_resampler/_built/(kernels|binding)-[\w.-]+/libtf_resampler_\w+\.so"
     r"|tf_resampler-[\d.]+\.dist-info/.*"
 )
-_NATIVE = {**os.environ, "TF_RESAMPLER_BACKEND": "native"}
+# The experiment's process goes on to XLA, which saves importing TensorFlow again.
+_PROGRAM = f"""
+import runpy
+runpy.run_path("jacobian.py", run_name="__main__")
+import tensorflow as tf, tf_resampler
+if [*map(int, tf.__version__.split(".")[:2])] >= {_FIRST_WITH_XLA}:
+    compiled = tf.function(tf_resampler.resampler, jit_compile=True)
+    assert compiled(tf.constant([[[2.0], [4.0]]]), tf.constant([[[0.5]]])) == 3
+print("TensorFlow", tf.__version__)
+"""
 
 
-def _check_wheel(wheel: Path) -> None:
-    assert re.search(r"-py3-none-linux_\w+\.whl$", wheel.name), wheel.name
-    names = [name for name in zipfile.ZipFile(wheel).namelist() if not name.endswith("/")]
-    stray = [name for name in names if not re.fullmatch(_EXPECTED, name)]
+def _release_wheel() -> Path:
+    wheels = sorted((ROOT / "dist").glob("*manylinux*.whl"), key=lambda path: path.stat().st_mtime)
+    if not wheels:
+        sys.exit("dist/ has no wheel: run `python -m tools.release_wheel`, or pass `--only git`")
+    names = [name for name in zipfile.ZipFile(wheels[-1]).namelist() if not name.endswith("/")]
+    stray = [name for name in names if not re.fullmatch(_IN_THE_WHEEL, name)]
     assert not stray and "tf_resampler/py.typed" in names, stray
+    assert wheels[-1].stat().st_size < 100e6
+    return wheels[-1]
 
 
-def _check_experiment(python: Path, folder: Path) -> None:
-    script = shutil.copy(ROOT / "examples" / "jacobian.py", folder)
-    output = subprocess.check_output([python, script], cwd=folder, env=_NATIVE, text=True)
-    print(output)
-    assert float(re.search(r"largest residual ([\d.e-]+)", output)[1]) < 0.03
-
-
-def _check_rebuild(python: Path, folder: Path) -> None:
-    """As after an upgrade of TensorFlow: three processes repair the installation at once."""
-    (manifest,) = python.parents[1].glob("lib/*/site-packages/tf_resampler/_built/*/build.json")
-    manifest.write_text(
-        re.sub(r'"tensorflow": "[^"]*"', '"tensorflow": "2.0.0"', manifest.read_text())
-    )
-    here = {
-        "cwd": folder,
-        "env": {**_NATIVE, "XDG_CACHE_HOME": str(folder / "cache")},
-        "text": True,
-    }
-    command = [python, "-m", "tf_resampler"]
-    assert "built for TensorFlow 2.0.0" in subprocess.check_output([*command, "info"], **here)
-    builders = [
-        subprocess.Popen([*command, "build", "--user"], stderr=subprocess.PIPE, **here)
-        for _ in range(3)
-    ]
-    logs = [builder.communicate()[1] for builder in builders]
-    assert [builder.returncode for builder in builders] == [0] * 3, logs
-    assert sum("compiling 3 files" in log for log in logs) == 1, logs
-    assert str(folder / "cache") in subprocess.check_output([*command, "info"], **here)
+def _check(python: Path, package: str, compiles: bool) -> str:
+    """Returns the experiment's result, from a folder and a cache that hold nothing else."""
+    pip = [python, "-m", "pip", "--quiet", "--no-cache-dir"]
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(ROOT / "examples" / "jacobian.py", folder)
+        variables = environments.variables(TF_RESAMPLER_BACKEND="native", XDG_CACHE_HOME=folder)
+        if not compiles:
+            variables |= {"PATH": folder, "CXX": ""}
+        here = {"cwd": folder, "env": variables}
+        try:
+            wanted = f"tf_resampler[examples] @ {package}"
+            environments.run(*pip, "install", "--no-compile", wanted, **here)
+            result = subprocess.run(
+                [python, "-c", _PROGRAM], capture_output=True, text=True, **here
+            )
+        finally:
+            environments.run(*pip, "uninstall", "--yes", "tf_resampler", **here)
+    assert result.returncode == 0, result.stderr
+    assert "compiles its kernels" not in result.stderr, result.stderr
+    assert ("compiles its binding" in result.stderr) == compiles, result.stderr
+    after, before = map(float, re.findall(r"largest residual (\S+)", result.stdout))
+    assert after < 0.03 and before > 100, result.stdout
+    return f"{result.stdout.splitlines()[-1]}, residual {after}"
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        python = create(folder / "venv", "build", "setuptools>=77", "tensorflow")
-        run("git", "clone", "--quiet", ROOT, folder / "clone")
-        run(
-            python,
-            "-m",
-            "build",
-            "--no-isolation",
-            "--outdir",
-            folder,
-            folder / "clone",
-            stdout=subprocess.DEVNULL,
-        )
-        (wheel,) = folder.glob("*.whl")
-        _check_wheel(wheel)
-        run(python, "-m", "pip", "install", "--quiet", f"{wheel}[examples]")
-        _check_experiment(python, folder)
-        _check_rebuild(python, folder)
-        run(python, "-m", "pip", "uninstall", "--quiet", "--yes", "tf_resampler")
-        run(
-            python,
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--no-build-isolation",
-            f"git+{ROOT.as_uri()}",
-        )
-        _check_experiment(python, folder)
-    print("the sdist, the wheel and the git URL all work")
+    parser = argparse.ArgumentParser(prog="python -m tools.check_packages", description=__doc__)
+    parser.add_argument("requirements", nargs="*", help="TensorFlows, in place of the usual ones")
+    parser.add_argument("--only", choices=["git", "wheel"])
+    environments.add_keep_option(parser)
+    arguments = parser.parse_args()
+    cases = []
+    if arguments.only != "wheel":
+        cases += [("git", f"git+{ROOT.as_uri()}", r) for r in arguments.requirements or _FOR_GIT]
+    if arguments.only != "git":
+        wheel = _release_wheel().as_uri()
+        usual = [*environments.RELEASED_FOR, *_OTHER_PATCHES]
+        cases += [("wheel", wheel, r) for r in arguments.requirements or usual]
+    for kind, package, requirement in cases:
+        with environments.with_packages(requirement, keep=arguments.keep) as python:
+            result = _check(python, package, compiles=kind == "git")
+        print(f"passed: {kind} under {requirement}: {result}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,23 @@
-"""Throwaway virtual environments, for the checks that need another installation."""
+"""Environments outside the checkout, for what needs other TensorFlows. They need uv."""
 
+import argparse
+import contextlib
+import os
+import re
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+# Add each new TensorFlow here. The release wheel has a binding for every one.
+MINOR_VERSIONS = ("2.15", "2.16", "2.17", "2.18", "2.19", "2.20", "2.21", "2.22")
+RELEASED_FOR = [
+    f"{distribution}=={version}.*"
+    for version in MINOR_VERSIONS
+    for distribution in ("tensorflow", "tensorflow-cpu")
+]
+CONDA = "conda-forge"
 
 
 def run(*command: str | Path, **options: object) -> None:
@@ -10,9 +25,39 @@ def run(*command: str | Path, **options: object) -> None:
     subprocess.run(command, check=True, **options)
 
 
-def create(folder: Path, *requirements: str) -> Path:
-    """Returns the environment's Python."""
-    run(sys.executable, "-m", "venv", folder)
-    python = folder / "bin" / "python"
-    run(python, "-m", "pip", "install", "--quiet", *requirements)
-    return python
+def add_keep_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep", type=Path, help="a folder that keeps work for the next run")
+
+
+@contextlib.contextmanager
+def workspace(name: str, keep: Path | None) -> Iterator[Path]:
+    """The path for a new folder, or for one that is kept."""
+    with tempfile.TemporaryDirectory() as temporary:
+        yield Path(keep or temporary, re.sub(r"[^\w.]+", "-", name).strip("-.")).resolve()
+
+
+def create_conda(folder: Path, *packages: str) -> None:
+    if not folder.exists():
+        channel = ["--override-channels", "--channel", CONDA]
+        run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, *channel, *packages)
+
+
+def install(python: Path, *requirements: str | Path) -> None:
+    run("uv", "pip", "install", "--quiet", "--python", python, *requirements)
+
+
+@contextlib.contextmanager
+def with_packages(first: str, *others: str, keep: Path | None = None) -> Iterator[Path]:
+    """Yields the environment's Python. `conda-forge` stands for that channel's TensorFlow."""
+    with workspace(first, keep) as folder:
+        python = folder / "bin" / "python"
+        if first == CONDA:
+            create_conda(folder, "python=3.11", "tensorflow=*=cpu*")
+        elif not folder.exists():
+            run("uv", "venv", "--quiet", "--python", sys.executable, folder)
+        install(python, "pip", *([] if first == CONDA else [first]), *others)
+        yield python
+
+
+def variables(**changes: str | Path) -> dict[str, str]:
+    return {**os.environ, **{name: str(value) for name, value in changes.items()}}
