@@ -24,7 +24,7 @@ def _run(*arguments: str | Path) -> None:
     if compiler is None:
         raise BuildError(recipe.MISSING_COMPILER)
     command = [*compiler, *map(str, arguments)]
-    # `.incbin` names its files from the source root.
+    # Units, includes and `.incbin` name their files from the source root.
     result = subprocess.run(command, cwd=recipe.SOURCE_ROOT, capture_output=True, errors="replace")
     if result.returncode < 0:
         raise BuildError(f"the compiler was stopped by signal {-result.returncode}")
@@ -39,9 +39,8 @@ def compile_units(
     objects = {unit.name: folder.resolve() / f"{unit.name}.o" for unit in units}
 
     def compile_one(unit: recipe.Unit) -> None:
-        source = recipe.SOURCE_ROOT / unit.source
         try:
-            _run(*unit.flags, f"-I{recipe.SOURCE_ROOT}", "-c", source, "-o", objects[unit.name])
+            _run(*unit.flags, "-I.", "-c", unit.source, "-o", objects[unit.name])
         except CompilerError as error:
             if unit.name not in optional:
                 raise
