@@ -47,7 +47,7 @@ def _release_wheel() -> Path:
     return wheels[-1]
 
 
-def _check(python: Path, package: str, compiles: bool) -> str:
+def _check(python: Path, wanted: str, compiles: bool) -> str:
     """Returns the experiment's result, from a folder and a cache that hold nothing else."""
     pip = [python, "-m", "pip", "--quiet", "--no-cache-dir"]
     with tempfile.TemporaryDirectory() as folder:
@@ -57,7 +57,6 @@ def _check(python: Path, package: str, compiles: bool) -> str:
             variables |= {"PATH": folder, "CXX": ""}
         here = {"cwd": folder, "env": variables}
         try:
-            wanted = f"tf_resampler[examples] @ {package}"
             environments.run(*pip, "install", "--no-compile", wanted, **here)
             result = subprocess.run(
                 [python, "-c", _PROGRAM], capture_output=True, text=True, **here
@@ -86,8 +85,11 @@ def main() -> None:
         usual = [*environments.RELEASED_FOR, *_OTHER_PATCHES]
         cases += [("wheel", wheel, r) for r in arguments.requirements or usual]
     for kind, package, requirement in cases:
+        # Naming the installed TensorFlow keeps pip to a NumPy that it accepts.
+        extra = "tensorflow-cpu" if "tensorflow-cpu" in requirement else "tensorflow"
+        wanted = f"tf_resampler[{extra},examples] @ {package}"
         with environments.with_packages(requirement, keep=arguments.keep) as python:
-            result = _check(python, package, compiles=kind == "git")
+            result = _check(python, wanted, compiles=kind == "git")
         print(f"passed: {kind} under {requirement}: {result}", flush=True)
 
 
