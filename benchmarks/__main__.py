@@ -12,6 +12,8 @@ _SECTIONS = {
     "front_ends": "others",
     "special": "others",
     "scaling": "scaling",
+    "portable": "portable",
+    "portable_memory": "portable",
 }
 
 

@@ -10,11 +10,13 @@ from tf_resampler import _backend
 from tf_resampler._core import arguments
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import Options
+from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling, layout_of, layout_with
 from tf_resampler._core.shapes import Size, TensorLike, require, same, size_of, static_size
 from tf_resampler._core.sparse import Matrix
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import sparse as native_sparse
+from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
 from tf_resampler._portable import sparse as portable_sparse
 from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
@@ -101,3 +103,7 @@ def multiply(data: tf.Tensor, matrix: Matrix, axis: int) -> tf.Tensor:
     return (native_sparse if _backend.is_native(data) else portable_sparse).multiply(
         data, matrix, axis
     )
+
+
+def resize(r: Resizing) -> tf.Tensor:
+    return portable_resize.resize(r)

@@ -11,6 +11,7 @@ from tensorflow.python.framework.op_def_registry import get as op_definition
 
 # Several times faster than `tf.reshape`.
 from tensorflow.python.ops.gen_array_ops import reshape as eager_reshape
+from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
 from tensorflow.python.ops.parallel_for.pfor import RegisterPFor, wrap
 
 __all__ = [
@@ -45,6 +46,21 @@ def attribute_reader(op: Any) -> Callable[[str], Any]:
 def add_conversion(pfor: Any, tensor: tf.Tensor, stacked: tf.Tensor) -> None:
     """Tells `tf.vectorized_map` the result of an op that it has not yet converted."""
     pfor._add_conversion(tensor, wrap(stacked, True))
+
+
+def set_pfor_converter(op: tf.Operation, converter: Callable[[Any], Any]) -> None:
+    """Tells `tf.vectorized_map` how to convert this one op."""
+    op.pfor_converter = converter
+
+
+def in_control_flow_graph() -> bool:
+    """Whether a branch or a loop's body is being traced."""
+    return bool(getattr(tf.compat.v1.get_default_graph(), "is_control_flow_graph", False))
+
+
+def is_watched(tensor: tf.Tensor) -> bool:
+    """Whether a tape or a forward accumulator would record an op on it."""
+    return bool(PossibleTapeGradientTypes([tensor]))
 
 
 def hide_from_autograph(function: Callable[..., Any]) -> None:

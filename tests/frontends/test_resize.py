@@ -10,7 +10,8 @@ import tensorflow as tf
 from tests.helpers.support import Case, central_differences, gradients
 from tf_resampler import resize, scale_and_translate
 
-METHODS = ("nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5")
+INTERPOLATING = ("nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5")
+METHODS = (*INTERPOLATING, "gaussian", "mitchellcubic")
 
 
 class ResizeTest(Case):
@@ -35,7 +36,7 @@ class ResizeTest(Case):
 
     def test_signals_and_volumes_are_resized_axis_by_axis(self):
         volume = self.noise(1, 6, 7, 8, 2)
-        for method in METHODS:
+        for method in INTERPOLATING:
             planes = tf.image.resize(volume[0], (3, 11), method, antialias=True)
             expected = tf.image.resize(
                 tf.reshape(planes, (1, 6, 33, 2)), (9, 33), method, antialias=True
@@ -83,8 +84,9 @@ class ResizeTest(Case):
 
     def test_sizes_known_only_at_run_time(self):
         image = self.noise(1, 9, 6, 2)
-        for method in METHODS:
-            function = functools.partial(resize, method=method, antialias=True)
+        for k, method in enumerate([*METHODS, "bicubic", "bilinear", "nearest"]):
+            options = {"antialias": k != len(METHODS), "align_corners": k > len(METHODS)}
+            function = functools.partial(resize, method=method, **options)
             dynamic = tf.function(
                 lambda x, s, f=function: f(x, s),
                 input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([2], tf.int32)],
@@ -96,6 +98,74 @@ class ResizeTest(Case):
         signal[0, 20] = np.nan
         self.assertAllEqual(np.flatnonzero(np.isnan(resize(signal, [80]))), [39, 40, 41, 42])
         self.assertAllEqual(scale_and_translate(signal, [40], [1], [0], "lanczos3"), signal)
+
+    def test_area_gives_no_weight_without_overlap(self):
+        self.assertAllEqual(resize([[1], [np.nan]], [6], "area")[:, 0], [1] * 3 + [np.nan] * 3)
+
+    def test_many_taps(self):
+        image = self.noise(1, 90, 61, 2)
+        for method in METHODS:
+            expected = tf.image.resize(image, (4, 1), method, antialias=True)
+            self.close(resize(image, (4, 1), method, antialias=True), expected, 3e-6, method)
+
+    def test_align_corners(self):
+        image = self.noise(2, 9, 6, 2)
+        for size in ((4, 11), (17, 1)):
+            for method in ("nearest", "bilinear"):
+                expected = tf.compat.v1.image.resize(image, size, method, align_corners=True)
+                self.close(resize(image, size, method, align_corners=True), expected, 3e-6, method)
+        signal = self.noise(1, 13, 1, dtype=float)
+        for count, step in ((4, 4), (1, 13)):
+            distances = np.arange(13) - np.arange(count)[:, None] * step
+            weights = np.maximum(1 - abs(distances) / step, 0)
+            expected = weights / weights.sum(1, keepdims=True) @ signal
+            self.close(resize(signal, [count], antialias=True, align_corners=True), expected, 1e-12)
+        # No table of phases: Keys's cubic reproduces a ramp exactly, away from the rim.
+        ramp = resize(np.arange(9.0)[:, None], [22], "bicubic", align_corners=True)
+        self.close(ramp[3:-3, 0], np.linspace(0, 8, 22)[3:-3], 1e-12)
+
+    def test_positions_do_not_drift_on_a_long_axis(self):
+        count = 300_007
+        ramp = resize(np.float32(np.arange(count) % 64)[:, None], [123_457])[:, 0].numpy()
+        expected = ((np.arange(123_457) + 0.5) * count / 123_457 - 0.5) % 64
+        self.close(ramp[expected < 63], expected[expected < 63], 1e-6)
+        signal = np.float32(np.arange(count) % 64)[:, None]
+        shifted = scale_and_translate(signal, [count], [1], [np.float32(0.01)])
+        self.close(shifted[-5:], signal[-5:] - 0.01, 1e-6)
+
+    def test_bool_masks(self):
+        mask = self.noise(4, 5, 1) > 0
+        self.assertAllEqual(resize(mask, (8, 15), "nearest"), mask.repeat(2, 0).repeat(3, 1))
+        with self.assertRaisesRegex(TypeError, "bool data can only be resized with"):
+            resize(mask, (8, 15))
+
+    def test_errors_name_the_cause(self):
+        image = tf.zeros((8, 8, 1))
+        for call, cause in (
+            (lambda: resize(image[..., 0], (4, 4)), "no channel axis"),
+            (lambda: resize(image, (10**7, 10**7)), r"limited to 2\^40"),
+            (lambda: resize(image, (4, 4), "area", align_corners=True), "'area' cannot"),
+        ):
+            with self.assertRaisesRegex(ValueError, cause):
+                call()
+
+    def test_a_scale_known_only_at_run_time(self):
+        image, shift = self.noise(2, 12, 7, 2, dtype=float), np.float64([1, -0.75])
+        for method, rule in (
+            ("bilinear", "symmetric"),
+            ("bilinear", "right"),
+            ("bicubic", "right"),
+        ):
+
+            def run(*inputs, method=method, rule=rule):
+                function = functools.partial(scale_and_translate, method=method, gradient=rule)
+                return gradients(lambda d, s, t: function(d, (6, 9), s, t) ** 2, *inputs)
+
+            traced = self.compiled(run) if method == "bicubic" else tf.function(run)
+            for scale in ([0.5, 1], [0.37, 2.2], [-1, 0.25], [1e-3, 1]):
+                inputs = [tf.constant(x, tf.float64) for x in (image, scale, shift)]
+                for actual, expected in zip(traced(*inputs), run(*inputs), strict=True):
+                    self.close(actual, expected, 1e-11, (method, rule, scale))
 
     def test_scale_and_translate_equals_jax(self):
         jax = pytest.importorskip("jax")

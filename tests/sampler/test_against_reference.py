@@ -184,7 +184,7 @@ class PortableTest(NativeTest):
     backend = "portable"
 
     def cases(self, rank):
-        """Each combination at one rank, since this path is slow and treats all axes alike."""
+        """Each option at every rank, but each combination at only one: eager ops are slow."""
         cases = super().cases(rank)
         return [case for i, case in enumerate(cases) if (i + i // 3 + i // 15) % 3 == rank - 1]
 

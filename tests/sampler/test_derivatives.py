@@ -114,9 +114,7 @@ class DerivativesTest(Case):
             expected = reference.sample(data, warp, gradient=gradient, order=[1])
             within = tf.function(forward_derivative(sample, np.ones_like(warp)), autograph=False)
             around = forward_derivative(tf.function(sample, autograph=False), np.ones_like(warp))
-            # TensorFlow raises on forward mode around a graph with nested custom gradients.
-            nested = (self.backend, gradient) == ("portable", "smooth")
-            for function in (within,) if nested else (within, around):
+            for function in (within, around):
                 self.close(function(tf.constant(warp)), expected, 1e-12, gradient)
 
     def test_second_derivative_of_splat(self):

@@ -1,17 +1,42 @@
-"""Gathers and products whose gradients stay dense and free of stray NaNs."""
-
-import math
+"""Small operations whose gradients stay dense, exact and free of stray NaNs."""
 
 import tensorflow as tf
 
+from tf_resampler._core.shapes import Size, static_shape, static_size
 
-def take(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+
+def at_least_one(n: Size) -> Size:
+    return max(n, 1) if isinstance(n, int) else tf.maximum(n, 1)
+
+
+def clipped(x: tf.Tensor, last: Size) -> tf.Tensor:
+    """To the range from 0 to `last`."""
+    if isinstance(last, int) and last != 6:
+        return tf.maximum(tf.minimum(x, last), 0)
+    # LiteRT's converter would make a Relu6 of the above, which it lacks for integers.
+    return tf.where(x < last, tf.maximum(x, 0), tf.cast(last, x.dtype))
+
+
+def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
     """`tf.gather`. Through a reshape, its sparse gradient turns dense without a warning."""
     shape = values.shape if values.shape.is_fully_defined() else tf.shape(values)
-    return tf.gather(tf.reshape(values, shape), indices)
+    return tf.gather(tf.reshape(values, shape), indices, axis=axis)
 
 
 def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """The product, in which a weight of zero stops a NaN or an infinity."""
-    keep = tf.not_equal(weights, 0) | (tf.abs(values) < math.inf)
-    return weights * tf.where(keep, values, tf.zeros((), values.dtype))
+    """The product, in which a weight of zero stops a NaN. `weights` has a last axis of 1."""
+    channels, shape = static_size(values, -1), static_shape(weights)
+    if channels and 1 < channels < 16 and shape and shape[-2] != 1:
+        # This product's own broadcast is twice as slow along a short last axis.
+        weights = tf.tile(weights, [1] * (len(shape) - 1) + [channels])
+    return tf.raw_ops.MulNoNan(x=values, y=weights)
+
+
+def exactly(values: tf.Tensor, where: tf.Tensor, exact: tf.Tensor) -> tf.Tensor:
+    """Replaces values that are off by rounding, and keeps their derivatives."""
+    return values + tf.stop_gradient(tf.where(where, exact - values, tf.zeros((), values.dtype)))
+
+
+def zero(x: tf.Tensor) -> tf.Tensor:
+    """Added to a polynomial, this makes its high derivatives zero where they would be None."""
+    return 0 * tf.exp(x)

@@ -1,120 +1,171 @@
-"""The interpolation kernels as polynomials, for the paths that are built from TensorFlow ops."""
+"""The interpolation kernels, for the paths that are built from TensorFlow ops.
+
+A kernel of n taps is even, n pixels wide, and smooth between knots that are one pixel apart: at the
+integers if n is even, and halfway between them if it is odd. A cell runs from one knot to the next,
+and within it each tap's weight is a polynomial in the fraction.
+"""
 
 import functools
 import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from numpy.polynomial import Polynomial, chebyshev
+from numpy.polynomial import Polynomial, chebyshev, polynomial
 from numpy.typing import NDArray
 
-_ORIGIN = 0.5
+Table = NDArray[np.float64]
+
+
+class Filter(NamedTuple):
+    """A kernel, as a function of the distance: either `pieces` over `divisor`, or a `formula`."""
+
+    taps: int
+    pieces: Sequence[Sequence[float]] = ()  # from the middle outwards, lowest power first
+    divisor: int = 1
+    formula: Callable[[Any], Any] | None = None  # must be analytic
+    aliases: tuple[str, ...] = ()
+    resize_only: bool = False
+
+    @property
+    def lead(self) -> int:
+        """How many taps lie left of the cell's own pixel."""
+        return (self.taps - 1) // 2
+
+    @property
+    def shift(self) -> float:
+        """The cell of x is floor(x + shift)."""
+        return self.taps % 2 / 2
 
 
 def _keys(a: float) -> list[list[float]]:
+    """Keys, "Cubic convolution interpolation for digital image processing", 1981."""
     return [[1, 0, -a - 3, a + 2], [-4 * a, 8 * a, -5 * a, a]]
 
 
-# A divisor, and polynomials in the distance, lowest power first, for 0..1, 1..2 and so on.
-_PIECES: dict[str, tuple[int, list[list[float]]]] = {
-    "linear": (1, [[1, -1]]),
-    "cubic": (1, _keys(-0.5)),
-    "cubic_sharp": (1, _keys(-0.75)),
-    "bspline": (6, [[4, 0, -6, 3], [8, -12, 6, -1]]),
-    "quintic": (
-        24,
+def _lanczos(lobes: int) -> Callable[[Any], Any]:
+    pi = 4 * np.arctan(np.longdouble(1))
+    return lambda d: lobes * np.sin(pi * d) * np.sin(pi * d / lobes) / (pi * d) ** 2
+
+
+FILTERS = {
+    "linear": Filter(2, [[1, -1]], aliases=("bilinear", "trilinear")),
+    "cubic": Filter(4, _keys(-0.5), aliases=("bicubic", "keyscubic")),
+    "cubic_sharp": Filter(4, _keys(-0.75)),
+    "bspline": Filter(4, [[4, 0, -6, 3], [8, -12, 6, -1]], 6),
+    # Bernstein and Gruen, "Resampling images in Fourier domain", 2014.
+    "quintic": Filter(
+        6,
         [
             [24, 0, 0, -190, 276, -110],
             [-276, 1110, -1680, 1205, -414, 55],
             [972, -2034, 1680, -685, 138, -11],
         ],
+        24,
+        aliases=("bernsteinquintic",),
     ),
+    "lanczos3": Filter(6, formula=_lanczos(3)),
+    "lanczos5": Filter(10, formula=_lanczos(5)),
+    "gaussian": Filter(3, formula=lambda d: np.exp(-2 * d * d), resize_only=True),
+    "mitchellcubic": Filter(4, [[16, 0, -36, 21], [32, -60, 36, -7]], 18, resize_only=True),
 }
-_LOBES = {"lanczos3": 3, "lanczos5": 5}
+# From each accepted name to its row. `nearest` has no kernel, and so no row.
+RESIZE_NAMES = {alias: name for name, row in FILTERS.items() for alias in (name, *row.aliases)}
+SAMPLER_NAMES = {
+    alias: name for alias, name in RESIZE_NAMES.items() if not FILTERS[name].resize_only
+}
 
 
-def radius(interpolation: str) -> int:
-    return _LOBES.get(interpolation) or len(_PIECES[interpolation][1])
-
-
-def _lanczos_table(lobes: int, degree: int, normalised: bool) -> NDArray[np.float64]:
-    """The weights are analytic within a cell, so a short series is exact, and has no 0 / 0."""
+def _series(row: Filter, degree: int, normalised: bool) -> Table:
+    """A short Chebyshev series about the cell's middle reaches rounding error, and has no 0 / 0."""
+    assert row.formula
     # In extended precision, since derivatives magnify the rounding of the high terms.
-    pi, nodes = 4 * np.arctan(np.longdouble(1)), 32
-    angles = pi * (np.arange(nodes) + 0.5) / nodes
-    phase = pi * (np.cos(angles)[:, None] / 2 + _ORIGIN - np.arange(1 - lobes, lobes + 1))
-    values = lobes * np.sin(phase) * np.sin(phase / lobes) / phase**2
+    nodes = 32
+    angles = 4 * np.arctan(np.longdouble(1)) * (np.arange(nodes) + 0.5) / nodes
+    middles = 0.5 - row.shift + row.lead - np.arange(row.taps)
+    values = row.formula(np.cos(angles)[:, None] / 2 + middles)
     values /= values.sum(-1, keepdims=True) if normalised else 1
     series = np.cos(np.arange(degree + 1)[:, None] * angles) @ values * 2 / nodes
     series[0] /= 2
-    powers = np.stack([chebyshev.cheb2poly(tap) for tap in series.T], -1)
+    powers = np.zeros_like(series)
+    for tap, terms in enumerate(series.T):
+        converted = chebyshev.cheb2poly(terms)
+        powers[: len(converted), tap] = converted
     return np.asarray(powers * 2.0 ** np.arange(degree + 1)[:, None], np.float64)
 
 
 @functools.cache
-def _table(
-    interpolation: str, dtype: tf.DType, normalised: bool
-) -> tuple[NDArray[np.float64], float]:
-    """Coefficients [power, tap] of the weights in (fraction - origin), and the origin."""
-    reach = radius(interpolation)
-    offsets = np.arange(1 - reach, reach + 1)
-    if interpolation in _LOBES:
-        return _lanczos_table(reach, 22 if dtype == tf.float64 else 14, normalised), _ORIGIN
-    divisor, pieces = _PIECES[interpolation]
-    origin = _ORIGIN if interpolation == "quintic" else 0.0
-    taps = [
-        Polynomial(pieces[-k])(Polynomial([origin - k, 1]))
-        if k <= 0
-        else Polynomial(pieces[k - 1])(Polynomial([k - origin, -1]))
-        for k in offsets
-    ]
-    return np.array([tap.coef for tap in taps], np.float64).T / divisor, origin
+def polynomials(
+    name: str, order: int = 0, dtype: tf.DType = tf.float64, normalised: bool = True
+) -> tuple[Table, float]:
+    """Coefficients [power, tap] of the weights' derivatives in (fraction - origin), and the origin.
 
-
-def exactly(values: tf.Tensor, where: tf.Tensor, exact: tf.Tensor) -> tf.Tensor:
-    """Replaces values that are off by rounding, and keeps their derivatives."""
-    return values + tf.stop_gradient(tf.where(where, exact - values, tf.zeros((), values.dtype)))
-
-
-def zero(x: tf.Tensor) -> tf.Tensor:
-    """Added to a polynomial, this makes its high derivatives zero where they would be None."""
-    return 0 * tf.exp(x)
-
-
-def _cell_weights(interpolation: str, fraction: tf.Tensor, normalised: bool) -> tf.Tensor:
-    coefficients, origin = _table(interpolation, fraction.dtype, normalised)
-    rows = coefficients.astype(fraction.dtype.as_numpy_dtype)
-    weights = rows[-1]
-    for row in rows[-2::-1]:
-        weights = (fraction - origin) * weights + row
-    return weights
-
-
-def weights(
-    interpolation: str, fraction: tf.Tensor, two_sided: bool, normalised: bool = True
-) -> tf.Tensor:
-    """Weights [..., taps] for `fraction` [..., 1]. The last tap is `radius` right of the cell.
-
-    If `two_sided`, there is one more tap on the left. On a pixel centre the weights are then the
-    mean of two cells' polynomials, so that every derivative is the mean of both sides'.
+    If `normalised`, the weights of a `formula` are divided by their sum.
     """
-    result = _cell_weights(interpolation, fraction, normalised)
-    centred = tf.equal(fraction, 0)
-    if two_sided:
-        absent = tf.zeros_like(fraction)
-        result = tf.concat([absent, result], -1)
-        # The kernel is even, so the cell on the left is this one mirrored.
-        mirrored = _cell_weights(interpolation, -fraction, normalised)
-        result = tf.where(
-            centred, (result + tf.reverse(tf.concat([absent, mirrored], -1), [-1])) / 2, result
-        )
-    if interpolation != "bspline":
-        centre = np.eye(result.shape[-1])[-1 - radius(interpolation)]
-        result = exactly(result, centred, tf.constant(centre, fraction.dtype))
-    return result + zero(fraction)
+    row = FILTERS[name]
+    if row.formula:
+        table, origin = _series(row, 22 if dtype == tf.float64 else 14, normalised), 0.5
+    else:
+        powers = max(map(len, row.pieces))
+        # About the cell's middle a high degree loses fewer digits; about 0 the knots are exact.
+        table, origin = np.zeros((powers, row.taps)), 0.5 if powers > 4 else 0.0
+        for tap in range(row.taps):
+            start = row.lead - row.shift - tap
+            piece = Polynomial(row.pieces[int(abs(start + 0.5) + row.shift)])
+            terms = piece(math.copysign(1, start + 0.5) * Polynomial([start + origin, 1])).coef
+            table[: len(terms), tap] = np.asarray(terms, np.float64) / row.divisor
+    return np.asarray(polynomial.polyder(table, order), np.float64), origin
 
 
-def stencil(smoothing: float, order: int) -> NDArray[np.float64]:
+@functools.cache
+def at_knot(name: str, order: int = 0, normalised: bool = True) -> tuple[Table, Table]:
+    """The weights' derivatives on a knot, from the left and the right, over taps + 1 pixels."""
+    table, origin = polynomials(name, order, tf.float64, normalised)
+    values = polynomial.polyval(-origin, table)
+    whole = np.round(values)
+    right = np.r_[0, np.where(abs(values - whole) < 1e-12, whole, values)]
+    return (-1) ** order * right[::-1], right
+
+
+@functools.cache
+def has_kink(name: str, order: int) -> bool:
+    """Whether the derivative of this order jumps at the knots."""
+    return not np.allclose(*at_knot(name, order), rtol=0, atol=1e-9)
+
+
+def is_interpolating(name: str) -> bool:
+    """Whether a sample on a pixel centre is that pixel."""
+    return name not in FILTERS or (not FILTERS[name].shift and 1 in at_knot(name)[1])
+
+
+def horner(coefficients: Sequence[Any], u: Any) -> Any:
+    """Lowest power first. A float coefficient of zero, or a leading one, costs no op."""
+    result = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        if not isinstance(result, float) or result not in (0, 1):
+            result = u * result
+        elif result:
+            result = u
+        if not isinstance(coefficient, float) or coefficient:
+            result = result + coefficient
+    return result
+
+
+def weights(name: str, fraction: tf.Tensor, order: int = 0) -> list[tf.Tensor]:
+    """Each tap's weight within the cell, or its derivative."""
+    table, origin = polynomials(name, order, fraction.dtype)
+    if not origin:
+        found = [horner(tap, fraction) for tap in table.T.tolist()]
+        return [tf.zeros_like(fraction) + w if isinstance(w, float) else w for w in found]
+    # High degrees take all taps at once, in far fewer ops.
+    rows = table.reshape(*table.shape, *[1] * fraction.shape.rank)
+    padding = [np.zeros_like(rows[0])] * (len(rows) == 1)
+    coefficients = [tf.constant(row, fraction.dtype) for row in (*rows, *padding)]
+    return list(tf.unstack(horner(coefficients, fraction - origin), table.shape[1]))
+
+
+def stencil(smoothing: float, order: int) -> Table:
     """The `smooth` rule's Gaussian, convolved `order` times with the central difference."""
     reach = math.ceil(smoothing)
     result = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (smoothing or 1)) ** 2)

@@ -1,166 +1,200 @@
-"""The portable path's taps: which pixels each point reads, and with what weights."""
+"""Which pixels each point reads along each axis, and with what weights.
 
+Every tensor here has one entry per point. Where `plain` is set the weights are also fit for
+automatic differentiation, which under the symmetric rule costs one more tap.
+"""
+
+import functools
 import math
-from collections.abc import Callable
+import operator
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
+from tf_resampler._core.algebra import at_least_one, clipped, exactly, zero
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
-
-_FAR = 1.5 * 2**30  # beyond any image, and still an int32
-
-
-class Taps(NamedTuple):
-    """For P points with K taps each. Row `pixels` of the flattened data stands for the outside."""
-
-    index: tf.Tensor  # [P, K]
-    weights: tf.Tensor  # [P, K]
-    fill_weight: tf.Tensor  # [P, 1]
-    pixels: tf.Tensor
+from tf_resampler._core.shapes import Size, size_of
+from tf_resampler._portable import coordinates
+from tf_resampler._portable.coordinates import both
 
 
-class _Axis(NamedTuple):
-    pixel: tf.Tensor
-    inside: tf.Tensor
-    weights: tf.Tensor
+class Tap(NamedTuple):
+    row: tf.Tensor  # of the data as [pixels, C]; the rows of one tap from each axis add up
+    weight: tf.Tensor
+    inside: tf.Tensor | None = None  # None is true
+
+    def masked(self) -> "Tap":
+        """With weight zero where it reads no pixel."""
+        if self.inside is None:
+            return self
+        nothing = tf.zeros((), self.weight.dtype)
+        return Tap(self.row, tf.where(self.inside, self.weight, nothing))
 
 
-def _period(fill_mode: str, size: tf.Tensor) -> tf.Tensor | None:
-    periods = {"wrap": size, "mirror": 2 * size - 2, "reflect": 2 * size}
-    return tf.maximum(periods[fill_mode], 1) if fill_mode in periods else None
+class _Window(NamedTuple):
+    """Weights for the pixels from `lead` before the cell."""
+
+    lead: int
+    weights: list[tf.Tensor]
+    gap: tf.Tensor | None = None  # where true, the first half of the taps lies one pixel earlier
 
 
-def _snap(x: tf.Tensor, size: tf.Tensor, source: tf.DType) -> tf.Tensor:
-    """Puts coordinates that came from normalised ones on the centres that they just missed."""
-    epsilon = 2.0**-52 if source == tf.float64 else 2.0**-23
-    centre = tf.round(x)
-    return filters.exactly(x, tf.abs(x - centre) <= 1.5 * epsilon * size, centre)
+def _on_knots(knot: tf.Tensor, values: filters.Table, others: list[tf.Tensor]) -> list[tf.Tensor]:
+    pairs = zip(values, others, strict=True)
+    return [tf.where(knot, tf.constant(value, w.dtype), w) for value, w in pairs]
 
 
-def _to_pixels(x: tf.Tensor, size: tf.Tensor, s: Sampling) -> tuple[tf.Tensor, tf.Tensor]:
-    """Pixel coordinates from normalised ones, and their derivative."""
-    size = tf.cast(size, x.dtype)
-    last = size - 1
-    if s.options.coordinates == "box":
-        x = _snap(x * last, size, s.warp.dtype)
-        return tf.where((x >= 0) & (x <= last), x, tf.constant(math.nan, x.dtype)), last
-    scale = last / 2 if s.options.coordinates == "corners" else size / 2
-    return _snap(x * scale + last / 2, size, s.warp.dtype), scale
+def _window(name: str, fraction: tf.Tensor, knot: tf.Tensor, order: int, mean: bool) -> _Window:
+    """If `mean`, the weights on a knot are the mean of both sides'."""
+    row, weights = filters.FILTERS[name], filters.weights(name, fraction, order)
+    left, right = filters.at_knot(name, order)
+    if not (mean and filters.has_kink(name, order)):
+        inexact = order == 0 and filters.polynomials(name)[1]
+        return _Window(row.lead, _on_knots(knot, right[1:], weights) if inexact else weights)
+    if order % 2 and not row.shift:
+        # An odd derivative gives the pixel under the point no weight, which saves a tap.
+        means = np.delete(left + right, row.taps // 2) / 2
+        return _Window(row.lead, _on_knots(knot, means, weights), knot)
+    weights = [tf.zeros_like(fraction), *weights]
+    return _Window(row.lead + 1, _on_knots(knot, (left + right) / 2, weights))
 
 
-def _filter(x: tf.Tensor, options: Options, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor, int]:
-    """The cell, the weights, and how many of them lie left of the cell."""
-    cell = tf.stop_gradient(tf.floor(x))
-    fraction = x - cell
-    if x.dtype != dtype:
-        # Narrowing must not move a point onto a pixel centre.
-        fraction = filters.exactly(fraction, (fraction > 0) & (fraction < 2**-126), 2**-126)
-    if options.interpolation.startswith("nearest"):
-        rounded = tf.round(x)
-        if options.interpolation == "nearest_away":
-            rounded = tf.where(fraction == 0.5, cell + tf.cast(x > 0, x.dtype), rounded)
-        return tf.stop_gradient(rounded), 1 + filters.zero(tf.cast(fraction, dtype)), 0
-    two_sided = options.gradient == "symmetric"
-    weights = filters.weights(options.interpolation, tf.cast(fraction, dtype), two_sided)
-    return cell, weights, filters.radius(options.interpolation) - 1 + two_sided
+def _plain_window(
+    name: str, fraction: tf.Tensor, knot: tf.Tensor, order: int, mean: bool
+) -> _Window:
+    weights, absent = filters.weights(name, fraction, order), tf.zeros_like(fraction)
+    left, right = filters.at_knot(name, order)
+    exact = (left + right) / 2 if mean else right[1:]
+    if mean:
+        # The kernel is even, so the cell on the left is this one mirrored.
+        mirrored = [*filters.weights(name, -fraction, order)[::-1], absent]
+        pairs = zip([absent, *weights], mirrored, strict=True)
+        weights = [tf.where(knot, (w + (-1) ** order * m) / 2, w) for w, m in pairs]
+    tail = zero(fraction)
+    weights = [exactly(w, knot, float(e)) + tail for w, e in zip(weights, exact, strict=True)]
+    return _Window(filters.FILTERS[name].lead + mean, weights)
 
 
-def _convolve(weights: tf.Tensor, stencil: np.ndarray) -> tf.Tensor:
-    count = weights.shape[-1]
-    shifts = np.stack([np.pad(stencil, (k, count - 1 - k)) for k in range(count)])
-    # Not a matmul, which GPUs round to TF32.
-    return tf.reduce_sum(weights[..., None] * tf.constant(shifts, weights.dtype), -2)
+def _convolved(window: _Window, stencil: filters.Table) -> _Window:
+    count, sample = len(window.weights), window.weights[0]
+    shape = [-1, *[1] * sample.shape.rank]
+    terms = [
+        w * tf.constant(np.pad(stencil, (k, count - 1 - k)).reshape(shape), w.dtype)
+        for k, w in enumerate(window.weights)
+    ]
+    weights = tf.unstack(functools.reduce(operator.add, terms), count + len(stencil) - 1)
+    return _Window(window.lead + len(stencil) // 2, weights)
 
 
-def _axis(x: tf.Tensor, size: tf.Tensor, options: Options, order: int, dtype: tf.DType) -> _Axis:
-    """`x` is [P, 1], and finite."""
-    cell, weights, lead = _filter(x, options, dtype)
-    if any(options.order):
-        stencil = filters.stencil(options.smoothing, order)
-        weights, lead = _convolve(weights, stencil), lead + len(stencil) // 2
-    period = _period(options.fill_mode, size)
-    if period is not None:
-        cell = tf.where(tf.abs(cell) < _FAR, cell, tf.math.floormod(cell, tf.cast(period, x.dtype)))
-    pixel = tf.cast(cell, size.dtype) + tf.range(-lead, weights.shape[-1] - lead, dtype=size.dtype)
-    if period is not None:
-        pixel = tf.math.floormod(pixel, period)
-        pixel = tf.where(pixel < size, pixel, period - int(options.fill_mode == "reflect") - pixel)
-    # LiteRT's converter would turn min and max into a Relu6, which it lacks for integers.
-    clamped = tf.where(pixel < size, tf.maximum(pixel, 0), size - 1)
-    if options.fill_mode == "nearest":
-        pixel = clamped
-    return _Axis(clamped, (pixel >= 0) & (pixel < size), weights)
+def _locate(
+    x: tf.Tensor,
+    size: Size,
+    options: Options,
+    axis: int,
+    order: int,
+    dtype: tf.DType,
+    plain: bool,
+) -> tuple[tf.Tensor, _Window]:
+    """The cell, and the weights about it."""
+    name, smooth = options.interpolation, options.gradient == "smooth"
+    own_order = 0 if smooth else order
+    if options.picks_one_pixel():
+        cell = coordinates.nearest_cell(x, size, options, axis)
+        weight = zero(tf.cast(x - cell, dtype)) if plain else tf.zeros_like(x, dtype)
+        window = _Window(0, [weight if own_order else weight + 1])
+    else:
+        x = x + 0.5 if filters.FILTERS[name].shift else x
+        cell = tf.floor(x)
+        fraction = x - cell
+        # Found before narrowing, which must not move a point onto a knot.
+        knot = tf.equal(fraction, 0)
+        build = _plain_window if plain else _window
+        mean = options.gradient == "symmetric"
+        window = build(name, tf.cast(fraction, dtype), knot, own_order, mean)
+    if smooth and (order or (options.smoothing and any(options.order))):
+        window = _convolved(window, filters.stencil(options.smoothing, order))
+    return cell, window
 
 
-def _outer(a: tf.Tensor, b: tf.Tensor, combine: Callable[..., tf.Tensor]) -> tf.Tensor:
-    return tf.reshape(combine(a[:, :, None], b[:, None, :]), [-1, a.shape[-1] * b.shape[-1]])
+def _index_dtype(data: tf.Tensor) -> tf.DType:
+    """Small devices lack int64, so it is used only where the data may be huge."""
+    batch, *spatial, channels = data.shape.as_list()
+    huge = None in spatial or math.prod([batch or 2**10, *spatial, channels or 1]) >= 2**31
+    huge = huge or max(spatial) >= 2**29  # a period, plus a cell, must fit too
+    return tf.int64 if huge else tf.int32
 
 
-def _image_of_each_point(s: Sampling, images: tf.Tensor, point: tf.Tensor) -> tf.Tensor:
-    batch = tf.shape(s.warp, point.dtype)[0]
-    element = point // tf.maximum(tf.size(point, point.dtype) // tf.maximum(batch, 1), 1)
-    if s.image_index is None:
-        return tf.minimum(element, images - 1)
-    return tf.gather(tf.cast(s.image_index, point.dtype), element)
+def batch_of(s: Sampling) -> tf.Tensor | int:
+    """The samples' batch size."""
+    if not s.options.shared_warp:
+        return size_of(s.warp, 0)
+    return size_of(s.data if s.image_index is None else s.image_index, 0)
 
 
-def _index_dtype(s: Sampling) -> tf.DType:
-    """Small devices lack int64, so it is used only where an image may be huge."""
-    for shape in (s.data.shape, s.warp.shape):
-        if (
-            shape.rank is None
-            or None in shape[1:-1]
-            or math.prod(n or 2**10 for n in shape[:-1]) >= 2**30
-        ):
-            return tf.int64
-    return tf.int32
+def _images(s: Sampling, dtype: tf.DType) -> tuple[tf.Tensor | None, tf.Tensor | None]:
+    """Each batch element's image, or None for the first, and whether that exists."""
+    count, column = size_of(s.data, 0), (..., *[None] * (s.warp.shape.rank - 2))
+    if s.image_index is None and isinstance(count, int) and count == 1:
+        return None, None
+    index = tf.range(batch_of(s)) if s.image_index is None else tf.reshape(s.image_index, [-1])
+    image = clipped(index, count - 1)
+    exists = None if s.image_index is None else tf.equal(image, index)[column]
+    return tf.cast(image, dtype)[column], exists
 
 
-def taps_of(s: Sampling, rank: int, dtype: tf.DType) -> Taps:
-    """The weights have `dtype`. Orders other than zero need the `smooth` rule."""
-    options, index_dtype = s.options, _index_dtype(s)
-    shape = tf.shape(s.data, index_dtype)
-    wide = tf.float64 if tf.float64 in (dtype, s.warp.dtype) else tf.float32
-    entries = tf.cast(tf.reshape(s.warp, [-1, rank]), wide)
-    point = tf.range(tf.shape(entries, index_dtype)[0])[:, None]
-    image = _image_of_each_point(s, shape[0], point)
-    void = (image < 0) | (image >= shape[0])
+def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]]:
+    """The taps along each axis, x first, with weights of `dtype`. The ranks must be known."""
+    options, rank, index_dtype = s.options, s.data.shape.rank - 2, _index_dtype(s.data)
+    # Which pixel is nearest must not depend on the data's dtype.
+    wide = s.warp.dtype == tf.float64 or (dtype == tf.float64 and not options.picks_one_pixel())
+    warp = tf.cast(s.warp, tf.float64 if wide else tf.float32)
+    if plain and options.gradient == "smooth":
+        message = "a loaded model has no second derivatives under gradient='smooth'"
+        warp = tf.raw_ops.PreventGradient(input=warp, message=message)
+    components = tf.unstack(warp, rank, -1)
+    image, exists = _images(s, index_dtype)
 
-    axes: list[tuple[_Axis, int]] = []
-    stride = tf.ones((), index_dtype)
-    for a in range(rank):
-        component = rank - 1 - a if options.coordinates == "flow" else a
-        x, size, scale = entries[:, component : component + 1], shape[rank - a], 1.0
-        if options.coordinates == "flow":
-            x, scale = tf.cast(point // stride % size, wide) - x, -1.0
-        elif options.coordinates != "pixels":
-            x, scale = _to_pixels(x, size, s)
-        periodic = _period(options.fill_mode, size) is not None
-        usable = tf.abs(x) < (math.inf if periodic else _FAR)
-        far = tf.where(x > 0, tf.constant(_FAR, wide), tf.constant(-_FAR, wide))
-        void |= ~usable if periodic else tf.not_equal(x, x)
+    axes = []
+    stride: Size = 1
+    for axis in range(rank):
+        component, fill_mode = options.component_of(axis, rank), options.fill_mode_of(axis)
         order = options.order[component] if options.order else 0
-        axis = _axis(tf.where(usable, x, far), size, options, order, dtype)
-        weights = axis.weights * tf.cast(scale**order, dtype) if order else axis.weights
-        axes.append((_Axis(axis.pixel * stride, axis.inside, weights), order))
-        stride *= size
+        size = size_of(s.data, rank - axis)
+        size = size if isinstance(size, int) else tf.cast(size, index_dtype)
+        x, scale, live = coordinates.coordinate(s, components[component], axis, size)
+        if not (isinstance(size, int) and size):
+            live, size = both(live, tf.greater(size, 0)), at_least_one(size)  # see `sums.rows_of`
+        cell, (lead, weights, gap) = _locate(x, size, options, axis, order, dtype, plain)
+        if order and options.coordinates != "pixels":
+            weights = [w * tf.cast(scale**order, dtype) for w in weights]
 
-    index, inside, weights = image * stride, ~void, tf.ones_like(image, dtype)
-    fill_weight, total = tf.zeros_like(weights), 1.0
-    for axis, order in axes:
-        index = _outer(axis.pixel, index, tf.add)
-        inside = _outer(axis.inside, inside, tf.logical_and)
-        weights = _outer(axis.weights, weights, tf.multiply)
-        # The weights sum to `axis_total`, but only up to rounding.
-        axis_total = tf.constant(float(order == 0), dtype)
-        outside = tf.reduce_sum(axis.weights * tf.cast(~axis.inside, dtype), -1, keepdims=True)
-        outside = tf.where(tf.reduce_any(axis.inside, -1, keepdims=True), outside, axis_total)
-        fill_weight = fill_weight * axis_total + (total - fill_weight) * outside
+        own = coordinates.as_index(cell, size, fill_mode, index_dtype)
+        earlier = own if gap is None else own - tf.cast(gap, index_dtype)
+        starts = [earlier if 2 * k < len(weights) else own for k in range(len(weights))]
+        indices = [start + (k - lead) if k != lead else start for k, start in enumerate(starts)]
+        pixels = coordinates.fold(indices, size, fill_mode)
+        rows = [pixel * stride if axis else pixel for pixel, _ in pixels]
+        stride *= size
+        if axis == rank - 1 and image is not None:
+            rows, live = [row + image * stride for row in rows], both(live, exists)
+        insides = [both(inside, live) for _, inside in pixels]
+        axes.append([Tap(*tap) for tap in zip(rows, weights, insides, strict=True)])
+    return axes
+
+
+def fill_weight(s: Sampling, dtype: tf.DType, plain: bool = False) -> tf.Tensor:
+    """The fill value's weight: exactly zero well inside, and exactly the total well outside."""
+    axes, nothing = axes_of(s, dtype, plain), tf.zeros((), dtype)
+    share, total, reaches = tf.zeros_like(axes[0][0].weight), 1.0, None
+    for axis, taps in enumerate(axes):
+        raised = s.options.order and s.options.order[s.options.component_of(axis, len(axes))]
+        axis_total, outside = 0.0 if raised else 1.0, nothing
+        if taps[0].inside is not None:
+            outside = tf.add_n([tf.where(tap.inside, nothing, tap.weight) for tap in taps])
+            reaches = both(reaches, functools.reduce(operator.or_, (tap.inside for tap in taps)))
+        share = total * outside + share * (axis_total - outside)
         total *= axis_total
-    pixels = shape[0] * stride
-    fill_weight = tf.where(tf.reduce_any(inside, -1, keepdims=True), fill_weight, total)
-    return Taps(tf.where(inside, index, pixels), weights, fill_weight, pixels)
+    return share if reaches is None else tf.where(reaches, share, nothing + total)

@@ -1,0 +1,21 @@
+"""The arguments of one resize, as both backends take them."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_resampler._core.shapes import Size
+
+
+class Resizing(NamedTuple):
+    """Everything that a resize depends on."""
+
+    data: tf.Tensor  # [..., *spatial, C], of any supported dtype
+    sizes: tuple[Size, ...]
+    method: str  # "nearest", "area", or a row of `filters.FILTERS`
+    antialias: bool
+    align_corners: bool = False
+    # Both [R] and of one float dtype, or both None.
+    scale: tf.Tensor | None = None
+    translation: tf.Tensor | None = None
+    gradient: str = "symmetric"

@@ -1,0 +1,100 @@
+"""From a warp's entries to coordinates in pixels, and from those to cells and pixels."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_resampler._core.algebra import at_least_one, clipped, exactly
+from tf_resampler._core.options import Options
+from tf_resampler._core.sampling import Sampling
+from tf_resampler._core.shapes import Size, size_of
+
+_FAR = 1.5 * 2**30  # beyond any image, and still an int32
+
+
+class Coordinate(NamedTuple):
+    """The points' places along one axis."""
+
+    x: tf.Tensor  # finite, in pixels
+    scale: tf.Tensor | float  # the derivative of x
+    live: tf.Tensor | None  # false where a point samples nothing, unless x already lies outside
+
+
+def both(a: tf.Tensor | None, b: tf.Tensor | None) -> tf.Tensor | None:
+    """The logical and, where None is true."""
+    return b if a is None else a if b is None else a & b
+
+
+def _period(fill_mode: str, size: Size) -> Size | None:
+    if fill_mode in ("constant", "nearest"):
+        return None
+    return at_least_one(size if fill_mode == "wrap" else 2 * size - 2 * (fill_mode == "mirror"))
+
+
+def _unnormalised(x: tf.Tensor, size: Size, s: Sampling) -> Coordinate:
+    extent = tf.cast(size, x.dtype)
+    last, kind = extent - 1, s.options.coordinates
+    scale = last if kind == "box" else last / 2 if kind == "corners" else extent / 2
+    x = x * scale if kind == "box" else x * scale + last / 2
+    # Puts points on the centres that they just missed.
+    epsilon, centre = 2.0**-52 if s.warp.dtype == tf.float64 else 2.0**-23, tf.round(x)
+    x = exactly(x, tf.abs(x - centre) <= 1.5 * epsilon * extent, centre)
+    return Coordinate(x, scale, (x >= 0) & (x <= last) if kind == "box" else None)
+
+
+def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordinate:
+    """`entries` is the warp's component for `axis`, which counts from x."""
+    x, scale, live = Coordinate(entries, 1.0, None)
+    if s.options.coordinates == "flow":
+        own_pixel = tf.cast(tf.range(size_of(x, -1 - axis)), x.dtype)
+        x, scale = own_pixel[(..., *[None] * axis)] - x, -1.0
+    elif s.options.coordinates != "pixels":
+        x, scale, live = _unnormalised(x, size, s)
+    fill_mode, far = s.options.fill_mode_of(axis), tf.constant(_FAR, x.dtype)
+    if fill_mode == "constant":
+        return Coordinate(tf.where(tf.abs(x) < far, x, far), scale, live)
+    if fill_mode == "nearest":
+        usable, x = tf.equal(x, x), tf.maximum(tf.minimum(x, far), -far)
+    else:
+        usable = tf.abs(x) <= x.dtype.max
+    return Coordinate(tf.where(usable, x, far), scale, both(live, usable))
+
+
+def nearest_cell(x: tf.Tensor, size: Size, options: Options, axis: int) -> tf.Tensor:
+    to_even, away = tf.round(x), options.interpolation == "nearest_away"
+    reflects = options.reflect_ties and options.fill_mode_of(axis) == "reflect"
+    if not (away or reflects):
+        return to_even
+    below = tf.floor(x)
+    if reflects:
+        half_turns = tf.floor(x / tf.cast(size, x.dtype)) / 2
+        forward = tf.equal(half_turns, tf.floor(half_turns))
+        up = forward if away else tf.equal(forward, to_even > below)
+    else:
+        up = x > 0
+    return tf.where(tf.equal(x - below, 0.5), below + tf.cast(up, x.dtype), to_even)
+
+
+def as_index(cell: tf.Tensor, size: Size, fill_mode: str, dtype: tf.DType) -> tf.Tensor:
+    """An integer that reads the same pixels as the float `cell`."""
+    if (period := _period(fill_mode, size)) is not None:
+        folded = tf.math.floormod(cell, tf.cast(period, cell.dtype))
+        cell = tf.where(tf.abs(cell) < _FAR, cell, folded)
+    return tf.cast(cell, dtype)
+
+
+def fold(
+    indices: list[tf.Tensor], size: Size, fill_mode: str
+) -> list[tuple[tf.Tensor, tf.Tensor | None]]:
+    """The pixel that each index of the extended data reads, and whether it does read one."""
+    period = _period(fill_mode, size)
+    if period is None:
+        pixels = [clipped(index, size - 1) for index in indices]
+        if fill_mode == "nearest":
+            return [(pixel, None) for pixel in pixels]
+        return [(p, tf.equal(p, i)) for p, i in zip(pixels, indices, strict=True)]
+    phases = [tf.math.floormod(index, period) for index in indices]
+    if fill_mode == "wrap":
+        return [(phase, None) for phase in phases]
+    turn = period - int(fill_mode == "reflect")
+    return [(tf.minimum(phase, turn - phase), None) for phase in phases]

@@ -1,0 +1,105 @@
+"""Gives a value a derivative that is not that of the ops which computed it.
+
+`tf.custom_gradient` would do, but `tf.vectorized_map` drops it in silence, forward mode ignores it,
+and its closures fail in control flow. Here a pull-back takes the inputs as arguments.
+"""
+
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import tensorflow as tf
+
+from tf_resampler._tf_private import (
+    in_control_flow_graph,
+    is_watched,
+    record_operation,
+    set_pfor_converter,
+    stop_recording,
+    wrap,
+)
+
+Gradients = list[tf.Tensor | None]
+
+_LOST = (
+    "tf.vectorized_map has dropped the gradient of a loaded model's tf_resampler call; "
+    "take the gradient inside the mapped function, or use tf.map_fn"
+)
+
+
+class PullBack(Protocol):
+    def __call__(
+        self, inputs: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+    ) -> Gradients:
+        """If `plain`, the result must not rely on `with_derivative` for its own derivatives."""
+
+
+def with_derivative(
+    value: Callable[[], tf.Tensor], inputs: Sequence[tf.Tensor], pull_back: PullBack
+) -> tf.Tensor:
+    def mark(*tensors: tf.Tensor) -> tf.Tensor:
+        return _mark(tensors[0], tensors[1:], pull_back)
+
+    with stop_recording():
+        result = value()
+        if not tf.executing_eagerly():
+            # Once loaded, a gradient can reach a function's tensors, but not a branch's.
+            marking = tf.function(mark, autograph=False) if in_control_flow_graph() else mark
+            result = marking(result, *inputs)
+    wanted = [x.dtype.is_floating and is_watched(x) for x in inputs]
+
+    def for_tapes(upstream: tf.Tensor) -> Gradients:
+        return pull_back(inputs, tf.convert_to_tensor(upstream), wanted, False)
+
+    if any(wanted):
+        record_operation("ResamplerPortable", [result], list(inputs), for_tapes)
+    return result
+
+
+def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) -> tf.Tensor:
+    """Passes `value` through an op whose gradient is `pull_back`, for graphs."""
+    # Should the mark be lost, the gradient is an error and not a wrong one.
+    value = tf.raw_ops.PreventGradient(input=value, message=_LOST)
+    set_pfor_converter(value.op, lambda op: op.inputs[0])
+    name = f"ResamplerPortable{uuid.uuid4().hex}"
+    inputs = [tf.identity(x) for x in inputs]  # a SavedModel would trace a capture to its origin
+    with value.graph.gradient_override_map({"IdentityN": name}):
+        result = tf.identity_n([value, *inputs])[0]
+    set_pfor_converter(result.op, lambda op: _vectorized(op, pull_back))
+    # The registry lives for ever, and must not keep the graph alive.
+    graph, op_name = weakref.ref(value.graph), result.op.name
+
+    @tf.RegisterGradient(name)
+    @tf.autograph.experimental.do_not_convert
+    def gradient(op: Any, upstream: tf.Tensor, *unused: tf.Tensor) -> Gradients:
+        # A SavedModel traces this without an op, and stores no gradients of what it traced.
+        saving = op is None
+        _, *inputs = (graph().get_operation_by_name(op_name) if saving else op).inputs  # type: ignore[union-attr]
+        wanted = [x.dtype.is_floating for x in inputs]
+        return [None, *pull_back(inputs, tf.convert_to_tensor(upstream), wanted, saving)]
+
+    return result
+
+
+def _vectorized(op: Any, pull_back: PullBack) -> list[Any]:
+    """Marks the values of all iterations with the vectorised pull-back."""
+    op.stack_inputs([0])
+    value, *items = op.inputs
+    varies = [item.is_stacked for item in items]
+
+    def pull_back_all(
+        inputs: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+    ) -> Gradients:
+        def iteration(slices: tuple[tf.Tensor, dict[int, tf.Tensor]]) -> dict[int, tf.Tensor]:
+            own = [slices[1].get(k, x) for k, x in enumerate(inputs)]
+            found = enumerate(pull_back(own, slices[0], wanted, plain))
+            return {k: gradient for k, gradient in found if gradient is not None}
+
+        stacked = {k: x for k, x in enumerate(inputs) if varies[k]}
+        found = tf.vectorized_map(iteration, (upstream, stacked))
+        summed = {k: g if varies[k] else tf.reduce_sum(g, 0) for k, g in found.items()}
+        return [summed.get(k) for k in range(len(inputs))]
+
+    marked = with_derivative(lambda: value.t, [item.t for item in items], pull_back_all)
+    return [wrap(marked, True), *items]

@@ -1,0 +1,126 @@
+"""Linear maps that are closed under differentiation, as the native ops are.
+
+Write S[o] for sampling with derivative orders o. Its derivative along component i of the warp is
+S[o + e_i], and so for its transpose and for the fill value's weight. A value thus never pays for a
+gradient, and no rule differs from another but in its weights. Data here is real, and ranks known.
+"""
+
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+from tf_resampler._core.dtypes import sum_dtype
+from tf_resampler._core.sampling import Sampling
+from tf_resampler._portable import sums, taps
+from tf_resampler._portable.derivative import Gradients, with_derivative
+
+_PullBack = Callable[[Sampling, list[tf.Tensor], tf.Tensor, Sequence[bool], bool], Gradients]
+
+
+def _differentiable(
+    value: Callable[[], tf.Tensor],
+    s: Sampling,
+    others: list[tf.Tensor],
+    pull_back: _PullBack,
+    plain: bool,
+) -> tf.Tensor:
+    """`pull_back` gives the gradients to the data, the warp and `others`."""
+    if plain:
+        return value()
+    options, count = s.options, 2 + len(others)
+
+    def unpacked(
+        inputs: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+    ) -> Gradients:
+        index = inputs[count:]
+        own = Sampling(inputs[0], inputs[1], options, None, *index)
+        return pull_back(own, list(inputs[2:count]), upstream, wanted, plain) + [None] * len(index)
+
+    index = [] if s.image_index is None else [s.image_index]
+    return with_derivative(value, [s.data, s.warp, *others, *index], unpacked)
+
+
+def _dot(upstream: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
+    """A slope of zero stops a NaN upstream, as at a void point."""
+    return tf.reduce_sum(tf.raw_ops.MulNoNan(x=upstream, y=slope), -1)
+
+
+def _to_warp(s: Sampling, part: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
+    parts = [part(slope) for slope in s.slopes(s.data.shape.rank - 2)]
+    if s.options.shared_warp:
+        parts = [tf.reduce_sum(part, 0, keepdims=True) for part in parts]
+    return tf.cast(sums.joined_last(parts), s.warp.dtype)
+
+
+def _sample_back(
+    s: Sampling, _: list[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+) -> Gradients:
+    return [
+        splat(s, upstream, plain) if wanted[0] else None,
+        _to_warp(s, lambda slope: _sample_dots(slope, upstream, plain)) if wanted[1] else None,
+    ]
+
+
+def _splat_back(
+    s: Sampling, values: list[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+) -> Gradients:
+    s = s._replace(data=upstream)
+    return [
+        None,
+        _to_warp(s, lambda slope: _sample_dots(slope, values[0], plain)) if wanted[1] else None,
+        sample(s, plain) if wanted[2] else None,
+    ]
+
+
+def _fill_back(
+    s: Sampling, _: list[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+) -> Gradients:
+    def part(slope: Sampling) -> tf.Tensor:
+        return _dot(upstream, fill_weight(slope, plain))
+
+    return [None, _to_warp(s, part) if wanted[1] else None]
+
+
+def _dots_back(
+    s: Sampling, vectors: list[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+) -> Gradients:
+    upstream = tf.expand_dims(upstream, -1)
+    to_vectors = upstream * sample(s, plain) if wanted[2] else None
+    return [*_sample_back(s, [], upstream * vectors[0], wanted, plain), to_vectors]
+
+
+def _sample_dots(s: Sampling, vectors: tf.Tensor, plain: bool) -> tf.Tensor:
+    if plain or not sums.has_long_rows(s.data):
+        return _dot(vectors, sample(s, plain))
+
+    def value() -> tf.Tensor:
+        return sums.gather_dots(s.data, taps.axes_of(s, s.data.dtype), vectors)
+
+    return _differentiable(value, s, [vectors], _dots_back, plain)
+
+
+def sample(s: Sampling, plain: bool = False) -> tf.Tensor:
+    """With a fill value of zero."""
+
+    def value() -> tf.Tensor:
+        return sums.gather(s.data, taps.axes_of(s, s.data.dtype, plain), plain)
+
+    return _differentiable(value, s, [], _sample_back, plain)
+
+
+def splat(s: Sampling, values: tf.Tensor, plain: bool = False) -> tf.Tensor:
+    """`s.data` gives only the batch and the spatial shape."""
+
+    def value() -> tf.Tensor:
+        return sums.scatter(values, taps.axes_of(s, values.dtype, plain), s.data, plain)
+
+    return _differentiable(value, s, [values], _splat_back, plain)
+
+
+def fill_weight(s: Sampling, plain: bool = False) -> tf.Tensor:
+    """With one channel."""
+
+    def value() -> tf.Tensor:
+        return tf.expand_dims(taps.fill_weight(s, sum_dtype(s.data.dtype), plain), -1)
+
+    return _differentiable(value, s, [], _fill_back, plain)

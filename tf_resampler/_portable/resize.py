@@ -1,0 +1,89 @@
+"""Separable resizing from standard TensorFlow ops: axis by axis, and tap by tap."""
+
+import functools
+import operator
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler._core import filters
+from tf_resampler._core.algebra import take, weighted
+from tf_resampler._core.dtypes import from_real, to_real
+from tf_resampler._core.resizing import Resizing
+from tf_resampler._core.shapes import Size, same, size_of, static_sizes
+from tf_resampler._core.sparse import as_lines, shaped_like
+from tf_resampler._portable import resize_weights
+from tf_resampler._portable.resize_weights import Band, Entries
+
+_SINGLE_TAPS = 12  # more taps than this are taken in groups
+
+
+def _passes(band: Band, groups: int) -> Iterator[Band]:
+    """Single taps or groups of them. A group gathers about as many pixels as the axis has."""
+    taps = len(band.weights) if isinstance(band.weights, np.ndarray) else size_of(band.weights, 0)
+    if isinstance(taps, int) and taps <= _SINGLE_TAPS:
+        parts: list[int | slice] = list(range(taps))
+    else:
+        count = (taps + groups - 1) // groups
+        parts = [slice(k * count, (k + 1) * count) for k in range(groups)]
+    for part in parts:
+        weights = band.weights[part]
+        if not isinstance(weights, np.ndarray) or weights.any():
+            yield Band(tf.convert_to_tensor(band.columns[part]), tf.convert_to_tensor(weights))
+
+
+def _apply_band(data: tf.Tensor, band: Band, groups: int, axis: int) -> tf.Tensor:
+    def term(part: Band) -> tf.Tensor:
+        values = tf.cast(take(data, part.columns, axis), part.weights.dtype)
+        values = weighted(part.weights[(..., *[None] * (-1 - axis))], values)
+        return tf.reduce_sum(values, axis - 1) if part.columns.shape.rank == 2 else values
+
+    return functools.reduce(operator.add, map(term, _passes(band, groups)))
+
+
+def _apply_entries(data: tf.Tensor, entries: Entries, axis: int, new: Size) -> tf.Tensor:
+    lines = tf.transpose(as_lines(data, axis), [1, 0, 2])
+
+    def term(rows: tf.Tensor, columns: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        values = weighted(weights[:, None, None], tf.cast(take(lines, columns), weights.dtype))
+        return tf.math.unsorted_segment_sum(values, rows, new)
+
+    sums = functools.reduce(operator.add, map(term, *map(tf.unstack, entries)))
+    return shaped_like(tf.transpose(sums, [1, 0, 2]), data, axis, new)
+
+
+def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) -> tf.Tensor:
+    axis, new = spatial - 1 - len(r.sizes), r.sizes[spatial]
+    old = size_of(data, axis)
+    if r.scale is not None:
+        weights = resize_weights.for_scale(r, spatial, old, new, dtype)
+    elif same(old, new) is True and filters.is_interpolating(r.method):
+        return data
+    elif r.method == "nearest":
+        return take(data, resize_weights.nearest_pixels(r, old, new), axis)
+    else:
+        weights = resize_weights.for_resize(r, old, new, dtype)
+    if isinstance(weights, Entries):
+        return _apply_entries(data, weights, axis, new)
+    return _apply_band(data, weights, resize_weights.width(r), axis)
+
+
+def resize(r: Resizing) -> tf.Tensor:
+    given, rank = r.data.dtype, len(r.sizes)
+    sums = tf.float64 if given.real_dtype == tf.float64 else tf.float32
+    # Integers are widened only once gathered. Halves cannot wait, as their gradients are sums.
+    data = tf.cast(to_real(r.data), sums) if given.is_floating or given.is_complex else r.data
+
+    def turn(a: int) -> tuple[bool, int]:
+        # Shrink first and grow last, and let the slowest axis, the innermost, see the least data.
+        old, new = size_of(r.data, a - 1 - rank), r.sizes[a]
+        grows = isinstance(old, int) and isinstance(new, int) and new > old
+        return grows, -a if grows else a
+
+    for a in sorted(range(rank), key=turn):
+        data = _resize_axis(r, data, a, sums)
+    if data.shape.rank is not None:
+        data.set_shape([*data.shape[: -1 - rank], *static_sizes(r.sizes), None])
+    keeps_dtype = r.method == "nearest" or given.is_complex
+    return from_real(data, given if keeps_dtype else sums)

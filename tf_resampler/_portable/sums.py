@@ -1,0 +1,221 @@
+"""Gathers and scatters over every combination of the axes' taps, one combination at a time.
+
+Some steps have one form for XLA and another for TensorFlow's own kernels. Either form is correct
+anywhere.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_resampler._core.algebra import at_least_one, weighted
+from tf_resampler._core.shapes import reshape, size_of
+from tf_resampler._portable.taps import Tap
+from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, wrap
+
+_UNROLLED = 16  # more taps than this make a loop, which bounds both the graph and its memory
+_SMALL = 2**20  # or one op, if all of them together have no more elements than this
+_FEW_CHANNELS = range(1, 16)
+
+# Adds the terms of some taps to a total, which is None at first.
+_Add = Callable[[tf.Tensor | None, list[Tap]], tf.Tensor]
+
+
+def _joined(a: Tap, b: Tap) -> Tap:
+    return Tap(a.row + b.row, a.weight * b.weight)
+
+
+def _stacked(taps: list[Tap]) -> Tap:
+    return Tap(tf.stack([tap.row for tap in taps]), tf.stack([tap.weight for tap in taps]))
+
+
+def _all_at_once(axes: list[list[Tap]]) -> Tap:
+    """With one leading axis of combinations."""
+
+    def merged(x: tf.Tensor) -> tf.Tensor:
+        first, second, *points = x.shape.as_list()
+        return tf.reshape(x, [first * second, *points])
+
+    result = _stacked(axes[0])
+    for outer in map(_stacked, axes[1:]):
+        pairs = _joined(Tap(outer.row[:, None], outer.weight[:, None]), result)
+        result = Tap(merged(pairs.row), merged(pairs.weight))
+    return result
+
+
+def _tap_by_tap(axes: list[list[Tap]], add: _Add, total: tf.Tensor | None = None) -> tf.Tensor:
+    if len(axes) == 1:
+        return add(total, axes[0])
+    *inner, middle, outer = axes
+    if math.prod(map(len, axes)) <= _UNROLLED or len(outer) == 1:
+        return _tap_by_tap([*inner, [_joined(a, b) for b in outer for a in middle]], add, total)
+
+    def add_layer(total: tf.Tensor | None, tap: Tap) -> tf.Tensor:
+        return _tap_by_tap([*inner, [_joined(a, tap) for a in middle]], add, total)
+
+    if total is None:
+        total, outer = add_layer(None, outer[0]), outer[1:]
+    layers, shape = _stacked(outer), total.shape
+
+    def step(k: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        total = add_layer(total, Tap(tf.gather(layers.row, k), tf.gather(layers.weight, k)))
+        total.set_shape(shape)
+        return k + 1, total
+
+    limits = {"parallel_iterations": 1, "maximum_iterations": len(outer)}
+    return tf.while_loop(lambda k, _: k < len(outer), step, (0, total), **limits)[1]
+
+
+def _total(axes: list[list[Tap]], channels: int | None, add: _Add) -> tf.Tensor:
+    axes = [[tap.masked() for tap in taps] for taps in axes]
+    count, points = math.prod(map(len, axes)), axes[-1][0].row.shape.num_elements()
+    if count > _UNROLLED and points and channels and count * points * channels <= _SMALL:
+        return add(None, [_all_at_once(axes)])
+    return _tap_by_tap(axes, add)
+
+
+def _plus(total: tf.Tensor | None, terms: list[tf.Tensor]) -> tf.Tensor:
+    return tf.add_n(terms if total is None else [total, *terms])
+
+
+def _sum_of(
+    term: Callable[[Tap], tf.Tensor], axes: list[list[Tap]], channels: int | None
+) -> tf.Tensor:
+    def summed(tap: Tap) -> tf.Tensor:
+        many = tap.row.shape.rank > axes[0][0].row.shape.rank
+        return tf.reduce_sum(term(tap), 0) if many else term(tap)
+
+    return _total(axes, channels, lambda total, taps: _plus(total, list(map(summed, taps))))
+
+
+def _weigh(weights: tf.Tensor, values: tf.Tensor, plain: bool) -> tf.Tensor:
+    weights = tf.expand_dims(weights, -1)
+    if plain or not enclosing_xla_context():
+        return weighted(weights, values)
+    # Clears the bits where the weight is zero. A select would keep LLVM from vectorising the loop.
+    bits = tf.int64 if values.dtype == tf.float64 else tf.int32
+    used = tf.minimum(tf.bitcast(tf.abs(weights), bits), 1)
+    return weights * tf.bitcast(tf.bitcast(values, bits) * used, values.dtype)
+
+
+def _channels(tensor: tf.Tensor) -> int | None:
+    channels: int | None = tensor.shape.as_list()[-1]
+    return channels
+
+
+def _may_be_empty(data: tf.Tensor) -> bool:
+    return not all(data.shape.as_list()[1:-1])
+
+
+def has_long_rows(data: tf.Tensor) -> bool:
+    """Whether the time goes into passes over the channels, which XLA would fuse."""
+    return (_channels(data) or 0) >= _FEW_CHANNELS.stop and not enclosing_xla_context()
+
+
+def joined_last(parts: list[tf.Tensor]) -> tf.Tensor:
+    """Stacks along a new last axis, which TensorFlow's kernel does several times slower."""
+    if enclosing_xla_context():
+        return tf.stack(parts, -1)
+    return tf.transpose(tf.stack(parts), [*range(1, parts[0].shape.rank + 1), 0])
+
+
+def rows_of(data: tf.Tensor) -> tf.Tensor:
+    """[pixels, C]. An empty spatial axis gets one pixel, for taps of weight zero to point at."""
+    if _may_be_empty(data):
+        sizes = [size_of(data, axis) for axis in range(1, data.shape.rank - 1)]
+        data = tf.pad(data, [[0, 0], *([0, at_least_one(n) - n] for n in sizes), [0, 0]])
+    channels = size_of(data, -1)
+    # With no channels, -1 would be ambiguous, and no row is read.
+    rows = tf.reshape(data, [-(channels // at_least_one(channels)), channels])
+    rows.set_shape([None, _channels(data)])
+    return rows
+
+
+def _short_rows(rows: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    """`tf.gather`, by an op that is faster at it, but that `tf.vectorized_map` needs help with."""
+
+    def vectorized(op: Any) -> Any:
+        rows, index = op.inputs
+        axis, batch = int(rows.is_stacked), int(rows.is_stacked and index.is_stacked)
+        return wrap(tf.gather(rows.t, tf.squeeze(index.t, -1), axis=axis, batch_dims=batch), True)
+
+    values = tf.raw_ops.GatherNd(params=rows, indices=tf.expand_dims(index, -1))
+    if not tf.executing_eagerly():
+        set_pfor_converter(values.op, vectorized)
+    return values
+
+
+def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Tensor:
+    """The samples, in the weights' dtype."""
+    rows, channels = rows_of(data), _channels(data)
+
+    def term(tap: Tap) -> tf.Tensor:
+        if channels in _FEW_CHANNELS and data.dtype.is_floating:
+            values = _short_rows(rows, tap.row)
+        else:
+            values = tf.cast(tf.gather(rows, tap.row), tap.weight.dtype)
+        return _weigh(tap.weight, values, plain)
+
+    points, elements = (x.shape[1:].num_elements() for x in (axes[0][0].weight, data))
+    if (
+        plain
+        or not has_long_rows(data)
+        or not elements
+        or elements > (points or 0) * (channels or 0)
+    ):
+        return _sum_of(term, axes, channels)
+    # One copy of the data, with zeros for taps of no weight, costs less than guarding each product.
+    padded = tf.concat([tf.zeros((1, channels), rows.dtype), rows], 0)
+
+    def unguarded(tap: Tap) -> tf.Tensor:
+        row = (tap.row + 1) * tf.cast(tf.not_equal(tap.weight, 0), tap.row.dtype)
+        return tf.expand_dims(tap.weight, -1) * tf.cast(tf.gather(padded, row), tap.weight.dtype)
+
+    return _sum_of(unguarded, axes, channels)
+
+
+def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> tf.Tensor:
+    """Each sample's dot product with a vector. It is taken before weighing, which is then cheap."""
+    rows = rows_of(data)
+
+    def term(tap: Tap) -> tf.Tensor:
+        dots = tf.reduce_sum(tf.gather(rows, tap.row) * vectors, -1)
+        return tf.raw_ops.MulNoNan(x=dots, y=tap.weight)
+
+    return _sum_of(term, axes, _channels(data))
+
+
+def scatter(
+    values: tf.Tensor, axes: list[list[Tap]], layout: tf.Tensor, plain: bool = False
+) -> tf.Tensor:
+    """The transpose of `gather`, for data with `layout`'s batch and spatial shape."""
+    batch, *sizes = (size_of(layout, axis) for axis in range(layout.shape.rank - 1))
+    padded = [at_least_one(n) for n in sizes]
+    pixels = math.prod(tf.cast(n, axes[0][0].row.dtype) for n in (batch, *padded))
+    compiled = enclosing_xla_context()
+
+    def sums_of(values: tf.Tensor) -> tf.Tensor:
+        def add(total: tf.Tensor | None, taps: list[Tap]) -> tf.Tensor:
+            for tap in taps:
+                terms = _weigh(tap.weight, values, plain)
+                if compiled and total is not None:  # in place
+                    total = tf.tensor_scatter_nd_add(total, tf.expand_dims(tap.row, -1), terms)
+                else:
+                    total = _plus(total, [tf.math.unsorted_segment_sum(terms, tap.row, pixels)])
+            return total
+
+        return _total(axes, _channels(values), add)
+
+    if _channels(values) in (2, 3, 4) and not compiled:
+        # The kernel takes five times as long for a short row as for one number.
+        planes = [tf.expand_dims(plane, -1) for plane in tf.unstack(values, axis=-1)]
+        sums = joined_last([tf.squeeze(sums_of(plane), -1) for plane in planes])
+    else:
+        sums = sums_of(values)
+    sums = reshape(sums, [batch, *padded, size_of(values, -1)])
+    if _may_be_empty(layout):
+        sums = sums[(slice(None), *map(slice, sizes))]
+        sums.set_shape(layout.shape[:-1].concatenate(values.shape[-1:]))
+    return sums
