@@ -1,11 +1,13 @@
 """The CUDA kernels against cuDNN, PyTorch and JAX. `python -m tools.gpu` runs this."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import os
 import statistics
 from collections.abc import Iterable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,13 +15,15 @@ import torch
 from benchmarks import peers
 from benchmarks.timing import Call, Table, milliseconds, race, ratio, wall_clock
 from benchmarks.workloads import AWKWARD, SUITE, Workload
-from tools import c_interface
+
+if TYPE_CHECKING:
+    from tf_resampler._native.c_interface import Kernels
 
 _WAYS = ("forward", "backward")
 
 
 def _ours(
-    kernels: c_interface.CudaKernels,
+    kernels: Kernels,
     arrays: Iterable[np.ndarray],
     device: str,
     dtype: torch.dtype = torch.float32,
@@ -28,29 +32,13 @@ def _ours(
     data, warp, upstream = (torch.from_numpy(array).to(device) for array in arrays)
     data, upstream = data.to(dtype), upstream.to(dtype)
 
-    def bind(results: int, **outputs: torch.Tensor) -> Call:
-        problem = c_interface.describe(results, data, warp, **options)
-        scratch = torch.empty(kernels.scratch_bytes(problem), dtype=torch.uint8, device=device)
-        tensors = {
-            "data": data,
-            "warp": warp,
-            "grad_output": upstream,
-            "scratch": scratch,
-            **outputs,
-        }
-        buffers = c_interface.Buffers(
-            **{name: tensor.data_ptr() for name, tensor in tensors.items()}
-        )
-        return lambda: kernels.run(problem, buffers) or [tensors[name] for name in outputs]
+    def allocate(shape: tuple[int, ...], like: torch.Tensor | None) -> torch.Tensor:
+        return torch.empty(shape, dtype=torch.uint8 if like is None else like.dtype, device=device)
 
     return peers.Contender(
         "ours",
-        bind(c_interface.OUTPUT, output=torch.empty_like(upstream)),
-        bind(
-            c_interface.GRAD_DATA | c_interface.GRAD_WARP,
-            grad_data=torch.empty_like(data),
-            grad_warp=torch.empty_like(warp),
-        ),
+        kernels.bind("ResamplerV2", [data, warp], allocate, Twarp="float", **options),
+        kernels.bind("ResamplerV2Grad", [data, warp, upstream], allocate, Twarp="float", **options),
         lambda results: results[0].cpu().numpy(),
         lambda results: [result.cpu().numpy() for result in results],
     )
@@ -84,7 +72,7 @@ def _race(contenders: list[peers.Contender]) -> list[dict[str, float]]:
 
 
 def _against_peers(
-    kernels: c_interface.CudaKernels, title: str, workloads: Iterable[Workload], device: str
+    kernels: Kernels, title: str, workloads: Iterable[Workload], device: str
 ) -> None:
     names = ["ours", "PyTorch", "cuDNN", "JAX"]
     table = Table(f"{title}: ms, forward / backward", ["workload", *names, "speed-up"])
@@ -113,7 +101,7 @@ def _against_peers(
     table.add("geometric mean", *[""] * len(names), " / ".join(means))
 
 
-def _options(kernels: c_interface.CudaKernels, device: str) -> None:
+def _options(kernels: Kernels, device: str) -> None:
     variants = {
         "wrap": {"fill_mode": "wrap"},
         "mirror": {"fill_mode": "mirror"},
@@ -143,10 +131,9 @@ def _options(kernels: c_interface.CudaKernels, device: str) -> None:
         )
 
 
-def main(library: Path, device: str = "cuda") -> None:
+def main(kernels: Kernels, device: str = "cuda") -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    kernels = c_interface.CudaKernels(library)
     _against_peers(kernels, "The suite", SUITE.values(), device)
     _against_peers(kernels, "Awkward cases", AWKWARD, device)
     _options(kernels, device)

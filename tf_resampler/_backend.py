@@ -5,13 +5,13 @@ import contextvars
 import functools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import tensorflow as tf
 
 from tf_resampler._core.options import choose
-from tf_resampler._native import loader
-from tf_resampler._tf_private import enclosing_xla_context
+from tf_resampler._native import gpu, loader
+from tf_resampler._tf_private import eager_context, enclosing_xla_context, scoped_devices
 
 _BACKENDS = ("auto", "native", "portable")
 _default = choose("TF_RESAMPLER_BACKEND", os.getenv("TF_RESAMPLER_BACKEND") or "auto", _BACKENDS)
@@ -42,15 +42,10 @@ def _warn_once(obstacle: str) -> None:
 
 
 def _obstacle() -> str:
-    """Why the kernels cannot serve this call, if they cannot."""
+    """Why the kernels cannot serve this call on any device, if they cannot."""
     library = loader.library
     if library is None:
         return loader.why_missing
-    if not library.has_cuda and tf.config.get_visible_devices("GPU"):
-        return (
-            "there is a GPU, but the kernels were built without CUDA; "
-            f"with nvcc on the PATH, run `{loader.BUILD_COMMAND}`"
-        )
     on_tpu = "TPUStrategy" in type(tf.distribute.get_strategy()).__name__
     if on_tpu or tf.config.get_visible_devices("TPU"):
         return "there are no TPU kernels; backend('portable') silences this"
@@ -59,15 +54,44 @@ def _obstacle() -> str:
     return ""
 
 
+def _gpu_obstacle(scopes: Iterable[str]) -> str:
+    """Why the GPU that these device scopes choose, innermost first, cannot run the kernels.
+
+    With no scope TensorFlow chooses GPU:0, wherever the inputs are. If a traced call later runs on
+    a GPU that cannot, its op does the work on the CPU.
+    """
+    ordinals = gpu.ordinals() if loader.library else []
+    if not ordinals:
+        return ""
+    specs = map(tf.DeviceSpec.from_string, scopes)
+    device = next((spec for spec in specs if spec.device_type), tf.DeviceSpec(device_type="GPU"))
+    index = device.device_index or 0
+    if device.device_type != "GPU" or index >= len(ordinals):
+        return ""
+    cause = gpu.obstacle(ordinals[index])
+    return cause and f"GPU:{index} cannot run the kernels: {cause}"
+
+
 # Eager calls must be cheap, and the devices are fixed once one has run.
-_eager_obstacle = functools.cache(_obstacle)
+@functools.cache
+def _eager_obstacles(scope: str) -> tuple[str, str]:
+    return _obstacle(), _gpu_obstacle([scope])
 
 
 def is_native(data: tf.Tensor) -> bool:
     name = _current.get()
+    if name == "portable":
+        return False
+    context = eager_context()
+    if context.executing_eagerly():
+        general, of_gpu = _eager_obstacles(context.device_name)
+    else:
+        general, of_gpu = _obstacle(), _gpu_obstacle(scoped_devices())
+    if not (general or of_gpu):
+        return True
     if name == "auto":
-        obstacle = _eager_obstacle() if tf.executing_eagerly() else _obstacle()
-        if obstacle:
-            _warn_once(obstacle)
-        return not obstacle
-    return name == "native" and bool(loader.require())
+        _warn_once(general or of_gpu)
+        return False
+    if of_gpu:
+        raise RuntimeError(f"tf_resampler's native ops are unavailable: {of_gpu}")
+    return bool(loader.require())

@@ -1,12 +1,13 @@
 """Every private name of TensorFlow's that the package uses. Check them for each new version."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager.context import context as eager_context
 from tensorflow.python.eager.execute import execute, must_record_gradient, record_gradient
 from tensorflow.python.eager.record import record_operation, stop_recording
+from tensorflow.python.framework.config import disable_op_determinism
 from tensorflow.python.framework.op_def_registry import get as op_definition
 
 # Several times faster than `tf.reshape`.
@@ -16,6 +17,7 @@ from tensorflow.python.ops.parallel_for.pfor import RegisterPFor, wrap
 
 __all__ = [
     "RegisterPFor",
+    "disable_op_determinism",
     "eager_context",
     "eager_reshape",
     "execute",
@@ -29,6 +31,19 @@ __all__ = [
 
 EagerTensor = tf.__internal__.EagerTensor
 enclosing_xla_context = tf.__internal__.get_enclosing_xla_context
+
+
+def scoped_devices() -> Iterator[str]:
+    """The `tf.device` scopes around the graph that is being built, innermost first."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        for scope in graph._device_function_stack.peek_objs():
+            if scope.fast_string_merge:  # and so not a user's function
+                yield scope.string_merge(tf.compat.v1.NodeDef())
+        if graph.building_function and graph.name.startswith("Dataset_"):
+            yield "CPU"  # where tf.data runs its functions
+        graph = graph.outer_graph if graph.building_function else None
+    yield eager_context().device_name
 
 
 def wanted_inputs(op: Any) -> list[bool]:

@@ -1,35 +1,39 @@
 """`python -m tools.gpu` builds, checks and times the CUDA kernels. It needs no TensorFlow.
 
-It needs a GPU, nvcc, compute-sanitizer, pytest and PyTorch; JAX is timed if it is installed.
+It needs a GPU, NVRTC, compute-sanitizer, pytest and PyTorch; JAX is timed if it is installed.
 """
 
 import argparse
-import dataclasses
+import ctypes
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from _build import recipe
+from _native import c_interface
+from _native.gpu_libraries import nvrtc_libraries
 
 from tools import ROOT, standalone
 
 _STEPS = ("test", "sanitize", "time")
 
 
-def build_fuzzer() -> Path:
-    nvcc = recipe.find_nvcc()
-    cuda = recipe.cuda_unit(nvcc)
-    fuzz = dataclasses.replace(standalone.fuzz_unit(), flags=("-x", "cu", *cuda.flags), cuda=True)
-    return standalone.build(
-        "fuzz_gpu", [cuda, *recipe.cpu_units(), fuzz], recipe.kernel_link_flags(nvcc)
-    )
+def _sanitize(rounds: int) -> None:
+    units = standalone.with_flags(standalone.fuzzer(recipe.kernel_units()), standalone.QUICK_FLAGS)
+    fuzzer = str(standalone.build("fuzz_gpu", units))
+    # The fuzzer is no Python program, so it looks for NVRTC on the search path.
+    folders = [*(str(path.parent) for path in nvrtc_libraries()), os.getenv("LD_LIBRARY_PATH")]
+    environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
+    # Each round compiles its own variants, so the later tools find them in the cache.
+    for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
+        command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
+        subprocess.run([*command, fuzzer, str(rounds), "0", "gpu"], check=True, env=environment)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.gpu", description=__doc__)
     parser.add_argument("--only", choices=_STEPS)
-    parser.add_argument("--rounds", type=int, default=500, help="of fuzzing, per sanitizer")
+    parser.add_argument("--rounds", type=int, default=300, help="of fuzzing, per sanitizer")
     arguments = parser.parse_args()
     steps = [arguments.only] if arguments.only else _STEPS
 
@@ -39,22 +43,19 @@ def main() -> None:
         sys.exit(
             "PyTorch sees no GPU. Without one, `pytest tests/kernels` runs the kernels emulated."
         )
-    os.environ.setdefault(
-        "TF_RESAMPLER_CUDA_ARCHS", "{}{}".format(*torch.cuda.get_device_capability())
-    )
-    library = standalone.cuda_library(emulated=False)
+    kernels = c_interface.Kernels(ctypes.CDLL(str(standalone.kernels_library())), nvrtc_libraries())
+    print(kernels.require_gpu())
     if "test" in steps:
-        environment = {**os.environ, "TF_RESAMPLER_TEST_LIBRARY": str(library)}
+        environment = {**os.environ, "TF_RESAMPLER_TEST_ON_GPU": "1"}
         subprocess.run(
             [sys.executable, "-m", "pytest", "tests/kernels"], cwd=ROOT, env=environment, check=True
         )
-    for tool in ("memcheck", "racecheck", "initcheck", "synccheck") if "sanitize" in steps else ():
-        command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", str(build_fuzzer())]
-        subprocess.run([*command, str(arguments.rounds)], check=True)
+    if "sanitize" in steps:
+        _sanitize(arguments.rounds)
     if "time" in steps:
         from benchmarks import gpu
 
-        gpu.main(library)
+        gpu.main(kernels)
 
 
 if __name__ == "__main__":

@@ -17,11 +17,11 @@ _SANITIZERS = {
 
 def _sanitize(name: str, rounds: int, seed: int) -> None:
     flags = _SANITIZERS[name]
-    units = [*recipe.cpu_units(), recipe.emulated_cuda_unit(), standalone.fuzz_unit()]
+    units = standalone.fuzzer(standalone.emulated(recipe.kernel_units()))
     # Inlining and optimising instrumented vector code would take many minutes.
-    plain = ["-O0", "-g1", "-Dalways_inline=unused", "-Dflatten=unused"]
-    units = standalone.with_flags(units, [*flags, *plain] if flags else [])
-    program = standalone.build(f"fuzz_{name}", units, [*flags, "-pthread"])
+    quick = standalone.QUICK_FLAGS if flags else ()
+    units = standalone.with_flags(units, [*flags, *quick, "-UNDEBUG"])
+    program = standalone.build(f"fuzz_{name}", units, flags)
     # ThreadSanitizer cannot start where addresses are randomised widely.
     command = ["setarch", "--addr-no-randomize", str(program), str(rounds), str(seed)]
     subprocess.run(command, check=True, env={**os.environ, "TSAN_OPTIONS": "halt_on_error=1"})
@@ -29,8 +29,8 @@ def _sanitize(name: str, rounds: int, seed: int) -> None:
 
 def _on_arm(rounds: int, seed: int) -> None:
     os.environ["CXX"] = "aarch64-linux-gnu-g++"
-    units = [*recipe.cpu_units("aarch64"), recipe.cuda_unit(None), standalone.fuzz_unit()]
-    program = standalone.build("fuzz_arm", units, ["-static", "-pthread"])
+    units = standalone.fuzzer(standalone.emulated(recipe.kernel_units("aarch64")))
+    program = standalone.build("fuzz_arm", standalone.with_flags(units, ["-UNDEBUG"]), ["-static"])
     subprocess.run(["qemu-aarch64", str(program), str(rounds), str(seed)], check=True)
 
 

@@ -6,14 +6,18 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from _build import compiler, recipe
+from _build import compiler, recipe, store, targets
 
 from tools import ROOT
 
+LINK_FLAGS = ("-pthread", "-ldl")
+# Unoptimised and not inlined, the kernels compile in a fraction of the time.
+QUICK_FLAGS = ("-O0", "-g1", "-Dalways_inline=unused", "-Dflatten=unused")
 
-def build(name: str, units: Sequence[recipe.Unit], link_flags: Sequence[str]) -> Path:
+
+def build(name: str, units: Sequence[recipe.Unit], link_flags: Sequence[str] = ()) -> Path:
     """A shared library if `name` ends in .so, and otherwise a program."""
-    sources = recipe.source_digest("core", "cpu", "cuda", "check")
+    sources = recipe.source_digest("core", "cpu", "cuda", "ops", "check")
     identity = repr((units, link_flags, sources, recipe.find_compiler()))
     folder = ROOT / "build" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -21,7 +25,7 @@ def build(name: str, units: Sequence[recipe.Unit], link_flags: Sequence[str]) ->
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / name).exists():
             objects = compiler.compile_units(units, folder)
-            compiler.link(list(objects.values()), folder / name, link_flags)
+            compiler.link(list(objects.values()), folder / name, [*link_flags, *LINK_FLAGS])
     return folder / name
 
 
@@ -29,18 +33,32 @@ def with_flags(units: Sequence[recipe.Unit], flags: Sequence[str]) -> list[recip
     return [dataclasses.replace(unit, flags=(*unit.flags, *flags)) for unit in units]
 
 
-def fuzz_unit() -> recipe.Unit:
-    return recipe.Unit("fuzz", "cc/check/fuzz.cc", (*recipe.COMMON_FLAGS, "-O1"))
+def _check_unit(name: str) -> recipe.Unit:
+    return recipe.Unit(name, f"cc/check/{name}.cc", (*recipe.COMMON_FLAGS, "-O1"))
 
 
-def cuda_library(emulated: bool) -> Path:
-    """The CUDA kernels alone, for the GPU or as host code."""
-    core = [unit for unit in recipe.cpu_units() if unit.name.startswith("core")]
-    if emulated:
-        return build(
-            "emulated.so", [recipe.emulated_cuda_unit(), *core], ["-pthread", "-Wl,-Bsymbolic"]
-        )
-    nvcc = recipe.find_nvcc()
-    if nvcc is None:
-        raise compiler.BuildError("nvcc is not on the PATH or under CUDA_HOME")
-    return build("cuda.so", [recipe.cuda_unit(nvcc), *core], recipe.kernel_link_flags(nvcc))
+def emulated(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
+    """The CUDA kernels then run on the host, in place of the driver."""
+    kept = [unit for unit in units if unit.source != "cc/cuda/stream.cc"]
+    return [_check_unit("emulation"), *kept]
+
+
+def fuzzer(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
+    """It enters below the ops."""
+    kept = [unit for unit in units if not unit.source.startswith("cc/ops/")]
+    return [*kept, _check_unit("fuzz")]
+
+
+def kernels_library() -> Path:
+    """The library that an import would load. It is built if there is none."""
+    target = targets.kernels()
+    folders = store.find(target) or [store.add(target, store.store_for_imports())]
+    return folders[0] / recipe.KERNELS
+
+
+def emulated_library() -> Path:
+    """The ops with emulated CUDA kernels. For the CPU's it turns to the ordinary library."""
+    units = emulated([unit for unit in recipe.kernel_units() if "cc/cpu/" not in unit.source])
+    cpu = kernels_library()
+    link_flags = [str(cpu), f"-Wl,-rpath,{cpu.parent}", "-Wl,-Bsymbolic"]
+    return build("emulated.so", with_flags(units, [*QUICK_FLAGS, "-UNDEBUG"]), link_flags)

@@ -1,20 +1,20 @@
 // Runs the kernels over random shapes, options and hostile values, for the sanitizers to watch.
 // Every array has its exact size. Each path must also agree with the CPU's general one.
 //
-//   fuzz [rounds [seed]]
+//   fuzz [rounds [seed [gpu]]]
+//
+// With `gpu`, it fails if it cannot check CUDA.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <list>
 #include <random>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "cc/core/dtype.h"
-
-#ifdef __CUDACC__
-#include <cuda_runtime.h>
-#endif
+#include "cc/cuda/stream.h"
 
 namespace tfr {
 namespace {
@@ -23,13 +23,11 @@ using Bytes = std::vector<char>;
 std::mt19937_64 generator;
 int current_seed;
 
-// A build with real CUDA kernels cannot be given host memory.
+// The kernels are emulated, or run on the first GPU if that can run them.
+bool is_emulated() { return tfr_cuda_describe(0) == std::string("emulated"); }
 bool checks_cuda() {
-#ifdef TFR_CHECK_CPU_ONLY
-  return false;
-#else
-  return tfr_cuda_built();
-#endif
+  static const bool checks = is_emulated() || !tfr_cuda_obstacle(0);
+  return checks;
 }
 
 int between(int low, int high) { return low + int(generator() % (high - low + 1)); }
@@ -232,29 +230,42 @@ Results run_on_cpu(Case& c, bool general_only, int threads) {
   return results;
 }
 
-Results run_on_gpu(Case& c) {
-  Results results = blank_results(c.p, c);
-  Bytes scratch(tfr_cuda_scratch_bytes(&c.p), 0x55);
-#ifdef __CUDACC__
-  std::vector<std::pair<Bytes*, void*>> copies;
-  const TfrBuffers buffers = buffers_of(c, results, scratch, [&](Bytes& bytes) {
-    void* copy = nullptr;
-    if (bytes.empty()) return copy;
-    if (const cudaError_t error = cudaMalloc(&copy, bytes.size()))
-      fail(c.p, cudaGetErrorString(error));
-    cudaMemcpy(copy, bytes.data(), bytes.size(), cudaMemcpyHostToDevice);
-    return copies.emplace_back(&bytes, copy).second;
-  });
-  if (const char* error = tfr_cuda_run(&c.p, &buffers, nullptr)) fail(c.p, error);
-  if (const cudaError_t error = cudaDeviceSynchronize()) fail(c.p, cudaGetErrorString(error));
-  for (const auto& [bytes, copy] : copies) {
-    cudaMemcpy(bytes->data(), copy, bytes->size(), cudaMemcpyDeviceToHost);
-    cudaFree(copy);
+// Copies arrays to the GPU, and back when it is done.
+class OnGpu {
+ public:
+  // An array then starts `shift` bytes after an aligned address.
+  void* place(Bytes& bytes, int shift = 0) {
+    if (bytes.empty()) return nullptr;
+    char* copy = memory_.emplace_back(stream_, bytes.size() + shift).get() + shift;
+    stream_.to_device(copy, bytes.data(), bytes.size());
+    return copies_.emplace_back(&bytes, copy).second;
   }
-#else
-  const TfrBuffers buffers = buffers_of(c, results, scratch, on_host);
-  if (const char* error = tfr_cuda_run(&c.p, &buffers, nullptr)) fail(c.p, error);
-#endif
+  void fetch() {
+    for (const auto& [bytes, copy] : copies_) stream_.to_host(bytes->data(), copy, bytes->size());
+  }
+
+ private:
+  const cuda::DeviceScope device_{0};
+  cuda::Stream stream_{nullptr};
+  std::list<cuda::DeviceMemory> memory_;
+  std::vector<std::pair<Bytes*, void*>> copies_;
+};
+
+// With `general_only`, indices have 64 bits.
+Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
+  TfrProblem p = c.p;
+  p.general_only = general_only;
+  Results results = blank_results(p, c);
+  Bytes scratch(tfr_cuda_scratch_bytes(&p), 0x55);
+  OnGpu gpu;
+  const TfrBuffers buffers = buffers_of(c, results, scratch, [&](Bytes& bytes) {
+    const bool of_warp = &bytes == &c.warp || &bytes == &results.grad_warp;
+    const bool of_words = &bytes == &scratch || &bytes == &c.image_index;
+    return gpu.place(bytes,
+                     unaligned * (of_words ? 8 : bytes_of(of_warp ? p.warp_dtype : p.dtype)));
+  });
+  if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail(p, error);
+  gpu.fetch();
   return results;
 }
 
@@ -306,12 +317,11 @@ void check_sampler() {
       fail(c.p, std::string(isa) + ": threads changed the bits");
   }
   if (!checks_cuda()) return;
-#ifndef __CUDACC__
-  if (c.p.batch * c.p.points * c.p.channels > 4096) return;  // emulation is slow
-#endif
-  const Results first = run_on_gpu(c);
+  if (is_emulated() && c.p.batch * c.p.points * c.p.channels > 4096) return;  // it is slow
+  const bool general_only = one_in(5), unaligned = one_in(5);
+  const Results first = run_on_gpu(c, general_only, unaligned);
   compare(c, "CUDA", first, expected);
-  if (c.p.deterministic && c.finite && !(run_on_gpu(c) == first))
+  if (c.p.deterministic && c.finite && !(run_on_gpu(c, general_only, unaligned) == first))
     fail(c.p, "CUDA: a second run changed the bits");
 }
 
@@ -326,25 +336,32 @@ void check_axis() {
   Bytes starts = make_array(kTfrInt32, p.rows + 1, whole(-3, p.entries + 3));
   Bytes columns = make_array(kTfrInt32, p.entries, whole(-2, p.columns + 1));
   Bytes weights = make_array(kTfrFloat32, p.entries, whole(-2, 2));
-  const auto run = [&](auto kernel, auto where) {
-    Bytes output(p.products ? weights.size() : upstream.size(), char(between(1, 99)));
-    const TfrAxisBuffers buffers{on_host(data),
-                                 static_cast<int32_t*>(on_host(starts)),
-                                 static_cast<int32_t*>(on_host(columns)),
-                                 on_host(weights),
-                                 on_host(upstream),
-                                 on_host(output)};
-    if (const char* error = kernel(&p, &buffers, where)) fail({}, error);
-    return output;
+  const auto blank = [&] {
+    return Bytes(p.products ? weights.size() : upstream.size(), char(between(1, 99)));
   };
-  const Bytes expected = run(tfr_cpu_run_axis, nullptr);
+  const auto run = [&](auto kernel, auto place, Bytes& output) {
+    const TfrAxisBuffers buffers{place(data),
+                                 static_cast<int32_t*>(place(starts)),
+                                 static_cast<int32_t*>(place(columns)),
+                                 place(weights),
+                                 place(upstream),
+                                 place(output)};
+    if (const char* error = kernel(&p, &buffers, nullptr)) fail({}, error);
+  };
+  Bytes expected = blank();
+  run(tfr_cpu_run_axis, on_host, expected);
   for (const char* isa : {"baseline", "avx2", "avx512"}) {
-    if (!tfr_cpu_select_isa(isa) && run(tfr_cpu_run_axis, nullptr) != expected)
-      fail({}, std::string(isa) + ": axis");
+    if (tfr_cpu_select_isa(isa)) continue;
+    Bytes output = blank();
+    run(tfr_cpu_run_axis, on_host, output);
+    if (output != expected) fail({}, std::string(isa) + ": axis");
   }
-#ifndef __CUDACC__
-  if (checks_cuda() && run(tfr_cuda_run_axis, nullptr) != expected) fail({}, "CUDA: axis");
-#endif
+  if (!checks_cuda()) return;
+  Bytes output = blank();
+  OnGpu gpu;
+  run(tfr_cuda_run_axis, [&](Bytes& bytes) { return gpu.place(bytes); }, output);
+  gpu.fetch();
+  if (output != expected) fail({}, "CUDA: axis");
 }
 
 }  // namespace
@@ -353,6 +370,7 @@ void check_axis() {
 int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::atoi(arguments[1]) : 300,
             seed = count > 2 ? std::atoi(arguments[2]) : 0;
+  if (count > 3 && !tfr::checks_cuda()) tfr::fail({}, tfr_cuda_obstacle(0));
   for (int round = 0; round < rounds; ++round) {
     if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
     tfr::generator.seed(tfr::current_seed = seed + round);

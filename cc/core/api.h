@@ -102,7 +102,13 @@ enum TfrRoute : int32_t {
 };
 TFR_EXPORT int32_t tfr_cpu_take_routes();
 
-TFR_EXPORT int32_t tfr_cuda_built();
+// Names an NVRTC library to try before the system's. It opens nothing.
+TFR_EXPORT void tfr_cuda_offer_nvrtc(const char* path);
+// Why the GPU of this ordinal cannot run the kernels, or null. The first call runs a small check.
+TFR_EXPORT const char* tfr_cuda_obstacle(int32_t device);
+// For a GPU with no obstacle: its architecture, its driver, and the NVRTC that serves it.
+TFR_EXPORT const char* tfr_cuda_describe(int32_t device);
+// Scratch memory must be aligned to 8 bytes. A null stream is the current context's default one.
 TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);
 TFR_EXPORT const char* tfr_cuda_run(const TfrProblem*, const TfrBuffers*, void* stream);
 TFR_EXPORT const char* tfr_cuda_run_axis(const TfrAxisProblem*, const TfrAxisBuffers*,

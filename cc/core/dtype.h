@@ -9,10 +9,6 @@
 #include "cc/core/api.h"
 #include "cc/core/target.h"
 
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-#endif
-
 namespace tfr {
 
 struct Half {
@@ -69,7 +65,9 @@ TFR_INLINE V rounded_product(V a, X b) {
 
 TFR_INLINE float half_to_float(uint16_t bits) {
 #ifdef __CUDA_ARCH__
-  return __half2float(__ushort_as_half(bits));
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
 #else
   const uint32_t magnitude = bits & 0x7fffu;
   const uint32_t rebias = magnitude >= 0x7c00u ? 224u << 23 : 112u << 23;
@@ -81,7 +79,9 @@ TFR_INLINE float half_to_float(uint16_t bits) {
 
 TFR_INLINE uint16_t float_to_half(float value) {
 #ifdef __CUDA_ARCH__
-  return __half_as_ushort(__float2half_rn(value));
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
 #else
   const uint32_t sign = bit_cast<uint32_t>(value) >> 16 & 0x8000u;
   const float magnitude = fabsf(value);

@@ -3,25 +3,22 @@
 
 #include <stdint.h>
 
-#define TFR_EXPORT __attribute__((visibility("default")))
-
 #ifdef __CUDACC__
-#define TFR_INLINE __host__ __device__ __forceinline__
-#define TFR_RARE inline __host__ __device__ __noinline__
+#define TFR_EXPORT
+#define TFR_INLINE __device__ __forceinline__
+#define TFR_RARE inline __device__ __noinline__
+#define TFR_UNROLL _Pragma("unroll")
+#define TFR_UNROLL_ON_GPU _Pragma("unroll")
 #else
+#define TFR_EXPORT __attribute__((visibility("default")))
 #define TFR_INLINE inline __attribute__((always_inline))
 #define TFR_RARE inline __attribute__((noinline))
-#endif
-
-#if defined(__CUDA_ARCH__)
-#define TFR_UNROLL _Pragma("unroll")
-#define TFR_NO_UNROLL _Pragma("unroll 1")
-#elif defined(__CUDACC__) || defined(__clang__)
+#ifdef __clang__
 #define TFR_UNROLL
-#define TFR_NO_UNROLL
 #else
 #define TFR_UNROLL _Pragma("GCC unroll 4")
-#define TFR_NO_UNROLL
+#endif
+#define TFR_UNROLL_ON_GPU
 #endif
 
 // Inline functions live in a namespace per instruction set. Otherwise the linker could keep an

@@ -38,6 +38,7 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
                                V* weight) {
   V* own = weight + rule.two_sided;
   const bool exact_centre = rule.order == 0 && filter.interpolating;
+  TFR_UNROLL_ON_GPU
   for (int tap = 0; tap < filter.taps; ++tap) {
     V w = polynomial(filter.coefficient[tap], filter.degree, rule.order, fraction - filter.origin);
     if (exact_centre) w = fraction == 0 ? V{} + A(tap == (filter.taps - 1) / 2) : w;

@@ -1,5 +1,10 @@
 #include "cc/ops/api.h"
 
+#include <atomic>
+#include <cstdio>
+#include <memory>
+
+#include "cc/cuda/health.h"
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -20,15 +25,31 @@ Call& inside(TfrCall* call) { return *reinterpret_cast<Call*>(call); }
 const Call& inside(const TfrCall* call) { return *reinterpret_cast<const Call*>(call); }
 const Family& family_of(const TfrCall* call) { return *all_ops()[inside(call).op].family; }
 
-template <class F>
-const char* cause_of_failure(F f) {
-  thread_local std::string cause;
-  try {
-    f();
-    return nullptr;
-  } catch (const std::exception& error) {
-    return (cause = error.what()).c_str();
+using cuda::cause_of_failure;
+
+// A stored model's ops stay on a GPU that cannot run the kernels. Their work goes through the host.
+const char* run_through_host(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
+                             cuda::Stream& stream, const char* obstacle) {
+  static std::atomic<bool> warned{false};
+  if (!warned.exchange(true)) {
+    std::fprintf(stderr, "tf_resampler copies ops placed on GPU %d to the CPU, which is slow: %s\n",
+                 stream.device(), obstacle);
   }
+  const int input_count = inside(call).inputs, output_count = inside(call).outputs;
+  std::vector<std::unique_ptr<char[]>> memory;
+  std::vector<TfrArray> copies;
+  for (int i = 0; i < input_count + output_count; ++i) {
+    const TfrArray& array = i < input_count ? inputs[i] : outputs[i - input_count];
+    copies.push_back({memory.emplace_back(new char[array.bytes]).get(), array.bytes});
+    if (i < input_count) stream.to_host(copies[i].data, array.data, array.bytes);
+  }
+  const TfrArray* results = copies.data() + input_count;
+  const TfrThreads this_thread{1, nullptr, nullptr};
+  const TfrExecutor on_cpu{&this_thread, nullptr, nullptr};
+  const char* error = family_of(call).run(inside(call), copies.data(), results, on_cpu);
+  for (int i = 0; i < output_count && !error; ++i)
+    stream.to_device(outputs[i].data, results[i].data, results[i].bytes);
+  return error;
 }
 
 }  // namespace
@@ -70,7 +91,17 @@ const char* tfr_call_resolve(TfrCall* call, const TfrShape* inputs, int32_t dete
 
 const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                          const TfrExecutor* executor) {
-  return tfr::family_of(call).run(tfr::inside(call), inputs, outputs, *executor);
+  const auto run = [&] {
+    return tfr::family_of(call).run(tfr::inside(call), inputs, outputs, *executor);
+  };
+  if (executor->threads) return run();
+  const char* error = nullptr;
+  const char* failure = tfr::cause_of_failure([&] {
+    tfr::cuda::Stream stream(executor->stream);
+    const char* obstacle = tfr::cuda::obstacle_of(stream);
+    error = obstacle ? tfr::run_through_host(call, inputs, outputs, stream, obstacle) : run();
+  });
+  return failure ? failure : error;
 }
 
 int64_t tfr_call_cuda_scratch_bytes(const TfrCall* call) {

@@ -27,6 +27,7 @@ void prepare(Call& call, const Attributes& attributes) {
   p.indexing = attributes.choice("indexing", kTfrUsual);
   p.reflect_ties = int32_t(attributes.integer("reflect_ties", false));
   p.smoothing = attributes.real("smoothing");
+  p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
   p.results = kKind == Kind::kSample ? kTfrOutput
               : kKind == Kind::kSplat
                   ? kTfrGradData

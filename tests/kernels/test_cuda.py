@@ -1,70 +1,32 @@
-"""The CUDA kernels through their C interface, with no TensorFlow.
+"""The CUDA kernels against the reference, through the ops' C interface, with no TensorFlow."""
 
-They run as host code, unless TF_RESAMPLER_TEST_LIBRARY names a build for the GPU, as
-`python -m tools.gpu` does. PyTorch then provides the memory.
-"""
-
-import os
 import unittest
 
 import numpy as np
 
 from tests.helpers import reference
-from tools import c_interface, standalone
-from tools.c_interface import GRAD_DATA, GRAD_WARP, OUTPUT
+from tests.kernels.running import ON_GPU, gradients, run, sample
 
-GPU_LIBRARY = os.environ.get("TF_RESAMPLER_TEST_LIBRARY")
+
+def grad_data(*arrays, **options):
+    return gradients(*arrays, to_warp=False, **options)[0]
+
+
+def points_of(matrices, size):
+    """The warp that [B, R + 1, R + 1] matrices give, each point's place, and its depth."""
+    grid = reference.pixel_grid(*size, dtype=np.float64)[0]
+    place = np.concatenate([grid, np.ones((*size, 1))], -1)
+    mapped = np.einsum("bij,...j->b...i", matrices.astype(np.float64), place)
+    return mapped[..., :-1] / mapped[..., -1:], place, mapped[..., -1:]
 
 
 class CudaTest(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.kernels = c_interface.CudaKernels(GPU_LIBRARY or standalone.cuda_library(emulated=True))
-
     def setUp(self):
         self.random = np.random.default_rng(3)
 
-    def launch(self, results, data, warp, upstream, fill_value=0.0, **options):
-        problem = c_interface.describe(results, data, warp, **options)
-        arrays = {
-            "data": data,
-            "warp": warp,
-            "grad_output": upstream,
-            "fill": np.array([fill_value], data.dtype),
-        }
-        outputs = {
-            OUTPUT: ("output", upstream),
-            GRAD_DATA: ("grad_data", data),
-            GRAD_WARP: ("grad_warp", warp),
-        }
-        wanted = {
-            name: np.full(like.shape, np.nan, like.dtype)
-            for bit, (name, like) in outputs.items()
-            if results & bit
-        }
-        arrays |= {
-            **wanted,
-            "scratch": np.full(self.kernels.scratch_bytes(problem), 0x55, np.uint8),
-        }
-        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        if not GPU_LIBRARY:
-            self.kernels.run(
-                problem, c_interface.Buffers(**{k: v.ctypes.data for k, v in arrays.items()})
-            )
-            return [arrays[name] for name in wanted]
-        import torch
-
-        tensors = {name: torch.from_numpy(array).cuda() for name, array in arrays.items()}
-        self.kernels.run(
-            problem, c_interface.Buffers(**{k: v.data_ptr() for k, v in tensors.items()})
-        )
-        return [tensors[name].cpu().numpy() for name in wanted]
-
     def check(self, data, warp, upstream, tolerance, deterministic=False, **options):
-        actual = self.launch(OUTPUT, data, warp, upstream, **options)
-        actual += self.launch(
-            GRAD_DATA | GRAD_WARP, data, warp, upstream, deterministic=deterministic, **options
-        )
+        actual = [sample(data, warp, **options)]
+        actual += gradients(data, warp, upstream, deterministic=deterministic, **options)
         upstream = upstream.astype(np.float64)
         expected = [
             reference.sample(data, warp, **options),
@@ -95,7 +57,7 @@ class CudaTest(unittest.TestCase):
         for options in reference.every_option():
             self.check(*reference.scene(self.random, 2), 1e-9, order=[0, 1], **options)
 
-    def test_specialised_kernels(self):
+    def test_channel_counts(self):
         for rank, interpolation in ((2, "linear"), (3, "linear"), (2, "cubic")):
             for index, channels in enumerate([1, 2, 3, 4, 5, 8, 21, 132, 1, 3]):
                 half = index >= 7
@@ -143,11 +105,11 @@ class CudaTest(unittest.TestCase):
             ]
             expected = reference.grad_data(arrays[0].shape, *arrays[1:])
             for deterministic in (False, True):
-                (actual,) = self.launch(GRAD_DATA, *arrays, deterministic=deterministic)
+                actual = grad_data(*arrays, deterministic=deterministic)
                 np.testing.assert_allclose(actual, expected, tolerance)
             order = self.random.permutation(2000)
-            (shuffled,) = self.launch(
-                GRAD_DATA, arrays[0], arrays[1][:, order], arrays[2][:, order], deterministic=True
+            shuffled = grad_data(
+                arrays[0], arrays[1][:, order], arrays[2][:, order], deterministic=True
             )
             np.testing.assert_array_equal(shuffled, actual)
 
@@ -155,8 +117,7 @@ class CudaTest(unittest.TestCase):
         warp = np.float32([[[0, 0], [1, 0], [1, 0], [2, 0], [0, 1], [9, 9]]])
         upstream = np.float32([np.inf, np.inf, -np.inf, np.nan, 3, np.nan]).reshape(1, 6, 1)
         for deterministic in (False, True):
-            (actual,) = self.launch(
-                GRAD_DATA,
+            actual = grad_data(
                 np.zeros((1, 2, 3, 1), np.float32),
                 warp,
                 upstream,
@@ -166,7 +127,87 @@ class CudaTest(unittest.TestCase):
 
     def test_a_batch_beyond_the_grid_limit(self):
         data = self.random.random((65_540, 2, 2, 1), np.float32)
-        (actual,) = self.launch(
-            OUTPUT, data, np.full((65_540, 1, 2), 0.5, np.float32), data[:, 0, :1]
-        )
+        actual = sample(data, np.full((65_540, 1, 2), 0.5, np.float32))
         np.testing.assert_allclose(actual[:, 0], data.mean((1, 2)), 1e-6)
+
+    def test_a_tap_of_no_weight_hides_its_nan(self):
+        data = self.random.random((1, 24, 24, 3), np.float32)
+        data[0, 5::4, 6::5] = [np.nan, np.inf, -np.inf]
+        for interpolation in ("linear", "cubic", "lanczos3"):
+            actual = sample(data, reference.pixel_grid(24, 24), interpolation=interpolation)
+            np.testing.assert_array_equal(actual, data)
+
+    def test_labels_survive(self):
+        data = self.random.integers(2**62, size=(1, 24, 24, 2))
+        for interpolation in ("nearest", "linear"):
+            actual = sample(data, reference.pixel_grid(24, 24), interpolation=interpolation)
+            np.testing.assert_array_equal(actual, data)
+
+    def test_a_bad_image_index_gives_the_fill_value(self):
+        data = self.random.random((2, 32, 32, 3), np.float32)
+        warp = np.repeat(reference.pixel_grid(32, 32) * np.float32(0.9) + 0.3, 4, 0)
+        upstream = np.ones((4, 32, 32, 3), np.float32)
+        options = {"fill_value": 5.0, "image_index": np.int32([-1, 1, 2, 2**31 - 1])}
+        values = sample(data, warp, **options)
+        to_data, to_warp = gradients(data, warp, upstream, **options)
+        np.testing.assert_array_equal(values[[0, 2, 3]], 5)
+        np.testing.assert_array_equal(to_warp[[0, 2, 3]], 0)
+        np.testing.assert_allclose(values[1], reference.sample(data[1:], warp[:1])[0], 0, 1e-6)
+        np.testing.assert_allclose(to_data.sum((1, 2, 3)), [0, upstream[1].sum()], 1e-5)
+
+    def test_a_shared_warp_sums_its_gradient(self):
+        for batch, channels in ((3, 2), (70, 1), (9, 20)):
+            data, warp, upstream = reference.scene(self.random, 2, channels, batch=batch)
+            _, actual = gradients(data, warp[:1], upstream, shared_warp=True, to_data=False)
+            each = reference.grad_warp(data, np.repeat(warp[:1], batch, 0), upstream)
+            np.testing.assert_allclose(actual, each.sum(0, keepdims=True), 0, 1e-10)
+
+    def test_gradient_to_a_matrix(self):
+        for size, batch, channels, shared in (
+            ((50, 60), 2, 3, False),
+            ((3, 2), 40, 1, True),
+            ((1, 1), 5, 20, False),
+            ((4, 5, 6), 2, 12, True),
+        ):
+            side = len(size) + 1
+            matrices = np.eye(side) + self.random.uniform(0, 0.02, (batch, side, side))
+            matrices[1:] = matrices[:1] if shared else matrices[1:]
+            data = self.random.standard_normal((batch, *[7] * len(size), channels))
+            upstream = self.random.standard_normal((batch, *size, channels))
+            warp, place, depth = points_of(matrices, size)
+            to_warp = reference.grad_warp(data, warp, upstream, fill_mode="wrap") / depth
+            rows = np.concatenate([to_warp, -(to_warp * warp).sum(-1, keepdims=True)], -1)
+            each = rows.reshape(batch, -1, side).swapaxes(1, 2) @ place.reshape(-1, side)
+            _, actual = run(
+                "ResamplerV2MatrixGrad",
+                [data, matrices[:1] if shared else matrices, upstream],
+                Twarp="double",
+                fill_mode="wrap",
+                shared_warp=shared,
+                to_data=False,
+            )
+            np.testing.assert_allclose(actual, each.sum(0)[None] if shared else each, 1e-9, 1e-9)
+
+    def test_a_matrix_gradient_of_many_points_is_accurate(self):
+        # On a ramp every slope is 1, so the shift's gradient is the sum of the upstream one.
+        side = 4096 if ON_GPU else 384
+        ramp = np.float32([[[0], [1]], [[0], [1]]])[None]
+        matrix = np.float32([[[0, 0, 0.25], [0, 0, 0.5]]])
+        upstream = np.full((1, side, side, 1), 0.1, np.float32)
+        _, actual = run(
+            "ResamplerV2MatrixGrad", [ramp, matrix, upstream], Twarp="float", to_data=False
+        )
+        total = upstream.sum(dtype=np.float64)
+        np.testing.assert_allclose(actual[0, 0], total * np.r_[[(side - 1) / 2] * 2, 1], 5e-7)
+
+    def test_a_sparse_axis(self):
+        for dtype, inner in ((np.float32, 1), (np.float64, 45)):
+            dense = self.random.integers(-1, 3, (9, 11)).astype(dtype)
+            rows, columns = np.nonzero(dense)
+            matrix = np.searchsorted(rows, range(10)).astype(np.int32), columns.astype(np.int32)
+            data = self.random.integers(-9, 9, (4, 11, inner)).astype(dtype)
+            (product,) = run("ResamplerV2Axis", [data, *matrix, dense[rows, columns]])
+            np.testing.assert_array_equal(product, dense @ data)
+            (to_weights,) = run("ResamplerV2AxisProducts", [data, *matrix, product])
+            expected = np.einsum("ori,oci->rc", product, data)
+            np.testing.assert_array_equal(to_weights, expected[rows, columns])

@@ -36,10 +36,6 @@ class Library:
         return not self.why_no_xla
 
     @property
-    def has_cuda(self) -> bool:
-        return bool(self.kernels.tfr_cuda_built())
-
-    @property
     def isa(self) -> str:
         return str(self.kernels.tfr_cpu_isa().decode())
 

@@ -1,0 +1,135 @@
+// Takes the place of cc/cuda/stream.cc, and runs the kernels on the host, for tests and sanitizers.
+//
+// Blocks run one after another. So do a block's threads, from the last to the first, which lets a
+// group's first lane see the others' values. If a thread meets a barrier, the rest start as real
+// threads, so that ThreadSanitizer sees a missing one.
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "cc/cuda/compile.h"
+#include "cc/cuda/device/kernels.h"
+
+namespace tfr::cuda {
+namespace {
+
+std::mutex launching;
+std::function<void()> kernel;
+std::vector<std::thread> others;
+pthread_barrier_t barrier;
+std::vector<std::array<double, kThreads>> shared_values;
+size_t values_shared[kThreads];  // by each thread
+
+struct Launched {
+  Constants constants;
+  std::string table;
+};
+std::map<std::string, Launched> last_launched;
+
+template <class Argument>
+void call(void (*function)(const Argument&), const void* argument) {
+  function(*static_cast<const Argument*>(argument));
+}
+
+template <class A, class I>
+void (*find_kernel(std::string_view name))(const void*) {
+#define TFR_FIND(kernel) \
+  if (name == #kernel) return [](const void* argument) { call(kernel<A, I>, argument); };
+  TFR_KERNELS(TFR_FIND)
+  throw std::runtime_error("there is no kernel " + std::string(name));
+}
+
+template <class A>
+auto find_kernel(const Variant& variant) {
+  return variant.constants.wide_indices ? find_kernel<A, uint64_t>(variant.kernel)
+                                        : find_kernel<A, uint32_t>(variant.kernel);
+}
+
+void run_block() {
+  std::fill_n(values_shared, kThreads, 0);
+  for (int thread = kThreads - 1; thread >= 0 && others.empty(); --thread) {
+    threadIdx.x = thread;
+    kernel();
+  }
+  for (std::thread& thread : others) thread.join();
+  others.clear();
+  if (std::count(values_shared, values_shared + kThreads, values_shared[0]) != kThreads)
+    throw std::runtime_error("some threads missed a group_sum");
+}
+
+}  // namespace
+
+void __syncthreads() {
+  if (threadIdx.x == kThreads - 1 && others.empty()) {
+    for (unsigned thread = 0; thread < kThreads - 1; ++thread) {
+      others.emplace_back([thread] {
+        threadIdx.x = thread;
+        kernel();
+      });
+    }
+  }
+  pthread_barrier_wait(&barrier);
+}
+
+const double* share_with_block(double value) {
+  const size_t number = values_shared[threadIdx.x]++;
+  if (number == shared_values.size()) shared_values.emplace_back();
+  shared_values[number][threadIdx.x] = value;
+  return shared_values[number].data();
+}
+
+DeviceScope::DeviceScope(int) {}
+DeviceScope::~DeviceScope() {}
+Stream::Stream(void* handle) : handle_(handle) {}
+Stream::~Stream() {}
+int Stream::device() const { return 0; }
+int Stream::architecture() const { return 90; }
+std::string Stream::describe() const { return "emulated"; }
+
+void Stream::launch(const Variant& variant, unsigned blocks, const void* argument) {
+  const std::lock_guard<std::mutex> lock(launching);
+  const auto function =
+      variant.constants.sums_in_double ? find_kernel<double>(variant) : find_kernel<float>(variant);
+  last_launched[variant.kernel] = {variant.constants, std::string(variant.table)};
+  K = variant.constants, emulated_table = variant.table.data();
+  kernel = [=] { function(argument); };
+  pthread_barrier_init(&barrier, nullptr, kThreads);
+  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) run_block();
+  pthread_barrier_destroy(&barrier);
+}
+
+void Stream::clear(void* memory, int64_t bytes) {
+  std::fill_n(static_cast<char*>(memory), bytes, 0);
+}
+void Stream::to_host(void* host, const void* device, int64_t bytes) {
+  std::copy_n(static_cast<const char*>(device), bytes, static_cast<char*>(host));
+}
+void Stream::to_device(void* device, const void* host, int64_t bytes) {
+  to_host(device, host, bytes);
+}
+
+DeviceMemory::DeviceMemory(Stream&, int64_t bytes) : address_(bytes ? new char[bytes] : nullptr) {}
+DeviceMemory::~DeviceMemory() { delete[] address_; }
+
+}  // namespace tfr::cuda
+
+// The names of all kernels, each followed by a space.
+extern "C" TFR_EXPORT const char* tfr_emulation_kernels() {
+#define TFR_KERNEL_NAME(kernel) #kernel " "
+  return TFR_KERNELS(TFR_KERNEL_NAME);
+}
+
+// Has NVRTC compile the variant of a kernel that was launched last. Returns the cause of a failure.
+extern "C" TFR_EXPORT const char* tfr_emulation_compile(const char* kernel, int32_t architecture) {
+  using namespace tfr::cuda;
+  return cause_of_failure([&] {
+    if (!last_launched.count(kernel)) throw std::runtime_error("it has not been launched");
+    const Launched& launched = last_launched[kernel];
+    image_of({kernel, launched.constants, launched.table}, {architecture, INT32_MAX});
+  });
+}

@@ -1,0 +1,67 @@
+// What the kernels are given at run time. Each takes one of these structs.
+#pragma once
+
+#include "cc/core/plan.h"
+#include "cc/cuda/constants.h"
+
+namespace tfr::cuda {
+
+// Where a scatter's sums lie. See sink.h.
+template <class A>
+struct Sink {
+  static constexpr int kWords = sizeof(A) / 4;
+
+  A* sums;
+  unsigned long long* words;  // kWords per element
+  uint32_t* scales;
+  int32_t bits;  // per word, such that no sum of the problem's terms overflows
+};
+
+// A gradient that many points add to is summed in parts, which sum_parts adds in their order.
+struct Parts {
+  double* sums;  // [warps, count, entries]; null if there is one part, which is then the result
+  Divisor count;
+  int64_t length;  // of a part: a matrix's points, or the batch elements that share a warp
+  int32_t team;    // the threads that sum one part of a matrix, as a power of two
+};
+
+struct Tiling {
+  int32_t log2_extent[3];
+  Divisor tiles[3];
+};
+
+// For every kernel that visits a sampler's points.
+template <class A>
+struct Call {
+  TfrBuffers buffers;
+  int64_t batch, images, channels;
+  int64_t count;       // of points, through the batch
+  int64_t image_step;  // from one image to the next, in elements; 0 if all share one
+  Divisor points, grid[3];
+  float inner_end[3];  // an inner point's cell is less than this
+  Axis<A> axis[3];
+  Sink<A> sink;
+  Parts parts;
+  Tiling tiling;
+};
+
+template <class A>
+struct Totals {
+  Sink<A> sink;
+  int64_t count;
+  void* result;
+};
+
+struct PartSums {
+  const double* sums;
+  int64_t warps, parts, entries;
+  void* result;
+};
+
+struct AxisCall {
+  TfrAxisProblem problem;
+  TfrAxisBuffers buffers;
+  Divisor inner, rows;
+};
+
+}  // namespace tfr::cuda

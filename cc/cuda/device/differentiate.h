@@ -1,0 +1,165 @@
+// The gradient to the warp or the matrix. It needs no atomics, so it is always reproducible.
+#pragma once
+
+#include "cc/cuda/device/sample.h"
+
+namespace tfr::cuda {
+
+// A lane's share of the gradient to a point's coordinates, x first.
+template <class A>
+struct Slopes {
+  A along[3] = {};
+};
+
+template <class A, class I>
+TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A, I>& point,
+                                         I index) {
+  Slopes<A> slopes;
+  for_each_chunk<I>(call, [&](I channel) {
+    A upstream[kMaxChunk];
+    load<kChannels>(call.buffers.grad_output, element_of(call, index, channel), upstream);
+    // The axes read the same pixels, and the compiler keeps one load of each.
+    for_each_axis([&](auto axis) {
+      constexpr int a = decltype(axis)::value;
+      A slope[kMaxChunk];
+      InnerTaps<A, I, a>(call, point).gather(call, channel, slope);
+      repeat(K.chunk, [&](int c) { slopes.along[a] += slope[c] * upstream[c]; });
+    });
+  });
+  return slopes;
+}
+
+template <class A, class I>
+TFR_DEVICE Slopes<A> differentiate_general(const Call<A>& call, I index) {
+  const GeneralPoint<A, I> point(call, index);
+  Slopes<A> slopes;
+  for_each_axis([&](auto axis) {
+    constexpr int a = decltype(axis)::value;
+    const GeneralTaps<A, I, a> taps(call, point);
+    for_each_chunk<I>(call, [&](I channel) {
+      A upstream[kMaxChunk], slope[kMaxChunk];
+      load<kChannels>(call.buffers.grad_output, element_of(call, index, channel), upstream);
+      if (taps.gather(call, channel, slope))
+        repeat(K.chunk, [&](int c) { slopes.along[a] += slope[c] * upstream[c]; });
+    });
+  });
+  return slopes;
+}
+
+// Sets the slopes of the thread's points from `first` on, as far as they exist.
+template <class A, class I>
+TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
+  ThreadPoints<A, I> points;
+  points.first = first;
+  if (points.locate(call)) {
+    A checksum = 0;
+    repeat(K.points, [&](int k) {
+      slopes[k] = differentiate_inner(call, points.point[k], points.index(k));
+      repeat(K.rank, [&](int a) { checksum += slopes[k].along[a]; });
+    });
+    if (checksum == checksum) return;
+  }
+  repeat<false>(K.points, [&](int k) {
+    if (points.index(k) >= I(call.count)) return;
+    const Slopes<A> found = differentiate_general(call, points.index(k));
+    // Indexing by k would move the array out of the registers.
+    repeat(K.points, [&](int j) {
+      repeat(K.rank,
+             [&](int a) { slopes[j].along[a] = j == k ? found.along[a] : slopes[j].along[a]; });
+    });
+  });
+}
+
+// Returns whether this lane has the point's gradient, which is ordered as the warp is.
+template <class A>
+TFR_DEVICE bool sum_lanes(const Slopes<A>& slopes, A* gradient) {
+  repeat(K.rank, [&](int a) { gradient[component_of(a)] = group_sum(slopes.along[a], K.lanes); });
+  return threadIdx.x % K.lanes == 0;
+}
+
+template <class A, class I>
+TFR_DEVICE void differentiate(const Call<A>& call) {
+  const I first = ThreadPoints<A, I>::first_of_thread();
+  Slopes<A> slopes[kMaxPoints];
+  find_slopes(call, first, slopes);
+  repeat(K.points, [&](int k) {
+    const I index = first + k * (kThreads / K.lanes);
+    A gradient[3];
+    if (sum_lanes(slopes[k], gradient) && index < I(call.count))
+      store<kCoordinates>(call.buffers.grad_warp, I(index * K.rank), gradient);
+  });
+}
+
+// A group of lanes takes one point, through one part of the batch.
+template <class A, class I>
+TFR_DEVICE void differentiate_shared(const Call<A>& call) {
+  const I group = group_number<I>(K.lanes), points = I(call.points.value);
+  const bool exists = group < I(call.parts.count.value) * points;
+  I part = exists ? group : 0;
+  const I point = split_off(part, call.points), begin = part * I(call.parts.length);
+  const I end = exists ? lesser(I(begin + call.parts.length), I(call.batch)) : 0;
+  Slopes<A> sums;
+  TFR_NO_UNROLL
+  for (I batch = begin; batch < end; ++batch) {
+    Slopes<A> slopes;
+    find_slopes(call, I(batch * points + point), &slopes);
+    repeat(K.rank, [&](int a) { sums.along[a] += slopes.along[a]; });
+  }
+  A gradient[3];
+  if (!sum_lanes(sums, gradient) || !exists) return;
+  if (!call.parts.sums)
+    return store<kCoordinates>(call.buffers.grad_warp, point * K.rank, gradient);
+  repeat(K.rank, [&](int k) { call.parts.sums[group * K.rank + k] = gradient[k]; });
+}
+
+// A team takes one part of a batch element's points. The gradient is linear in the slopes, so each
+// lane pulls its own share back, and the lanes meet only at the end.
+template <class A, class I>
+TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
+  const int team_size = 1 << call.parts.team;
+  const uint32_t member = threadIdx.x & (team_size - 1);
+  const I team = (I(blockIdx.x) << (8 - call.parts.team)) + (threadIdx.x >> call.parts.team);
+  static_assert(kThreads == 1 << 8);
+  const bool exists = team < I(call.batch * call.parts.count.value);
+  I batch = exists ? team : 0;
+  const I begin = split_off(batch, call.parts.count) * I(call.parts.length);
+  const I points = I(call.points.value);
+  const I end = exists ? lesser(I(begin + call.parts.length), points) : 0;
+  with_precision([&](auto zero) {
+    using X = decltype(zero);
+    Matrix<X> sums{};
+    TFR_NO_UNROLL
+    for (I point = begin + member / K.lanes; point < end; point += team_size / K.lanes) {
+      Slopes<A> slopes;
+      find_slopes(call, I(batch * points + point), &slopes);
+      const X terms[] = {X(slopes.along[0]), X(slopes.along[1]), X(slopes.along[2])};
+      projection_of<X>(call, batch, point)
+          .pull_back(K.rank, K.kind == Source::kProjective, terms, sums);
+    }
+    const LocalPlan<A> plan(call);
+    for_each_matrix_entry(plan, [&](int row, int column, int k) {
+      const X sum = group_sum(sums.at[row][column], team_size);
+      if (!exists || member != 0) return;
+      const int64_t entry = team * plan.source.entries + k;
+      if (!call.parts.sums)
+        return write_float(call.buffers.grad_warp, TfrDtype(K.warp_dtype), entry, sum);
+      call.parts.sums[entry] = sum;
+    });
+  });
+}
+
+// A group of lanes per entry of the gradient.
+template <class A, class I>
+TFR_DEVICE void sum_parts(const PartSums& p) {
+  const I entry = group_number<I>(K.lanes), entries = I(p.entries);
+  const bool exists = entry < I(p.warps) * entries;
+  const int64_t first = int64_t(entry / entries) * p.parts * p.entries + entry % entries;
+  double sum = 0;
+  for (int64_t part = threadIdx.x % K.lanes; exists && part < p.parts; part += K.lanes)
+    sum += p.sums[first + part * p.entries];
+  sum = group_sum(sum, K.lanes);
+  if (exists && threadIdx.x % K.lanes == 0)
+    write_float(p.result, TfrDtype(K.warp_dtype), entry, sum);
+}
+
+}  // namespace tfr::cuda

@@ -1,0 +1,30 @@
+// Every kernel. Each is a function template <class A, class I> of one struct. NVRTC instantiates
+// one at a time, and the emulation all of them.
+#pragma once
+
+#include "cc/cuda/device/axis.h"
+#include "cc/cuda/device/differentiate.h"
+#include "cc/cuda/device/tiles.h"
+
+#define TFR_KERNELS(X)    \
+  X(sample)               \
+  X(differentiate)        \
+  X(differentiate_shared) \
+  X(differentiate_matrix) \
+  X(sum_parts)            \
+  X(scatter)              \
+  X(scatter_tiles)        \
+  X(write_totals)         \
+  X(multiply_axis)        \
+  X(multiply_entries)
+
+namespace tfr::cuda {
+
+template <class Function>
+struct ArgumentOf;
+template <class Argument>
+struct ArgumentOf<void(const Argument&)> {
+  using Type = Argument;
+};
+
+}  // namespace tfr::cuda

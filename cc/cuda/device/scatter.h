@@ -1,0 +1,37 @@
+// The gradient to the data, by atomics. A lane adds one channel at a time, or four with one
+// instruction, so that neighbouring lanes add to neighbouring elements.
+#pragma once
+
+#include "cc/cuda/device/sample.h"
+#include "cc/cuda/device/sink.h"
+
+namespace tfr::cuda {
+
+template <class A, class I, class Taps>
+TFR_DEVICE void scatter_taps(const Call<A>& call, const Taps& taps, I index) {
+  for_each_chunk<I>(call, [&](I channel) {
+    A upstream[kMaxChunk];
+    load<kChannels>(call.buffers.grad_output, element_of(call, index, channel), upstream);
+    for_each_tap<true>(taps, I(taps.first + channel), A(1), [&](int64_t element, A weight) {
+      A terms[kMaxChunk];
+      repeat(K.chunk, [&](int c) { terms[c] = weight * upstream[c]; });
+      add_terms(call.sink, element, terms, K.chunk);
+    });
+  });
+}
+
+template <class A, class I>
+TFR_DEVICE void scatter_point(const Call<A>& call, I index) {
+  InnerPoint<A, I> point;
+  point.locate(call, index);
+  if (point.is_inner) return scatter_taps(call, InnerTaps<A, I>(call, point), index);
+  scatter_taps(call, GeneralTaps<A, I>(call, GeneralPoint<A, I>(call, index)), index);
+}
+
+template <class A, class I>
+TFR_DEVICE void scatter(const Call<A>& call) {
+  const I index = group_number<I>(K.lanes);
+  if (index < I(call.count)) scatter_point(call, index);
+}
+
+}  // namespace tfr::cuda

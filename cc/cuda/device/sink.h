@@ -1,0 +1,78 @@
+// Where a scatter's terms go: into floating-point atomics or, for a result that does not depend on
+// the order of threads, into integers.
+//
+// The deterministic scatter runs twice. The first run finds, per element, a power of two above its
+// largest term; the second adds the terms as multiples of a unit that far below it. Each element
+// has its own unit, so small gradients keep their accuracy beside large ones.
+#pragma once
+
+#include "cc/cuda/arguments.h"
+#include "cc/cuda/device/access.h"
+
+namespace tfr::cuda {
+
+// A scale is kBias + exponent, or flags for infinite terms; a NaN sets both.
+constexpr uint32_t kPlusInfinity = 1u << 29, kMinusInfinity = 1u << 30;
+constexpr int kBias = 2048;
+
+template <class A>
+TFR_DEVICE void measure_term(const Sink<A>& sink, int64_t element, A term) {
+  if (!(fabs(term) < A(INFINITY))) {
+    atomicOr(sink.scales + element,
+             (term < 0 ? 0 : kPlusInfinity) | (term > 0 ? 0 : kMinusInfinity));
+    return;
+  }
+  int exponent;
+  frexp(term, &exponent);
+  // In coarse steps, so that most terms find the scale high enough and need no atomic.
+  const uint32_t scale = uint32_t(exponent + kBias) | 3;
+  if (peek(sink.scales + element) < scale) atomicMax(sink.scales + element, scale);
+}
+
+template <class A>
+TFR_DEVICE void add_in_fixed_point(const Sink<A>& sink, int64_t element, A term) {
+  const uint32_t scale = sink.scales[element];
+  if (scale >= kPlusInfinity) return;
+  A rest = ldexp(term, sink.bits + kBias - int(scale));
+  for (int w = 0; w < sink.kWords; ++w) {
+    const A whole = rint(rest);
+    atomicAdd(sink.words + element * sink.kWords + w, (unsigned long long)int64_t(whole));
+    rest = ldexp(rest - whole, sink.bits);
+  }
+}
+
+// `count` is 1, or 4 for aligned sums in float.
+template <class A>
+TFR_DEVICE void add_terms(const Sink<A>& sink, int64_t element, const A* terms, int count) {
+  if constexpr (sizeof(A) == 4) {
+    if (count == 4) return atomic_add_four(sink.sums + element, terms);
+  }
+  if (K.summing == kInFloat) {
+    atomicAdd(sink.sums + element, terms[0]);
+  } else if (terms[0] != 0) {
+    K.summing == kMeasuring ? measure_term(sink, element, terms[0])
+                            : add_in_fixed_point(sink, element, terms[0]);
+  }
+}
+
+template <class A>
+TFR_DEVICE A total_of(const Sink<A>& sink, int64_t element) {
+  if (K.summing == kInFloat) return sink.sums[element];
+  const uint32_t scale = sink.scales[element];
+  if (scale >= kPlusInfinity) {
+    return (scale & kPlusInfinity ? A(INFINITY) : 0) - (scale & kMinusInfinity ? A(INFINITY) : 0);
+  }
+  A sum = 0;
+  for (int w = sink.kWords - 1; w >= 0; --w)
+    sum = ldexp(sum, -sink.bits) + A(int64_t(sink.words[element * sink.kWords + w]));
+  return ldexp(sum, int(scale) - kBias - sink.bits);
+}
+
+template <class A, class I>
+TFR_DEVICE void write_totals(const Totals<A>& totals) {
+  const I i = group_number<I>(1);
+  if (i < I(totals.count))
+    write_float(totals.result, TfrDtype(K.dtype), i, total_of(totals.sink, i));
+}
+
+}  // namespace tfr::cuda

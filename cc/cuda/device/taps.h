@@ -1,0 +1,239 @@
+// A point's taps, on the two paths that every kernel has: the short one for an inner point, and
+// the general one. kRaised is the axis along which the derivative is one higher, or kValue.
+#pragma once
+
+#include "cc/core/fill.h"
+#include "cc/core/weights.h"
+#include "cc/cuda/device/position.h"
+
+namespace tfr::cuda {
+
+constexpr int kValue = -1;
+constexpr int kWindow = TFR_FIXED(K.longest_window ? K.longest_window : 1, kMaxWindow);
+constexpr bool kShortWindows = TFR_FIXED(K.unrolled_general > 0, false);
+
+// Off a pixel centre, the extra tap of a two-sided rule has no weight, and inner points omit it.
+template <bool kInner>
+TFR_DEVICE int count_of(int a, bool raised) {
+  return K.axis[a].window[raised].count - (kInner && K.axis[a].window[raised].two_sided);
+}
+template <bool kInner>
+TFR_DEVICE int lead_of(int a, bool raised) {
+  return K.axis[a].window[raised].lead - (kInner && K.axis[a].window[raised].two_sided);
+}
+
+template <bool kInner, int kAxis, bool kIsRaised, class A>
+TFR_DEVICE void weigh(const Call<A>& call, A fraction, A* weight) {
+  const Filter<A>& filter = table<Filter<A>>();
+  const Window window = K.axis[kAxis].window[kIsRaised];
+  const Rule<A>& given = call.axis[kAxis].rule[kIsRaised];
+  Rule<A> rule;
+  rule.order = window.order, rule.radius = window.radius;
+  rule.two_sided = !kInner && window.two_sided;
+  rule.count = count_of<kInner>(kAxis, kIsRaised);
+  rule.scale = window.total ? 1 : given.scale;
+  if (Unrolled(K.unrolled) != Unrolled::kNo && !rule.two_sided) {
+    return repeat(rule.count, [&](int tap) {
+      const A* terms = filter.coefficient[tap];
+      weight[tap] = Unrolled(K.unrolled) == Unrolled::kLinear
+                        ? unrolled_weight<2>(terms, tap, kIsRaised, rule.scale, fraction)
+                        : unrolled_weight<4>(terms, tap, kIsRaised, rule.scale, fraction);
+    });
+  }
+  if (window.radius == 0) return filter_weights(filter, rule, fraction, weight);
+  A unblurred[kMaxTaps + 1];
+  filter_weights(filter, rule, fraction, unblurred);
+  Rule<A> blur;  // apart, so that a loop over its stencil does not keep `rule` in memory
+  blur.radius = window.radius, blur.count = window.count;
+  repeat<kShortWindows>(2 * window.radius + 1, [&](int j) { blur.stencil[j] = given.stencil[j]; });
+  repeat<kShortWindows>(window.count, [&](int j) { weight[j] = tap_weight(blur, unblurred, j); });
+}
+
+// Calls f(element, weight) for each tap, or with kTested for each that has a weight.
+template <bool kTested, int kAxis = 2, class Taps, class I, class A, class F>
+TFR_DEVICE void for_each_tap(const Taps& taps, I row, A weight, F f) {
+  if constexpr (kAxis > 0) {
+    if (kAxis >= K.rank) return for_each_tap<kTested, kAxis - 1>(taps, row, weight, f);
+  }
+  if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
+    constexpr bool kUnrolled =
+        TFR_FIXED(kAxis < (Taps::kInner ? K.unrolled_inner : K.unrolled_general), false);
+    repeat<kUnrolled>(count_of<Taps::kInner>(kAxis, kAxis == Taps::kRaised), [&](int j) {
+      const A w = taps.weight[kAxis][j];
+      if (kTested && w == 0) return;
+      const I step = taps.step(kAxis, j);
+      if constexpr (kAxis > 0) {
+        for_each_tap<kTested, kAxis - 1>(taps, I(row + step), weight * w, f);
+      } else {
+        // Added in 64 bits, a constant step becomes part of the instruction.
+        f(Taps::kInner && K.channels ? int64_t(row) + int64_t(step) : int64_t(I(row + step)),
+          weight * w);
+      }
+    });
+  }
+}
+
+// A point that may be inner: all its taps lie in the image, and it is on no kink.
+template <class A, class I>
+struct InnerPoint {
+  bool is_inner;
+  I origin;
+  int32_t cell[3];  // of an inner point
+  A fraction[3];
+
+  TFR_DEVICE void locate(const Call<A>& call, I index) {
+    with_precision([&](auto zero) {
+      using X = decltype(zero);
+      const Position<A, I, X> position(call, index);
+      const LocalPlan<A> plan(call);
+      is_inner = position.has_image, origin = position.origin;
+      repeat(K.rank, [&](int a) {
+        X whole, rest;
+        split<ScalarMath, X>(position.x[a], splitting_of(plan, a), whole, rest);
+        is_inner &= (whole >= X(K.axis[a].margin)) & (whole < X(call.inner_end[a]));
+        cell[a] = truncate(whole), fraction[a] = A(rest);
+        if (K.axis[a].window[0].two_sided || K.axis[a].window[1].two_sided)
+          is_inner &= fraction[a] != 0;
+      });
+    });
+  }
+};
+
+template <class A, class I, int kRaisedAxis = kValue>
+struct InnerTaps {
+  static constexpr bool kInner = true;
+  static constexpr int kRaised = kRaisedAxis;
+  A weight[3][kWindow];
+  I stride[3];
+  I first;  // the first tap's element
+
+  TFR_DEVICE InnerTaps(const Call<A>& call, const InnerPoint<A, I>& point) : first(point.origin) {
+    for_each_axis([&](auto axis) {
+      constexpr int a = decltype(axis)::value;
+      weigh<true, a, a == kRaised>(call, point.fraction[a], weight[a]);
+      stride[a] = stride_of<I>(call, a);
+      first += I(point.cell[a] - lead_of<true>(a, a == kRaised)) * stride[a];
+    });
+  }
+
+  TFR_DEVICE I step(int a, int j) const { return j * stride[a]; }
+
+  // A tap of weight zero is read too. If that matters the sum is NaN, and the caller starts again
+  // on the general path.
+  TFR_DEVICE void gather(const Call<A>& call, I channel, A* sum) const {
+    repeat(K.chunk, [&](int c) { sum[c] = 0; });
+    for_each_tap<false>(*this, I(first + channel), A(1), [&](int64_t element, A w) {
+      A value[kMaxChunk];
+      load<kChannels>(call.buffers.data, element, value);
+      repeat(K.chunk, [&](int c) { sum[c] += w * value[c]; });
+    });
+  }
+};
+
+template <class A, class I>
+struct GeneralPoint {
+  bool is_void;
+  I origin;
+  Location<A> at[3];
+
+  TFR_DEVICE GeneralPoint(const Call<A>& call, I index) {
+    with_precision([&](auto zero) {
+      const Position<A, I, decltype(zero)> position(call, index);
+      const LocalPlan<A> plan(call);
+      is_void = !position.has_image, origin = position.origin;
+      repeat(K.rank, [&](int a) {
+        const bool periodic =
+            K.axis[a].fill_mode != kTfrConstant && K.axis[a].fill_mode != kTfrClamp;
+        at[a] = locate<A>(position.x[a], splitting_of(plan, a), periodic ? call.axis[a].period : 0);
+        is_void |= at[a].cell == kVoidCell;
+      });
+    });
+  }
+};
+
+// Whether the pixel `shift` beyond `cell` is in the image, and then its offset along the axis.
+template <class A, class I>
+TFR_DEVICE bool find_pixel(const Call<A>& call, int a, int32_t cell, int shift, I& offset) {
+  // A compact problem's periods fit in 32 bits with room to spare.
+  using Signed = decltype(signed_like(I{}));
+  const TfrFillMode mode = TfrFillMode(K.axis[a].fill_mode);
+  const Signed size = Signed(call.axis[a].size);
+  Signed i = Signed(cell) + shift;
+  const bool inside = I(i) < I(size);
+  if (mode == kTfrClamp || (mode != kTfrConstant && !inside))
+    i = fold<ScalarMath>(i, mode, size, Signed(call.axis[a].period));
+  offset = I(i) * stride_of<I>(call, a);
+  return inside || mode != kTfrConstant;
+}
+
+// As Point in cc/core/point.h. A tap outside the image gives its weight to the fill value.
+template <class A, class I, int kRaisedAxis = kValue>
+struct GeneralTaps {
+  static constexpr bool kInner = false;
+  static constexpr int kRaised = kRaisedAxis;
+  A weight[3][kWindow];
+  I offset[3][kWindow];
+  I first;
+  A fill_weight;
+
+  TFR_DEVICE GeneralTaps(const Call<A>& call, const GeneralPoint<A, I>& point)
+      : first(point.origin) {
+    FillShare<A, A> share;
+    for_each_axis([&](auto axis) {
+      constexpr int a = decltype(axis)::value;
+      weigh<false, a, a == kRaised>(call, point.at[a].fraction, weight[a]);
+      A outside = 0;
+      bool reaches_image = false;
+      repeat<kShortWindows>(count_of<false>(a, a == kRaised), [&](int j) {
+        const int shift = j - lead_of<false>(a, a == kRaised);
+        const bool found = find_pixel(call, a, point.at[a].cell, shift, offset[a][j]);
+        if (!found || point.is_void) outside += weight[a][j], weight[a][j] = 0;
+        reaches_image |= weight[a][j] != 0;
+      });
+      const A total = A(K.axis[a].window[a == kRaised].total);
+      share.include(reaches_image ? outside : total, total);
+    });
+    fill_weight = K.fills ? share.outside : 0;
+  }
+
+  TFR_DEVICE I step(int a, int j) const { return offset[a][j]; }
+
+  // Returns whether anything had a weight.
+  TFR_DEVICE bool gather(const Call<A>& call, I channel, A* sum) const {
+    const Fill fill(LocalPlan<A>(call), call.buffers);
+    bool touched = fill_weight != 0;
+    repeat(K.chunk, [&](int c) { sum[c] = touched ? fill_weight * fill.at<A>(channel + c) : 0; });
+    for_each_tap<true>(*this, I(first + channel), A(1), [&](int64_t element, A w) {
+      A value[kMaxChunk];
+      load<kChannels>(call.buffers.data, element, value);
+      repeat(K.chunk, [&](int c) { sum[c] += w * value[c]; });
+      touched = true;
+    });
+    return touched;
+  }
+};
+
+// A thread's K.points points, which lie a block's breadth apart.
+template <class A, class I>
+struct ThreadPoints {
+  I first;
+  InnerPoint<A, I> point[kMaxPoints];
+
+  static TFR_DEVICE I first_of_thread() {
+    return I(blockIdx.x) * (kThreads / K.lanes * K.points) + threadIdx.x / K.lanes;
+  }
+  TFR_DEVICE I index(int k) const { return first + k * (kThreads / K.lanes); }
+
+  // Returns whether all of them exist and are inner.
+  TFR_DEVICE bool locate(const Call<A>& call) {
+    if (index(K.points - 1) >= I(call.count)) return false;
+    bool all_inner = true;
+    repeat(K.points, [&](int k) {
+      point[k].locate(call, index(k));
+      all_inner &= point[k].is_inner;
+    });
+    return all_inner;
+  }
+};
+
+}  // namespace tfr::cuda

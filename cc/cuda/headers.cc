@@ -1,0 +1,52 @@
+// The sources that NVRTC compiles, copied into the library by the assembler.
+#include "cc/cuda/compile.h"
+
+// `name` is a symbol. The path is found from the source root, which is on the include path.
+#define TFR_DEVICE_HEADERS(X)                        \
+  X(api, "cc/core/api.h")                            \
+  X(coordinates, "cc/core/coordinates.h")            \
+  X(dtype, "cc/core/dtype.h")                        \
+  X(fill, "cc/core/fill.h")                          \
+  X(filter, "cc/core/filter.h")                      \
+  X(options, "cc/core/options.h")                    \
+  X(plan, "cc/core/plan.h")                          \
+  X(source, "cc/core/source.h")                      \
+  X(sparse, "cc/core/sparse.h")                      \
+  X(target, "cc/core/target.h")                      \
+  X(weights, "cc/core/weights.h")                    \
+  X(arguments, "cc/cuda/arguments.h")                \
+  X(constants, "cc/cuda/constants.h")                \
+  X(access, "cc/cuda/device/access.h")               \
+  X(axis, "cc/cuda/device/axis.h")                   \
+  X(differentiate, "cc/cuda/device/differentiate.h") \
+  X(kernels, "cc/cuda/device/kernels.h")             \
+  X(platform, "cc/cuda/device/platform.h")           \
+  X(position, "cc/cuda/device/position.h")           \
+  X(sample, "cc/cuda/device/sample.h")               \
+  X(scatter, "cc/cuda/device/scatter.h")             \
+  X(sink, "cc/cuda/device/sink.h")                   \
+  X(standard, "cc/cuda/device/standard.h")           \
+  X(taps, "cc/cuda/device/taps.h")                   \
+  X(tiles, "cc/cuda/device/tiles.h")
+
+#define TFR_EMBED(name, path)                                         \
+  asm(".pushsection .rodata\ntfr_text_of_" #name ":\n.incbin \"" path \
+      "\"\n"                                                          \
+      ".byte 0\n.popsection");                                        \
+  extern "C" __attribute__((visibility("hidden"))) const char tfr_text_of_##name[];
+TFR_DEVICE_HEADERS(TFR_EMBED)
+
+namespace tfr::cuda {
+
+const std::vector<Header>& device_headers() {
+  const char* standard = "#include \"cc/cuda/device/standard.h\"\n";
+#define TFR_HEADER(name, path) {path, tfr_text_of_##name},
+  static const auto& headers = *new std::vector<Header>{{"math.h", standard},
+                                                        {"stdint.h", standard},
+                                                        {"string.h", standard},
+                                                        {"type_traits", standard},
+                                                        TFR_DEVICE_HEADERS(TFR_HEADER)};
+  return headers;
+}
+
+}  // namespace tfr::cuda

@@ -1,0 +1,100 @@
+#include "cc/cuda/health.h"
+
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace tfr::cuda {
+namespace {
+
+// It is the commonest variant, so that its compilation is seldom wasted. Its points lie inside,
+// across the rim and outside.
+void compare_with_cpu(Stream& stream) {
+  constexpr int kSide = 8, kChannels = 3, kPoints = 600;
+  struct Arrays {
+    float data[kSide * kSide * kChannels], warp[kPoints * 2], output[kPoints * kChannels];
+  };
+  const auto expected = std::make_unique<Arrays>(), found = std::make_unique<Arrays>();
+  for (int i = 0; i < kSide * kSide * kChannels; ++i) expected->data[i] = 1 + i * 37 % 101;
+  for (int i = 0; i < kPoints * 2; ++i) expected->warp[i] = i * 29 % 83 / 8.f - 1.5f;
+
+  TfrProblem p{};
+  p.results = kTfrOutput, p.rank = 2, p.dtype = p.warp_dtype = kTfrFloat32;
+  p.interpolation = kTfrLinear, p.batch = p.images = p.warps = 1, p.channels = kChannels;
+  p.size[0] = p.size[1] = kSide, p.size[2] = p.grid[1] = p.grid[2] = 1;
+  p.points = p.grid[0] = kPoints;
+  const auto buffers_in = [](Arrays* arrays) {
+    TfrBuffers buffers{};
+    buffers.data = arrays->data, buffers.warp = arrays->warp, buffers.output = arrays->output;
+    return buffers;
+  };
+
+  const DeviceMemory memory(stream, sizeof(Arrays));
+  const TfrBuffers on_gpu = buffers_in(reinterpret_cast<Arrays*>(memory.get())),
+                   on_cpu = buffers_in(expected.get());
+  stream.to_device(memory.get(), expected.get(), sizeof(Arrays));
+  if (const char* error = tfr_cuda_run(&p, &on_gpu, stream.handle()))
+    throw std::runtime_error(error);
+  stream.to_host(found.get(), memory.get(), sizeof(Arrays));
+  if (const char* error = tfr_cpu_run(&p, &on_cpu, nullptr)) throw std::runtime_error(error);
+  // Every product and sum is exact.
+  for (int i = 0; i < kPoints * kChannels; ++i) {
+    if (found->output[i] != expected->output[i])
+      throw std::runtime_error("its result in a small check differs from the CPU's");
+  }
+}
+
+const char* switched_off() {
+  const char* setting = std::getenv("TF_RESAMPLER_CUDA");
+  return setting && setting == std::string_view("0") ? "TF_RESAMPLER_CUDA is 0" : nullptr;
+}
+
+}  // namespace
+
+const char* obstacle_of(Stream& stream) {
+  struct Verdict {
+    std::mutex checking;
+    bool known = false;
+    std::string obstacle;
+  };
+  // Never destroyed, since TensorFlow's threads may outlive the library's statics.
+  static auto& verdicts = *new std::map<int, Verdict>;
+  static std::mutex finding;
+  const int device = stream.device();
+  std::unique_lock<std::mutex> found(finding);
+  Verdict& verdict = verdicts[device];
+  found.unlock();
+
+  const std::lock_guard<std::mutex> lock(verdict.checking);
+  if (!verdict.known) {
+    const char* cause = switched_off();
+    if (!cause) cause = cause_of_failure([&] { compare_with_cpu(stream); });
+    verdict.obstacle = cause ? cause : "", verdict.known = true;
+  }
+  return verdict.obstacle.empty() ? nullptr : verdict.obstacle.c_str();
+}
+
+}  // namespace tfr::cuda
+
+const char* tfr_cuda_obstacle(int32_t device) {
+  using namespace tfr::cuda;
+  const char* obstacle = switched_off();
+  if (obstacle) return obstacle;
+  const char* failure = cause_of_failure([&] {
+    const DeviceScope scope(device);
+    Stream stream(nullptr);
+    obstacle = obstacle_of(stream);
+  });
+  return failure ? failure : obstacle;
+}
+
+const char* tfr_cuda_describe(int32_t device) {
+  using namespace tfr::cuda;
+  thread_local std::string description;
+  const char* failure = cause_of_failure([&] {
+    const DeviceScope scope(device);
+    description = Stream(nullptr).describe();
+  });
+  return failure ? failure : description.c_str();
+}

@@ -1,0 +1,34 @@
+// A shared library that is opened at run time, so that nothing of CUDA is needed to build or load.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace tfr::cuda {
+
+// It is never closed.
+class Library {
+ public:
+  explicit Library(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW)) {
+    if (!handle_) throw std::runtime_error(dlerror());
+  }
+
+  // CUDA's functions return a status, and take only integers and pointers.
+  template <class Result, class... Parameters>
+  struct Function {
+    Result (*call)(Parameters...);
+    const char* name;
+
+    Function(const Library& library, const char* name)
+        : call(reinterpret_cast<decltype(call)>(dlsym(library.handle_, name))), name(name) {
+      if (!call) throw std::runtime_error(dlerror());
+    }
+  };
+
+ private:
+  void* handle_;
+};
+
+}  // namespace tfr::cuda

@@ -1,0 +1,304 @@
+// Chooses the sampler's kernels and their constants, and launches them.
+#include <algorithm>
+#include <cmath>
+
+#include "cc/cuda/arguments.h"
+#include "cc/cuda/stream.h"
+
+namespace tfr::cuda {
+namespace {
+
+// Enough threads to occupy the largest GPUs. It is no property of the one at hand, so that sums are
+// taken in the same order on all of them.
+constexpr int64_t kEnoughThreads = 1 << 18;
+
+int64_t data_elements(const TfrProblem& p) {
+  return p.images * p.size[0] * p.size[1] * p.size[2] * p.channels;
+}
+
+// The most elements that one instruction can move, if every run of them is `count` long.
+int pack_for(int64_t count, TfrDtype dtype, std::initializer_list<const void*> arrays) {
+  uint64_t bits = uint64_t(count) * bytes_of(dtype) | 16;
+  for (const void* array : arrays) bits |= reinterpret_cast<uintptr_t>(array);
+  return std::clamp(int(bits & -bits) / bytes_of(dtype), 1, kMaxChunk);
+}
+
+int lanes_for(int64_t channels, int per_lane) {
+  return 1 << std::min(5, ceil_log2(divide_up<int64_t>(channels, per_lane)));
+}
+
+// How a gradient that many points add to is divided. It depends on sizes alone.
+Parts parts_of(const TfrProblem& p, const Source& source) {
+  const int64_t threads_per_point = lanes_for(p.channels, 4);
+  Parts parts{};
+  if (source.is_matrix()) {
+    parts.team = std::min(5, ceil_log2(p.points * lanes_for(p.channels, 1)));
+    // A thread sums few enough points to keep a float's accuracy.
+    const int64_t threads = p.batch * p.points * threads_per_point;
+    const int64_t steps = std::clamp<int64_t>(threads / kEnoughThreads, p.tiny_caches ? 2 : 4, 32);
+    parts.length = steps * 32 / threads_per_point;
+    parts.count = divisor_of(divide_up(p.points, parts.length));
+  } else {
+    const int64_t wanted = divide_up(kEnoughThreads, p.points * threads_per_point);
+    parts.length = std::clamp<int64_t>(p.batch / wanted, p.tiny_caches ? 2 : 4, 256);
+    parts.count = divisor_of(divide_up(p.batch, parts.length));
+  }
+  return parts;
+}
+
+// The parts that each entry of the warp's gradient has. With more than one, they need scratch.
+int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
+  if (p.batch * p.points * p.channels == 0 || !(source.is_matrix() || source.shared)) return 1;
+  return parts_of(p, source).count.value * (source.is_matrix() && source.shared ? p.batch : 1);
+}
+
+int64_t bytes_of_parts(const TfrProblem& p) {
+  if (!(p.results & kTfrGradWarp) || (p.source == kTfrPoints && p.warps == p.batch)) return 0;
+  const Source source = make_plan<float>(p, Purpose::kValues).source;
+  const int64_t parts = parts_per_entry(p, source);
+  return parts > 1 ? p.warps * parts * source.entries * int64_t{sizeof(double)} : 0;
+}
+
+int64_t bytes_of_sink(const TfrProblem& p) {
+  if (!(p.results & kTfrGradData)) return 0;
+  if (p.deterministic) return data_elements(p) * (p.dtype == kTfrFloat64 ? 20 : 12);
+  return is_half(p.dtype) ? data_elements(p) * int64_t{sizeof(float)} : 0;
+}
+
+// Tiles are as nearly square as the points' shape allows. Returns their number per batch element.
+int64_t choose_tiles(const TfrProblem& p, int points_per_tile, Tiling& tiling) {
+  for (int points = 1; points < points_per_tile; points *= 2) {
+    int shortest = -1;
+    for (int a = 0; a < 3; ++a) {
+      const bool has_room = (int64_t{1} << tiling.log2_extent[a]) < p.grid[a];
+      // A grid's axes beyond the image's rank are unlikely to be neighbours in it.
+      const bool better =
+          shortest < 0 || (a < p.rank && tiling.log2_extent[a] < tiling.log2_extent[shortest]);
+      if (has_room && better) shortest = a;
+    }
+    ++tiling.log2_extent[std::max(shortest, 0)];
+  }
+  int64_t count = 1;
+  for (int a = 0; a < 3; ++a) {
+    tiling.tiles[a] = divisor_of(divide_up(p.grid[a], int64_t{1} << tiling.log2_extent[a]));
+    count *= tiling.tiles[a].value;
+  }
+  return count;
+}
+
+// For a problem that has points and channels.
+template <class A>
+class Launcher {
+ public:
+  Launcher(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers, Purpose purpose)
+      : stream_(stream), p_(p), plan_(make_plan<A>(p, purpose)) {
+    call_.buffers = buffers;
+    describe_source();
+    describe_axes(purpose == Purpose::kSlopes);
+  }
+
+  void sample() {
+    k_.copies_pixels = plan_.copies_pixels;
+    // Any other dtype survives a sum with weights of one and zero.
+    k_.copies_centres = plan_.copies_centres && !plan_.copies_pixels && p_.dtype >= kTfrInt64;
+    share_for_reading(call_.buffers.output, true);
+    launch("sample", call_.count, kThreads / k_.lanes * k_.points);
+  }
+
+  void differentiate() {
+    const Source& source = plan_.source;
+    if (plan_.is_flat) return stream_.clear(call_.buffers.grad_warp, grad_warp_bytes(p_));
+    share_for_reading(call_.buffers.grad_output, !source.is_matrix() && !source.shared);
+    if (!source.is_matrix() && !source.shared)
+      return launch("differentiate", call_.count, kThreads / k_.lanes * k_.points);
+
+    const int64_t parts = parts_per_entry(p_, source);
+    call_.parts = parts_of(p_, source);
+    call_.parts.sums = parts > 1 ? static_cast<double*>(call_.buffers.scratch) : nullptr;
+    const int64_t count = call_.parts.count.value;
+    source.is_matrix()
+        ? launch("differentiate_matrix", p_.batch * count, kThreads >> call_.parts.team)
+        : launch("differentiate_shared", count * p_.points, kThreads / k_.lanes);
+    if (parts == 1) return;
+    Constants k{};
+    k.wide_indices = k_.wide_indices, k.warp_dtype = p_.warp_dtype;
+    k.lanes = parts >= 16 && p_.warps * source.entries < kEnoughThreads ? 32 : 1;
+    const PartSums sums{call_.parts.sums, p_.warps, parts, source.entries, call_.buffers.grad_warp};
+    stream_.launch({"sum_parts", k}, p_.warps * source.entries, kThreads / k.lanes, sums);
+  }
+
+  void scatter() {
+    const int64_t elements = data_elements(p_), scratch_bytes = bytes_of_sink(p_);
+    Sink<A>& sink = call_.sink;
+    sink.sums = static_cast<A*>(scratch_bytes ? call_.buffers.scratch : call_.buffers.grad_data);
+    stream_.clear(sink.sums, scratch_bytes ? scratch_bytes : elements * sizeof(A));
+    k_.fills = 0;
+    share_for_adding();
+    if (p_.deterministic) {
+      sink.bits = 61 - std::ilogb(double(call_.count) * taps_);
+      sink.words = static_cast<unsigned long long*>(call_.buffers.scratch);
+      sink.scales = reinterpret_cast<uint32_t*>(sink.words + elements * sink.kWords);
+      k_.summing = kMeasuring;
+      launch("scatter", call_.count, kThreads / k_.lanes);
+      k_.summing = kInFixedPoint;
+    }
+    if (p_.deterministic || !scatter_in_tiles())
+      launch("scatter", call_.count, kThreads / k_.lanes);
+    if (!scratch_bytes) return;
+    Constants k{};
+    k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices;
+    k.dtype = p_.dtype, k.summing = k_.summing;
+    stream_.launch({"write_totals", k}, elements, kThreads,
+                   Totals<A>{sink, elements, call_.buffers.grad_data});
+  }
+
+  static int64_t grad_warp_bytes(const TfrProblem& p) {
+    return p.warps * make_plan<A>(p, Purpose::kValues).source.entries * bytes_of(p.warp_dtype);
+  }
+
+ private:
+  void describe_source() {
+    const Source& source = plan_.source;
+    call_.batch = plan_.batch, call_.images = plan_.images, call_.channels = plan_.channels;
+    call_.count = plan_.batch * plan_.points;
+    call_.image_step = plan_.images > 1 ? plan_.image_elements : 0;
+    call_.points = divisor_of(plan_.points);
+    for (int a = 0; a < 3; ++a) call_.grid[a] = divisor_of(source.grid[a]);
+
+    const int64_t largest = std::max({data_elements(p_), call_.count * plan_.channels,
+                                      call_.count * plan_.rank, p_.warps * source.entries});
+    k_.wide_indices = p_.general_only || !plan_.is_compact || largest > INT32_MAX;
+    k_.sums_in_double = sizeof(A) == 8;
+    k_.dtype = plan_.dtype, k_.rank = plan_.rank, k_.unrolled = int32_t(plan_.unrolled);
+    k_.kind = source.kind, k_.warp_dtype = source.dtype, k_.in_double = source.in_double;
+    k_.normalised = source.normalised, k_.reversed = source.reversed;
+    k_.shared = source.shared, k_.sees_behind = source.sees_behind;
+    k_.fills = int32_t(std::min<int64_t>(plan_.fills, 3));
+    k_.indexed = call_.buffers.image_index != nullptr;
+    const void* written = p_.results & kTfrGradWarp ? call_.buffers.grad_warp : nullptr;
+    if (!source.is_matrix())
+      k_.warp_pack = pack_for(plan_.rank, source.dtype, {call_.buffers.warp, written});
+  }
+
+  void describe_axes(bool slopes) {
+    for (int a = 0; a < plan_.rank; ++a) {
+      const Axis<A>& axis = call_.axis[a] = plan_.axis[a];
+      AxisConstants& k = k_.axis[a];
+      k.fill_mode = axis.fill_mode, k.reflects_ties = axis.reflects_ties;
+      k.bounded = axis.map32.bounded;
+      int beyond_cell = 0;
+      for (int raised = 0; raised <= slopes; ++raised) {
+        const Rule<A>& r = axis.rule[raised];
+        k.window[raised] = {r.order, r.two_sided, r.radius, r.lead, r.count, int32_t(r.total)};
+        k.margin = std::max(k.margin, r.lead - r.two_sided);
+        beyond_cell = std::max(beyond_cell, r.count - 1 - r.lead);
+        k_.longest_window = std::max(k_.longest_window, r.count);
+      }
+      const int64_t end = axis.size - beyond_cell;
+      call_.inner_end[a] = int64_t(float(end)) > end ? std::nextafter(float(end), 0.f) : float(end);
+      taps_ *= axis.rule[0].count;
+    }
+  }
+
+  // Few channels are constants, and a thread takes them all. Of more, each lane takes a pack.
+  void share_for_reading(const void* samples, bool several_points) {
+    k_.pack = pack_for(plan_.channels, plan_.dtype, {call_.buffers.data, samples});
+    k_.channels = plan_.channels <= kMaxChunk ? int32_t(plan_.channels) : 0;
+    k_.chunk = k_.channels ? k_.channels : k_.pack;
+    k_.lanes = k_.channels ? 1 : lanes_for(plan_.channels, std::max(k_.pack, 4));
+    // Few taps leave a thread little to wait on, so it takes two points.
+    k_.points = several_points && k_.channels && k_.channels <= 4 && taps_ <= 4 ? 2 : 1;
+    limit_unrolling();
+  }
+
+  void share_for_adding() {
+    const TfrBuffers& b = call_.buffers;
+    adds_four_ = sizeof(A) == 4 && !p_.deterministic && stream_.architecture() >= 90 &&
+                 pack_for(4, kTfrFloat32, {call_.sink.sums}) == 4;
+    const bool packed = adds_four_ && pack_for(plan_.channels, plan_.dtype, {b.grad_output}) >= 4;
+    k_.chunk = k_.pack = packed ? 4 : 1;
+    k_.channels = plan_.channels <= 4 ? int32_t(plan_.channels) : 0;
+    // Eight lanes fill a sector of memory. More would only leave some idle.
+    const int64_t packs = plan_.channels / k_.pack;
+    k_.lanes = lanes_for(packs, packs <= 8 || packs % 16 == 0 ? 1 : 4);
+    if (packs > 8) k_.lanes = std::max(k_.lanes, 8);
+    k_.points = 1;
+    limit_unrolling();
+  }
+
+  // Unrolled loops keep weights in registers, but take time to compile.
+  void limit_unrolling() {
+    const auto axes_within = [&](int64_t limit) {
+      int axes = 0;
+      for (int64_t work = k_.chunk + 2; axes < plan_.rank && k_.longest_window <= 12; ++axes) {
+        const Window* window = k_.axis[axes].window;
+        if ((work *= std::max(window[0].count, window[1].count)) > limit) break;
+      }
+      return axes;
+    };
+    k_.unrolled_inner = axes_within(384), k_.unrolled_general = axes_within(144);
+  }
+
+  // Returns false if tiles do not suit the problem.
+  bool scatter_in_tiles() {
+    const bool bounded_weights = std::all_of(
+        k_.axis, k_.axis + plan_.rank, [](const AxisConstants& k) { return k.window[0].total; });
+    // A point notes its carries in 64 bits.
+    if (sizeof(A) != 4 || k_.wide_indices || !k_.channels || !bounded_weights || taps_ < 4 ||
+        taps_ * k_.channels > 64)
+      return false;
+    const int per_thread = plan_.rank == 3 && k_.channels > 1 ? 2 : 4;
+    const int64_t tiles = choose_tiles(p_, kThreads * per_thread, call_.tiling);
+    const bool mostly_full = tiles * kThreads * per_thread <= 2 * plan_.points;
+    if (!mostly_full && !(p_.tiny_caches && tiles <= 2)) return false;
+    k_.points = per_thread;
+    k_.box_capacity = p_.tiny_caches ? 1 << 10 : k_.channels == 1 ? 6 << 10 : kMaxBoxCapacity;
+    k_.box_pack = adds_four_ && plan_.axis[0].size * plan_.channels % 4 == 0 ? 4 : 1;
+    launch("scatter_tiles", plan_.batch * tiles, 1);
+    return true;
+  }
+
+  void launch(const char* kernel, int64_t items, int64_t per_block) {
+    stream_.launch({kernel, k_, table_of(plan_.filter)}, items, per_block, call_);
+  }
+
+  Stream& stream_;
+  const TfrProblem& p_;
+  const Plan<A> plan_;
+  Constants k_{};
+  Call<A> call_{};
+  int64_t taps_ = 1;  // of a point's value
+  bool adds_four_ = false;
+};
+
+// The warp's gradient is done with the scratch memory before the scatter starts.
+template <class A>
+void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
+  const bool has_work = p.batch * p.points * p.channels > 0;
+  if (p.results == kTfrOutput && has_work)
+    Launcher<A>(stream, p, buffers, Purpose::kValues).sample();
+  if (p.results & kTfrGradWarp) {
+    has_work ? Launcher<A>(stream, p, buffers, Purpose::kSlopes).differentiate()
+             : stream.clear(buffers.grad_warp, Launcher<A>::grad_warp_bytes(p));
+  }
+  if (p.results & kTfrGradData && data_elements(p) > 0) {
+    has_work ? Launcher<A>(stream, p, buffers, Purpose::kValues).scatter()
+             : stream.clear(buffers.grad_data, data_elements(p) * bytes_of(p.dtype));
+  }
+}
+
+}  // namespace
+}  // namespace tfr::cuda
+
+int64_t tfr_cuda_scratch_bytes(const TfrProblem* p) {
+  if (tfr_check(p)) return 0;
+  return std::max(tfr::cuda::bytes_of_parts(*p), tfr::cuda::bytes_of_sink(*p));
+}
+
+const char* tfr_cuda_run(const TfrProblem* p, const TfrBuffers* buffers, void* handle) {
+  if (const char* error = tfr_check(p)) return error;
+  return tfr::cuda::cause_of_failure([&] {
+    tfr::cuda::Stream stream(handle);
+    (tfr::needs_double(*p) ? tfr::cuda::run<double> : tfr::cuda::run<float>)(stream, *p, *buffers);
+  });
+}

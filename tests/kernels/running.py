@@ -1,0 +1,61 @@
+"""Runs an op's CUDA kernels on NumPy arrays.
+
+They run as host code, unless TF_RESAMPLER_TEST_ON_GPU is set, as `python -m tools.gpu` does.
+PyTorch then provides the memory.
+"""
+
+import ctypes
+import functools
+import os
+
+import numpy as np
+
+from tools import standalone
+
+# isort: split
+from _native import c_interface
+from _native.gpu_libraries import nvrtc_libraries
+
+ON_GPU = bool(os.environ.get("TF_RESAMPLER_TEST_ON_GPU"))
+
+
+@functools.cache
+def kernels():
+    path = standalone.kernels_library() if ON_GPU else standalone.emulated_library()
+    found = c_interface.Kernels(ctypes.CDLL(str(path)), nvrtc_libraries())
+    found.require_gpu()
+    return found
+
+
+def _on_device(array):
+    if not ON_GPU:
+        return np.require(array, requirements="C")
+    import torch
+
+    return torch.tensor(np.require(array, requirements="C"), device="cuda")
+
+
+def _stale(shape, like):
+    """Memory that shows if it is not written."""
+    dtype = np.dtype(np.uint8 if like is None else str(like.dtype).removeprefix("torch."))
+    return _on_device(np.full(shape, np.nan if dtype.kind == "f" else 0x55, dtype))
+
+
+def run(op, inputs, **attributes):
+    outputs = kernels().bind(op, [_on_device(x) for x in inputs], _stale, **attributes)()
+    return [output.cpu().numpy() for output in outputs] if ON_GPU else outputs
+
+
+def _run_sampler(op, data, warp, *more, fill_value=0, image_index=None, **options):
+    fills = [np.asarray(fill_value, data.dtype)] if fill_value else []
+    indices = [] if image_index is None else [image_index]
+    options |= {"Twarp": c_interface.dtype_name(warp), "fills": len(fills), "indices": len(indices)}
+    return run(op, [data, warp, *more, *fills, *indices], **options)
+
+
+def sample(*arrays, **options):
+    return _run_sampler("ResamplerV2", *arrays, **options)[0]
+
+
+def gradients(*arrays, **options):
+    return _run_sampler("ResamplerV2Grad", *arrays, **options)

@@ -1,0 +1,92 @@
+"""NVRTC compiles every kernel, and the cache on disk serves only what is whole."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from tests.helpers import reference
+from tests.kernels.running import ON_GPU, gradients, kernels, run, sample
+
+pytestmark = pytest.mark.skipif(ON_GPU, reason="the other tests then compile what they run")
+# An architecture beyond NVRTC's would give PTX, which ptxas has not seen.
+OLDEST, NEWEST = 60, 121
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    kernels()  # whose build is found through the user's own cache
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("CUDA_FORCE_PTX_JIT", raising=False)
+    return tmp_path / "tf_resampler" / "cuda"
+
+
+def ask(function, *arguments):
+    function = getattr(kernels().library, f"tfr_emulation_{function}")
+    function.restype = ctypes.c_char_p
+    return (function(*arguments) or b"").decode()
+
+
+def compile_last(kernel, architecture=OLDEST):
+    """Compiles the variant that was emulated last, and returns the cause of a failure."""
+    return ask("compile", kernel.encode(), architecture)
+
+
+def sample_noise(*shape):
+    sample(np.ones(shape, np.float32), np.ones((shape[0], 3 * shape[1], 2), np.float32))
+
+
+def launch_every_kernel():
+    image, warp = np.ones((1, 32, 32, 3), np.float32), reference.pixel_grid(32, 32)
+    many = np.ones((9, 2, 2, 16), np.float16)
+    sample(many, np.ones((9, 1, 2)), interpolation="quintic", fill_mode="wrap", fill_value=1)
+    gradients(image, warp, image)
+    gradients(many, warp[:, :2, :2], many, shared_warp=True, deterministic=True)
+    run("ResamplerV2MatrixGrad", [image, np.eye(3)[None], image], Twarp="double", to_data=False)
+    matrix = np.int32([0, 1]), np.int32([0])
+    run("ResamplerV2Axis", [np.ones((1, 1)), *matrix, np.ones(1)])
+    run("ResamplerV2AxisProducts", [np.ones((1, 1)), *matrix, np.ones((1, 1))])
+
+
+@pytest.mark.parametrize("architecture", [OLDEST, NEWEST])
+def test_every_kernel_compiles(architecture, cache):
+    launch_every_kernel()
+    names = ask("kernels").split()
+    assert {name: compile_last(name, architecture) for name in names} == dict.fromkeys(names, "")
+    assert [b"\x7fELF" in path.read_bytes()[:40] for path in cache.iterdir()] == [True] * len(names)
+
+
+def test_sizes_are_not_compiled_in(cache):
+    for shape in ((1, 8, 8, 3), (70, 5, 300, 3)):
+        sample_noise(*shape)
+        assert compile_last("sample") == ""
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_a_damaged_or_unwritable_cache_costs_only_time(cache, monkeypatch):
+    run("ResamplerV2Axis", [np.ones((1, 1)), np.int32([0, 1]), np.int32([0]), np.ones(1)])
+    assert compile_last("multiply_axis") == ""
+    (path,) = cache.iterdir()
+    whole, inode = path.read_bytes(), path.stat().st_ino
+    assert compile_last("multiply_axis") == ""
+    assert path.stat().st_ino == inode, "it was compiled again"
+    for damaged in (b"", whole[:-9], whole[:-1] + bytes([whole[-1] ^ 1])):
+        path.write_bytes(damaged)
+        assert compile_last("multiply_axis") == ""
+        assert path.read_bytes() == whole
+    monkeypatch.setenv("XDG_CACHE_HOME", str(path))
+    assert compile_last("multiply_axis") == ""
+
+
+def test_a_later_gpu_gets_ptx(cache):
+    sample_noise(1, 8, 8, 1)
+    assert compile_last("sample", 990) == ""
+    (path,) = cache.iterdir()
+    assert b".entry tfr_sample" in path.read_bytes()
+
+
+def test_missing_nvrtc_names_the_cure(monkeypatch):
+    sample_noise(1, 8, 8, 1)
+    assert "cannot compile the kernels for sm_52" in compile_last("sample", 52)
+    monkeypatch.setenv("TF_RESAMPLER_NVRTC", "/no/such/libnvrtc.so")
+    assert "pip install nvidia-cuda-nvrtc-cu12" in compile_last("sample")

@@ -1,0 +1,39 @@
+"""Which of TensorFlow's GPUs can run the kernels."""
+
+import ctypes
+import functools
+
+import tensorflow as tf
+
+from tf_resampler._native import loader
+from tf_resampler._native.gpu_libraries import nvrtc_libraries
+
+# On import, so that a SavedModel's ops find NVRTC. Nothing is opened until a GPU is used.
+if loader.library:
+    for _path in nvrtc_libraries():
+        loader.library.kernels.tfr_cuda_offer_nvrtc(bytes(_path))
+
+
+def ordinals() -> list[int]:
+    """The driver's number for each of GPU:0, GPU:1 and so on. A GPU may be hidden, or split."""
+    return [
+        int(gpu.name.rpartition(":")[2])
+        for gpu in tf.config.get_visible_devices("GPU")
+        for _ in tf.config.get_logical_device_configuration(gpu) or [gpu]
+    ]
+
+
+def _ask(name: str, ordinal: int) -> str:
+    function = getattr(loader.require().kernels, name)
+    function.restype = ctypes.c_char_p
+    return str((function(ordinal) or b"").decode(errors="replace"))
+
+
+@functools.cache
+def obstacle(ordinal: int) -> str:
+    """Why this GPU cannot run the kernels, if it cannot. It is checked against the CPU."""
+    return _ask("tfr_cuda_obstacle", ordinal)
+
+
+def describe(ordinal: int) -> str:
+    return _ask("tfr_cuda_describe", ordinal)
