@@ -261,8 +261,9 @@ Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
   const TfrBuffers buffers = buffers_of(c, results, scratch, [&](Bytes& bytes) {
     const bool of_warp = &bytes == &c.warp || &bytes == &results.grad_warp;
     const bool of_words = &bytes == &scratch || &bytes == &c.image_index;
-    return gpu.place(bytes,
-                     unaligned * (of_words ? 8 : bytes_of(of_warp ? p.warp_dtype : p.dtype)));
+    const bool widened = p.widens && (&bytes == &c.fill || &bytes == &results.output);
+    const TfrDtype dtype = of_warp ? p.warp_dtype : widened ? kTfrFloat32 : p.dtype;
+    return gpu.place(bytes, unaligned * (of_words ? 8 : bytes_of(dtype)));
   });
   if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail(p, error);
   gpu.fetch();

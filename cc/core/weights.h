@@ -48,7 +48,9 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   weight[0] = V{};
   // The filter is even, so the left cell's end mirrors this cell's start.
   const A sign = rule.order % 2 ? -1 : 1;
-  for (int low = 0, high = filter.taps; low <= high; ++low, --high) {
+  TFR_UNROLL_ON_GPU
+  for (int low = 0; low <= filter.taps / 2; ++low) {
+    const int high = filter.taps - low;
     const V mean = (weight[low] + sign * weight[high]) * A(0.5);
     const V mirrored = fraction == 0 ? sign * mean : weight[high];
     weight[low] = fraction == 0 ? mean : weight[low];

@@ -15,6 +15,8 @@ struct Sink {
   unsigned long long* words;  // kWords per element
   uint32_t* scales;
   int32_t bits;  // per word, such that no sum of the problem's terms overflows
+  // One variant serves both runs, so that their terms are rounded alike.
+  int32_t measuring;
 };
 
 // A gradient that many points add to is summed in parts, which sum_parts adds in their order.

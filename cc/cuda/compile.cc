@@ -91,7 +91,10 @@ Choice choose(Target target) {
       continue;
     }
     for (const int known : choice.nvrtc->architectures) {
-      if (known <= target.architecture) choice.architecture = std::max(choice.architecture, known);
+      // Code for a generation's first GPU runs on all of it. That for a later one may not.
+      const bool runs =
+          known == target.architecture || (known < target.architecture && known % 10 == 0);
+      if (runs) choice.architecture = std::max(choice.architecture, known);
     }
     if (choice.architecture < 60) {
       rejected = path + " cannot compile the kernels for sm_" + std::to_string(target.architecture);

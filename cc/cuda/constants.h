@@ -18,18 +18,15 @@ struct Window {
 
 struct AxisConstants {
   int32_t fill_mode, reflects_ties, bounded;
-  int32_t margin;  // the least cell of an inner point
+  int32_t inner_begin;  // the least cell of an inner point
   Window window[2];
 };
-
-// How a scatter adds its terms. See sink.h.
-enum Summing : int32_t { kInFloat, kMeasuring, kInFixedPoint };
 
 // Every field is an int32_t, so that the struct can be written as a list of numbers.
 struct Constants {
   int32_t sums_in_double;  // the kernel's type A is double
   int32_t wide_indices;    // its type I has 64 bits
-  int32_t dtype;
+  int32_t dtype, output_dtype;
 
   // From the Plan.
   int32_t rank, unrolled, copies_pixels, copies_centres;
@@ -40,16 +37,16 @@ struct Constants {
   int32_t longest_window;
 
   // How the work is divided.
-  int32_t channels;   // or 0, if they are counted at run time
-  int32_t lanes;      // threads that share a point: a power of two, up to 32
-  int32_t chunk;      // channels that a lane holds at a time
-  int32_t pack;       // channels that move with one instruction
-  int32_t warp_pack;  // the same for coordinates
-  int32_t points;     // per thread
+  int32_t channels;                // or 0, if they are counted at run time
+  int32_t lanes;                   // threads that share a point: a power of two, up to 32
+  int32_t chunk;                   // channels that a lane holds at a time
+  int32_t pack;                    // channels that move with one instruction
+  int32_t output_pack, warp_pack;  // the same for the output, and for coordinates
+  int32_t points;                  // per thread
   // How many axes, from x on, have their loops over taps unrolled.
   int32_t unrolled_inner, unrolled_general;
 
-  int32_t summing;
+  int32_t in_fixed_point;          // see sink.h
   int32_t box_capacity, box_pack;  // see tiles.h
 };
 

@@ -32,7 +32,7 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
   const int64_t threads_per_point = lanes_for(p.channels, 4);
   Parts parts{};
   if (source.is_matrix()) {
-    parts.team = std::min(5, ceil_log2(p.points * lanes_for(p.channels, 1)));
+    parts.team = std::min(5, ceil_log2(p.points * threads_per_point));
     // A thread sums few enough points to keep a float's accuracy.
     const int64_t threads = p.batch * p.points * threads_per_point;
     const int64_t steps = std::clamp<int64_t>(threads / kEnoughThreads, p.tiny_caches ? 2 : 4, 32);
@@ -101,7 +101,8 @@ class Launcher {
     k_.copies_pixels = plan_.copies_pixels;
     // Any other dtype survives a sum with weights of one and zero.
     k_.copies_centres = plan_.copies_centres && !plan_.copies_pixels && p_.dtype >= kTfrInt64;
-    share_for_reading(call_.buffers.output, true);
+    share_for_reading(nullptr, true);
+    k_.output_pack = pack_for(k_.chunk, plan_.output_dtype, {call_.buffers.output});
     launch("sample", call_.count, kThreads / k_.lanes * k_.points);
   }
 
@@ -138,16 +139,16 @@ class Launcher {
       sink.bits = 61 - std::ilogb(double(call_.count) * taps_);
       sink.words = static_cast<unsigned long long*>(call_.buffers.scratch);
       sink.scales = reinterpret_cast<uint32_t*>(sink.words + elements * sink.kWords);
-      k_.summing = kMeasuring;
+      k_.in_fixed_point = sink.measuring = true;
       launch("scatter", call_.count, kThreads / k_.lanes);
-      k_.summing = kInFixedPoint;
+      sink.measuring = false;
     }
     if (p_.deterministic || !scatter_in_tiles())
       launch("scatter", call_.count, kThreads / k_.lanes);
     if (!scratch_bytes) return;
     Constants k{};
     k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices;
-    k.dtype = p_.dtype, k.summing = k_.summing;
+    k.dtype = p_.dtype, k.in_fixed_point = k_.in_fixed_point;
     stream_.launch({"write_totals", k}, elements, kThreads,
                    Totals<A>{sink, elements, call_.buffers.grad_data});
   }
@@ -169,7 +170,8 @@ class Launcher {
                                       call_.count * plan_.rank, p_.warps * source.entries});
     k_.wide_indices = p_.general_only || !plan_.is_compact || largest > INT32_MAX;
     k_.sums_in_double = sizeof(A) == 8;
-    k_.dtype = plan_.dtype, k_.rank = plan_.rank, k_.unrolled = int32_t(plan_.unrolled);
+    k_.dtype = plan_.dtype, k_.output_dtype = plan_.output_dtype;
+    k_.rank = plan_.rank, k_.unrolled = int32_t(plan_.unrolled);
     k_.kind = source.kind, k_.warp_dtype = source.dtype, k_.in_double = source.in_double;
     k_.normalised = source.normalised, k_.reversed = source.reversed;
     k_.shared = source.shared, k_.sees_behind = source.sees_behind;
@@ -190,7 +192,7 @@ class Launcher {
       for (int raised = 0; raised <= slopes; ++raised) {
         const Rule<A>& r = axis.rule[raised];
         k.window[raised] = {r.order, r.two_sided, r.radius, r.lead, r.count, int32_t(r.total)};
-        k.margin = std::max(k.margin, r.lead - r.two_sided);
+        k.inner_begin = std::max(k.inner_begin, r.lead - r.two_sided);
         beyond_cell = std::max(beyond_cell, r.count - 1 - r.lead);
         k_.longest_window = std::max(k_.longest_window, r.count);
       }
@@ -201,8 +203,8 @@ class Launcher {
   }
 
   // Few channels are constants, and a thread takes them all. Of more, each lane takes a pack.
-  void share_for_reading(const void* samples, bool several_points) {
-    k_.pack = pack_for(plan_.channels, plan_.dtype, {call_.buffers.data, samples});
+  void share_for_reading(const void* upstream, bool several_points) {
+    k_.pack = pack_for(plan_.channels, plan_.dtype, {call_.buffers.data, upstream});
     k_.channels = plan_.channels <= kMaxChunk ? int32_t(plan_.channels) : 0;
     k_.chunk = k_.channels ? k_.channels : k_.pack;
     k_.lanes = k_.channels ? 1 : lanes_for(plan_.channels, std::max(k_.pack, 4));

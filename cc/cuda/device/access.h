@@ -56,21 +56,26 @@ struct alignas(kCount * sizeof(S)) Pack {
   S item[kCount];
 };
 
-// Which constants describe an array.
-enum Array { kChannels, kCoordinates };
-constexpr int kPackOf[] = {TFR_FIXED(K.pack ? K.pack : 1, 1),
-                           TFR_FIXED(K.warp_pack ? K.warp_pack : 1, 1)};
+// Which constants describe an array. The data and the upstream gradient are kChannels.
+enum Array { kChannels, kOutput, kCoordinates };
+
+template <Array kArray, class T>
+constexpr T by_array(T channels, T output, T coordinates) {
+  return kArray == kChannels ? channels : kArray == kOutput ? output : coordinates;
+}
 
 // Calls f(the array's packs from element `first` on, their number, their length). It spans a
 // chunk of channels, or a point's coordinates.
 template <Array kArray, class F>
 TFR_DEVICE void with_packs(const void* array, int64_t first, F f) {
-  constexpr int kPack = kPackOf[kArray];
-  with_type(TfrDtype(kArray == kChannels ? K.dtype : K.warp_dtype), [&](auto s) {
+  constexpr int kGiven = TFR_FIXED(by_array<kArray>(K.pack, K.output_pack, K.warp_pack), 1);
+  constexpr int kPack = kGiven ? kGiven : 1;
+  with_type(TfrDtype(by_array<kArray>(K.dtype, K.output_dtype, K.warp_dtype)), [&](auto s) {
     using S = decltype(s);
     S* items = static_cast<S*>(const_cast<void*>(array)) + first;
-    TFR_ASSERT(uintptr_t(items) % (sizeof s * (kArray == kChannels ? K.pack : K.warp_pack)) == 0);
-    f(reinterpret_cast<Pack<S, kPack>*>(items), (kArray == kChannels ? K.chunk : K.rank) / kPack,
+    TFR_ASSERT(
+        uintptr_t(items) % (sizeof s * by_array<kArray>(K.pack, K.output_pack, K.warp_pack)) == 0);
+    f(reinterpret_cast<Pack<S, kPack>*>(items), by_array<kArray>(K.chunk, K.chunk, K.rank) / kPack,
       kPack);
   });
 }
@@ -118,7 +123,7 @@ struct alignas(16) RawChunk {
   }
 
   TFR_DEVICE void store(void* array, int64_t first) const {
-    with_packs<kChannels>(array, first, [&](auto* packs, int count, int) {
+    with_packs<kOutput>(array, first, [&](auto* packs, int count, int) {
       TFR_UNROLL_ON_GPU
       for (int k = 0; k < count; ++k) {
         decltype(value_of(packs)) pack;

@@ -12,7 +12,7 @@ namespace tfr::cuda {
 template <class A>
 struct LocalPlan : Plan<A> {
   explicit TFR_DEVICE LocalPlan(const Call<A>& call) {
-    this->rank = K.rank, this->dtype = TfrDtype(K.dtype), this->fills = K.fills;
+    this->rank = K.rank, this->output_dtype = TfrDtype(K.output_dtype), this->fills = K.fills;
     this->images = call.images;
     Source& source = this->source;
     source.kind = Source::Kind(K.kind), source.dtype = TfrDtype(K.warp_dtype);

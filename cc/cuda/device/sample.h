@@ -32,7 +32,7 @@ TFR_DEVICE bool sample_inner(const Call<A>& call, const ThreadPoints<A, I>& poin
     repeat(K.points,
            [&](int k) { InnerTaps<A, I>(call, points.point[k]).gather(call, channel, sum[k]); });
     repeat(K.points, [&](int k) {
-      store<kChannels>(call.buffers.output, element_of(call, points.index(k), channel), sum[k]);
+      store<kOutput>(call.buffers.output, element_of(call, points.index(k), channel), sum[k]);
       repeat(K.chunk, [&](int c) { checksum += sum[k][c]; });
     });
   });
@@ -75,7 +75,7 @@ TFR_DEVICE void sample_general(const Call<A>& call, I index) {
   for_each_chunk<I>(call, [&](I channel) {
     A sum[kMaxChunk];
     taps.gather(call, channel, sum);
-    store<kChannels>(call.buffers.output, element_of(call, index, channel), sum);
+    store<kOutput>(call.buffers.output, element_of(call, index, channel), sum);
   });
 }
 

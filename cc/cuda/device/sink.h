@@ -47,17 +47,17 @@ TFR_DEVICE void add_terms(const Sink<A>& sink, int64_t element, const A* terms, 
   if constexpr (sizeof(A) == 4) {
     if (count == 4) return atomic_add_four(sink.sums + element, terms);
   }
-  if (K.summing == kInFloat) {
+  if (!K.in_fixed_point) {
     atomicAdd(sink.sums + element, terms[0]);
   } else if (terms[0] != 0) {
-    K.summing == kMeasuring ? measure_term(sink, element, terms[0])
-                            : add_in_fixed_point(sink, element, terms[0]);
+    sink.measuring ? measure_term(sink, element, terms[0])
+                   : add_in_fixed_point(sink, element, terms[0]);
   }
 }
 
 template <class A>
 TFR_DEVICE A total_of(const Sink<A>& sink, int64_t element) {
-  if (K.summing == kInFloat) return sink.sums[element];
+  if (!K.in_fixed_point) return sink.sums[element];
   const uint32_t scale = sink.scales[element];
   if (scale >= kPlusInfinity) {
     return (scale & kPlusInfinity ? A(INFINITY) : 0) - (scale & kMinusInfinity ? A(INFINITY) : 0);

@@ -22,9 +22,23 @@ constexpr bool is_same_v = false;
 template <class A>
 constexpr bool is_same_v<A, A> = true;
 
-// These two are only asked of numbers.
+template <bool kFirst, class A, class B>
+struct conditional {
+  using type = A;
+};
+template <class A, class B>
+struct conditional<false, A, B> {
+  using type = B;
+};
+template <bool kFirst, class A, class B>
+using conditional_t = typename conditional<kFirst, A, B>::type;
+
+template <class T, class... Candidates>
+constexpr bool is_any_of = (is_same_v<T, Candidates> || ...);
 template <class T>
-constexpr bool is_integral_v = T(0.5) == T(0);
+constexpr bool is_integral_v =
+    is_any_of<T, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t>;
+// This is only asked of numbers.
 template <class T>
 constexpr bool is_signed_v = T(-1) < T(0);
 

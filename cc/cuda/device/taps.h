@@ -90,7 +90,7 @@ struct InnerPoint {
       repeat(K.rank, [&](int a) {
         X whole, rest;
         split<ScalarMath, X>(position.x[a], splitting_of(plan, a), whole, rest);
-        is_inner &= (whole >= X(K.axis[a].margin)) & (whole < X(call.inner_end[a]));
+        is_inner &= (whole >= X(K.axis[a].inner_begin)) & (whole < X(call.inner_end[a]));
         cell[a] = truncate(whole), fraction[a] = A(rest);
         if (K.axis[a].window[0].two_sided || K.axis[a].window[1].two_sided)
           is_inner &= fraction[a] != 0;
