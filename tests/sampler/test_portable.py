@@ -175,6 +175,8 @@ class FormsTest(PortableCase):
             self.assertEqual(types.count("GatherNd"), 8)
 
     def test_dynamic_shapes_under_xla(self):
+        if tf.__version__.startswith("2.15."):
+            self.skipTest("this XLA cannot match two dynamic sizes that are computed differently")
         data, warp, _ = reference.scene(self.random, 2, 3, np.float32, 6, (4, 5), batch=3)
         points, images = [True, False, True, True, False, True], [True, False, True]
 
