@@ -1,12 +1,13 @@
 """The differentiable resampler for TensorFlow."""
 
 from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING
 
 # Not a dependency, since users choose between two distributions of it.
 if _find_spec("tensorflow") is None:
     raise ImportError("tf_resampler needs TensorFlow: `pip install tensorflow` or `tensorflow-cpu`")
 
-from tf_resampler import image, layers
+from tf_resampler import _addons, image, layers
 from tf_resampler._backend import backend
 from tf_resampler._frontends.crops import crop_and_resize
 from tf_resampler._frontends.grids import affine_grid, grid_sample, spatial_transformer_sampler
@@ -32,3 +33,6 @@ __all__ = [
     "spatial_transformer_sampler",
     "splat",
 ]
+
+if not TYPE_CHECKING:
+    __getattr__ = _addons.explain_missing(__name__)

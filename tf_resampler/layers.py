@@ -5,11 +5,12 @@ Under mixed precision the data is cast to the compute dtype, and the coordinates
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler._addons import explain_missing
 from tf_resampler._core.arguments import as_coordinates, as_data, as_sizes
 from tf_resampler._core.options import CHANNELS_FIRST, choose, flag, parse
 from tf_resampler._core.shapes import move_channels, static_shape, with_assertions
@@ -17,6 +18,9 @@ from tf_resampler._frontends import grids, sampler, warps
 from tf_resampler._frontends.symbolic import SamplingLayer
 
 __all__ = ["DenseImageWarp", "Resampler", "SpatialTransformer"]
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_missing(__name__)
 
 
 def _serializable(key: str) -> Any:

@@ -19,6 +19,8 @@ def public_objects() -> dict[str, Any]:
         ("layers.", tf_resampler.layers),
     ):
         found |= {prefix + name: getattr(module, name) for name in module.__all__}
+    for name in ("flat_transforms_to_matrices", "matrices_to_flat_transforms"):
+        found[f"image.transform_ops.{name}"] = getattr(tf_resampler.image.transform_ops, name)
     return {name: value for name, value in found.items() if not inspect.ismodule(value)}
 
 

@@ -1,6 +1,7 @@
 """Stores what TensorFlow Addons computes, and a model saved with it, under tests/data.
 
 Run it with TensorFlow 2.15 and tensorflow-addons 0.23: `python -m tools.make_addons_fixtures`.
+It writes only what is missing.
 """
 
 import numpy as np
@@ -26,9 +27,14 @@ class Shifter(tf.Module):
 
 def main() -> None:
     folder = ROOT / "tests" / "data"
-    folder.mkdir(exist_ok=True)
-    np.savez_compressed(folder / "addons_values.npz", **addons_cases.results(tfa.image))
-    tf.saved_model.save(Shifter(), str(folder / "addons_model"))
+    for name, results in (
+        ("addons_values.npz", addons_cases.results),
+        ("addons_geometry.npz", addons_cases.geometry_results),
+    ):
+        if not (folder / name).exists():
+            np.savez_compressed(folder / name, **results(tfa.image))
+    if not (folder / "addons_model").exists():
+        tf.saved_model.save(Shifter(), str(folder / "addons_model"))
 
 
 if __name__ == "__main__":

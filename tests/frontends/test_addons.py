@@ -25,6 +25,14 @@ class AddonsTest(Case):
                 name,
             )
 
+    def test_helpers_shears_splines_and_broadcasts(self):
+        stored = np.load(DATA / "addons_geometry.npz")
+        ours = addons_cases.geometry_results(tfa.image)
+        self.assertCountEqual(ours, stored.files)
+        for name, value in ours.items():
+            self.assertEqual(value.dtype, stored[name].dtype, name)
+            self.close(value.astype(float), stored[name], addons_cases.tolerance(name), name)
+
     def test_zero_flow_gets_central_differences(self):
         for spatial in ((9, 20), (5, 6, 7)):
             image = self.noise(2, *spatial, 1)

@@ -1,0 +1,131 @@
+"""Polyharmonic splines through scattered points: f(x) = Σ wᵢ φ(|x - cᵢ|) + v · x + b.
+
+All is float64. The sum's terms are far larger than the sum, and GPUs round float32 matmuls to TF32.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler._core.shapes import Size, reshape, size_of
+
+# How many pairs of a query and a centre are held at once.
+PAIRS_AT_ONCE = 2**21
+# Points are flat along a direction that has this share of their largest variance, or less.
+_FLAT = 1e-13
+_TINY = np.float64(1e-60)
+
+
+def _squared_distances(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """[B, n, m], from [B, n, d] and [B, m, d]. Differences make it zero where points coincide."""
+    pairs = zip(tf.unstack(rows, axis=2), tf.unstack(columns, axis=2), strict=True)
+    squares = (tf.math.squared_difference(a[:, :, None], b[:, None]) for a, b in pairs)
+    return sum(squares, next(squares))
+
+
+def _basis(squared: tf.Tensor, order: int, has_zeros: bool = True) -> tf.Tensor:
+    """φ(r), from r²: r^order, times log r² if the order is even. At 0 its slope is 0."""
+    positive = squared + tf.cast(tf.equal(squared, 0), tf.float64) if has_zeros else squared
+    result = tf.math.rsqrt(positive) if order % 2 else tf.math.log(positive)
+    for _ in range((order + 1) // 2):
+        result *= squared
+    return result
+
+
+def _basis_between(centres: tf.Tensor, points: tf.Tensor, order: int) -> tf.Tensor:
+    """[B, n, m]. One product gives r² far faster, and only order 1's kink minds its rounding."""
+    if order == 1:
+        return _basis(_squared_distances(centres, points), order)
+    left = _with_ones(tf.concat([-2 * centres, tf.reduce_sum(tf.square(centres), 2, True)], 2))
+    right = tf.concat([_with_ones(points), tf.reduce_sum(tf.square(points), 2, True)], 2)
+    squared = tf.maximum(tf.matmul(left, right, transpose_b=True), _TINY)
+    return _basis(squared, order, has_zeros=False)
+
+
+def _magnitude(matrices: tf.Tensor) -> tf.Tensor:
+    largest = tf.reduce_max(tf.abs(tf.stop_gradient(matrices)), [1, 2], keepdims=True)
+    return tf.where(largest > 0, largest, tf.ones_like(largest))
+
+
+def _with_ones(points: tf.Tensor) -> tf.Tensor:
+    return tf.concat([points, tf.ones_like(points[..., :1])], 2)
+
+
+def _onto_repeats(squared: tf.Tensor, identity: tf.Tensor) -> tf.Tensor:
+    """The projector onto weights that cancel among coinciding centres."""
+    together = tf.cast(tf.equal(squared, 0), tf.float64)
+    return identity - together / tf.reduce_sum(together, 2, keepdims=True)
+
+
+def _onto_flat_directions(centres: tf.Tensor) -> tf.Tensor:
+    """The projector onto slopes that vanish at every centre."""
+    centres = tf.stop_gradient(centres)
+    variances, axes = tf.linalg.eigh(tf.matmul(centres, centres, transpose_a=True))
+    flat = variances <= _FLAT * tf.reduce_max(variances, 1, keepdims=True)
+    return tf.matmul(axes * tf.cast(flat, tf.float64)[:, None], axes, transpose_b=True)
+
+
+class Spline(NamedTuple):
+    order: int
+    origin: tf.Tensor  # [B, 1, d]
+    centres: tf.Tensor  # [B, n, d], from the origin
+    weights: tf.Tensor  # [B, n, k]
+    plane: tf.Tensor  # [B, d + 1, k]: v, then b
+
+
+def fit(points: tf.Tensor, values: tf.Tensor, order: int, regularization: tf.Tensor) -> Spline:
+    """Solves (Φ + λ I) w + P (v, b) = values and Pᵀ w = 0, where P is the points beside ones.
+
+    Repeated or collinear points make that singular. Adding projectors onto what they leave open
+    picks the mean of a repeated point's values and no slope across the line, and is otherwise zero.
+    """
+    origin = tf.stop_gradient(points[:, :1])
+    centres = points - origin
+    count, rank = size_of(points, 1), size_of(points, 2)
+    identity = tf.eye(count, dtype=tf.float64)
+    squared = _squared_distances(centres, centres)
+    # λ is meant for log r, which is half of log r².
+    kernel = _basis(squared, order) + (1 if order % 2 else 2) * regularization * identity
+
+    # Blocks of like magnitude, since XLA solves without pivoting.
+    height, extent = _magnitude(kernel), _magnitude(centres)
+    kernel = kernel / height + _onto_repeats(squared, identity)
+    affine = _with_ones(centres / extent)
+    corner = tf.pad(_onto_flat_directions(centres / extent), [[0, 0], [0, 1], [0, 1]])
+    upper = tf.concat([kernel, affine], 2)
+    lower = tf.concat([tf.linalg.matrix_transpose(affine), corner], 2)
+    wanted = tf.pad(values, [[0, 0], [0, rank + 1], [0, 0]])
+    solution = tf.linalg.solve(tf.concat([upper, lower], 1), wanted)
+    plane = tf.concat([solution[:, count:-1] / extent, solution[:, -1:]], 1)
+    return Spline(order, origin, centres, solution[:, :count] / height, plane)
+
+
+def _larger(a: Size, b: Size) -> Size:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else tf.maximum(a, b)
+
+
+def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
+    """[B, m, k] at [B or 1, m, d], a piece at a time: only a gradient keeps all n × m pairs."""
+
+    @tf.autograph.experimental.do_not_convert
+    def at(points: tf.Tensor) -> tf.Tensor:
+        points -= spline.origin
+        basis = _basis_between(spline.centres, points, spline.order)
+        radial = tf.matmul(basis, spline.weights, transpose_a=True)
+        return radial + tf.matmul(_with_ones(points), spline.plane)
+
+    own_batch, count, rank = (size_of(queries, a) for a in range(3))
+    fitted, centres, channels = (size_of(spline.weights, a) for a in range(3))
+    longest = _larger(PAIRS_AT_ONCE // _larger(_larger(fitted, own_batch) * centres, 1), 1)
+    pieces = _larger(-(-count // longest), 1)
+    if isinstance(pieces, int) and pieces == 1:
+        return at(queries)
+    length = -(-count // pieces)
+    padded = tf.pad(queries, [[0, 0], [0, pieces * length - count], [0, 0]])
+    stacked = reshape(padded, [own_batch, pieces, length, rank])
+    results = tf.map_fn(at, tf.transpose(stacked, [1, 0, 2, 3]), parallel_iterations=1)
+    results = tf.transpose(results, [1, 0, 2, 3])
+    batch = size_of(results, 0)
+    results = reshape(results, [batch, pieces * length, channels])[:, :count]
+    return reshape(results, [batch, count, channels])
