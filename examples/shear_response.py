@@ -2,14 +2,13 @@
 
 import itertools
 
-import matplotlib.pyplot as plt
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
 import tf_resampler
 
 SIZE = 33
+PADDED = 192  # at least four times the stamp, which keeps the interpolant's ghosts faint
 OFFSETS = np.float64(np.meshgrid(*[np.arange(SIZE) - SIZE // 2] * 2)).transpose(1, 2, 0)
 
 
@@ -36,13 +35,51 @@ def resampled(shear: tf.Tensor, **options: str) -> tf.Tensor:
     return tf_resampler.resampler(galaxy(OFFSETS)[None, ..., None], warp, **options)[0, ..., 0]
 
 
+def sheared_spectrum(stamp: tf.Tensor, shear: tf.Tensor) -> tf.Tensor:
+    """The Fourier transform of the stamp, sheared about its middle pixel as GalSim does it."""
+    padded = tf.pad(tf.cast(stamp, tf.complex128), [[0, PADDED - SIZE]] * 2)
+    # The centre goes to index 0 exactly. Any offset is a phase ramp, which the shear would turn.
+    spectrum = tf.signal.fft2d(tf.roll(padded, [-(SIZE // 2)] * 2, [0, 1]))
+    kx, ky = np.meshgrid(*[np.fft.fftfreq(PADDED, 1 / PADDED)] * 2)
+    g1, g2 = shear[0], shear[1]
+    warp = tf.stack([(1 + g1) * kx + g2 * ky, g2 * kx + (1 - g1) * ky], -1)
+    warp /= tf.sqrt(1 - g1**2 - g2**2)
+    # Negative frequencies lie at the far end of each axis, where only "wrap" finds them.
+    return tf_resampler.resampler(
+        spectrum[None, ..., None], warp[None], interpolation="quintic", fill_mode="wrap"
+    )[0, ..., 0]
+
+
+def sheared_in_fourier_space(stamp: tf.Tensor, shear: tf.Tensor) -> tf.Tensor:
+    padded = tf.math.real(tf.signal.ifft2d(sheared_spectrum(stamp, shear)))
+    return tf.roll(padded, [SIZE // 2] * 2, [0, 1])[:SIZE, :SIZE]
+
+
+def fourier_response() -> np.ndarray:
+    zero, columns = tf.zeros(2, tf.float64), []
+    for direction in tf.eye(2, dtype=tf.float64):
+        with tf.autodiff.ForwardAccumulator(zero, direction) as accumulator:
+            shape = ellipticity(sheared_in_fourier_space(galaxy(OFFSETS), zero))
+        columns.append(accumulator.jvp(shape))
+    return np.stack(columns, -1)
+
+
 def main() -> None:
+    # Here, so that the functions above can be imported without them.
+    import matplotlib.pyplot as plt
+    from tqdm import tqdm
+
     zero = tf.zeros(2, tf.float64)
     with tf.GradientTape() as tape:
         tape.watch(zero)
         true_shape = ellipticity(galaxy(sheared(zero)))
     truth = tape.jacobian(true_shape, zero).numpy()
     print(f"response of the analytic profile: R11 = {truth[0, 0]:.5f}, R22 = {truth[1, 1]:.5f}")
+    response = fourier_response()
+    print(
+        f"quintic in Fourier space: R11 = {response[0, 0]:.5f}; "
+        f"off the analytic response by {np.abs(response - truth).max():.1e}"
+    )
 
     figure, axes = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
     cases = list(itertools.product(("linear", "quintic"), ("symmetric", "right")))
