@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager.context import context as eager_context
 from tensorflow.python.eager.execute import execute, must_record_gradient, record_gradient
+from tensorflow.python.eager.forwardprop_util import pack_tangents
 from tensorflow.python.eager.record import record_operation, stop_recording
 from tensorflow.python.framework.config import disable_op_determinism
 from tensorflow.python.framework.op_def_registry import get as op_definition
@@ -50,6 +51,11 @@ def wanted_inputs(op: Any) -> list[bool]:
     """A tape says which inputs it does not need. Elsewhere the graph prunes what nothing uses."""
     skipped = getattr(op, "skip_input_indices", None) or ()
     return [i not in skipped for i in range(len(op.inputs))]
+
+
+def has_tangents(*tensors: tf.Tensor) -> bool:
+    """Whether forward mode is following any of them."""
+    return bool(pack_tangents(list(tensors)).tangents)
 
 
 def attribute_reader(op: Any) -> Callable[[str], Any]:

@@ -66,6 +66,8 @@ class SplineTest(Case):
 
         with in_pieces(15):
             _, slope, curvature = derivatives(tf.constant(1.0, tf.float64))
+            traced = tf.function(lambda t: derivatives(t)[1])(tf.constant(1.0, tf.float64))
+        self.close(traced, slope, 1e-12)
         self.close(slope, central_differences(lambda t: derivatives(t)[0], 1), 1e-7)
         self.close(curvature, central_differences(lambda t: derivatives(t)[1], 1), 1e-7)
 

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.shapes import Size, reshape, size_of
+from tf_resampler._tf_private import has_tangents
 
 # How many pairs of a query and a centre are held at once.
 PAIRS_AT_ONCE = 2**21
@@ -119,7 +120,9 @@ def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
     fitted, centres, channels = (size_of(spline.weights, a) for a in range(3))
     longest = _larger(PAIRS_AT_ONCE // _larger(_larger(fitted, own_batch) * centres, 1), 1)
     pieces = _larger(-(-count // longest), 1)
-    if isinstance(pieces, int) and pieces == 1:
+    # TensorFlow cannot trace a loop while forward mode follows its inputs.
+    cannot_loop = not tf.executing_eagerly() and has_tangents(spline.weights, queries)
+    if cannot_loop or (isinstance(pieces, int) and pieces == 1):
         return at(queries)
     length = -(-count // pieces)
     padded = tf.pad(queries, [[0, 0], [0, pieces * length - count], [0, 0]])
