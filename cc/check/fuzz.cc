@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "cc/core/dtype.h"
+#include "cc/core/plan.h"
 #include "cc/cuda/stream.h"
 
 namespace tfr {
@@ -106,6 +107,7 @@ TfrProblem random_problem() {
   p.batch = one_in(40) ? 0 : between(1, 3);
   p.images = one_in(3) ? 1 : p.batch;
   p.warps = one_in(4) ? 1 : p.batch;
+  if (one_in(6)) p.images = p.batch = p.warps * between(2, 4);
   p.points = 1;
   const bool large = common && one_in(8);  // enough for several threads
   const bool mixed_modes = one_in(3);
@@ -119,11 +121,23 @@ TfrProblem random_problem() {
     p.points *= p.grid[a];
     if (a < p.rank && !common && p.dtype <= kTfrFloat64 && one_in(5)) p.order[a] = 1;
   }
+  const Filter<float>& filter = filter_for<float>(p.interpolation);
+  if (one_in(6) && !large && p.gradient != kTfrSmooth && (p.rank < 3 || filter.taps == 2)) {
+    p.antialias = true;
+    p.order[0] = p.order[1] = p.order[2] = 0;
+    if (p.rank == 3)
+      p.channels = std::min<int64_t>(p.channels, 3), p.fills = std::min<int64_t>(p.fills, 1);
+  } else if (!filter.interpolating && one_in(2)) {
+    p.margin = between(1, 3);
+    for (int a = 0; a < p.rank; ++a) p.size[a] += 2 * margin_of(p, a);
+  }
   return p;
 }
 
 Bytes random_warp(const TfrProblem& p) {
-  const bool hostile = one_in(3), coherent = one_in(2), on_centres = one_in(5);
+  // Under `antialias` a rough warp has the largest footprints, which take long in 3-D.
+  const bool gentle = p.antialias && p.rank == 3;
+  const bool hostile = !gentle && one_in(3), coherent = gentle || one_in(2), on_centres = one_in(5);
   return make_array(p.warp_dtype, p.warps * p.points * p.rank, [&](int64_t i) {
     if (hostile && one_in(20)) {
       // Paths may round a normalised coordinate's map differently, which shows when it is large.
@@ -136,7 +150,9 @@ Bytes random_warp(const TfrProblem& p) {
     const int64_t stride = (a > 0 ? p.grid[0] : 1) * (a > 1 ? p.grid[1] : 1);
     const int64_t own = i / p.rank / stride % p.grid[a];
     // On a lattice, so that no path's rounding puts a point on the other side of a kink.
-    const double x = on_centres || one_in(2) ? between(-6, 6) / 2.0 : between(-192, 192) / 64.0;
+    double x = on_centres || one_in(2) ? between(-6, 6) / 2.0 : between(-192, 192) / 64.0;
+    // A stretched kernel has its kinks off that lattice, and no point should lie on one.
+    if (p.antialias) x = x / (gentle ? 4 : 1) + uniform(0, 0.2);
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
     if (p.coordinates == kTfrFlow)
       return x + (coherent ? 0 : between(-9, 9) * (1 + p.size[a] / 16));
@@ -148,8 +164,9 @@ Bytes random_warp(const TfrProblem& p) {
 // so they stay away from ties and from the horizon, as do gradients, which it would magnify.
 Bytes random_matrices(const TfrProblem& p) {
   const int columns = p.rank + 1, rows = p.rank + (p.source != kTfrAffine);
-  const bool exact = !is_normalised(p), wild = exact && p.results == kTfrOutput && one_in(2);
-  const bool on_lattice = exact && one_in(3);
+  const bool exact = !is_normalised(p),
+             wild = exact && p.results == kTfrOutput && !(p.antialias && p.rank == 3) && one_in(2);
+  const bool on_lattice = exact && !p.antialias && one_in(3);
   return make_array(p.warp_dtype, p.warps * rows * columns, [&](int64_t i) {
     const int row = i / columns % rows, column = i % columns;
     if (wild && one_in(30)) return pick<double>({NAN, INFINITY, -INFINITY, 1e30, -1e9});
@@ -162,8 +179,8 @@ Bytes random_matrices(const TfrProblem& p) {
 Case random_case() {
   Case c{random_problem(), {}, {}, {}, {}, {}};
   TfrProblem& p = c.p;
-  // Half-precision entries have few bits, and would put normalised points on ties.
-  if (p.source != kTfrPoints && is_normalised(p) && is_half(p.warp_dtype))
+  // Half-precision entries have few bits, and would put points on ties and kinks.
+  if (((p.source != kTfrPoints && is_normalised(p)) || p.antialias) && is_half(p.warp_dtype))
     p.warp_dtype = kTfrFloat32;
   if (one_in(5) && p.batch > 0) {
     p.images = between(1, 4);
@@ -379,7 +396,7 @@ int main(int count, char** arguments) {
     if (round % 8 == 0) tfr::check_axis();
   }
   const int32_t routes = tfr_cpu_take_routes();
-  if (rounds >= 150 && routes != 2 * kTfrPastCache - 1)
+  if (rounds >= 150 && routes != 2 * kTfrStretched - 1)
     tfr::fail({}, "some route was never taken; those taken were " + std::to_string(routes));
   std::printf("%d rounds agree: %s%s\n", rounds, tfr_cpu_supported_isas(),
               tfr::checks_cuda() ? " cuda" : "");

@@ -27,7 +27,9 @@ struct TfrProblem {
   TfrGradient gradient;
   TfrCoordinates coordinates;
   TfrIndexing indexing;
-  int32_t widens;         // the output and the fill value are float32, whatever the data is
+  int32_t widens;  // the output and the fill value are float32, whatever the data is
+  int32_t antialias;
+  int32_t margin;         // axes that are not periodic hold this many extra pixels at each end
   int32_t reflect_ties;   // under `reflect`, a tie rounds as its mirror image in the data does
   int32_t order[3];       // derivatives to take, per component of the warp
   int32_t deterministic;  // CUDA only: the CPU always is
@@ -36,7 +38,8 @@ struct TfrProblem {
   double smoothing;
   int64_t batch;   // the samples' batch
   int64_t images;  // data's batch: `batch` or 1, or any with an image index
-  int64_t warps;   // the warp's batch: `batch`, or 1, whose gradient is then summed
+  int64_t
+      warps;  // divides `batch`: consecutive elements share a warp, and their gradients are summed
   int64_t points;  // per batch element
   int64_t channels;
   int64_t fills;    // fill values, which repeat along the channels; none means zero
@@ -75,6 +78,34 @@ struct TfrAxisBuffers {
   void* output;
 };
 
+// Only resize.cc interprets the options.
+struct TfrResizeProblem {
+  int32_t rank;
+  TfrDtype dtype, parameter_dtype;
+  TfrInterpolation interpolation;
+  TfrProfile profile;
+  int32_t antialias, align_corners, has_parameters;
+  int32_t transposed;  // the data then has the sizes `to`, and the output `from`
+  int64_t batch, channels;
+  int64_t from[3], to[3];  // x first
+};
+
+struct TfrResizeBuffers {
+  const void* data;
+  const void* parameters;  // [2, rank]: scales and translations, ordered as in the data
+  void* output;            // the data's dtype if that is float64 or is copied; otherwise float32
+  void* scratch;           // CUDA only
+};
+
+// Along the middle axis of [outer, size, inner].
+struct TfrPrefilterProblem {
+  TfrDtype dtype;  // kTfrFloat32 or kTfrFloat64
+  int32_t degree;
+  TfrFillMode fill_mode;
+  int32_t transposed;
+  int64_t outer, size, inner;
+};
+
 // The caller's thread pool. `count` includes the calling thread.
 struct TfrThreads {
   int32_t count;
@@ -84,10 +115,17 @@ struct TfrThreads {
 
 // Every function that returns a string returns null on success and the cause otherwise.
 TFR_EXPORT const char* tfr_check(const TfrProblem*);
+TFR_EXPORT const char* tfr_check_resize(const TfrResizeProblem*);
+TFR_EXPORT const char* tfr_check_prefilter(const TfrPrefilterProblem*);
+TFR_EXPORT int32_t tfr_resize_copies(const TfrResizeProblem*);
 
 TFR_EXPORT const char* tfr_cpu_run(const TfrProblem*, const TfrBuffers*, const TfrThreads*);
 TFR_EXPORT const char* tfr_cpu_run_axis(const TfrAxisProblem*, const TfrAxisBuffers*,
                                         const TfrThreads*);
+TFR_EXPORT const char* tfr_cpu_run_resize(const TfrResizeProblem*, const TfrResizeBuffers*,
+                                          const TfrThreads*);
+TFR_EXPORT const char* tfr_cpu_run_prefilter(const TfrPrefilterProblem*, const void* data,
+                                             void* output, const TfrThreads*);
 TFR_EXPORT const char* tfr_cpu_select_isa(const char* name);
 // These two return names: the instruction set in use, and those this machine can run.
 TFR_EXPORT const char* tfr_cpu_isa();
@@ -98,7 +136,8 @@ enum TfrRoute : int32_t {
   kTfrAnyShape = 2,
   kTfrUnrolled = 4,
   kTfrSorted = 8,
-  kTfrPastCache = 16
+  kTfrPastCache = 16,
+  kTfrStretched = 32
 };
 TFR_EXPORT int32_t tfr_cpu_take_routes();
 
@@ -113,4 +152,9 @@ TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);
 TFR_EXPORT const char* tfr_cuda_run(const TfrProblem*, const TfrBuffers*, void* stream);
 TFR_EXPORT const char* tfr_cuda_run_axis(const TfrAxisProblem*, const TfrAxisBuffers*,
                                          void* stream);
+TFR_EXPORT int64_t tfr_cuda_resize_scratch_bytes(const TfrResizeProblem*);
+TFR_EXPORT const char* tfr_cuda_run_resize(const TfrResizeProblem*, const TfrResizeBuffers*,
+                                           void* stream);
+TFR_EXPORT const char* tfr_cuda_run_prefilter(const TfrPrefilterProblem*, const void* data,
+                                              void* output, void* stream);
 }

@@ -52,6 +52,12 @@ TFR_INLINE void split(V x, Splitting how, V& cell, V& fraction) {
     cell = below, fraction = x - below;
     return;
   }
+  if (how.rounding == Rounding::kCentred) {
+    const V rest = x - below;
+    cell = rest < X(0.5) ? below : below + 1;
+    fraction = rest < X(0.5) ? rest + X(0.5) : rest - X(0.5);
+    return;
+  }
   const V nearest = Math::nearest(x), above = below + 1;
   V at_tie = nearest;
   if (how.mirror_size) {
@@ -94,6 +100,16 @@ TFR_INLINE Location<A> locate(X x, Splitting how, int64_t period) {
   if constexpr (sizeof(X) > sizeof(A)) fraction = keep_off_centre(fraction);
   if (fabs(cell) < kTameCell) return {int32_t(cell), A(fraction)};
   return {tame(cell, period), fraction == fraction ? A(fraction) : A(0)};
+}
+
+// Of the extended data; 0 unless the fill mode is periodic.
+TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
+  switch (mode) {
+    case kTfrWrap: return size;
+    case kTfrMirror: return greater<int64_t>(2 * size - 2, 1);
+    case kTfrReflect: return 2 * size;
+    default: return 0;
+  }
 }
 
 // The pixel that index `i` of the extended data reads. Under `constant` it may lie outside.

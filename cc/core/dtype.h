@@ -108,6 +108,11 @@ struct IntegerRange {
   static constexpr S lowest = S(~highest);
 };
 
+// What sums of a storage type are taken in.
+template <class S>
+using SumType =
+    std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
+
 template <class A, class S>
 TFR_INLINE A widen(S value) {
   if constexpr (std::is_same_v<S, Half>) {

@@ -67,33 +67,54 @@ Filter<A> keys(Real a) {
                   piecewise<A>({{1, 0, -(a + 3), a + 2}, {-4 * a, 8 * a, -5 * a, a}}, 1, 1));
 }
 
-Real lanczos_weight(int lobes, int tap, Real fraction) {
-  const auto raw = [&](int t) {
-    const Real angle = kPi * (fraction - (t + 1 - lobes));
-    return std::sin(angle) * std::sin(angle / lobes) / (angle * angle);
-  };
-  Real total = 0;
-  for (int t = 0; t < 2 * lobes; ++t) total += raw(t);
-  return raw(tap) / total;
+// From its truncated powers. About origin 0, the weights that vanish at a knot are exactly zero.
+template <class A>
+Filter<A> bspline(int degree) {
+  Filter<A> filter{};
+  filter.taps = degree + 1;
+  filter.degree = degree;
+  filter.continuity = degree - 1;
+  filter.max_order = INT32_MAX;
+  filter.rounding = filter.taps % 2 ? Rounding::kCentred : Rounding::kNone;
+  Polynomial power(degree + 1);
+  power[degree] = 1;
+  for (int tap = 0; tap <= degree; ++tap) {
+    Polynomial sum(degree + 1);
+    Real binomial = 1;
+    for (int j = 0; j <= degree - tap; ++j) {
+      const Polynomial term = substitute(power, degree - tap - j, 1);
+      for (int k = 0; k <= degree; ++k) sum[k] += binomial * term[k];
+      binomial = binomial * (j - degree - 1) / (j + 1);
+    }
+    for (int k = 0; k <= degree; ++k)
+      filter.coefficient[tap][k] = A(sum[k] / std::round(std::tgamma(Real(degree + 1))));
+  }
+  return filter;
 }
 
-// The normalised weights are analytic within a cell, so their Chebyshev series reaches rounding
-// error in a few terms. No kernel then needs a sine, a division or a special case near zero.
-template <class A>
-Filter<A> lanczos(int lobes) {
+// For a kernel that is analytic within each cell, whose Chebyshev series reaches rounding error in
+// a few terms. No code then needs a sine, a division or a special case near zero.
+template <class A, class Kernel>
+Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel) {
   constexpr int kNodes = 32;
+  const auto weight_of = [&](int tap, Real fraction) {
+    const auto raw = [&](int t) { return kernel(fraction - (t + 1 - taps / Real(2))); };
+    Real total = 0;
+    for (int t = 0; t < taps; ++t) total += raw(t);
+    return normalised ? raw(tap) / total : raw(tap);
+  };
   Filter<A> filter{};
-  filter.taps = 2 * lobes;
+  filter.taps = taps;
   filter.degree = sizeof(A) == 4 ? 14 : kMaxDegree;
   filter.continuity = 1;
   filter.max_order = 3;
-  filter.interpolating = true;
+  filter.interpolating = interpolating;
   filter.origin = 0.5;
   for (int tap = 0; tap < filter.taps; ++tap) {
     Polynomial series(filter.degree + 1);
     for (int node = 0; node < kNodes; ++node) {
       const Real angle = kPi * (node + 0.5L) / kNodes;
-      const Real weight = lanczos_weight(lobes, tap, (1 + std::cos(angle)) / 2);
+      const Real weight = weight_of(tap, (1 + std::cos(angle)) / 2);
       for (int n = 0; n <= filter.degree; ++n) {
         series[n] += weight * std::cos(n * angle) * (n ? 2 : 1) / kNodes;
       }
@@ -115,40 +136,73 @@ Filter<A> lanczos(int lobes) {
 }
 
 template <class A>
-Filter<A> formula(TfrInterpolation interpolation) {
+Filter<A> lanczos(int lobes, bool normalised) {
+  return analytic<A>(2 * lobes, true, normalised, [=](Real distance) {
+    const Real angle = kPi * distance;
+    return std::sin(angle) * std::sin(angle / lobes) / (angle * angle) * (normalised ? 1 : lobes);
+  });
+}
+
+// As TensorFlow defines them.
+template <class A>
+Filter<A> formula(TfrProfile profile) {
+  if (profile == kTfrGaussian)
+    return analytic<A>(3, false, false,
+                       [](Real distance) { return std::exp(-2 * distance * distance); });
+  // Mitchell and Netravali, "Reconstruction filters in computer graphics", 1988, with B = C = 1/3.
+  if (profile == kTfrMitchell) return piecewise<A>({{16, 0, -36, 21}, {32, -60, 36, -7}}, 18, 1);
+  return one_pixel<A>(Rounding::kToEven);
+}
+
+template <class A>
+Filter<A> formula(TfrInterpolation interpolation, bool normalised) {
   switch (interpolation) {
     case kTfrNearest: return one_pixel<A>(Rounding::kToEven);
     case kTfrNearestAway: return one_pixel<A>(Rounding::kAway);
     case kTfrLinear: return unrolled(Unrolled::kLinear, piecewise<A>({{1, -1}}, 1, 0));
     case kTfrCubic: return keys<A>(-0.5);
     case kTfrCubicSharp: return keys<A>(-0.75);
-    case kTfrBspline:
-      return unrolled(Unrolled::kCubic, piecewise<A>({{4, 0, -6, 3}, {8, -12, 6, -1}}, 6, 2));
+    case kTfrBspline: return unrolled(Unrolled::kCubic, bspline<A>(3));
+    case kTfrBspline2: return bspline<A>(2);
+    case kTfrBspline4: return bspline<A>(4);
+    case kTfrBspline5: return bspline<A>(5);
     case kTfrQuintic:  // Bernstein and Gruen, "Resampling images in Fourier domain", 2014
       return piecewise<A>({{24, 0, 0, -190, 276, -110},
                            {-276, 1110, -1680, 1205, -414, 55},
                            {972, -2034, 1680, -685, 138, -11}},
                           24, 1);
-    case kTfrLanczos3: return lanczos<A>(3);
-    case kTfrLanczos5: return lanczos<A>(5);
+    case kTfrLanczos3: return lanczos<A>(3, normalised);
+    case kTfrLanczos5: return lanczos<A>(5, normalised);
   }
   __builtin_unreachable();
+}
+
+template <class Enum, class Formula>
+auto table_of(Formula formula) {
+  std::vector<decltype(formula(Enum{}))> table(TfrNames<Enum>::kCount);
+  for (size_t i = 0; i < table.size(); ++i) table[i] = formula(Enum(i));
+  return table;
 }
 
 }  // namespace
 
 template <class A>
 const Filter<A>& filter_for(TfrInterpolation interpolation) {
-  static const std::vector<Filter<A>> filters = [] {
-    std::vector<Filter<A>> all;
-    for (int i = 0; i < TfrNames<TfrInterpolation>::kCount; ++i)
-      all.push_back(formula<A>(TfrInterpolation(i)));
-    return all;
-  }();
+  static const auto filters =
+      table_of<TfrInterpolation>([](auto i) { return formula<A>(i, true); });
   return filters[interpolation];
+}
+
+template <class A>
+const Filter<A>& profile_for(TfrInterpolation interpolation, TfrProfile profile) {
+  static const auto own = table_of<TfrInterpolation>([](auto i) { return formula<A>(i, false); });
+  static const auto others = table_of<TfrProfile>([](auto p) { return formula<A>(p); });
+  return profile == kTfrOwnProfile ? own[interpolation] : others[profile];
 }
 
 template const Filter<float>& filter_for(TfrInterpolation);
 template const Filter<double>& filter_for(TfrInterpolation);
+template const Filter<float>& profile_for(TfrInterpolation, TfrProfile);
+template const Filter<double>& profile_for(TfrInterpolation, TfrProfile);
 
 }  // namespace tfr

@@ -8,8 +8,13 @@ namespace tfr {
 constexpr int kMaxTaps = 10;
 constexpr int kMaxDegree = 22;
 
-// How a filter of one tap picks its pixel at a tie.
-enum class Rounding : int32_t { kNone, kToEven, kAway };
+// How a coordinate finds its cell.
+enum class Rounding : int32_t {
+  kNone,    // the pixel below
+  kToEven,  // for one tap: the nearest pixel, and at a tie the even one
+  kAway,    // the same, but the one further from 0
+  kCentred  // for other odd counts: cells lie about the pixels, so the knots lie between them
+};
 
 // The forms that the CPU has unrolled code for. A filter gets that code only by declaring one.
 enum class Unrolled : int32_t {
@@ -35,5 +40,9 @@ struct Filter {
 
 template <class A>
 const Filter<A>& filter_for(TfrInterpolation interpolation);
+
+// The same kernel before its weights are normalised, for profile.h. `area` has one tap here.
+template <class A>
+const Filter<A>& profile_for(TfrInterpolation interpolation, TfrProfile profile = kTfrOwnProfile);
 
 }  // namespace tfr

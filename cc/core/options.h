@@ -5,16 +5,26 @@
 #include "cc/core/target.h"
 
 // filter.cc has the formula of each.
-#define TFR_INTERPOLATIONS(X)      \
-  X(kTfrNearest, "nearest")        \
-  X(kTfrLinear, "linear")          \
-  X(kTfrCubic, "cubic")            \
-  X(kTfrCubicSharp, "cubic_sharp") \
-  X(kTfrBspline, "bspline")        \
-  X(kTfrQuintic, "quintic")        \
-  X(kTfrLanczos3, "lanczos3")      \
-  X(kTfrLanczos5, "lanczos5")      \
-  X(kTfrNearestAway, "nearest_away")
+#define TFR_INTERPOLATIONS(X)        \
+  X(kTfrNearest, "nearest")          \
+  X(kTfrLinear, "linear")            \
+  X(kTfrCubic, "cubic")              \
+  X(kTfrCubicSharp, "cubic_sharp")   \
+  X(kTfrBspline, "bspline")          \
+  X(kTfrQuintic, "quintic")          \
+  X(kTfrLanczos3, "lanczos3")        \
+  X(kTfrLanczos5, "lanczos5")        \
+  X(kTfrNearestAway, "nearest_away") \
+  X(kTfrBspline2, "bspline2")        \
+  X(kTfrBspline4, "bspline4")        \
+  X(kTfrBspline5, "bspline5")
+
+// The kernels that only resizes have.
+#define TFR_PROFILES(X)              \
+  X(kTfrOwnProfile, "interpolation") \
+  X(kTfrArea, "area")                \
+  X(kTfrGaussian, "gaussian")        \
+  X(kTfrMitchell, "mitchellcubic")
 
 #define TFR_FILL_MODES(X)     \
   X(kTfrConstant, "constant") \
@@ -69,6 +79,7 @@ struct TfrNames;
   }
 
 TFR_OPTION(TfrInterpolation, TFR_INTERPOLATIONS);
+TFR_OPTION(TfrProfile, TFR_PROFILES);
 TFR_OPTION(TfrFillMode, TFR_FILL_MODES);
 TFR_OPTION(TfrGradient, TFR_GRADIENTS);
 TFR_OPTION(TfrCoordinates, TFR_COORDINATES);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "cc/core/dtype.h"
+#include "cc/core/coordinates.h"
 
 namespace tfr {
 namespace {
@@ -48,15 +48,6 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
   rule.total = order == 0;
 }
 
-int64_t period_of(TfrFillMode mode, int64_t size) {
-  switch (mode) {
-    case kTfrWrap: return size;
-    case kTfrMirror: return std::max<int64_t>(2 * size - 2, 1);
-    case kTfrReflect: return 2 * size;
-    default: return 0;
-  }
-}
-
 template <class X>
 Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
   const double epsilon = p.warp_dtype == kTfrFloat64 ? DBL_EPSILON : FLT_EPSILON;
@@ -82,8 +73,9 @@ Source source_of(const TfrProblem& p, bool sums_in_double) {
   source.normalised = p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
   source.reversed = p.indexing == kTfrUsual ? p.coordinates == kTfrFlow : p.indexing == kTfrIj;
   source.shared = p.warps != p.batch;
+  source.warps = p.warps, source.repeats = p.warps && p.batch ? p.batch / p.warps : 1;
   // Which pixel is nearest must not depend on the data's dtype.
-  const bool rounds = filter_for<float>(p.interpolation).rounding != Rounding::kNone;
+  const bool rounds = filter_for<float>(p.interpolation).taps == 1;
   source.in_double = p.warp_dtype == kTfrFloat64 || (sums_in_double && !rounds);
   source.sees_behind = p.source == kTfrProjective;
   const int rows = p.rank + (source.kind == Source::kProjective);
@@ -110,6 +102,8 @@ const char* check_order(const TfrProblem& p, int64_t order) {
 }
 
 }  // namespace
+
+int margin_of(const TfrProblem& p, int a) { return period_of(p.fill_mode[a], 1) ? 0 : p.margin; }
 
 bool needs_double(const TfrProblem& p) {
   // Float has twice the lanes, and serves any dtype where nothing is summed.
@@ -138,16 +132,19 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
     axis.period = period_of(axis.fill_mode, axis.size);
     axis.reflects_ties = p.reflect_ties && axis.fill_mode == kTfrReflect;
     axis.component = plan.source.reversed ? p.rank - 1 - a : a;
-    axis.map32 = map_of<float>(p, axis.size, p.grid[a]);
-    axis.map64 = map_of<double>(p, axis.size, p.grid[a]);
+    const int margin = margin_of(p, a);
+    axis.map32 = map_of<float>(p, axis.size - 2 * margin, p.grid[a]);
+    axis.map64 = map_of<double>(p, axis.size - 2 * margin, p.grid[a]);
     for (int raised = 0; raised <= slopes; ++raised) {
       make_rule(p, plan.filter, p.order[axis.component] + raised, sigma, axis.map64.scale,
                 axis.rule[raised]);
+      axis.rule[raised].lead -= margin;
     }
   }
 
   plan.copies_centres = plan.filter.interpolating && !differentiates(p) && !p.widens;
   plan.copies_pixels = copies_pixels(p);
+  plan.antialiases = p.antialias && plan.filter.taps > 1;
   plan.is_flat = slopes && plan.filter.taps == 1 && !smooth;
   plan.is_compact = plan.image_elements > 0 && plan.image_elements <= INT32_MAX &&
                     *std::max_element(p.size, p.size + p.rank) <= 1 << 28;
@@ -169,7 +166,17 @@ const char* tfr_check(const TfrProblem* problem) {
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
   if (p.widens && p.results != kTfrOutput) return "only values can be widened";
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";
+  const tfr::Filter<float>& filter = tfr::filter_for<float>(p.interpolation);
+  if (p.antialias && filter.taps > 1) {
+    if (p.gradient == kTfrSmooth) return "antialias cannot go with gradient='smooth'";
+    if (tfr::differentiates(p) || p.margin) return "antialias cannot go with an order or a margin";
+    if (p.rank < 3 && (p.grid[2] != 1 || (p.rank == 1 && p.grid[1] != 1)))
+      return "under antialias, the points must form a grid of one axis per spatial axis";
+  }
+  if (p.margin < 0 || p.margin > 1024 || (p.margin && (filter.interpolating || filter.taps < 3)))
+    return "a margin lies between 0 and 1024, and is for the B-splines";
   for (int a = 0; a < p.rank; ++a) {
+    if (p.size[a] < 2 * tfr::margin_of(p, a)) return "the data is smaller than its margins";
     if (p.size[a] > tfr::kMaxAxisSize || (p.source != kTfrPoints && p.grid[a] > tfr::kMaxAxisSize))
       return "a spatial axis is limited to 2^30 pixels";
     if (p.size[a] == 0 && p.fill_mode[a] != kTfrConstant) {

@@ -21,7 +21,7 @@ struct Rule {
   int order;       // of the filter's derivative
   bool two_sided;  // at a pixel centre, average with the cell to the left; costs one more tap
   int radius;      // of the stencil that the weights are convolved with
-  int lead;        // taps to the left of the cell
+  int lead;        // taps to the left of the cell, less the margin
   int count;       // taps in all
   A scale;         // the chain rule through the coordinate map
   A total;         // the weights' exact sum: 1 for a value, 0 for a derivative
@@ -61,14 +61,16 @@ struct Source {
   };
   Kind kind;
   TfrDtype dtype;
-  bool normalised;   // coordinates go through each axis's Map
-  bool reversed;     // components are ordered (z, y, x)
-  bool shared;       // one warp or matrix serves every batch element
-  bool in_double;    // cells and fractions are found in double
-  bool sees_behind;  // a point of negative depth is not void
-  int64_t entries;   // of one warp or matrix
+  bool normalised;         // coordinates go through each axis's Map
+  bool reversed;           // components are ordered (z, y, x)
+  bool shared;             // one warp or matrix serves several batch elements
+  bool in_double;          // cells and fractions are found in double
+  bool sees_behind;        // a point of negative depth is not void
+  int64_t warps, repeats;  // how many there are, and the batch elements that each serves
+  int64_t entries;         // of one warp or matrix
   int64_t grid[3];
 
+  TFR_INLINE int64_t warp_of(int64_t batch) const { return shared ? batch / repeats : batch; }
   TFR_INLINE bool is_matrix() const { return kind >= kAffine; }
 };
 
@@ -83,6 +85,7 @@ struct Plan {
 
   bool copies_centres;  // a point on a pixel centre yields that pixel, bit for bit
   bool copies_pixels;   // every point yields one pixel, or the fill value
+  bool antialiases;     // points with a stretched footprint take stretched_point.h
   bool is_flat;         // in a plan for slopes: they are zero everywhere
   bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
   Unrolled unrolled;    // the filter's form, if this is its plain value or first derivative
@@ -94,6 +97,9 @@ struct Plan {
 };
 
 enum class Purpose { kValues, kSlopes };
+
+// The pixels before index 0 of an axis, and after its last.
+int margin_of(const TfrProblem& problem, int axis);
 
 // Whether a problem's plans are Plan<double>.
 bool needs_double(const TfrProblem& problem);

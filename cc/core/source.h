@@ -27,7 +27,7 @@ TFR_INLINE V unnormalise(V normalised, const Map<X>& map) {
 
 // The first entry of a batch element's warp or matrix.
 TFR_INLINE int64_t first_entry(const Source& source, int64_t batch) {
-  return source.shared ? 0 : batch * source.entries;
+  return source.warp_of(batch) * source.entries;
 }
 
 // Row 3 gives the depth, and column 3 is the shift.

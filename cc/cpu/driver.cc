@@ -8,31 +8,19 @@
 #include <atomic>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <vector>
 
-#include "cc/core/point.h"
 #include "cc/core/sparse.h"
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
+#include "cc/cpu/point_passes.h"
 #include "cc/cpu/sorting.h"
 
 namespace tfr {
 namespace {
 
 std::atomic<int32_t> routes{0};
-
-// A large result is often fresh from the system, and faulting it in 4 KiB at a time takes longer
-// than computing it.
-void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
-  if (bytes < int64_t{2 * kHugePage}) return;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(memory);
-  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage,
-                  end = (address + bytes) & -kHugePage;
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
-}
 
 // The batch elements that sample each image, in their own order.
 class Samplers {
@@ -66,7 +54,7 @@ class Driver {
       results_ &= ~kTfrGradWarp;
     }
     const bool sums_points = results_ & kTfrGradWarp && p_.source.shared && !p_.source.is_matrix();
-    job_.sharers = sums_points ? p_.batch : 1;
+    job_.sharers = sums_points ? p_.source.repeats : 1;
 
     // Labels beyond 2^53 survive a pixel centre only on the general path.
     const bool in_blocks = !problem.general_only && p_.is_compact &&
@@ -80,12 +68,23 @@ class Driver {
     for (int a = 0; a < p_.rank; ++a) work *= p_.axis[a].rule[0].count;
     if (results_ & kTfrGradData) work += double(p_.images) * p_.image_elements;
     threads_ = useful_threads(pool, results_ == kTfrOutput ? work : 2 * work);
-    if (!in_blocks) {
-      note_route(kTfrPointByPoint);
-      return;
+
+    const auto stretched =
+        in_blocks && kernels_.stretched ? kernels_.stretched(p_.dtype) : StretchedKernels<A>{};
+    points_.emplace(job_, p_.antialiases ? &profile_for<A>(problem.interpolation) : nullptr,
+                    stretched, pool, threads_);
+    if (points_->stretches_any())
+      threads_ = useful_threads(pool, 32 * work), note_route(kTfrStretched);
+    if (!in_blocks) note_route(kTfrPointByPoint);
+    if (!in_blocks || points_->stretches_all()) return;
+    job_.stretched = points_->stretched_points();
+    // Values share windows only a few at a time, so that few images are read side by side.
+    for (int few = 2; few <= 4 && results_ == kTfrOutput && !job_.stretched; ++few) {
+      if (p_.source.repeats % few == 0) job_.sharers = few;
     }
     passes_.reset(kernels_.new_passes(job_));
-    sorted_ = sort_points(job_, *passes_, pool, threads_, results_ & kTfrGradData);
+    if (!job_.stretched)
+      sorted_ = sort_points(job_, *passes_, pool, threads_, results_ & kTfrGradData);
   }
 
   void run() {
@@ -97,76 +96,38 @@ class Driver {
                                                                          : 0);
     job_.matrix_sums = sums.data();
     if (differentiates) ask_for_huge_pages(job_.buffers.grad_warp, grad_warp_bytes());
-    if (differentiates && !job_.scatter_differentiates) {
-      run_ranges(pool_, threads_, p_.batch / job_.sharers * job_.blocks,
-                 [&](int64_t begin, int64_t end) {
-                   passes_ ? passes_->differentiate(begin, end) : differentiate_points(begin, end);
-                 });
-    }
+    const int64_t blocks = differentiates ? p_.batch / job_.sharers * job_.blocks : 0;
+    if (passes_ && !job_.scatter_differentiates)
+      run_ranges(pool_, threads_, blocks,
+                 [&](int64_t begin, int64_t end) { passes_->differentiate(begin, end); });
     if (scatters) scatter();
+    if (has_single_points())
+      run_ranges(pool_, threads_, blocks,
+                 [&](int64_t begin, int64_t end) { points_->differentiate(!passes_, begin, end); });
     if (differentiates && p_.source.is_matrix()) write_matrices();
   }
 
  private:
-  int64_t warps() const { return p_.source.shared ? 1 : p_.batch; }
+  bool has_single_points() const { return !passes_ || points_->stretches_any(); }
   int64_t grad_warp_bytes() const {
-    return warps() * p_.source.entries * bytes_of(p_.source.dtype);
+    return p_.source.warps * p_.source.entries * bytes_of(p_.source.dtype);
   }
 
   void sample() const {
     if (p_.channels == 0) return;
     ask_for_huge_pages(job_.buffers.output,
                        p_.batch * p_.points * p_.channels * bytes_of(p_.output_dtype));
-    run_ranges(pool_, threads_, p_.batch * job_.blocks, [&](int64_t begin, int64_t end) {
-      if (passes_) return passes_->sample(begin, end);
-      for_each_point(begin, end, [&](int64_t, int64_t batch, int64_t point) {
-        Point<A>(p_, job_.buffers, batch, point).template sample<64>(0, p_.channels);
-      });
-    });
-  }
-
-  // Calls f(block, batch element, point).
-  template <class F>
-  void for_each_point(int64_t begin, int64_t end, F f) const {
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t first = block % job_.blocks * job_.block_points;
-      for (int64_t i = first; i < std::min(first + job_.block_points, p_.points); ++i)
-        f(block, block / job_.blocks, i);
-    }
-  }
-
-  void differentiate_points(int64_t begin, int64_t end) const {
-    const Source& source = p_.source;
-    for_each_point(begin, end, [&](int64_t block, int64_t batch, int64_t point) {
-      A gradient[3] = {};
-      differentiate_point(job_.slopes, job_.buffers, batch, job_.sharers, point, gradient);
-      if (source.is_matrix()) {
-        return source.in_double ? add_to_matrix<double>(block, batch, point, gradient)
-                                : add_to_matrix<float>(block, batch, point, gradient);
-      }
-      for (int a = 0; a < p_.rank; ++a) {
-        write_float(job_.buffers.grad_warp, source.dtype,
-                    first_entry(source, batch) + point * p_.rank + p_.axis[a].component,
-                    gradient[a]);
-      }
-    });
-  }
-
-  template <class X>
-  void add_to_matrix(int64_t block, int64_t batch, int64_t point, const A* gradient) const {
-    const X terms[] = {X(gradient[0]), X(gradient[1]), X(gradient[2])};
-    Matrix<X> share{};
-    project_point<X>(p_, job_.warp, batch, point)
-        .pull_back(p_.rank, p_.source.kind == Source::kProjective, terms, share);
-    for_each_matrix_entry(p_, [&](int row, int column, int) {
-      job_.matrix_sums[block].at[row][column] += share.at[row][column];
-    });
+    run_ranges(pool_, threads_, p_.batch / job_.sharers * job_.blocks,
+               [&](int64_t begin, int64_t end) {
+                 if (passes_) passes_->sample(begin, end);
+                 if (has_single_points()) points_->sample(!passes_, begin, end);
+               });
   }
 
   // In the order of the blocks, whichever threads summed them.
   void write_matrices() const {
-    const int64_t blocks = p_.batch / warps() * job_.blocks;
-    for (int64_t n = 0; n < warps(); ++n) {
+    const int64_t blocks = p_.source.repeats * job_.blocks;
+    for (int64_t n = 0; n < p_.source.warps; ++n) {
       MatrixSums total{};
       for (int64_t block = n * blocks; block < (n + 1) * blocks; ++block) {
         for (int k = 0; k < 16; ++k)
@@ -207,7 +168,8 @@ class Driver {
       } else {
         band.sums = static_cast<A*>(job_.buffers.grad_data) + first;
       }
-      passes_ ? passes_->scatter(band) : scatter_points(band, first, count);
+      if (passes_) passes_->scatter(band);
+      if (has_single_points()) points_->scatter(!passes_, band, first, count);
       if (own_sums) kernels_.narrow(band.sums, count, job_.buffers.grad_data, p_.dtype, first);
     });
   }
@@ -230,24 +192,13 @@ class Driver {
     return *quantile;
   }
 
-  void scatter_points(const Band<A>& band, int64_t first, int64_t count) const {
-    std::fill_n(band.sums, count, A(0));
-    for (int64_t k = 0; k < band.batch_count; ++k) {
-      for (int64_t i = 0; i < p_.points; ++i) {
-        Point<A>(job_.values, job_.buffers, band.batch_elements[k], i)
-            .scatter(0, p_.channels, [&](int64_t element, A term) {
-              if (uint64_t(element - first) < uint64_t(count)) band.sums[element - first] += term;
-            });
-      }
-    }
-  }
-
   Job<A> job_{};
   const Plan<A>& p_;
   int32_t results_;
   const TfrThreads* pool_;
   const Kernels<A>& kernels_;
   std::unique_ptr<Passes<A>> passes_;  // null on the general path
+  std::optional<PointPasses<A>> points_;
   std::unique_ptr<int32_t[]> sorted_;
   int threads_;
 };
@@ -278,6 +229,17 @@ void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrT
 
 }  // namespace
 
+void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  if (bytes < int64_t{2 * kHugePage}) return;
+  const uintptr_t address = reinterpret_cast<uintptr_t>(memory);
+  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage,
+                  end = (address + bytes) & -kHugePage;
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
 void* workspace() {
   struct alignas(64) Memory {
     char bytes[kWorkspaceBytes];
@@ -300,17 +262,15 @@ const char* tfr_cpu_run(const TfrProblem* p, const TfrBuffers* buffers, const Tf
     if (buffers->image_index[n] < 0 || buffers->image_index[n] >= p->images)
       return "an image index lies outside [0, data's batch)";
   }
-  try {
+  return tfr::unless_out_of_memory([&] {
     tfr::needs_double(*p) ? tfr::Driver<double>(*p, *buffers, pool).run()
                           : tfr::Driver<float>(*p, *buffers, pool).run();
-    return nullptr;
-  } catch (const std::exception&) {
-    return "out of memory for scratch space";
-  }
+  });
 }
 
 const char* tfr_cpu_run_axis(const TfrAxisProblem* p, const TfrAxisBuffers* buffers,
                              const TfrThreads* pool) {
-  (p->dtype == kTfrFloat64 ? tfr::run_axis<double> : tfr::run_axis<float>)(*p, *buffers, pool);
-  return nullptr;
+  return tfr::unless_out_of_memory([&] {
+    (p->dtype == kTfrFloat64 ? tfr::run_axis<double> : tfr::run_axis<float>)(*p, *buffers, pool);
+  });
 }

@@ -1,7 +1,9 @@
 // What the driver, which is built once, asks of vector/, which is built per instruction set.
 #pragma once
 
-#include <stddef.h>
+#include <cstddef>
+#include <exception>
+#include <type_traits>
 
 #include "cc/core/plan.h"
 
@@ -22,11 +24,12 @@ struct Job {
   TfrBuffers buffers;
   int64_t megabyte;  // of cache, in bytes
   int block_points;
-  int64_t blocks;                   // per batch element
-  int64_t sharers;                  // batch elements whose gradients go to one entry of the warp
-  bool scatter_differentiates;      // the scatter also finds the warp's gradient
-  MatrixSums* matrix_sums;          // per block of the whole batch
-  const void* warp;                 // in the order in which points are visited
+  int64_t blocks;               // per batch element
+  int64_t sharers;              // consecutive batch elements that take one block's windows
+  bool scatter_differentiates;  // the scatter also finds the warp's gradient
+  const uint8_t* stretched;     // per point of the warps, whether the blocks leave it out; or null
+  MatrixSums* matrix_sums;      // per block of the whole batch
+  const void* warp;             // in the order in which points are visited
   const int32_t* visits = nullptr;  // each warp's points, if not in their own order
   int strip_shift;                  // they are then sorted by their row, shifted right by this
 };
@@ -52,8 +55,8 @@ struct Band {
   const Reach* reach;  // per block of the whole batch; null if the band is the whole image
 };
 
-// The passes over one job's blocks. A range of blocks is counted through the batch, or for
-// `differentiate` through the warps.
+// The passes over one job's blocks. A range of blocks is counted through the batch: for `sample`
+// and `differentiate`, through its groups of sharers.
 template <class A>
 class Passes {
  public:
@@ -66,8 +69,30 @@ class Passes {
   virtual void scatter(const Band<A>&) const = 0;
 };
 
+// Runs of elements: run k starts at element (index[k] - first) * stride, and has weight[k].
+template <class A>
+struct Runs {
+  const int32_t* index;
+  const A* weight;
+  int64_t count, stride, first = 0;
+
+  Runs from(int64_t new_first) const { return {index, weight, count, stride, new_first}; }
+};
+
+template <class A>
+struct StretchedTask;
+template <class A>
+struct StretchedKernels {
+  void (*sample)(const StretchedTask<A>&);
+  void (*differentiate)(const StretchedTask<A>&, A* gradient);
+  void (*scatter)(const StretchedTask<A>&, const Band<A>&, int64_t first, int64_t count);
+};
+
 template <class A>
 struct Kernels {
+  // Null, or all null, where there are none for the dtype.
+  StretchedKernels<A> (*stretched)(TfrDtype);
+  void (*sum_runs)(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
   Passes<A>* (*new_passes)(const Job<A>&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
@@ -89,5 +114,25 @@ constexpr size_t kWorkspaceBytes = 512 << 10;
 void* workspace();
 
 void note_route(TfrRoute);
+
+// A large result is often fresh from the system, and faulting it in 4 KiB at a time takes longer
+// than computing it.
+void ask_for_huge_pages(void* memory, int64_t bytes);
+
+template <class F>
+const char* unless_out_of_memory(F f) {
+  try {
+    f();
+    return nullptr;
+  } catch (const std::exception&) {
+    return "out of memory for scratch space";
+  }
+}
+
+// Calls f with `value` as a compile-time constant, if it is one of these, and otherwise as it is.
+template <int... kValues, class F>
+void with_constant(int64_t value, F f) {
+  if (!((value == kValues && (f(std::integral_constant<int, kValues>{}), true)) || ...)) f(value);
+}
 
 }  // namespace tfr

@@ -61,7 +61,7 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Passes<A>& passes, con
   if (!jumps_between_strips(job, passes)) return nullptr;
 
   note_route(kTfrSorted);
-  const int64_t warps = p.source.shared ? 1 : p.batch;
+  const int64_t warps = p.source.warps;
   // A stable counting sort of each warp, in parts that threads can share.
   const int64_t parts = divide_up<int64_t>(threads, warps);
   const std::unique_ptr<uint8_t[]> strips(new uint8_t[warps * p.points]);
@@ -82,7 +82,8 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Passes<A>& passes, con
   for_each_part(
       [&](int64_t batch, int64_t begin, int64_t end, int32_t first, int32_t last, auto& counts) {
         uint8_t* strip = strips.get() + batch * p.points;
-        passes.find_strips(batch * job.blocks + begin, batch * job.blocks + end, strip + first);
+        const int64_t first_block = batch * p.source.repeats * job.blocks;
+        passes.find_strips(first_block + begin, first_block + end, strip + first);
         for (int32_t i = first; i < last; ++i) ++counts[strip[i]];
       });
   for (int64_t batch = 0; batch < warps; ++batch) {
@@ -104,10 +105,7 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Passes<A>& passes, con
         memcpy(sorted_warp + place * bytes, warp + i * bytes, bytes);
       }
     };
-    // The common sizes get a copy of their own.
-    if (entry_bytes == 8) return move(std::integral_constant<int, 8>{});
-    if (entry_bytes == 12) return move(std::integral_constant<int, 12>{});
-    move(entry_bytes);
+    with_constant<8, 12>(entry_bytes, move);
   });
   job.warp = sorted.get(), job.visits = visits;
   return sorted;

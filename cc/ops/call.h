@@ -9,7 +9,8 @@ namespace tfr {
 struct SamplerCall {
   enum Kind : int32_t { kSample, kGrad, kSplat };
   Kind kind;
-  int32_t parts;  // of a channel
+  int32_t parts;    // of a channel
+  int64_t repeats;  // each warp serves this many consecutive images
   bool by_matrix, sees_behind, shared_warp;
   int32_t fills, indices, orders, fill_modes;  // the lengths of the lists of those names
   TfrFillMode listed_modes[3];                 // ordered as in data
@@ -21,6 +22,17 @@ struct SparseCall {
   TfrAxisProblem problem;
 };
 
+struct ResizeCall {
+  int32_t parts;
+  TfrResizeProblem problem;
+};
+
+struct PrefilterCall {
+  int64_t axis;  // counted from the end
+  int32_t parts;
+  TfrPrefilterProblem problem;
+};
+
 // What a TfrCall holds.
 struct Call {
   int32_t op;  // its place among all ops
@@ -28,6 +40,8 @@ struct Call {
   union {
     SamplerCall sampler;
     SparseCall sparse;
+    ResizeCall resize;
+    PrefilterCall prefilter;
   };
 };
 static_assert(sizeof(Call) <= sizeof(TfrCall));
@@ -48,6 +62,7 @@ struct Op {
 };
 
 std::vector<Op> sampler_ops();
+std::vector<Op> separable_ops();
 std::vector<Op> sparse_ops();
 
 }  // namespace tfr

@@ -1,4 +1,5 @@
 // The sampler's ops: values, gradients and the transpose, at a warp's points or a matrix's.
+#include "cc/core/coordinates.h"
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -10,6 +11,8 @@ using Kind = SamplerCall::Kind;
 // of the optional ones, is the upstream gradient or a layout.
 int first_optional(const SamplerCall& c) { return c.kind == Kind::kSample && !c.by_matrix ? 2 : 3; }
 
+bool picks_one_pixel(const TfrProblem& p) { return filter_for<float>(p.interpolation).taps == 1; }
+
 // Addons' ops have only `T`, so every other attribute may be absent.
 template <Kind kKind, bool kByMatrix>
 void prepare(Call& call, const Attributes& attributes) {
@@ -19,6 +22,7 @@ void prepare(Call& call, const Attributes& attributes) {
   c.kind = kKind, c.by_matrix = kByMatrix, c.parts = storage.parts;
   c.sees_behind = attributes.integer("sees_behind", false);
   c.shared_warp = attributes.integer("shared_warp", false);
+  c.repeats = attributes.integer("repeats", 1);
   p.dtype = storage.dtype;
   p.warp_dtype = attributes.choice("Twarp", p.dtype);
   p.interpolation = attributes.choice("interpolation", kTfrLinear);
@@ -26,6 +30,8 @@ void prepare(Call& call, const Attributes& attributes) {
   p.coordinates = attributes.choice("coordinates", kTfrPixels);
   p.indexing = attributes.choice("indexing", kTfrUsual);
   p.reflect_ties = int32_t(attributes.integer("reflect_ties", false));
+  p.antialias = int32_t(attributes.integer("antialias", false));
+  p.margin = int32_t(std::clamp<int64_t>(attributes.integer("margin", 0), -1, 1 << 20));
   p.smoothing = attributes.real("smoothing");
   p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
   p.results = kKind == Kind::kSample ? kTfrOutput
@@ -42,8 +48,7 @@ void prepare(Call& call, const Attributes& attributes) {
     if (k < c.orders)
       p.order[k] = int32_t(std::clamp<int64_t>(std::stoll(orders[k]), -1, INT32_MAX));
   }
-  const bool copies = p.interpolation == kTfrNearest || p.interpolation == kTfrNearestAway;
-  if (storage.is_bool && !(copies && !p.order[0] && !p.order[1] && !p.order[2]))
+  if (storage.is_bool && !(picks_one_pixel(p) && !p.order[0] && !p.order[1] && !p.order[2]))
     refuse("bool data can only be sampled with interpolation='nearest'");
 
   if (kByMatrix && kKind == Kind::kSample) {
@@ -57,6 +62,8 @@ void prepare(Call& call, const Attributes& attributes) {
 
   const int64_t fills = attributes.integer("fills", 0), indices = attributes.integer("indices", 0);
   if (fills > 1 || indices > 1) refuse("fill_value and image_index hold at most one tensor each");
+  if (c.repeats > 1 && (indices || c.shared_warp))
+    refuse("repeats cannot go with image_index or shared_warp");
   c.fills = int32_t(fills), c.indices = int32_t(indices);
   call.inputs = first_optional(c) + c.fills + c.indices;
   call.outputs = kKind == Kind::kGrad ? 2 : 1;
@@ -80,11 +87,23 @@ std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp)
     return "fill_mode lists " + std::to_string(c.fill_modes) + " modes, but there are " +
            std::to_string(rank) + " spatial axes";
   }
-  if (!c.indices && differ(data[0], warp[0]) && data[0] != 1 && !(c.shared_warp && warp[0] == 1))
+  if (c.repeats > 1 && warp[0] != kUnknown && differ(data[0], product(warp[0], c.repeats)))
+    return "data's batch must be warp's times repeats";
+  if (c.repeats == 1 && !c.indices && differ(data[0], warp[0]) && data[0] != 1 &&
+      !(c.shared_warp && warp[0] == 1))
     return "data's batch must be warp's, or 1; warp's may be 1 with shared_warp=True";
-  if (c.problem.coordinates == kTfrFlow && data.rank() >= 0 &&
-      !warp.may_be(data.with(0, warp.dim(0)).with(-1, warp.dim(-1))))
-    return "a flow must have data's spatial shape";
+  if (c.problem.antialias && !c.by_matrix && !picks_one_pixel(c.problem) &&
+      differ(warp.rank(), rank == kUnknown ? kUnknown : rank + 2))
+    return "under antialias, the points must form a grid of one axis per spatial axis";
+  if (c.problem.coordinates == kTfrFlow && data.rank() >= 0 && warp.rank() >= 0) {
+    bool same = warp.rank() == data.rank();
+    for (int k = 0; same && k < rank; ++k) {
+      const int64_t margins = period_of(c.listed_modes[k], 1) ? 0 : 2 * c.problem.margin;
+      same = data[1 + k] == kUnknown || warp[1 + k] == kUnknown ||
+             data[1 + k] - margins == warp[1 + k];
+    }
+    if (!same) return "a flow must have data's spatial shape";
+  }
   return "";
 }
 
@@ -93,7 +112,7 @@ Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) 
   const Shape& points = inputs[c.by_matrix ? 2 : 1];
   if (c.by_matrix && !(points.may_have_rank(3, 5) && !differ(points.rank(), data.rank())))
     refuse("the result must have data's rank; got " + points.text() + " for " + data.text());
-  TfrDim batch = inputs[1].dim(0);
+  TfrDim batch = (c.repeats > 1 ? data : inputs[1]).dim(0);
   if (c.shared_warp && !differ(batch.size, 1)) {
     const TfrDim other = (c.indices ? inputs.back() : data).dim(0);
     if (batch.size == 1 || other.size != 1) batch = other;
@@ -123,7 +142,8 @@ void measure(SamplerCall& c, const Shape& data, const Shape& warp, const Shape& 
 
   for (int a = 1; a <= p.rank; ++a) {
     data.expect_exact("data", a);
-    if (c.by_matrix && p.coordinates != kTfrPixels) samples.expect_exact("the result", a);
+    if (c.by_matrix ? p.coordinates != kTfrPixels : p.antialias && a < samples.rank() - 1)
+      samples.expect_exact("the result", a);
   }
   warp.expect_exact("warp", -1);
   if (c.shared_warp) warp.expect_exact("a warp that may be shared", 0);
@@ -191,8 +211,8 @@ int64_t cuda_scratch_bytes(const Call& call) {
 bool add_image_index(Call& call, const Shapes& inputs, int32_t& images, int32_t& samples) {
   SamplerCall& c = call.sampler;
   images = c.kind == Kind::kSplat ? 2 : 0, samples = 1;
-  if (c.indices || (c.shared_warp && inputs[1][0] == 1) || inputs[images].rank() < 1 ||
-      inputs[samples].rank() < 1 || !inputs[images].dim(0).tag)
+  if (c.indices || c.repeats > 1 || (c.shared_warp && inputs[1][0] == 1) ||
+      inputs[images].rank() < 1 || inputs[samples].rank() < 1 || !inputs[images].dim(0).tag)
     return false;
   ++c.indices, ++call.inputs;
   return true;
@@ -210,7 +230,8 @@ std::vector<Op> sampler_ops() {
       declare("fill_mode", kTfrConstant) + declare("gradient", kTfrSymmetric) +
       "smoothing: float = 0\n" + declare("coordinates", kTfrPixels) + "order: list(int) = []\n" +
       "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
-      "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n";
+      "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n" +
+      "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\n";
   const std::string index = "image_index: indices * int32",
                     optional = "fill_value: fills * T\n" + index;
   const std::string values = "T: {" + kAnyDtype + "}\nfills: int >= 0 = 0\n" + options;

@@ -46,6 +46,21 @@ class Shape {
     return result;
   }
 
+  // Of axes [begin, end) of a known shape; or 0 if it is empty, when the rest might overflow.
+  int64_t elements(int begin, int end) const {
+    int64_t count = 1;
+    for (const TfrDim dim : dims_) count &= dim.size != 0;
+    for (int a = begin; a < (end < 0 ? rank() + end : end); ++a) count = product(count, (*this)[a]);
+    return count;
+  }
+
+  int checked_axis(int64_t axis) const {
+    if (axis >= 0 || axis < (ranked_ ? -rank() : INT32_MIN))
+      refuse("axis must be one of data's, counted from the end; got " + std::to_string(axis) +
+             " for " + text());
+    return int(axis);
+  }
+
   bool is_known() const {
     bool known = ranked_;
     for (const TfrDim dim : dims_) known &= dim.size != kUnknown;

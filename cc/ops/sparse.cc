@@ -14,30 +14,22 @@ void prepare(Call& call, const Attributes& attributes) {
 
 Shapes resolve(Call& call, const Shapes& inputs, bool) {
   const Shape &data = inputs[0], &row_starts = inputs[1], &columns = inputs[2];
-  if (call.sparse.axis >= 0 || call.sparse.axis < (data.rank() < 0 ? INT32_MIN : -data.rank())) {
-    refuse("axis must be one of data's, counted from the end; got " +
-           std::to_string(call.sparse.axis) + " for " + data.text());
-  }
+  const int axis = data.checked_axis(call.sparse.axis);
   if (!row_starts.may_have_rank(1, 1) || !columns.may_have_rank(1, 1) || row_starts[0] == 0) {
     refuse("row_starts must be [rows + 1] and columns [entries]; got " + row_starts.text() +
            " and " + columns.text());
   }
   row_starts.expect_exact("row_starts", 0);
-  const int axis = int(call.sparse.axis);
   TfrAxisProblem& p = call.sparse.problem;
   p.rows = std::max(row_starts[0] - 1, kUnknown);
   p.entries = columns[0];
   const Shape result = data.with(axis, {p.rows, 0}), weights = Dims{columns.dim(0)};
   if (data.is_known()) {
     p.columns = data[axis];
-    p.outer = p.inner = p.rows != 0;
-    for (int a = -data.rank(); a < 0; ++a) {
-      if (a != axis && data[a] == 0) p.outer = p.inner = 0;
-    }
-    for (int a = -data.rank(); a < 0; ++a) {
-      int64_t& side = a < axis ? p.outer : p.inner;
-      if (a != axis) side = product(side, data[a]);
-    }
+    // An empty axis still gives rows of zeros.
+    const Shape lines = data.with(axis, {p.rows != 0, 0});
+    p.outer = lines.elements(0, axis),
+    p.inner = lines.elements(data.rank() + axis + 1, data.rank());
   }
   inputs[3].expect(p.products ? "grad_output" : "weights", p.products ? result : weights);
   return {p.products ? weights : result};

@@ -36,11 +36,12 @@ struct Layout {
 
 // Written by select_span: which points the block holds, and which image they sample.
 struct Span {
-  int64_t batch;
+  int64_t batch, number;  // the batch element, and which of its blocks this is
   int64_t batch_first,
-      first;              // that element's first point and the block's, counted through the batch
-  int64_t warp_first;     // the block's first point, counted through the warps
-  const int32_t* sorted;  // the element's points that the block holds, if they are sorted
+      first;                // that element's first point and the block's, counted through the batch
+  int64_t warp_first;       // the block's first point, counted through the warps
+  const int32_t* sorted;    // the element's points that the block holds, if they are sorted
+  const uint8_t* left_out;  // per point, if any may be: those count as void
   int count;
   const void* image;
   int64_t room;  // elements from the image's first to the tensor's end, at least
@@ -50,7 +51,8 @@ struct Span {
 
 // Written by read_points: what their coordinates are computed from, padded to whole vectors.
 struct Points {
-  const void* entries;  // of the warp, or a Matrix; doubles if the source is `in_double`
+  int64_t matrix_batch = -1;  // whose matrix is staged
+  const void* entries;        // of the warp, or a Matrix; doubles if the source is `in_double`
   alignas(64) int32_t index[3][kPitch];  // in the grid; not for a plain warp
   alignas(64) char staged_entries[3 * kPitch * sizeof(double)];
 };
@@ -66,7 +68,7 @@ struct WindowsRequest {
 
 struct PointList {
   int count;
-  uint8_t items[3 * kBlockPoints];
+  uint8_t items[4 * kBlockPoints];
 
   TFR_INLINE void add(int item) { items[count++] = uint8_t(item); }
   TFR_INLINE void add_lanes(int first, uint32_t lanes, int end) {

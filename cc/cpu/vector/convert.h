@@ -6,10 +6,6 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-template <class S>
-using SumType =
-    std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
-
 // The storage types that get unrolled code. x86 before AVX2 is too rare to build it for integers.
 #if defined(__x86_64__) && !defined(__AVX2__)
 template <class S>
@@ -104,6 +100,16 @@ TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value, bool maybe_n
   }
 }
 
+TFR_INLINE Vec<int32_t> to_nearest_integers(Vec<float> value) {
+#if defined(__AVX512F__)
+  return Vec<int32_t>(_mm512_maskz_cvtps_epi32(-1, value));
+#elif defined(__AVX2__)
+  return Vec<int32_t>(_mm256_cvtps_epi32(value));
+#else
+  return convert<int32_t>(VectorMath::nearest(value));
+#endif
+}
+
 // Rounded and saturated.
 template <class S>
 TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
@@ -111,14 +117,14 @@ TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
   constexpr float kLowest = IntegerRange<S>::lowest, kHighest = IntegerRange<S>::highest;
   const Vec<float> bounded = value > kLowest ? lesser(value, Vec<float>{} + kHighest) : kLowest;
 #if defined(__AVX512F__)
-  const __m512i whole = _mm512_maskz_cvtps_epi32(-1, bounded);
+  const __m512i whole = __m512i(to_nearest_integers(bounded));
   if constexpr (sizeof(S) == 1) {
     return Result(_mm512_maskz_cvtepi32_epi8(-1, whole));
   } else {
     return Result(_mm512_maskz_cvtepi32_epi16(-1, whole));
   }
 #elif defined(__AVX2__)
-  const __m256i whole = _mm256_cvtps_epi32(bounded);
+  const __m256i whole = __m256i(to_nearest_integers(bounded));
   const __m128i low = _mm256_castsi256_si128(whole), high = _mm256_extracti128_si256(whole, 1);
   const __m128i words =
       std::is_signed_v<S> ? _mm_packs_epi32(low, high) : _mm_packus_epi32(low, high);
@@ -130,7 +136,7 @@ TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
     return Result(words);
   }
 #else
-  return Result(convert<S>(convert<int32_t>(VectorMath::nearest(bounded))));
+  return Result(convert<S>(to_nearest_integers(bounded)));
 #endif
 }
 

@@ -44,11 +44,15 @@ void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_
       memcpy(fill + c * sizeof s, &s, sizeof s);
     }
   });
-  for_each_block(job, b, begin, end, [&](int64_t) {
+  for_each_block(job, b, job.sharers, begin, end, [&](int64_t) {
     stages.windows(job.values, b, {0}, b);
     stream_warp(job, b);
-    if (b.channels < 32) stream_channels(job, b, job.buffers.output), stream_data(job, b);
-    stages.copy(b, fill, static_cast<char*>(job.buffers.output) + b.first * b.streams.pixel_bytes);
+    for_each_sharer(job, b, [&](int64_t) {
+      if (b.channels < 32) stream_channels(job, b, job.buffers.output), stream_data(job, b);
+      stages.copy(b, fill,
+                  static_cast<char*>(job.buffers.output) + b.first * b.streams.pixel_bytes);
+      b.streams.clear();
+    });
   });
 }
 
@@ -68,24 +72,29 @@ void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
                                        kUncachedMegabytes * job.megabyte;
   if (large) note_route(kTfrPastCache);
   bool finite = true;  // a block is likely to be what the last one was
-  for_each_block(job, b, begin, end, [&](int64_t) {
-    stages.windows(plan, b, {stages.overhang}, b);
+  const auto write_values = [&](int64_t sharer) {
+    sharer ? b.streams.clear() : stream_warp(job, b);
     char* output = static_cast<char*>(job.buffers.output) + b.first * bytes;
     const bool past_cache = large && fills_lines(output, b.sorted ? bytes : b.count * bytes);
-    stream_warp(job, b);
     // Long pixels are written in one steady run, which the hardware follows better alone.
     if (!past_cache && (b.channels < 32 || b.sorted)) stream_channels(job, b, job.buffers.output);
     stream_data(job, b);
     const bool fits =
         !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overhang);
     const bool final = unrolled && finite && !b.seam.count && !b.careful.count && !b.rim.count;
-    if (fits && final && stages.gather(b, {output, plan.output_dtype == plan.dtype, past_cache}))
-      return;
+    const bool as_stored = plan.output_dtype == plan.dtype;
+    if (fits && final && as_stored && stages.gather_bytes)
+      return stages.gather_bytes(b, reinterpret_cast<uint8_t*>(output));
+    if (fits && final && stages.gather(b, {output, as_stored, past_cache})) return;
     const bool in_place = fits && stored_as_summed && !past_cache;
     A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;
     finite = evaluate(job.values, stages, b, -1, values);
     if (!in_place)
-      write_rows(b, values, job.buffers.output, plan.output_dtype, b.channels, past_cache);
+      write_rows(b, b.first, values, job.buffers.output, plan.output_dtype, b.channels, past_cache);
+  };
+  for_each_block(job, b, job.sharers, begin, end, [&](int64_t) {
+    stages.windows(plan, b, {stages.overhang}, b);
+    for_each_sharer(job, b, write_values);
   });
   finish_stores();
 }

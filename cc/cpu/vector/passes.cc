@@ -71,10 +71,13 @@ Passes<A>* new_passes(const Job<A>& job) {
 }
 
 template <class A>
-constexpr Kernels<A> kKernels{new_passes<A>, narrow_array<A>, multiply_axis<A>};
+constexpr Kernels<A> kernels_with(StretchedKernels<A> (*stretched)(TfrDtype)) {
+  return {stretched, sum_runs<A>, new_passes<A>, narrow_array<A>, multiply_axis<A>};
+}
 
 }  // namespace
 
-const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>};
+const InstructionSet TFR_KERNELS_OF(TFR_ISA){kernels_with(stretched_kernels),
+                                             kernels_with<double>(nullptr)};
 
 }  // namespace tfr

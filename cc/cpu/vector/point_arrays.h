@@ -35,12 +35,13 @@ void read_rows(Block<A>& b, const void* array, TfrDtype dtype, int width, A* des
   if (converts) widen_array(rows, dtype, 0, b.count * width, destination);
 }
 
+// `first` is the block's first point, counted through that array.
 template <class A>
-void write_rows(Block<A>& b, const A* source, void* array, TfrDtype dtype, int width,
+void write_rows(Block<A>& b, int64_t first, const A* source, void* array, TfrDtype dtype, int width,
                 bool past_cache) {
   const int bytes = width * bytes_of(dtype);
-  char* element = static_cast<char*>(array) + b.batch_first * bytes;
-  char* run = static_cast<char*>(array) + b.first * bytes;
+  char* run = static_cast<char*>(array) + first * bytes;
+  char* element = run - (b.first - b.batch_first) * bytes;
   past_cache &= b.sorted ? fills_lines(element, bytes) : fills_lines(run, b.count * bytes);
   if (!b.sorted && !past_cache) return narrow_array(source, b.count * width, run, dtype, 0);
   const char* rows = reinterpret_cast<const char*>(source);

@@ -14,11 +14,12 @@ TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch,
                             Span& span) {
   const Plan<A>& plan = job.values;
   const int64_t point = index * job.block_points, image = image_of(plan, job.buffers, batch);
-  span.batch = batch;
+  span.batch = batch, span.number = index;
   span.batch_first = batch * plan.points;
   span.first = span.batch_first + point;
-  span.warp_first = plan.source.shared ? point : span.first;
+  span.warp_first = plan.source.warp_of(batch) * plan.points + point;
   span.sorted = job.visits ? job.visits + span.warp_first : nullptr;
+  span.left_out = job.stretched ? job.stretched + span.warp_first : nullptr;
   span.count = int(lesser<int64_t>(job.block_points, plan.points - point));
   // A splat has no data.
   span.image = job.buffers.data ? static_cast<const char*>(job.buffers.data) +
@@ -56,8 +57,11 @@ template <class X, class A>
 void find_entries(const Job<A>& job, const Span& span, Points& points) {
   const Plan<A>& plan = job.values;
   points.entries = points.staged_entries;
-  if (plan.source.is_matrix())
-    return read_matrix(plan, job.warp, span.batch, *new (points.staged_entries) Matrix<X>);
+  if (plan.source.is_matrix()) {
+    if (std::exchange(points.matrix_batch, span.batch) != span.batch)
+      read_matrix(plan, job.warp, span.batch, *new (points.staged_entries) Matrix<X>);
+    return;
+  }
   constexpr int N = kLanes<X> > kLanes<A> ? kLanes<X> : kLanes<A>;
   const int64_t first = span.warp_first * plan.rank;
   if (plan.source.dtype == (sizeof(X) == 4 ? kTfrFloat32 : kTfrFloat64) && span.count % N == 0) {
@@ -136,13 +140,25 @@ TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_
   b.streams.clear();
 }
 
+// Calls f(sharer) with the block moved to each batch element that can use its windows.
 template <class A, class F>
-TFR_INLINE void for_each_block(const Job<A>& job, Block<A>& b, int64_t begin, int64_t end, F f) {
-  int64_t batch = begin / job.blocks, index = begin % job.blocks;
+TFR_INLINE void for_each_sharer(const Job<A>& job, Block<A>& b, F f) {
+  const int64_t first = job.sharers > 1 ? b.batch - b.batch % job.sharers : b.batch;
+  for (int64_t sharer = 0; sharer < job.sharers; ++sharer) {
+    if (b.batch != first + sharer) select_span(job, b.element_bytes, first + sharer, b.number, b);
+    f(sharer);
+  }
+}
+
+// Of each group of `sharers` batch elements, it visits the first.
+template <class A, class F>
+TFR_INLINE void for_each_block(const Job<A>& job, Block<A>& b, int64_t sharers, int64_t begin,
+                               int64_t end, F f) {
+  int64_t batch = begin / job.blocks * sharers, index = begin % job.blocks;
   for (int64_t block = begin; block < end; ++block) {
     move_block(job, b, batch, index);
     f(block);
-    if (++index == job.blocks) index = 0, ++batch;
+    if (++index == job.blocks) index = 0, batch += sharers;
   }
 }
 

@@ -45,7 +45,7 @@ struct Streams {
     const int pixel = kPixelBytes ? kPixelBytes : pixel_bytes;
     in_order(warp, entries), in_order(image, pixel);
     by_point(grad_warp, entries), by_point(channels, pixel);
-    if (kPixelBytes <= 4 || __builtin_expect(!crossed_image, true)) return;
+    if (__builtin_expect(!crossed_image, true)) return;
     for (int64_t i = first; i < first + kPoints; i += 2) {
       const uintptr_t window = crossed_image + int64_t{offset[i]} * element_bytes;
       prefetch(window - 96, 1);

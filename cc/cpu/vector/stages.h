@@ -77,6 +77,8 @@ struct Stages {
   // The rest are for unrolled shapes, whose slopes all come from one window.
   MakeWindows windows_with_slopes;
   Slopes slopes;
+  // May be null. Takes whole vectors of points, all of which have a window.
+  void (*gather_bytes)(const Block<A>&, uint8_t* output);
   bool (*gather_seam)(const Block<A>&, A* values);
   Slopes slopes_seam;
   void (*scatter_seam)(const Block<A>&, const A* upstream, Target<A>);
@@ -102,9 +104,15 @@ void choose_windows(const Plan<A>&, Stages<A>&);
 // S is the data's storage type.
 template <class S>
 void choose_gather(const Plan<SumType<S>>&, Stages<SumType<S>>&);
+void choose_gather_bytes(const Plan<float>&, Stages<float>&);
 void choose_copy(const Plan<float>&, Stages<float>&);
 template <class A>
 void choose_scatter(const Plan<A>&, Stages<A>&);
+
+// These serve the passes that need no blocks.
+StretchedKernels<float> stretched_kernels(TfrDtype);
+template <class A>
+void sum_runs(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
 
 template <class A>
 int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
@@ -131,6 +139,7 @@ Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
   });
   if constexpr (sizeof(A) == 4) {
     if (plan.copies_pixels) choose_copy(plan, stages);
+    if (plan.dtype == kTfrUint8) choose_gather_bytes(plan, stages);
   }
   return stages;
 }

@@ -24,7 +24,7 @@ Reach reach_of(const Block<A>& b) {
 template <class A>
 __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A>& b,
                                               Reach& reach) {
-  if (plan.source.in_double || plan.filter.taps == 1) return false;
+  if (plan.source.in_double || plan.filter.rounding != Rounding::kNone) return false;
   using V = Vec<float>;
   V low = V{} + kTameCell, high{}, total{};
   unroll<3>([&](auto a) {
@@ -49,7 +49,7 @@ __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A
 template <class A>
 void survey_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
                    int64_t end, Reach* reach) {
-  for_each_block(job, b, begin, end, [&](int64_t block) {
+  for_each_block(job, b, 1, begin, end, [&](int64_t block) {
     if (reach_from_warp(job.values, b, reach[block])) return;
     stages.windows(job.values, b, {0}, b);
     reach[block] = reach_of(b);
@@ -59,7 +59,7 @@ void survey_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
 template <class A>
 void find_strips(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
                  int64_t end, uint8_t* strips) {
-  for_each_block(job, b, begin, end, [&](int64_t) {
+  for_each_block(job, b, 1, begin, end, [&](int64_t) {
     stages.windows(job.values, b, {0}, b);
     for_each_piece<kLanes<int32_t>>(b.count, [&](int i, auto n) {
       const auto strip = load<n>(b.start[b.rank - 1] + i) >> job.strip_shift;

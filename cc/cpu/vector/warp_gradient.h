@@ -1,6 +1,8 @@
 // Runs the stages over blocks, for the gradient to a warp or a matrix.
 #pragma once
 
+#include <algorithm>
+
 #include "cc/core/point.h"
 #include "cc/cpu/vector/forward.h"
 
@@ -84,19 +86,14 @@ class WarpGradient {
   // f(upstream, dots) writes axes [first, end) for the block's batch element.
   template <class F>
   TFR_INLINE void sum_over_sharers(const A* upstream, int first, int end, Dots& sums, F f) {
-    const int64_t index = (b_.first - b_.batch_first) / job_.block_points;
-    for (int64_t batch = 0; batch < job_.sharers; ++batch) {
-      if (job_.sharers > 1) {
-        select_span(job_, b_.element_bytes, batch, index, b_);
-        upstream = upstream_of(job_, b_);
-        stream_next_sharer(job_, b_);
-      }
-      f(upstream, batch ? part_ : sums);
-      for (int a = first; batch && a < end; ++a) {
+    for_each_sharer(job_, b_, [&](int64_t sharer) {
+      if (job_.sharers > 1) upstream = upstream_of(job_, b_), stream_next_sharer(job_, b_);
+      f(upstream, sharer ? part_ : sums);
+      for (int a = first; sharer && a < end; ++a) {
         for (int i = 0, count = b_.count; i < count; i += N)
           store(sums[a] + i, load<N>(sums[a] + i) + load<N>(part_[a] + i));
       }
-    }
+    });
   }
 
   void from_one_window(const A* upstream, bool leftward, Dots& sums) {
@@ -132,8 +129,10 @@ class WarpGradient {
       A gradient[kRank];
       unroll<kRank>([&](auto a) { gradient[a] = dots_[a][i]; });
       if (all_finite(gradient, kRank)) continue;
-      differentiate_point(job_.slopes, job_.buffers, job_.sharers > 1 ? 0 : b_.batch, job_.sharers,
-                          b_.point(i), gradient);
+      std::fill_n(gradient, kRank, 0);
+      if (!b_.left_out || !b_.left_out[i])
+        differentiate_point(job_.slopes, job_.buffers, b_.batch - b_.batch % job_.sharers,
+                            job_.sharers, b_.point(i), gradient);
       unroll<kRank>([&](auto a) { dots_[a][i] = gradient[a]; });
     }
   }
@@ -142,11 +141,9 @@ class WarpGradient {
   void write_entries() {
     const TfrDtype dtype = job_.slopes.source.dtype;
     const int count = b_.count;
-    if (job_.sharers > 1)
-      select_span(job_, b_.element_bytes, 0, b_.warp_first / job_.block_points, b_);
     const bool in_place = bytes_of(dtype) == sizeof(A) && count % N == 0 && !b_.sorted;
     A* const entries =
-        in_place ? static_cast<A*>(job_.buffers.grad_warp) + b_.first * kRank : slopes_;
+        in_place ? static_cast<A*>(job_.buffers.grad_warp) + b_.warp_first * kRank : slopes_;
     const A* component[kRank];
     for (int a = 0; a < kRank; ++a) component[job_.slopes.axis[a].component] = dots_[a];
     for (int i = 0; i < count; i += N) {
@@ -155,7 +152,8 @@ class WarpGradient {
       unroll<kRank>(
           [&](auto k) { store(entries + i * kRank + k * N, interleave<kRank, k>(parts)); });
     }
-    if (!in_place) write_rows(b_, entries, job_.buffers.grad_warp, dtype, kRank, false);
+    if (!in_place)
+      write_rows(b_, b_.warp_first, entries, job_.buffers.grad_warp, dtype, kRank, false);
   }
 
   template <int kRank, class X>
@@ -170,8 +168,7 @@ class WarpGradient {
           [&](auto a) { gradient[a] = live ? load_as<X, kCount>(dots_[a] + i) : Vec<X>{}; });
       project<kRank, X>(job_.slopes, b_, i).pull_back(kRank, projective, gradient, sums);
     }
-    const int64_t index = (b_.first - b_.batch_first) / job_.block_points;
-    MatrixSums& totals = job_.matrix_sums[b_.batch * job_.blocks + index];
+    MatrixSums& totals = job_.matrix_sums[b_.batch * job_.blocks + b_.number];
     unroll<(kRank + 1) * (kRank + 1)>([&](auto k) {
       constexpr int kRow = k / (kRank + 1), kColumn = k % (kRank + 1);
       constexpr int r = kRow == kRank ? 3 : kRow, c = kColumn == kRank ? 3 : kColumn;
@@ -189,7 +186,7 @@ class WarpGradient {
 template <class A>
 void differentiate_blocks(const Job<A>& job, Block<A>& b, WarpGradient<A>& gradient, int64_t begin,
                           int64_t end) {
-  for_each_block(job, b, begin, end, [&](int64_t) {
+  for_each_block(job, b, job.sharers, begin, end, [&](int64_t) {
     const A* upstream = job.sharers > 1 ? nullptr : upstream_of(job, b);
     stream_warp(job, b);
     stream_channels(job, b, job.buffers.grad_output);

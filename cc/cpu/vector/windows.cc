@@ -169,7 +169,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
       filter_weights(plan.filter, rule, fraction, unblurred);
       for (int k = 0; k < taps; ++k) weight[k] = tap_weight(rule, unblurred, k);
     }
-    I start = cell - (kTaps ? (kTaps - 1) / 2 : rule.lead), safe = start;
+    I start = cell - (kTaps == 1 || kTaps == 2 ? 0 : rule.lead), safe = start;
     const int32_t last = b.size[a] - extent;
     if (extent < taps || signs(start | (last - start))) {
       const A total[] = {rule.total, 0};
@@ -211,10 +211,10 @@ template <class Shape, int kSets, bool kPlain, class A>
 TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>& b,
                                       WindowsRequest request, int spare_slices, Windows<A>& w) {
   using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
-  constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank, kLead = (kTaps - 1) / 2;
+  constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank;
   using I = Ints<A>;
   using V = Vec<A>;
-  A coefficient[kTaps][kTaps], scale[kRank];
+  A coefficient[kTaps][kTaps], scale[kRank], lead[kRank];
   int32_t stride[kRank];
   Bits limit[kRank];
   Splitting how[kRank] = {};
@@ -227,6 +227,7 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>
     limit[a] = bit_cast<Bits>(A(lesser(greater(b.size[a] - kTaps + 1 - spare, 0), 1 << 22)));
     scale[a] = plan.axis[a].rule[1].scale;
     stride[a] = b.stride[a];
+    lead[a] = A(plan.axis[a].rule[0].lead);
     if (kTaps == 1) how[a] = splitting_of(plan, a);
   });
   const PositionReader<kRank, A, A, kPlain> positions(plan, b);
@@ -242,7 +243,7 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>
       split<VectorMath, A>(x[a], how[a], cell[a], fraction[a]);
       if (leftward) cell[a] = -1 - VectorMath::down(-x[a]), fraction[a] = x[a] - cell[a];
       // Floats that are not negative are ordered as their bits are, with NaN last.
-      const Vec<Bits> bits = Vec<Bits>(kLead ? cell[a] - kLead : cell[a]);
+      const Vec<Bits> bits = Vec<Bits>(kTaps == 4 ? cell[a] - lead[a] : cell[a]);
       margins |= bits | (limit[a] - 1 - bits);
     });
     if (any_top_bit(margins)) {
@@ -258,7 +259,7 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>
     }
     unroll<kRank>([&](auto a) {
       if (kSets == 2) least = lesser(least, fraction[a]);
-      start[a] = convert<int32_t>(cell[a]) - kLead;
+      start[a] = convert<int32_t>(kTaps == 4 ? cell[a] - lead[a] : cell[a]);
       offset += start[a] * stride[a];
       store(w.start[a] + i, start[a]);
       unroll<kSets * kTaps>([&](auto k) {
@@ -307,6 +308,9 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
     locate(plan, b, 0, divide_up(b.count, N) * N, w);
     for (int i = 0; i < b.count; i += N)
       make_located_window_vector<Shape, kSets>(plan, b, request, i, w);
+  }
+  for (int i = 0; b.left_out && i < b.count; ++i) {
+    if (b.left_out[i]) w.voids.add(i);
   }
   empty_voids(plan, b, request.raised, kSets, w);
   assert(lie_inside(b, w));

@@ -1,0 +1,38 @@
+// A kernel as a function of the distance, for where it is stretched. `V` is an A or a vector of
+// them.
+#pragma once
+
+#include "cc/core/coordinates.h"
+#include "cc/core/weights.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+template <class A>
+TFR_INLINE A radius_of(const Filter<A>& profile) {
+  return A(profile.taps) / 2;
+}
+
+// The kernel's `order`-th derivative at a distance of 0 or more, and from above at a knot.
+template <class V, class A>
+TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
+  const int lead = (profile.taps - 1) / 2;
+  const V place = profile.taps % 2 ? distance + A(0.5) : distance;
+  const auto in_cell = [&](int cell) {
+    const V fraction = place - A(cell);
+    const V weight = polynomial(profile.coefficient[lead - cell], profile.degree, order,
+                                fraction - profile.origin);
+    return order == 0 && profile.interpolating ? (fraction == 0 ? V{} + A(cell == 0) : weight)
+                                               : weight;
+  };
+  if constexpr (sizeof(V) == sizeof(A)) {
+    return place < A(lead + 1) ? in_cell(int(place)) : 0;
+  } else {
+    V result{};
+    for (int cell = lead; cell >= 0; --cell) result = place < A(cell + 1) ? in_cell(cell) : result;
+    return result;
+  }
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr

@@ -1,0 +1,62 @@
+#include "cc/core/resize.h"
+
+#include <algorithm>
+
+namespace tfr {
+
+template <class A>
+ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
+  ResizePlan<A> plan{};
+  plan.rank = p.rank, plan.dtype = p.dtype, plan.parameter_dtype = p.parameter_dtype;
+  plan.batch = p.batch, plan.channels = p.channels, plan.transposed = p.transposed;
+  plan.profile = profile_for<A>(p.interpolation, p.profile);
+  plan.placement = p.has_parameters  ? plan.kByScale
+                   : p.align_corners ? plan.kByCorners
+                                     : plan.kByEdges;
+  plan.weights = p.profile == kTfrArea    ? plan.kByArea
+                 : plan.profile.taps == 1 ? plan.kOnePixel
+                                          : plan.kByProfile;
+  plan.stretches = p.antialias;
+  plan.has_phases = plan.placement == plan.kByEdges && p.profile == kTfrOwnProfile &&
+                    p.interpolation == kTfrCubic && !p.antialias;
+  const bool in_float32 = p.has_parameters ? p.parameter_dtype == kTfrFloat32 : sizeof(A) == 4;
+  for (int a = 0; a < 3; ++a) {
+    ResizeAxis& axis = plan.axis[a];
+    axis.from = a < p.rank ? p.from[a] : 1, axis.to = a < p.rank ? p.to[a] : 1;
+    axis.is_identity =
+        a >= p.rank || (!p.has_parameters && axis.from == axis.to && plan.profile.interpolating);
+    // On a long axis float32 would drift. A tie or a phase is still TensorFlow's where that is
+    // near.
+    const bool is_short = std::max(axis.from, axis.to) <= 4096;
+    axis.follows_float32 =
+        plan.placement != plan.kByCorners &&
+        (plan.weights == plan.kOnePixel || (in_float32 && (is_short || plan.has_phases)));
+  }
+  return plan;
+}
+
+template ResizePlan<float> make_resize_plan(const TfrResizeProblem&);
+template ResizePlan<double> make_resize_plan(const TfrResizeProblem&);
+
+}  // namespace tfr
+
+const char* tfr_check_resize(const TfrResizeProblem* p) {
+  if (p->rank < 1 || p->rank > 3) return "data must have 1, 2 or 3 spatial axes";
+  for (int a = 0; a < p->rank; ++a) {
+    if (std::min(p->from[a], p->to[a]) < 1) return "an empty axis cannot be resized";
+    if (std::max(p->from[a], p->to[a]) > tfr::kMaxAxisSize)
+      return "a spatial axis is limited to 2^30 pixels";
+  }
+  const bool has_profile = tfr::profile_for<float>(p->interpolation, p->profile).taps > 1;
+  if (p->has_parameters && (p->align_corners || !has_profile))
+    return "a scale cannot go with align_corners, 'nearest' or 'area'";
+  if (p->align_corners && p->profile == kTfrArea) return "'area' cannot go with align_corners";
+  if (p->transposed && p->dtype != kTfrFloat32 && p->dtype != kTfrFloat64)
+    return "the transpose takes float32 or float64";
+  return nullptr;
+}
+
+int32_t tfr_resize_copies(const TfrResizeProblem* p) {
+  return p->profile == kTfrOwnProfile && !p->transposed &&
+         tfr::filter_for<float>(p->interpolation).taps == 1;
+}

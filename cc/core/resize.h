@@ -1,0 +1,139 @@
+// Separable resizing: along one axis, which pixels each output reads, and with what weights.
+#pragma once
+
+#include "cc/core/profile.h"
+
+namespace tfr {
+
+struct ResizeAxis {
+  int64_t from, to;  // as in the forward pass
+  bool is_identity;
+  bool follows_float32;  // takes TensorFlow's rounded position, where that is near the true one
+};
+
+template <class A>
+struct ResizePlan {
+  enum Placement : int32_t { kByEdges, kByCorners, kByScale };
+  enum Weights : int32_t { kByProfile, kByArea, kOnePixel };
+
+  int rank;
+  TfrDtype dtype, parameter_dtype;
+  int64_t batch, channels;
+  bool transposed;
+  bool stretches;   // the profile, by the step, where that is over 1
+  bool has_phases;  // positions are rounded to 1/1024, as TensorFlow's table of weights has them
+  Placement placement;
+  Weights weights;
+  ResizeAxis axis[3];  // x first
+  Filter<A> profile;
+};
+
+// Whether a problem's plan is a ResizePlan<double>.
+inline bool needs_double(const TfrResizeProblem& p) { return p.dtype == kTfrFloat64; }
+
+template <class A>
+ResizePlan<A> make_resize_plan(const TfrResizeProblem&);
+
+inline namespace TFR_ISA {
+
+// Indices `first` to `last`; none if `last` is less.
+struct Interval {
+  int64_t first, last;
+};
+
+template <class A>
+class AxisWeights {
+ public:
+  struct Row : Interval {
+    int64_t index;
+    double centre;
+  };
+
+  // `parameters` holds the scales and then the translations, ordered as in the data.
+  TFR_INLINE AxisWeights(const ResizePlan<A>& plan, int a, const void* parameters)
+      : plan_(plan), axis_(plan.axis[a]) {
+    const double from = double(axis_.from), to = double(axis_.to);
+    step_ = from / to, start_ = step_ / 2 - 0.5;
+    rounded_step_ = float(from) / float(to);
+    if (plan.placement == plan.kByCorners) {
+      step_ = to > 1 ? (from - 1) / (to - 1) : from, start_ = 0;
+    } else if (plan.placement == plan.kByScale && a < plan.rank) {
+      const int k = plan.rank - 1 - a;
+      const double scale = read_float<double>(parameters, plan.parameter_dtype, k);
+      shift_ = read_float<double>(parameters, plan.parameter_dtype, plan.rank + k);
+      step_ = 1 / scale, start_ = (0.5 - shift_) * step_ - 0.5;
+      rounded_step_ = 1 / float(scale);
+    }
+    stretch_ = plan.stretches && step_ > 1 ? A(axis_.follows_float32 ? rounded_step_ : step_) : 1;
+    reach_ = plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_ : (step_ + 1) / 2;
+  }
+
+  // The pixels that output `i` reads.
+  TFR_INLINE Row row(int64_t i) const {
+    if (axis_.is_identity) return {{i, i}, i, double(i)};
+    if (plan_.weights == plan_.kByArea)
+      return {{i * axis_.from / axis_.to, ((i + 1) * axis_.from - 1) / axis_.to}, i, 0};
+    const double centre = centre_of(i), last = double(axis_.from - 1);
+    if (plan_.weights == plan_.kOnePixel) {
+      const int64_t pixel = int64_t(lesser(centre + 0.5, last));
+      return {{pixel, pixel}, i, centre};
+    }
+    if (!(centre >= -0.5 && centre <= last + 0.5 && reach_ == reach_)) return {{0, -1}, i, 0};
+    return {{int64_t(ceil(greater(centre - reach_, 0.0))), int64_t(lesser(centre + reach_, last))},
+            i,
+            centre};
+  }
+
+  // Before the row is normalised.
+  TFR_INLINE A weight(const Row& row, int64_t pixel) const {
+    if (axis_.is_identity || plan_.weights == plan_.kOnePixel) return 1;
+    if (plan_.weights == plan_.kByArea) {
+      return A(lesser((row.index + 1) * axis_.from, (pixel + 1) * axis_.to) -
+               greater(row.index * axis_.from, pixel * axis_.to));
+    }
+    return profile_at(plan_.profile, A(fabs(double(pixel) - row.centre)) / stretch_);
+  }
+
+  // What normalises a row whose weights sum to `total`. TensorFlow and JAX leave a row empty if
+  // that is tiny.
+  static TFR_INLINE A divisor(A total) { return fabs(total) > A(1000 * 0x1p-23) ? total : 0; }
+
+  // At least the outputs that read any of these pixels.
+  TFR_INLINE Interval readers(Interval pixels) const {
+    if (axis_.is_identity) return pixels;
+    const double slack = reach_ + kMostRounding + 0x1p-10;
+    const double a = (double(pixels.first) - slack - start_) / step_,
+                 b = (double(pixels.last) + slack - start_) / step_, last = double(axis_.to - 1);
+    if (a != a || b != b) return {0, axis_.to - 1};
+    const auto bounded = [&](double i) { return int64_t(greater(lesser(i, last), 0.0)); };
+    return {bounded(lesser(a, b)), bounded(greater(a, b) + 1)};
+  }
+
+ private:
+  static constexpr double kMostRounding = 0x1p-8;
+
+  TFR_INLINE double centre_of(int64_t i) const {
+    const double from = double(axis_.from), to = double(axis_.to), middle = double(i) + 0.5;
+    // Whole numbers and one division, so that a tie is exactly one.
+    double centre = plan_.placement == plan_.kByEdges ? middle * from / to - 0.5
+                    : plan_.placement == plan_.kByCorners
+                        ? double(i) * (from - 1) / greater(to - 1, 1.0)
+                        : (middle - shift_) * step_ - 0.5;
+    if (axis_.follows_float32) {
+      const double rounded = double(rounded_product(float(middle), rounded_step_) -
+                                    rounded_product(float(shift_), rounded_step_)) -
+                             0.5;
+      if (fabs(rounded - centre) <= kMostRounding) centre = rounded;
+    }
+    return plan_.has_phases ? rint(centre * 1024) / 1024 : centre;
+  }
+
+  const ResizePlan<A>& plan_;
+  const ResizeAxis& axis_;
+  double step_, start_, shift_ = 0, reach_;
+  float rounded_step_;
+  A stretch_;
+};
+
+}  // namespace TFR_ISA
+}  // namespace tfr

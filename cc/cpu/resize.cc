@@ -1,0 +1,299 @@
+// Resizes strip by strip, so that nothing but the result grows with the image.
+//
+// Each axis is cut into segments, whose weights are computed once, as a sparse matrix. A task takes
+// a strip of rows through all three axes in buffers that stay in the cache. Along x a pixel is only
+// a few elements long, which makes that pass the slow one: it runs where the rows are fewest.
+#include "cc/core/resize.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "cc/cpu/parallel.h"
+#include "cc/cpu/passes.h"
+
+namespace tfr {
+namespace {
+
+constexpr int64_t kSegmentElements = 1 << 15;
+constexpr int64_t kLines = 8;  // which multiply_axis takes at a time
+
+// The weights of outputs `first` on, without those that are zero. Columns count from `read.first`.
+template <class A>
+struct Table {
+  int64_t first;
+  Interval read{INT64_MAX, -1};
+  std::vector<int32_t> starts, columns;
+  std::vector<A> weights;
+
+  int64_t rows() const { return int64_t(starts.size()) - 1; }
+  int64_t reads() const { return read.last - read.first + 1; }
+  Runs<A> runs(int64_t row, int64_t stride) const {
+    return {columns.data() + starts[row], weights.data() + starts[row],
+            starts[row + 1] - starts[row], stride};
+  }
+
+  // The columns of some rows.
+  Interval columns_of(int64_t begin, int64_t end) const {
+    if (starts[begin] == starts[end]) return {0, -1};
+    const auto [low, high] =
+        std::minmax_element(&columns[0] + starts[begin], &columns[0] + starts[end]);
+    return {*low, *high};
+  }
+
+  Table(const AxisWeights<A>& axis, Interval outputs, bool transposed)
+      : first(outputs.first), starts{0} {
+    const Interval forward = transposed ? axis.readers(outputs) : outputs;
+    std::vector<int32_t> owners;
+    for (int64_t i = forward.first; i <= forward.last; ++i) {
+      add_row(axis, i, transposed ? outputs : Interval{0, INT32_MAX});
+      if (columns.size() > INT32_MAX) throw std::bad_alloc();
+      transposed ? owners.resize(columns.size(), int32_t(i))
+                 : starts.push_back(int32_t(columns.size()));
+    }
+    if (transposed) transpose(owners, outputs);
+    for (const int64_t column : columns)
+      read = {std::min(read.first, column), std::max(read.last, column)};
+    if (columns.empty()) read = {0, 0};
+    for (int32_t& column : columns) column -= int32_t(read.first);
+  }
+
+ private:
+  void add_row(const AxisWeights<A>& axis, int64_t i, Interval kept) {
+    const auto row = axis.row(i);
+    const size_t start = columns.size();
+    double total = 0;
+    for (int64_t pixel = row.first; pixel <= row.last; ++pixel) {
+      const A weight = axis.weight(row, pixel);
+      total += weight;
+      if (weight != 0 && pixel >= kept.first && pixel <= kept.last)
+        columns.push_back(int32_t(pixel)), weights.push_back(weight);
+    }
+    const A divisor = axis.divisor(A(total));
+    if (divisor == 0) columns.resize(start), weights.resize(start);
+    for (size_t k = start; k < weights.size(); ++k) weights[k] /= divisor;
+  }
+
+  void transpose(const std::vector<int32_t>& owners, Interval outputs) {
+    starts.assign(outputs.last - outputs.first + 2, 0);
+    for (const int32_t column : columns) ++starts[column - first];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<int32_t> sorted_columns(columns.size());
+    std::vector<A> sorted_weights(columns.size());
+    for (size_t k = columns.size(); k-- > 0;) {
+      const int32_t place = --starts[columns[k] - first];
+      sorted_columns[place] = owners[k], sorted_weights[place] = weights[k];
+    }
+    columns.swap(sorted_columns), weights.swap(sorted_weights);
+  }
+};
+
+// Grows as needed, and is never cleared. Spare lanes read a little past its end.
+template <class A>
+class Buffer {
+ public:
+  A* with_room(int64_t elements) {
+    if (elements + 16 > int64_t(items_.size())) items_.resize(elements + 16);
+    return items_.data();
+  }
+
+ private:
+  std::vector<A> items_;
+};
+
+template <class A>
+class Resizer {
+ public:
+  Resizer(const TfrResizeProblem& problem, const TfrResizeBuffers& buffers, const TfrThreads* pool)
+      : plan_(make_resize_plan<A>(problem)),
+        buffers_(buffers),
+        pool_(pool),
+        copies_(tfr_resize_copies(&problem)),
+        kernels_(selected_kernels<A>()) {
+    if (plan_.rank == 1) {
+      // Signals become the rows of one image, so that they share each look-up of a weight.
+      const int64_t rows = plan_.batch <= kMaxAxisSize ? plan_.batch : 1;
+      plan_.axis[1].from = plan_.axis[1].to = rows, plan_.batch /= rows;
+    }
+    for (int a = 0; a < 3; ++a) {
+      const ResizeAxis& axis = plan_.axis[a];
+      from_[a] = plan_.transposed ? axis.to : axis.from,
+      to_[a] = plan_.transposed ? axis.from : axis.to;
+      const double elements = double(std::max(from_[a], to_[a])) * (a == 0 ? plan_.channels : 1);
+      const int64_t wanted = int64_t(std::min(ceil(elements / kSegmentElements), double(to_[a])));
+      segment_[a] = divide_up(to_[a], wanted), segments_[a] = divide_up(to_[a], segment_[a]);
+    }
+  }
+
+  void run() const {
+    const double pixels = double(to_[0]) * to_[1] * to_[2],
+                 sources = double(from_[0]) * from_[1] * from_[2];
+    const double work =
+        plan_.batch * (plan_.channels + 2.0) * (2 * pixels + (plan_.stretches ? sources : 0));
+    const int threads = useful_threads(pool_, work);
+    ask_for_huge_pages(buffers_.output, int64_t(pixels) * plan_.batch * plan_.channels *
+                                            (copies_ ? bytes_of(plan_.dtype) : sizeof(A)));
+    const int64_t parts = segments_[0] * segments_[1] * segments_[2];
+    const bool parts_suffice = parts >= 4 * threads;
+    run_tasks(pool_, parts_suffice ? threads : 1, parts, [&](int64_t part) {
+      const Tables tables{table(0, part % segments_[0]),
+                          table(1, part / segments_[0] % segments_[1]),
+                          table(2, part / segments_[0] / segments_[1])};
+      const int64_t strip = strip_rows(tables), strips = divide_up(tables.y.rows(), strip);
+      run_ranges(pool_, parts_suffice ? 1 : threads, plan_.batch * tables.z.rows() * strips,
+                 [&](int64_t begin, int64_t end) {
+                   Scratch scratch;
+                   for (int64_t task = begin; task < end; ++task) {
+                     const int64_t slice = task / strips, row = task % strips * strip;
+                     const Strip s{slice / tables.z.rows(), slice % tables.z.rows(), row,
+                                   std::min(row + strip, tables.y.rows())};
+                     copies_ ? copy(tables, s) : filter(tables, s, scratch);
+                   }
+                 });
+    });
+  }
+
+ private:
+  struct Tables {
+    Table<A> x, y, z;
+  };
+  struct Strip {
+    int64_t batch, z, begin, end;  // the last three count from the tables' first rows
+  };
+  struct Scratch {
+    Buffer<A> slice, lines, resized;
+  };
+  // Rows of some dtype. Row 0 is the y table's column 0, and starts at the x table's.
+  struct Plane {
+    const char* rows;
+    TfrDtype dtype;
+    int64_t stride;
+  };
+  static constexpr TfrDtype kSumDtype = sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64;
+
+  Table<A> table(int a, int64_t segment) const {
+    const int64_t first = segment * segment_[a];
+    return {AxisWeights<A>(plan_, a, buffers_.parameters),
+            {first, std::min(first + segment_[a], to_[a]) - 1},
+            plan_.transposed};
+  }
+
+  bool x_goes_first() const { return to_[1] > from_[1]; }
+
+  // Where x goes first, strips overlap in the rows that they read, and so are taller.
+  int64_t strip_rows(const Tables& t) const {
+    if (!x_goes_first() || copies_) return t.y.rows() < 16 * kLines ? kLines : 2 * kLines;
+    const int64_t lines = std::clamp<int64_t>(4 * kSegmentElements / (t.x.rows() * plan_.channels),
+                                              kLines, 4 * kLines);
+    return std::min<int64_t>(lines * to_[1] / from_[1], std::max<int64_t>(to_[1] / 4, 32));
+  }
+
+  const char* source(const Tables& t, const Strip& s, int64_t slice) const {
+    const int64_t row = (s.batch * from_[2] + t.z.read.first + slice) * from_[1] + t.y.read.first;
+    return static_cast<const char*>(buffers_.data) +
+           (row * from_[0] + t.x.read.first) * plan_.channels * bytes_of(plan_.dtype);
+  }
+
+  int64_t first_output(const Tables& t, const Strip& s, int64_t y) const {
+    return (((s.batch * to_[2] + t.z.first + s.z) * to_[1] + t.y.first + y) * to_[0] + t.x.first) *
+           plan_.channels;
+  }
+
+  void copy(const Tables& t, const Strip& s) const {
+    const int64_t element = bytes_of(plan_.dtype), pixel = plan_.channels * element,
+                  count = t.x.rows();
+    const char* slice = source(t, s, t.z.columns[s.z]);
+    for (int64_t y = s.begin; y < s.end; ++y) {
+      char* output = static_cast<char*>(buffers_.output) + first_output(t, s, y) * element;
+      if (y > s.begin && t.y.columns[y] == t.y.columns[y - 1]) {
+        memcpy(output, output - to_[0] * pixel, count * pixel);
+        continue;
+      }
+      const auto move = [=, row = slice + t.y.columns[y] * from_[0] * pixel,
+                         columns = t.x.columns.data()](auto bytes) {
+        for (int64_t x = 0; x < count; ++x)
+          memcpy(output + x * bytes, row + int64_t{columns[x]} * bytes, bytes);
+      };
+      with_constant<1, 2, 3, 4, 6, 8, 12, 16>(pixel, move);
+    }
+  }
+
+  // The strip's input rows, after the pass along z.
+  Plane along_z(const Tables& t, const Strip& s, Interval rows, Scratch& scratch) const {
+    const int64_t stride = from_[0] * plan_.channels, length = t.x.reads() * plan_.channels;
+    const Runs<A> slices = t.z.runs(s.z, stride * from_[1]);
+    if (slices.count == 1 && slices.weight[0] == 1)
+      return {source(t, s, slices.index[0]), plan_.dtype, stride};
+    A* sums = scratch.slice.with_room((rows.last + 1) * length);
+    for (int64_t y = rows.first; y <= rows.last; ++y)
+      kernels_.sum_runs(source(t, s, 0) + y * stride * bytes_of(plan_.dtype), plan_.dtype, slices,
+                        length, sums + y * length);
+    return {reinterpret_cast<const char*>(sums), kSumDtype, length};
+  }
+
+  void along_x(const Tables& t, const A* lines, int64_t count, A* output) const {
+    // One line more than there are tells the kernel that it may read past the last.
+    const TfrAxisProblem p{kSumDtype,
+                           false,
+                           count + 1,
+                           t.x.reads(),
+                           plan_.channels,
+                           t.x.rows(),
+                           int64_t(t.x.columns.size())};
+    kernels_.multiply_axis(
+        p, {lines, t.x.starts.data(), t.x.columns.data(), t.x.weights.data(), nullptr, output}, 0,
+        count, 0, p.rows);
+  }
+
+  void filter(const Tables& t, const Strip& s, Scratch& scratch) const {
+    const Interval rows = t.y.columns_of(s.begin, s.end);
+    const Plane plane = along_z(t, s, rows, scratch);
+    const int64_t length = t.x.reads() * plan_.channels, new_length = t.x.rows() * plan_.channels;
+    A* const output = static_cast<A*>(buffers_.output);
+    A* const lines = scratch.lines.with_room(std::min(kLines, std::max(from_[1], to_[1])) * length);
+    if (!x_goes_first()) {
+      const int64_t group = segments_[0] == 1 ? kLines : 1;  // of rows that adjoin in the result
+      for (int64_t y = s.begin; y < s.end; y += group) {
+        const int64_t count = std::min(group, s.end - y);
+        for (int64_t k = 0; k < count; ++k)
+          kernels_.sum_runs(plane.rows, plane.dtype, t.y.runs(y + k, plane.stride), length,
+                            lines + k * length);
+        along_x(t, lines, count, output + first_output(t, s, y));
+      }
+      return;
+    }
+    A* const resized = scratch.resized.with_room((rows.last - rows.first + 1) * new_length);
+    for (int32_t y = int32_t(rows.first); y <= rows.last; y += kLines) {
+      const int64_t count = std::min(kLines, rows.last + 1 - y);
+      for (int32_t row = y; row < y + count; ++row) {
+        const A one = 1;
+        kernels_.sum_runs(plane.rows, plane.dtype, {&row, &one, 1, plane.stride}, length,
+                          lines + (row - y) * length);
+      }
+      along_x(t, lines, count, resized + (y - rows.first) * new_length);
+    }
+    for (int64_t y = s.begin; y < s.end; ++y)
+      kernels_.sum_runs(resized, kSumDtype, t.y.runs(y, new_length).from(rows.first), new_length,
+                        output + first_output(t, s, y));
+  }
+
+  ResizePlan<A> plan_;
+  const TfrResizeBuffers& buffers_;
+  const TfrThreads* pool_;
+  const bool copies_;
+  const Kernels<A>& kernels_;
+  int64_t from_[3], to_[3], segment_[3], segments_[3];
+};
+
+}  // namespace
+}  // namespace tfr
+
+const char* tfr_cpu_run_resize(const TfrResizeProblem* p, const TfrResizeBuffers* buffers,
+                               const TfrThreads* pool) {
+  if (const char* error = tfr_check_resize(p)) return error;
+  if (p->batch == 0 || p->channels == 0) return nullptr;
+  return tfr::unless_out_of_memory([&] {
+    tfr::needs_double(*p) ? tfr::Resizer<double>(*p, *buffers, pool).run()
+                          : tfr::Resizer<float>(*p, *buffers, pool).run();
+  });
+}
