@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 if _find_spec("tensorflow") is None:
     raise ImportError("tf_resampler needs TensorFlow: `pip install tensorflow` or `tensorflow-cpu`")
 
-from tf_resampler import _addons, image, layers
+from tf_resampler import _addons, fields, image, layers
 from tf_resampler._backend import backend
 from tf_resampler._frontends.crops import crop_and_resize
 from tf_resampler._frontends.grids import affine_grid, grid_sample, spatial_transformer_sampler
 from tf_resampler._frontends.resizes import resize, scale_and_translate
-from tf_resampler._frontends.sampler import resampler, splat
+from tf_resampler._frontends.sampler import resampler, slopes, splat, spline_filter
 from tf_resampler._frontends.transforms import affine_transform
+from tf_resampler._native import sparse as _sparse  # noqa: F401  # stored models need its gradients
 from tf_resampler._native.legacy_ops import register_addons_ops
 
 __version__ = "1.2.0"
@@ -23,6 +24,7 @@ __all__ = [
     "affine_transform",
     "backend",
     "crop_and_resize",
+    "fields",
     "grid_sample",
     "image",
     "layers",
@@ -30,8 +32,10 @@ __all__ = [
     "resampler",
     "resize",
     "scale_and_translate",
+    "slopes",
     "spatial_transformer_sampler",
     "splat",
+    "spline_filter",
 ]
 
 if not TYPE_CHECKING:

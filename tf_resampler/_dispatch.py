@@ -7,18 +7,28 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler import _backend
-from tf_resampler._core import arguments
+from tf_resampler._core import arguments, splines
 from tf_resampler._core.matrices import through_a_warp
-from tf_resampler._core.options import Options
+from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling, layout_of, layout_with
-from tf_resampler._core.shapes import Size, TensorLike, require, same, size_of, static_size
-from tf_resampler._core.sparse import Matrix
+from tf_resampler._core.shapes import (
+    Size,
+    TensorLike,
+    branch_on_rank,
+    move_channels,
+    require,
+    reshape,
+    same,
+    size_of,
+    static_shape,
+    static_size,
+)
 from tf_resampler._native import ops as native_sampler
-from tf_resampler._native import sparse as native_sparse
+from tf_resampler._native import separable as native_separable
+from tf_resampler._portable import prefilter as portable_prefilter
 from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
-from tf_resampler._portable import sparse as portable_sparse
 from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
 
 
@@ -43,6 +53,9 @@ def _sample(s: Sampling, name: str | None) -> tf.Tensor:
         raise TypeError(
             f"bool data can only be sampled with 'nearest', not {s.options.interpolation!r}"
         )
+    if s.options.interpolation in SPLINE_DEGREES:
+        bspline = functools.partial(_sample, name=name)
+        return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, bspline))
     if _backend.is_native(s.data):
         # Under XLA, the kernels would know only a bound of the warp's batch.
         bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
@@ -70,6 +83,32 @@ def sample(
     return _sample(Sampling(data, warp, options, fill, image_index), name)
 
 
+def sample_planes(
+    data: tf.Tensor, warp: tf.Tensor, options: Options, fill_value: TensorLike
+) -> tf.Tensor:
+    """`sample`, where the data and the result have their channels first."""
+    shape, points = static_shape(data), static_shape(warp)
+    planar = (
+        shape is not None
+        and points is not None
+        and shape[1] in (1, 2, 3, 4)
+        and shape[0] == points[0] is not None
+        and isinstance(fill_value, int | float)
+        and not options.antialias
+        and _backend.is_native(data)
+        and not tf.config.get_visible_devices("GPU")
+    )
+    if not planar:
+        return move_channels(sample(move_channels(data, True), warp, options, fill_value), False)
+    # On a CPU, a few planes that share their windows take less time than two transposes.
+    batch, channels, *spatial = (size_of(data, axis) for axis in range(data.shape.rank))
+    planes = reshape(data, [batch * channels, *spatial, 1])
+    result = sample(planes, warp, options._replace(repeats=channels, shared_warp=False), fill_value)
+    return reshape(
+        result, [batch, channels, *(size_of(warp, a) for a in range(1, warp.shape.rank - 1))]
+    )
+
+
 def sample_by_matrix(
     data: tf.Tensor,
     matrix: TensorLike,
@@ -92,18 +131,38 @@ def sample_by_matrix(
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_with`."""
+    if s.options.interpolation in SPLINE_DEGREES:
+        return splines.splat(s, values, prefilter, functools.partial(splat, name=name))
     s = _unshared(s)
     return (native_sampler if _backend.is_native(values) else portable_sampler).splat(
         s, values, name
     )
 
 
-def multiply(data: tf.Tensor, matrix: Matrix, axis: int) -> tf.Tensor:
-    """`axis`, counted from the end, has the matrix's columns before and its rows afterwards."""
-    return (native_sparse if _backend.is_native(data) else portable_sparse).multiply(
-        data, matrix, axis
-    )
+def slopes(s: Sampling) -> tf.Tensor:
+    """[B, ..., C, R]: each sample's derivative along each component of the warp."""
+
+    def of_coefficients(s: Sampling, rank: int) -> tf.Tensor:
+        one_real_channel = static_size(s.data, -1) == 1 and s.data.dtype == s.warp.dtype
+        if one_real_channel and not s.options.shared_warp and _backend.is_native(s.data):
+            # The gradient's kernel finds them all from one reading of the taps.
+            ones = tf.ones_like(s.warp[..., :1])
+            return tf.expand_dims(native_sampler.gradients(s, ones, to_data=False)[1], -2)
+        return tf.stack([_sample(slope, None) for slope in s.slopes(rank)], -1)
+
+    def build(rank: int) -> tf.Tensor:
+        if s.options.interpolation not in SPLINE_DEGREES:
+            return of_coefficients(s, rank)
+        return splines.sample(s, rank, prefilter, lambda s: of_coefficients(s, rank))
+
+    return branch_on_rank(s.rank(), build)
 
 
 def resize(r: Resizing) -> tf.Tensor:
-    return portable_resize.resize(r)
+    return (native_separable if _backend.is_native(r.data) else portable_resize).resize(r)
+
+
+def prefilter(data: tf.Tensor, axis: int, degree: int, fill_mode: str) -> tf.Tensor:
+    """Along `axis`, counted from the end, and under a periodic fill mode."""
+    path = native_separable if _backend.is_native(data) else portable_prefilter
+    return path.prefilter(data, axis, degree, fill_mode)

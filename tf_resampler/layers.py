@@ -107,11 +107,21 @@ class Resampler(_PairLayer):
         gradient: str = "symmetric",
         smoothing: float = 0.0,
         indexing: str = "xy",
+        antialias: bool = False,
         shared_warp: bool = False,
         data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
-        parse(interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp)
+        parse(
+            interpolation,
+            fill_mode,
+            gradient,
+            smoothing,
+            "pixels",
+            indexing,
+            shared_warp,
+            antialias,
+        )
         options = {
             "interpolation": interpolation,
             "fill_mode": fill_mode,
@@ -119,6 +129,7 @@ class Resampler(_PairLayer):
             "gradient": gradient,
             "smoothing": smoothing,
             "indexing": indexing,
+            "antialias": antialias,
             "shared_warp": shared_warp,
         }
         super().__init__(options, data_format, **kwargs)
@@ -178,6 +189,7 @@ class SpatialTransformer(_PairLayer):
         gradient: str = "symmetric",
         smoothing: float = 0.0,
         indexing: str = "xy",
+        antialias: bool = False,
         data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -188,6 +200,7 @@ class SpatialTransformer(_PairLayer):
             "gradient": gradient,
             "smoothing": smoothing,
             "indexing": indexing,
+            "antialias": antialias,
         }
         grids.grid_options(**options, shared_warp=False)  # type: ignore[arg-type]
         super().__init__({**options, "fill_value": fill_value}, data_format, **kwargs)

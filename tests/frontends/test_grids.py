@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from tests.helpers import reference
 from tests.helpers.support import Case, gradients
@@ -46,6 +47,27 @@ class GridsTest(Case):
             )
             for ours, theirs in zip(actual, expected, strict=True):
                 self.close(ours, theirs, 1e-12, (rank, *settings))
+
+    def test_channels_first_to_the_second_order_and_mapped(self):
+        data, grid = self.noise(2, 3, 5, 6, dtype=float), self.noise(2, 4, 3, 2, dtype=float)
+
+        def derivatives(sample, data, grid):
+            def energy(data, grid):
+                return sum(
+                    tf.reduce_sum(x**2) for x in gradients(lambda *x: sample(*x) ** 2, data, grid)
+                )
+
+            return gradients(energy, data, grid)
+
+        first = functools.partial(grid_sample, mode="bicubic", data_format="channels_first")
+        last = lambda d, g: grid_sample(tf.transpose(d, [0, 2, 3, 1]), g, "bicubic")  # noqa: E731
+        for ours, expected in zip(
+            derivatives(first, data, grid), derivatives(last, data, grid), strict=True
+        ):
+            self.close(ours, expected, 1e-12)
+        mapped = tf.vectorized_map(lambda g: gradients(first, data, g), tf.stack([-grid, grid]))
+        for ours, expected in zip(mapped, gradients(first, data, grid), strict=True):
+            self.close(ours[1], expected, 1e-12)
 
     def test_nearest_ties_equal_pytorch(self):
         x = np.arange(-3, 3, 0.125)

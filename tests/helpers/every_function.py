@@ -48,6 +48,11 @@ CALLS = {
         lambda x, m: tfr.affine_transform(x, m, (4, 5), fill_mode=("wrap", "constant")),
         _uniform(2, 3, 3, scale=0.05) + np.eye(3, dtype=np.float32),
     ),
+    "spline": (
+        lambda x, w: tfr.resampler(x, w, interpolation="spline2", fill_mode=("nearest", "wrap")),
+        _uniform(2, 5, 2, scale=8),
+    ),
+    "slopes": (tfr.slopes, _uniform(2, 5, 2, scale=8)),
 }
 
 

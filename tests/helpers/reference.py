@@ -4,6 +4,8 @@ Kernels are closed formulas, their derivatives come from Cauchy's integral, and 
 matrix. Coordinates and data must be finite.
 """
 
+import collections
+import functools
 import itertools
 import math
 
@@ -16,6 +18,14 @@ def _keys(a):
 
 def _lanczos(lobes):
     return [lambda d: np.sinc(d) * np.sinc(d / lobes)] * lobes
+
+
+def _bspline(degree, x, middle):
+    """By the recurrence of Cox and de Boor: the piece that holds at `middle`, continued to `x`."""
+    if degree == 0:
+        return (np.abs(middle) < 0.5) + 0 * x
+    halves = [(side, _bspline(degree - 1, x + side / 2, middle + side / 2)) for side in (1, -1)]
+    return sum(((degree + 1) / 2 + side * x) * half for side, half in halves) / degree
 
 
 # Functions of the distance, for 0..1, 1..2 and so on.
@@ -32,8 +42,10 @@ KERNELS = {
     "lanczos3": _lanczos(3),
     "lanczos5": _lanczos(5),
 }
+BSPLINES = {"bspline2": 2, "bspline4": 4, "bspline5": 5}
 INTERPOLATIONS = ["nearest", *KERNELS]
 FILL_MODES = ["constant", "nearest", "wrap", "mirror", "reflect"]
+PERIODIC = FILL_MODES[2:]
 GRADIENTS = ["symmetric", "right", "smooth"]
 
 
@@ -46,15 +58,36 @@ def _in_cell(x, cell, interpolation, order):
     """Pixels and weights [points, taps] of the branch that holds from `cell` to `cell + 1`."""
     if interpolation == "nearest":
         return np.rint(x)[:, None], np.full((len(x), 1), float(order == 0))
-    pieces, radius = KERNELS[interpolation], 0.25
-    circle = np.exp(2j * np.pi * (np.arange(32) + 0.5) / 32)
+    radius, circle = 0.25, np.exp(2j * np.pi * (np.arange(32) + 0.5) / 32)
     z = (x - cell)[:, None] + radius * circle
-    left = [piece(z + k) for k, piece in enumerate(pieces)]
-    right = [piece(k + 1 - z) for k, piece in enumerate(pieces)]
-    weights = np.stack([*left[::-1], *right], 1)
+    if degree := BSPLINES.get(interpolation):
+        offsets = np.arange(degree + 1) - (degree - 1) / 2
+        weights = np.stack([_bspline(degree, z - k, 0.5 - k) for k in offsets], 1)
+    else:
+        pieces = KERNELS[interpolation]
+        offsets = np.arange(1 - len(pieces), len(pieces) + 1)
+        left = [piece(z + k) for k, piece in enumerate(pieces)]
+        right = [piece(k + 1 - z) for k, piece in enumerate(pieces)]
+        weights = np.stack([*left[::-1], *right], 1)
     weights /= weights.sum(1, keepdims=True)
     derivative = (weights / circle**order).mean(-1).real * math.factorial(order) / radius**order
-    return cell[:, None] + np.arange(1 - len(pieces), len(pieces) + 1), derivative
+    return cell[:, None] + offsets, derivative
+
+
+def kernel(interpolation, distance):
+    """Before it is normalised."""
+    if degree := BSPLINES.get(interpolation):
+        return _bspline(degree, distance, distance + 1e-12)
+    pieces = enumerate(KERNELS[interpolation])
+    return sum(piece(abs(distance)) * (np.floor(abs(distance)) == k) for k, piece in pieces)
+
+
+@functools.cache
+def _prefilter(bspline):
+    """Weights by shift, from the reciprocal of the blur's spectrum."""
+    shifts = np.fft.fftfreq(256, 1 / 256)
+    weights = np.fft.ifft(1 / np.fft.fft(kernel(bspline, shifts))).real
+    return {int(k): w for k, w in zip(shifts, weights, strict=True) if abs(k) <= 45}
 
 
 def _source(index, size, fill_mode):
@@ -79,7 +112,16 @@ def _matrix(x, size, order, blur, interpolation, fill_mode, gradient):
             reach = range(min(shifts) - 1, max(shifts) + 2)
             shifts = {k: (shifts.get(k - 1, 0) - shifts.get(k + 1, 0)) / 2 for k in reach}
         order = 0
-    cells = [np.floor(x), np.ceil(x) - 1] if gradient == "symmetric" else [np.floor(x)]
+    if interpolation.startswith("spline"):
+        interpolation = f"b{interpolation}".removesuffix("3")
+        pairs = itertools.product(shifts.items(), _prefilter(interpolation).items())
+        shifts = collections.Counter()
+        for (j, u), (k, v) in pairs:
+            shifts[j + k] += u * v
+    knot = 0.5 if interpolation in ("bspline2", "bspline4") else 0
+    cells = [np.floor(x - knot) + knot, np.ceil(x - knot) + knot - 1][
+        : 1 + (gradient == "symmetric")
+    ]
     matrix = np.zeros((len(x), size + 1))
     for cell in cells:
         pixels, weights = _in_cell(x, cell, interpolation, order)
@@ -110,12 +152,19 @@ def _weights(
     return weights
 
 
+def _with_fill(data, fill_value):
+    """Each spatial axis gains a last pixel, which holds the fill value."""
+    rank = data.ndim - 2
+    padded = np.full(np.add(data.shape, [0, *[1] * rank, 0]), fill_value, data.dtype)
+    padded[(slice(None), *[slice(-1)] * rank)] = data
+    return padded
+
+
 def sample(data, warp, fill_value=0.0, **options):
     """`order` counts the derivatives to take along x, y and z."""
     rank = warp.shape[-1]
     data = data.astype(np.complex128 if np.iscomplexobj(data) else np.float64)
-    padded = np.full(np.add(data.shape, [0, *[1] * rank, 0]), fill_value, data.dtype)
-    padded[(slice(None), *[slice(-1)] * rank)] = data
+    padded = _with_fill(data, fill_value)
     rows = [
         np.tensordot(
             _weights(points.reshape(-1, rank), data.shape[1:-1], **options),
@@ -141,6 +190,34 @@ def grad_warp(data, warp, upstream, order=None, **options):
     raised = np.eye(warp.shape[-1], dtype=int) + (order or 0)
     slopes = [sample(data, warp, order=list(row), **options) for row in raised]
     return np.stack([(slope * np.conj(upstream)).real.sum(-1) for slope in slopes], -1)
+
+
+def grid_steps(warp):
+    """[B, *grid, component, axis]: along each axis, the shorter of the steps to the neighbours."""
+    steps = np.zeros((*warp.shape, warp.shape[-1]))
+    for point, axis in itertools.product(np.ndindex(warp.shape[:-1]), range(warp.shape[-1])):
+        line = warp[(*point[: 1 + axis], slice(None), *point[2 + axis :])]
+        near = np.diff(line[max(point[1 + axis] - 1, 0) : point[1 + axis] + 2], axis=0)
+        steps[point][:, axis] = min(near[::-1], key=np.linalg.norm, default=0)
+    return steps
+
+
+def antialiased(data, warp, steps, interpolation="linear", fill_mode="constant", fill_value=0.0):
+    """For a warp of batch 1. Every pixel near a point is weighed."""
+    padded, rank = _with_fill(data, fill_value), warp.shape[-1]
+    result = np.zeros((len(data), *warp.shape[1:-1], data.shape[-1]))
+    for point in np.ndindex(warp.shape[1:-1]):
+        x, jacobian = warp[0][point], steps[0][point]
+        squares, axes = np.linalg.eigh(jacobian @ jacobian.T)
+        stretches = np.where(squares < 1.01**2, 1, np.sqrt(squares.clip(1, 32**2)))
+        reach = math.ceil((1 if interpolation == "linear" else 3) * stretches.max() * rank**0.5) + 1
+        pixels = np.indices([2 * reach + 1] * rank).reshape(rank, -1).T - reach + x.astype(int)
+        weights = kernel(interpolation, (pixels - x) @ (axes / stretches @ axes.T)).prod(-1)
+        index = [
+            _source(p, n, fill_mode) for p, n in zip(pixels.T[::-1], data.shape[1:], strict=False)
+        ]
+        result[(slice(None), *point)] = weights @ padded[(slice(None), *index)] / weights.sum()
+    return result
 
 
 def scene(random, rank, channels=2, dtype=np.float64, points=40, spatial=None, batch=2):

@@ -28,6 +28,16 @@ _PROGRAM = """
     crop = lambda x, b: tf_resampler.crop_and_resize(x, b, np.arange(200) % 3, (9, 9)) ** 2
     show(gradients(crop, image, boxes))
 
+    photo = random.random((1, 90, 100, 3), np.float32)
+    matrix = np.float32([[1, 0, 0], [0, 1, 0], [0, -0.004, 1]])
+    for options in ({"antialias": True}, {"interpolation": "spline3"}):
+        transform = lambda x, m: tf_resampler.affine_transform(x, m, **options) ** 2
+        show(gradients(transform, photo, matrix))
+    resize = lambda x: tf_resampler.resize(x, (200, 70), "lanczos3") ** 2
+    show(gradients(resize, photo.repeat(5, 0)))
+    flow = random.standard_normal((1, 90, 100, 2), np.float32)
+    show(gradients(tf_resampler.image.dense_image_warp, photo.repeat(5, 0), flow))
+
     # Each band of four rows gets gradients of its own magnitude.
     magnitudes = 10.0 ** np.arange(-20, 21, 5)
     band = random.integers(len(magnitudes), size=(1, 30_000))
@@ -49,6 +59,6 @@ class DeterminismTest(Case):
                 for threads in (1, 2, 7)
             ]
         ]
-        self.assertLen(outputs[0].split(), 14)
+        self.assertLen(outputs[0].split(), 18)
         self.assertEqual(outputs[0], outputs[1])
         self.assertEqual(outputs[0], outputs[2])

@@ -6,6 +6,7 @@ and within it each tap's weight is a polynomial in the fraction.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -44,6 +45,17 @@ def _keys(a: float) -> list[list[float]]:
     return [[1, 0, -a - 3, a + 2], [-4 * a, 8 * a, -5 * a, a]]
 
 
+def _bspline(degree: int) -> Filter:
+    """From its truncated powers, which join one by one on the way in from its end."""
+    taps = degree + 1
+    powers = [
+        (-1) ** j * math.comb(taps, j) * Polynomial([taps / 2 - j, -1]) ** degree
+        for j in range((taps + 1) // 2)
+    ]
+    pieces = [piece.coef.tolist() for piece in itertools.accumulate(powers)]
+    return Filter(taps, pieces[::-1], math.factorial(degree))
+
+
 def _lanczos(lobes: int) -> Callable[[Any], Any]:
     pi = 4 * np.arctan(np.longdouble(1))
     return lambda d: lobes * np.sin(pi * d) * np.sin(pi * d / lobes) / (pi * d) ** 2
@@ -53,7 +65,10 @@ FILTERS = {
     "linear": Filter(2, [[1, -1]], aliases=("bilinear", "trilinear")),
     "cubic": Filter(4, _keys(-0.5), aliases=("bicubic", "keyscubic")),
     "cubic_sharp": Filter(4, _keys(-0.75)),
-    "bspline": Filter(4, [[4, 0, -6, 3], [8, -12, 6, -1]], 6),
+    "bspline2": _bspline(2),
+    "bspline": _bspline(3)._replace(aliases=("bspline3",)),
+    "bspline4": _bspline(4),
+    "bspline5": _bspline(5),
     # Bernstein and Gruen, "Resampling images in Fourier domain", 2014.
     "quintic": Filter(
         6,

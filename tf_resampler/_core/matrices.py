@@ -8,17 +8,40 @@ from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, branch_on_rank, reshape, size_of, static_size
 
 
+def _lattice(count: Size, coordinates: str, dtype: tf.DType) -> tuple[int, tf.Tensor, tf.Tensor]:
+    """Pixel i of `count` has the coordinate (i * step + start) / divisor.
+
+    With whole numbers and one division, each is the nearest float to its true value.
+    """
+    size = tf.cast(count, dtype)
+    divisor = tf.maximum(size if coordinates == "edges" else size - 1, 1)
+    if coordinates == "box":
+        return 1, tf.maximum(2 - size, 0) / 2, divisor
+    return 2, 1 - size, divisor
+
+
 def places(count: Size, coordinates: str, dtype: tf.DType) -> tf.Tensor:
     """The coordinates of a grid's `count` pixels along one axis."""
     index = tf.cast(tf.range(count), dtype)
     if coordinates == "pixels":
         return index
-    # Whole numbers and one division, so that each is the nearest float to its true value.
-    size = tf.cast(count, dtype)
-    steps = tf.maximum(size if coordinates == "edges" else size - 1, 1)
-    if coordinates == "box":
-        return (index + tf.maximum(2 - size, 0) / 2) / steps
-    return (2 * index + (1 - size)) / steps
+    step, start, divisor = _lattice(count, coordinates, dtype)
+    return (index * step + start) / divisor
+
+
+def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | None) -> tf.Tensor:
+    """[B, ..., the grid's axis, component]."""
+    rank = size_of(warp, -1)
+    columns = tf.transpose(matrix, [0, 2, 1])[(slice(None), *[None] * rank, slice(rank))]
+    steps = columns[..., :rank]
+    if depth is not None:
+        steps = (steps - columns[..., rank:] * warp[..., None, :]) / depth[..., None, :]
+    if s.options.coordinates == "pixels":
+        return steps
+    lattices = [
+        _lattice(size_of(warp, -2 - a), s.options.coordinates, warp.dtype) for a in range(rank)
+    ]
+    return steps * tf.stack([step / divisor for step, _, divisor in lattices])[:, None]
 
 
 def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -57,10 +80,12 @@ def _with_warp(s: Sampling, rank: int) -> Sampling:
     ]
     if s.options.component_of(0, rank):
         matrix = tf.concat([tf.reverse(matrix[..., :rank], [2]), matrix[..., rank:]], 2)
-    warp = map_grid(matrix[:, :rank], axes)
+    warp, depth = map_grid(matrix[:, :rank], axes), None
     if static_size(matrix, 1) != rank:
         depth = map_grid(tf.stack([matrix[:, rank]] * rank, 1), axes)
         seen = tf.cast(tf.not_equal(depth, 0) if s.options.sees_behind else depth > 0, warp.dtype)
         # 0 / 0 makes a void point's NaN. A constant one would alarm `enable_check_numerics`.
-        warp = warp / (depth * seen + (1 - seen)) + (seen - seen) / seen
-    return s._replace(warp=warp, grid=None)
+        depth = depth * seen + (1 - seen)
+        warp = warp / depth + (seen - seen) / seen
+    steps = _steps(s, matrix, warp, depth) if s.options.antialias else None
+    return s._replace(warp=warp, grid=None, steps=steps)

@@ -8,24 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.filters import SAMPLER_NAMES
+
 _T = TypeVar("_T")
 
-INTERPOLATIONS = {
-    "nearest": "nearest",
-    "linear": "linear",
-    "bilinear": "linear",
-    "trilinear": "linear",
-    "cubic": "cubic",
-    "bicubic": "cubic",
-    "keyscubic": "cubic",
-    "cubic_sharp": "cubic_sharp",
-    "bspline": "bspline",
-    "quintic": "quintic",
-    "bernsteinquintic": "quintic",
-    "lanczos3": "lanczos3",
-    "lanczos5": "lanczos5",
-}
+# These never reach an op: see splines.py.
+SPLINE_DEGREES = {f"spline{degree}": degree for degree in (2, 3, 4, 5)}
+INTERPOLATIONS = {"nearest": "nearest", **SAMPLER_NAMES, **{name: name for name in SPLINE_DEGREES}}
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
+PERIODIC = FILL_MODES[2:]
 GRADIENTS = ("symmetric", "right", "smooth")
 CHANNELS_FIRST = {"channels_last": False, "channels_first": True}
 MAX_SMOOTHING = 8
@@ -45,6 +36,9 @@ class Options(NamedTuple):
     shared_warp: bool = False  # a warp of batch 1 serves every image
     reflect_ties: bool = False  # under `reflect`, a tie rounds as its mirror image in the data does
     sees_behind: bool = False  # a matrix's points of negative depth are not void
+    repeats: int = 1  # each warp serves this many consecutive images; only on the kernels
+    antialias: bool = False
+    margin: int = 0  # axes that are not periodic hold this many extra pixels at each end
 
     def fill_mode_of(self, axis: int) -> str:
         """`axis` counts from x, which is data's last spatial axis."""
@@ -55,6 +49,9 @@ class Options(NamedTuple):
         usual = "ij" if self.coordinates == "flow" else "xy"
         rows_first = (usual if self.indexing == "usual" else self.indexing) == "ij"
         return rank - 1 - axis if rows_first else axis
+
+    def margin_of(self, axis: int) -> int:
+        return 0 if self.fill_mode_of(axis) in PERIODIC else self.margin
 
     def picks_one_pixel(self) -> bool:
         return self.interpolation in ("nearest", "nearest_away")
@@ -97,6 +94,7 @@ def _parse(
     coordinates: str,
     indexing: str,
     shared_warp: bool,
+    antialias: bool,
 ) -> Options:
     gradient = choose("gradient", gradient, GRADIENTS)
     if hasattr(smoothing, "dtype") and np.ndim(known := tf.get_static_value(smoothing)) == 0:
@@ -109,8 +107,16 @@ def _parse(
     if isinstance(fill_mode, list | tuple) and fill_mode:
         modes, fill_mode = tuple(choose("fill_mode", m, FILL_MODES) for m in fill_mode), "constant"
     indexing = choose("indexing", indexing, ("xy", "ij"))
+    interpolation = translate("interpolation", interpolation, INTERPOLATIONS)
+    antialias = flag("antialias", antialias) and interpolation != "nearest"
+    if antialias and gradient == "smooth":
+        raise ValueError("antialias=True cannot go with gradient='smooth'")
+    if antialias and interpolation in SPLINE_DEGREES:
+        raise ValueError(
+            f"antialias=True cannot go with {interpolation!r}; 'b{interpolation}' takes it"
+        )
     return Options(
-        translate("interpolation", interpolation, INTERPOLATIONS),
+        interpolation,
         choose("fill_mode", fill_mode, FILL_MODES),
         gradient,
         float(smoothing),
@@ -118,6 +124,7 @@ def _parse(
         fill_modes=modes,
         indexing="usual" if (indexing == "ij") == (coordinates == "flow") else indexing,
         shared_warp=flag("shared_warp", shared_warp),
+        antialias=antialias,
     )
 
 
@@ -132,9 +139,19 @@ def parse(
     coordinates: str = "pixels",
     indexing: str = "xy",
     shared_warp: bool = False,
+    antialias: bool = False,
 ) -> Options:
     modes = tuple(fill_mode) if type(fill_mode) is list else fill_mode
-    arguments = interpolation, modes, gradient, smoothing, coordinates, indexing, shared_warp
+    arguments = (
+        interpolation,
+        modes,
+        gradient,
+        smoothing,
+        coordinates,
+        indexing,
+        shared_warp,
+        antialias,
+    )
     try:
         return _parse_cached(*arguments)
     except TypeError:  # unhashable: let the checks say which, if any, is invalid

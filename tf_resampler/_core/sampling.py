@@ -7,7 +7,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_resampler._core.options import Options
-from tf_resampler._core.shapes import Size, static_sizes
+from tf_resampler._core.shapes import Size, size_of, static_sizes
 
 
 class Sampling(NamedTuple):
@@ -20,6 +20,14 @@ class Sampling(NamedTuple):
     image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
     grid: tf.Tensor | None = None  # if `warp` holds matrices: a layout with the result's sizes
     widened: bool = False  # with matrices: the result and the fill value are float32
+    # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
+    steps: tf.Tensor | None = None
+
+    def rank(self) -> Size:
+        """The number of spatial axes."""
+        if self.data.shape.rank is not None:
+            return int(self.data.shape.rank - 2)
+        return size_of(self.warp, -1) - (self.grid is not None)
 
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""

@@ -24,39 +24,6 @@ def row_of_each_entry(row_starts: tf.Tensor, entries: Size) -> tf.Tensor:
     return tf.cumsum(ends[:-1])
 
 
-def from_dense(weights: tf.Tensor) -> Matrix:
-    rows, columns = size_of(weights, 0), weights.shape[1]
-    return Matrix(
-        tf.range(rows + 1) * columns, tf.tile(tf.range(columns), [rows]), tf.reshape(weights, [-1])
-    )
-
-
-@functools.lru_cache(maxsize=64)
-def _constant(build: Callable[..., Matrix], *arguments: Hashable) -> Matrix:
-    """In NumPy arrays, which belong to no graph or device, and without entries of weight zero."""
-    with tf.init_scope(), tf.device("/CPU:0"):
-        row_starts, columns, weights = (tensor.numpy() for tensor in build(*arguments))
-    kept = weights != 0
-    kept_before = np.concatenate([[0], np.cumsum(kept)]).astype(np.int32)
-    return Matrix(kept_before[row_starts], columns[kept], weights[kept])
-
-
-@functools.lru_cache(maxsize=64)
-def _eager_constant(*arguments: Any) -> Matrix:
-    return Matrix(*map(tf.constant, _constant(*arguments)))
-
-
-def cached(build: Callable[..., Matrix], *arguments: Any) -> Matrix:
-    """`build(*arguments)`, computed only once unless an argument is a tensor."""
-    if any(isinstance(argument, tf.Tensor) for argument in arguments):
-        return build(*arguments)
-    if tf.executing_eagerly():
-        return _eager_constant(build, *arguments)
-    if tf.compat.v1.executing_eagerly_outside_functions():
-        return Matrix(*map(tf.constant, _constant(build, *arguments)))
-    return build(*arguments)
-
-
 def as_lines(data: tf.Tensor, axis: int, kept: int = 0) -> tf.Tensor:
     """[outer, n, inner] about `axis`, after `kept` leading axes."""
     shape = tf.shape(data)

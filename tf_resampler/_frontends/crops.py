@@ -62,11 +62,12 @@ def crop_and_resize(
     *,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Cuts boxes from images and resizes them, as `tf.image.crop_and_resize` does.
 
-    No image is copied per box, and both gradients are deterministic on a GPU too. `gradient` and
-    `smoothing` are those of `resampler`.
+    No image is copied per box, and both gradients are deterministic on a GPU too. The keyword
+    options are those of `resampler`.
 
     Args:
         image: `[B, H, W, C]`.
@@ -82,7 +83,9 @@ def crop_and_resize(
         bool.
     """
     interpolation = translate("method", method, INTERPOLATIONS)
-    options = parse(interpolation, "nearest", gradient, smoothing, "box").ties_away()
+    options = parse(
+        interpolation, "nearest", gradient, smoothing, "box", antialias=antialias
+    ).ties_away()
     with tf.name_scope(name or "crop_and_resize"):
         image = shaped(as_data(image, "image"), "image", "B", "H", "W", "C")
         boxes = _as_boxes(boxes, precision_of(image, options))

@@ -47,6 +47,7 @@ def grid_options(
     smoothing: float,
     indexing: str,
     shared_warp: bool,
+    antialias: bool,
 ) -> Options:
     corners = flag("align_corners", align_corners)
     paddings = {**_PADDINGS, "reflection": "mirror"} if corners else _PADDINGS
@@ -57,7 +58,7 @@ def grid_options(
         fill_mode = translate("padding_mode", padding_mode, paddings)
     interpolation, coordinates = translate("mode", mode, _MODES), "corners" if corners else "edges"
     options = parse(
-        interpolation, fill_mode, gradient, smoothing, coordinates, indexing, shared_warp
+        interpolation, fill_mode, gradient, smoothing, coordinates, indexing, shared_warp, antialias
     )
     # PyTorch reflects a coordinate before it rounds it.
     return options._replace(reflect_ties=True) if interpolation == "nearest" else options
@@ -83,6 +84,7 @@ def grid_sample(
     gradient: str = "symmetric",
     smoothing: float = 0.0,
     indexing: str = "xy",
+    antialias: bool = False,
     shared_warp: bool = False,
 ) -> tf.Tensor:
     """Samples `input` on a normalised grid, as PyTorch and ONNX do.
@@ -104,15 +106,14 @@ def grid_sample(
         `[B, h, w, C]` or `[B, d, h, w, C]`, of input's dtype.
     """
     options = grid_options(
-        mode, padding_mode, align_corners, gradient, smoothing, indexing, shared_warp
+        mode, padding_mode, align_corners, gradient, smoothing, indexing, shared_warp, antialias
     )
     channels_first = translate("data_format", data_format, CHANNELS_FIRST)
     input = as_data(input, "input")
     grid = as_coordinates(grid, "grid", precision_of(input, options))
-    data = channels_last(input, "input") if channels_first else input
     check_pair(input, grid, ("input", "grid"), options.shared_warp)
-    result = _dispatch.sample(data, grid, options, fill_value)
-    return move_channels(result, False) if channels_first else result
+    sample = _dispatch.sample_planes if channels_first else _dispatch.sample
+    return sample(input, grid, options, fill_value)
 
 
 @public("affine_grid")
@@ -151,6 +152,7 @@ def spatial_transformer_sampler(
     gradient: str = "symmetric",
     smoothing: float = 0.0,
     indexing: str = "xy",
+    antialias: bool = False,
     shared_warp: bool = False,
 ) -> tf.Tensor:
     """Samples `x` on a normalised grid, as Chainer and cuDNN do.
@@ -164,12 +166,14 @@ def spatial_transformer_sampler(
     Returns:
         `[B, C, h, w]`, of x's dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing, "corners", indexing, shared_warp)
+    options = parse(
+        interpolation, fill_mode, gradient, smoothing, "corners", indexing, shared_warp, antialias
+    )
     x = shaped(as_data(x, "x"), "x", "B", "C", "H", "W")
     grid = shaped(as_coordinates(grid, "grid", precision_of(x, options)), "grid", "B", 2, "h", "w")
     grid = move_channels(grid, True)
     check_pair(x, grid, ("x", "grid"), options.shared_warp)
-    return move_channels(_dispatch.sample(move_channels(x, True), grid, options, fill_value), False)
+    return _dispatch.sample_planes(x, grid, options, fill_value)
 
 
 def sample_by_theta(

@@ -11,7 +11,7 @@ from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, shape
 from tf_resampler._core.options import choose, flag, translate
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import Size, TensorLike, require, size_of
-from tf_resampler._frontends.symbolic import accepts_keras_tensors
+from tf_resampler._frontends.symbolic import public
 
 _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES
@@ -56,7 +56,7 @@ def _prepare(data: TensorLike, size: TensorLike, method: str) -> tuple[tf.Tensor
     return data, tuple(sizes)
 
 
-@accepts_keras_tensors
+@public("resize")
 def resize(
     data: TensorLike,
     size: TensorLike,
@@ -90,7 +90,7 @@ def resize(
     return _dispatch.resize(Resizing(data, sizes, method, antialias, align_corners))
 
 
-@accepts_keras_tensors
+@public("scale_and_translate")
 def scale_and_translate(
     data: TensorLike,
     size: TensorLike,

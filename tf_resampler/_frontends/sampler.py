@@ -8,21 +8,32 @@ from tf_resampler import _dispatch
 from tf_resampler._core.arguments import (
     as_coordinates,
     as_data,
+    as_fill,
     as_sizes,
     precision_of,
 )
+from tf_resampler._core.dtypes import promote
 from tf_resampler._core.options import (
     INTERPOLATIONS,
+    PERIODIC,
+    choose,
     parse,
 )
 from tf_resampler._core.sampling import Sampling, layout_with
-from tf_resampler._core.shapes import TensorLike, size_of, static_size
+from tf_resampler._core.shapes import TensorLike, branch_on_rank, require, size_of, static_size
 from tf_resampler._frontends.symbolic import public
 
 
 def _check_name(name: str | None) -> None:
     if isinstance(name, str) and name.lower() in INTERPOLATIONS:
         raise ValueError(f"{name!r} was passed as the op's name; write interpolation={name!r}")
+
+
+def _require_data_rank(data: tf.Tensor) -> None:
+    if data.shape.rank not in (None, 3, 4, 5):
+        raise ValueError(
+            f"data must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]; got {data.shape}"
+        )
 
 
 @public("resampler")
@@ -37,6 +48,7 @@ def resampler(
     gradient: str = "symmetric",
     smoothing: float = 0.0,
     indexing: str = "xy",
+    antialias: bool = False,
     shared_warp: bool = False,
 ) -> tf.Tensor:
     """Samples `data` at the coordinates in `warp`.
@@ -49,8 +61,8 @@ def resampler(
         warp: `[B, ..., R]`, with one coordinate per spatial axis, ordered (x, y, z), in pixels.
             Pixel centres are the integers.
         name: The op's name.
-        interpolation: `"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"bspline"`,
-            `"quintic"`, `"lanczos3"` or `"lanczos5"`.
+        interpolation: `"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"quintic"`,
+            `"lanczos3"`, `"lanczos5"`, `"bspline2"` to `"bspline5"`, or `"spline2"` to `"spline5"`.
         fill_mode: How the data extends beyond its edges: `"constant"`, `"nearest"`, `"wrap"`,
             `"mirror"` or `"reflect"`; or a list of one per spatial axis, ordered as in data.
         fill_value: The value outside under `"constant"`, and at a NaN coordinate: a scalar, or one
@@ -59,6 +71,8 @@ def resampler(
         smoothing: Under `"smooth"`, the width in pixels, at most 8, of a Gaussian that blurs the
             gradient but not the values.
         indexing: `"ij"` orders the coordinates as data's axes are, (z, y, x).
+        antialias: Widens the kernel where the warp shrinks the data. The points must then form a
+            grid of R axes.
         shared_warp: Lets a warp of batch 1 serve any batch of data, with no copy. Its gradient is
             summed over the batch.
 
@@ -67,7 +81,9 @@ def resampler(
     """
     if name is not None:
         _check_name(name)
-    options = parse(interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp)
+    options = parse(
+        interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp, antialias
+    )
     return _dispatch.sample(data, warp, options, fill_value, name)
 
 
@@ -112,3 +128,76 @@ def splat(
     sizes = as_sizes(size, "size", [rank] if rank in (1, 2, 3) else [1, 2, 3])
     layout = layout_with(size_of(values if options.shared_warp else warp, 0), sizes)
     return _dispatch.splat(Sampling(layout, warp, options), values, name)
+
+
+@public("slopes")
+def slopes(
+    data: TensorLike,
+    warp: TensorLike,
+    *,
+    interpolation: str = "linear",
+    fill_mode: str | Sequence[str] = "constant",
+    fill_value: TensorLike = 0.0,
+    gradient: str = "symmetric",
+    smoothing: float = 0.0,
+    indexing: str = "xy",
+    shared_warp: bool = False,
+) -> tf.Tensor:
+    """Each of `resampler`'s samples' derivatives to its coordinates, under the `gradient` rule.
+
+    The arguments are those of `resampler`. The result is differentiable in turn.
+
+    Returns:
+        `[B, ..., C, R]`, with the last axis ordered as the warp's. It has data's dtype, or float32
+        if that is an integer's.
+    """
+    options = parse(interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp)
+    data = as_data(data)
+    if data.dtype.is_bool:
+        raise TypeError("bool data has no slopes")
+    data = promote(data) if data.dtype.is_integer else data
+    warp = as_coordinates(warp, "warp", precision_of(data, options))
+    _require_data_rank(data)
+    return _dispatch.slopes(Sampling(data, warp, options, as_fill(fill_value, data.dtype)))
+
+
+@public("spline_filter")
+def spline_filter(
+    data: TensorLike, degree: int = 3, *, fill_mode: str | Sequence[str] = "mirror"
+) -> tf.Tensor:
+    """The coefficients of the spline through `data`, for data that is sampled many times.
+
+    Sampling them with `"bspline3"` and the same `fill_mode` gives what `"spline3"` gives of the
+    data, and so for each degree.
+
+    Args:
+        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
+        degree: 2 to 5.
+        fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under the
+            other two modes the coefficients do not fit the data's shape.
+
+    Returns:
+        A tensor of data's shape, in float32, or in data's dtype if that is float64 or complex.
+    """
+    if tf.is_tensor(degree) or degree not in (2, 3, 4, 5):
+        raise ValueError(f"degree must be 2, 3, 4 or 5; got {degree!r}")
+    listed = isinstance(fill_mode, list | tuple)
+    modes = [choose("fill_mode", mode, PERIODIC) for mode in (fill_mode if listed else [fill_mode])]
+    data = as_data(data)
+    if data.dtype.is_bool:
+        raise TypeError("bool data has no spline")
+    _require_data_rank(data)
+
+    def build(rank: int) -> tf.Tensor:
+        require(
+            not listed or len(modes) == rank,
+            f"fill_mode lists {len(modes)} modes, but there are {rank} spatial axes",
+        )
+        result = promote(data)
+        for axis in range(rank):
+            result = _dispatch.prefilter(result, -2 - axis, int(degree), modes[-1 - axis * listed])
+        return result
+
+    if data.shape.rank is not None or listed:
+        return build(len(modes) if data.shape.rank is None else data.shape.rank - 2)
+    return branch_on_rank(tf.rank(data) - 2, build)

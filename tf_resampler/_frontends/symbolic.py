@@ -146,7 +146,3 @@ def public(key: str) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tens
         return wrapper
 
     return decorate
-
-
-def accepts_keras_tensors(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
-    return public(function.__name__)(function)

@@ -146,6 +146,7 @@ def transform(
     *,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Applies projective transforms to images.
 
@@ -161,7 +162,7 @@ def transform(
     Returns:
         Images of the input's rank and dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "transform"):
         batch, restore = _as_batch(as_data(images, "images"))
         rows = _as_rows(transforms, "transforms", [8], precision_of(batch, options))
@@ -192,6 +193,7 @@ def rotate(
     *,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
     expand: bool = False,
 ) -> tf.Tensor:
     """Rotates images counterclockwise about their centres. The options are those of `transform`.
@@ -205,7 +207,7 @@ def rotate(
     Returns:
         Images of the input's rank and dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "rotate"):
         batch, restore = _as_batch(as_data(images, "images"))
         angles = _as_rows(angles, "angles", [], precision_of(batch, options))
@@ -224,6 +226,7 @@ def translate(
     *,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Moves images right by dx and down by dy. The options are those of `transform`.
 
@@ -234,7 +237,7 @@ def translate(
     Returns:
         Images of the input's shape and dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "translate"):
         batch, restore = _as_batch(as_data(images, "images"))
         shifts = _as_rows(translations, "translations", [2], precision_of(batch, options))
@@ -257,6 +260,7 @@ def affine_transform(
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Samples `data` where `matrix` sends each pixel of the result, with no warp in memory.
 
@@ -273,7 +277,9 @@ def affine_transform(
     Returns:
         `[B, *size, C]`, of data's dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing, "pixels", indexing)
+    options = parse(
+        interpolation, fill_mode, gradient, smoothing, "pixels", indexing, antialias=antialias
+    )
     data = as_data(data)
     matrix = as_host_or_tensor(matrix, "matrix", precision_of(data, options))
     on_host = isinstance(matrix, np.ndarray)

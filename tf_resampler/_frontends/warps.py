@@ -54,6 +54,7 @@ def dense_image_warp(
     gradient: str = "symmetric",
     smoothing: float = 0.0,
     indexing: str = "ij",
+    antialias: bool = False,
     shared_warp: bool = True,
 ) -> tf.Tensor:
     """Warps an image or a volume by a flow: `output[b, p] = image[b, p - flow[b, p]]`.
@@ -70,7 +71,9 @@ def dense_image_warp(
     Returns:
         A tensor of image's dtype and spatial shape.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing, "flow", indexing, shared_warp)
+    options = parse(
+        interpolation, fill_mode, gradient, smoothing, "flow", indexing, shared_warp, antialias
+    )
     image = as_data(image, "image")
     flow = as_coordinates(flow, "flow", precision_of(image, options))
     if image.shape.rank and flow.shape.rank is not None and flow.shape.rank < image.shape.rank:

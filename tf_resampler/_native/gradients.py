@@ -13,6 +13,7 @@ from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, layout_of
 from tf_resampler._core.shapes import with_rank
 from tf_resampler._native import ops
+from tf_resampler._portable import sampler as portable
 from tf_resampler._tf_private import wanted_inputs
 
 Gradients = list[tf.Tensor | None]
@@ -90,7 +91,8 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
 
 
 @tf.RegisterGradient("ResamplerV2MatrixGrad")
-def _second_matrix_gradient(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
+def _second_gradient_by_a_warp(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
+    """No kernel has the second derivatives of a matrix, or of a stretched kernel."""
     asked = op.get_attr("to_data"), op.get_attr("to_warp")
     used = [upstream is not None and bool(x) for upstream, x in zip(upstreams, asked, strict=True)]
 
@@ -98,7 +100,10 @@ def _second_matrix_gradient(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
         s = ops.read_sampling(op, list(inputs))
 
         def sample(data: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
-            return through_a_warp(ops.sample, s._replace(data=data, warp=matrix))
+            return through_a_warp(
+                portable.sample if s.options.antialias else ops.sample,
+                s._replace(data=data, warp=matrix),
+            )
 
         found = gradients_of(sample, [s.data, s.warp], inputs[2], used)
         return [gradient for gradient in found if gradient is not None]
@@ -120,6 +125,8 @@ def splat_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
 @tf.RegisterGradient("ResamplerV2Grad")
 def second_gradient(op: Any, of_data: tf.Tensor | None, of_warp: tf.Tensor | None) -> Gradients:
     s, upstream = ops.read_sampling(op, list(op.inputs)), op.inputs[2]
+    if s.options.antialias:
+        return list(_second_gradient_by_a_warp(op, of_data, of_warp))
     wanted = [*wanted_inputs(op), False][:4]
     wanted[3] &= s.fill is not None
     ours = op.type == "ResamplerV2Grad"
@@ -134,6 +141,7 @@ def second_gradient(op: Any, of_data: tf.Tensor | None, of_warp: tf.Tensor | Non
             terms.append([None, to_warp, ops.sample(tangent) if wanted[2] else None, None])
         for i, slope in enumerate(s.slopes(rank) if uses_warp else []):
             step = tf.cast(tf.convert_to_tensor(of_warp)[..., i : i + 1], upstream.dtype)
+            step = tf.repeat(step, s.options.repeats, 0) if s.options.repeats > 1 else step
             pulled = _pull_back(slope, step * upstream, [*wanted[:2], wanted[3]], _is_tape(op))
             to_upstream = step * ops.sample(slope) if wanted[2] else None
             terms.append([pulled[0], pulled[1], to_upstream, pulled[2]])

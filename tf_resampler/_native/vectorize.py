@@ -71,19 +71,25 @@ def _batch_of(loop: Iterations, s: Sampling) -> tf.Tensor:
     if s.image_index is not None:
         return loop.leading_size(s.image_index)
     images, warps = loop.leading_size(s.data), loop.leading_size(s.warp)
-    return tf.where(tf.equal(warps, 1), images, warps) if s.options.shared_warp else warps
+    if s.options.shared_warp:
+        return tf.where(tf.equal(warps, 1), images, warps)
+    return warps * s.options.repeats
+
+
+def _is_shared(s: Sampling) -> bool:
+    return s.options.shared_warp or s.options.repeats > 1
 
 
 def _merged_sampling(loop: Iterations, s: Sampling, own_images: bool) -> Sampling:
     images, batch = loop.leading_size(s.data), _batch_of(loop, s)
     index = tf.broadcast_to(tf.range(images), [batch]) if s.image_index is None else s.image_index
     warp = loop.merged(s.warp)
-    if s.options.shared_warp:
+    if _is_shared(s):
         warp = tf.repeat(warp, batch // tf.maximum(loop.leading_size(s.warp), 1), 0)
     return s._replace(
         data=loop.merged(s.data) if own_images else s.data,
         warp=warp,
-        options=s.options._replace(shared_warp=False),
+        options=s.options._replace(shared_warp=False, repeats=1),
         fill=None if loop.varies(s.fill) else s.fill,
         image_index=loop.shifted(index, images) if own_images else loop.merged(index),
         grid=None if s.grid is None else loop.layout(s.grid),
@@ -178,7 +184,9 @@ def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
 
 
 def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Tensor:
-    per_point = s.grid is None and not s.options.shared_warp and static_size(s.warp, -1)
+    per_point = (
+        s.grid is None and not (_is_shared(s) or s.options.antialias) and static_size(s.warp, -1)
+    )
     if per_point and not any(map(loop.varies, (s.data, s.warp, s.fill, s.image_index))):
         _convert_sums(loop, s, upstream)
         return _from_shared_slopes(loop, s, upstream)
@@ -191,7 +199,7 @@ def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Ten
         weights = gradients.fill_weights(merged, products.dtype)
         gradient += ops.gradients(weights, products, to_data=False)[1]
     warps = loop.leading_size(s.warp)
-    if not s.options.shared_warp:
+    if not _is_shared(s):
         return loop.split(gradient, warps)
     return tf.reduce_sum(loop.split(gradient, warps, _batch_of(loop, s) // tf.maximum(warps, 1)), 2)
 

@@ -62,7 +62,7 @@ def _masked(mask: Array, x: Array, otherwise: float = 0) -> Array:
     return xp.where(mask, x, _cast(otherwise, tf.as_dtype(x.dtype), xp))
 
 
-def _kernel(name: str, distance: Array, two_sided: bool = False) -> Array:
+def kernel(name: str, distance: Array, two_sided: bool = False) -> Array:
     """If `two_sided`, each derivative on a knot is the mean of both sides'."""
     xp, row, dtype = _module(distance), filters.FILTERS[name], tf.as_dtype(distance.dtype)
     table, origin = filters.polynomials(name, 0, dtype, normalised=False)
@@ -101,7 +101,7 @@ def _filtered(
     start, last = centres - stretch * (filters.FILTERS[name].taps / 2), _cast(n, dtype, xp) - 1
     first = _clipped(xp.floor(start) + 1 if two_sided is None else _ceil(start), last)
     columns = first + _range(taps, dtype, xp)[:, None]
-    weights = _kernel(name, (centres - columns) / stretch, bool(two_sided))
+    weights = kernel(name, (centres - columns) / stretch, bool(two_sided))
     weights = _masked(columns <= last, weights)
     total = tf.reduce_sum(weights, 0) if xp is tf else weights.sum(0)
     return Band(_cast(xp.minimum(columns, last), tf.int32, xp), _normalised(weights, total))
@@ -226,7 +226,7 @@ def _for_any_scale(
     wanted = tf.where(shrinks, near, slot), tf.where(shrinks, slot, near)
     rows, columns = _clipped(wanted[0], new - 1), _clipped(wanted[1], old - 1)
     distance = (take(centres, rows) - tf.cast(columns, dtype)) / stretch
-    weights = _kernel(r.method, distance, r.gradient == "symmetric")
+    weights = kernel(r.method, distance, r.gradient == "symmetric")
     weights = _masked(tf.equal(rows, wanted[0]) & tf.equal(columns, wanted[1]), weights)
     total = take(tf.math.unsorted_segment_sum(weights, rows, new), rows)
     return Entries(rows, columns, _normalised(weights, total))

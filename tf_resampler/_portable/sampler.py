@@ -10,7 +10,7 @@ from tf_resampler._core.algebra import take, weighted
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, require, reshape, same, size_of, static_size, with_rank
-from tf_resampler._portable import linear, sums, taps
+from tf_resampler._portable import antialias, linear, sums, taps
 from tf_resampler._portable.coordinates import both
 
 
@@ -42,11 +42,18 @@ def _check(s: Sampling, rank: int, data_shape: tf.TensorShape) -> None:
     elif s.image_index is None and same(images, 1) is not True:
         cause = "data's batch must be warp's, or 1, unless shared_warp=True"
         check(same(images, batch) | same(images, 1), cause)
+    if options.antialias:
+        check(
+            same(warp_rank, rank + 2),
+            "under antialias, the points must form a grid of one axis per spatial axis",
+        )
     if options.coordinates == "flow":
         check(same(warp_rank, rank + 2), "a flow must have data's spatial shape")
     for axis in range(1, rank + 1):
         if options.coordinates == "flow":
-            fits = same(size_of(data, axis), size_of(warp, axis))
+            fits = same(
+                size_of(data, axis) - 2 * options.margin_of(rank - axis), size_of(warp, axis)
+            )
             check(fits, "a flow must have data's spatial shape")
         if options.fill_mode_of(rank - axis) != "constant":
             cause = "an empty spatial axis can only be extended with fill_mode='constant'"
@@ -66,13 +73,13 @@ def _sizes(tensor: tf.Tensor, count: int) -> list[Size]:
 
 
 def _with_known_ranks(s: Sampling, rank: int) -> Sampling:
-    """Points of unknown rank become one axis, unless they are a flow's."""
+    """Points of unknown rank become one axis, unless they must form a grid."""
     data, warp = s.data, s.warp
     if data.shape.rank is None:
         data = reshape(data, _sizes(data, rank + 2))
     if warp.shape.rank is None:
-        flow = s.options.coordinates == "flow"
-        points = _sizes(data, rank + 1)[1:] if flow else [tf.reduce_prod(tf.shape(warp)[1:-1])]
+        on_grid = s.options.coordinates == "flow" or s.options.antialias
+        points = _sizes(warp, rank + 1)[1:] if on_grid else [tf.reduce_prod(tf.shape(warp)[1:-1])]
         warp = reshape(warp, [size_of(warp, 0), *points, rank])
     elif static_size(warp, -1) is None:
         # Unlike a reshape, this cannot fail ahead of the check that names the cause.
@@ -123,6 +130,8 @@ def _sample_integers(s: Sampling) -> tf.Tensor:
 
 
 def _sample(s: Sampling) -> tf.Tensor:
+    if s.options.antialias:
+        return antialias.sample(s, _sample)
     if s.data.dtype.is_integer or s.data.dtype.is_bool:
         return _sample_integers(s)
     real = s._replace(data=_widened(s.data))

@@ -162,12 +162,13 @@ def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]
     for axis in range(rank):
         component, fill_mode = options.component_of(axis, rank), options.fill_mode_of(axis)
         order = options.order[component] if options.order else 0
-        size = size_of(s.data, rank - axis)
+        size, margin = size_of(s.data, rank - axis), options.margin_of(axis)
         size = size if isinstance(size, int) else tf.cast(size, index_dtype)
-        x, scale, live = coordinates.coordinate(s, components[component], axis, size)
+        x, scale, live = coordinates.coordinate(s, components[component], axis, size - 2 * margin)
         if not (isinstance(size, int) and size):
             live, size = both(live, tf.greater(size, 0)), at_least_one(size)  # see `sums.rows_of`
         cell, (lead, weights, gap) = _locate(x, size, options, axis, order, dtype, plain)
+        lead -= margin
         if order and options.coordinates != "pixels":
             weights = [w * tf.cast(scale**order, dtype) for w in weights]
 

@@ -1,0 +1,150 @@
+"""The ops that resize and that prefilter, with their gradients and converters.
+
+Both are linear in the data, and an attribute makes each its own transpose.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tf_resampler._core.filters import SAMPLER_NAMES
+from tf_resampler._core.resizing import Resizing
+from tf_resampler._core.sampling import layout_with
+from tf_resampler._core.shapes import size_of
+from tf_resampler._native import ops
+from tf_resampler._native.gradients import Gradients, gradients_of
+from tf_resampler._native.vectorize import Iterations
+from tf_resampler._portable import resize as portable
+from tf_resampler._tf_private import RegisterPFor, attribute_reader, wanted_inputs, wrap
+
+
+class Method(NamedTuple):
+    """ResamplerV2Resize's attributes, under their names."""
+
+    interpolation: str
+    profile: str
+    antialias: bool
+    align_corners: bool
+    gradient: str
+    transposed: bool = False
+
+    @classmethod
+    def of(cls, op: Any) -> "Method":
+        return cls._make(map(ops.plain, map(attribute_reader(op), cls._fields)))
+
+    def resizing(
+        self, data: tf.Tensor, like: tf.Tensor, rank: int, *parameters: tf.Tensor
+    ) -> Resizing:
+        """Of `data`, to the sizes of `like`."""
+        name = self.interpolation if self.profile == "interpolation" else self.profile
+        sizes = tuple(size_of(like, axis) for axis in range(-1 - rank, -1))
+        scaling = tf.unstack(parameters[0], 2) if parameters else [None, None]
+        return Resizing(
+            data,
+            sizes,
+            name,
+            self.antialias,
+            self.align_corners,
+            scaling[0],
+            scaling[1],
+            self.gradient,
+        )
+
+
+@functools.lru_cache(maxsize=256)
+def _attributes(method: Method, dtype: tf.DType) -> dict[str, Any]:
+    copies = method[:2] == ("nearest", "interpolation") and not method.transposed
+    result = dtype if copies or dtype.is_complex or dtype == tf.float64 else tf.float32
+    return {**method._asdict(), "Tout": result.as_datatype_enum}
+
+
+def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Tensor) -> tf.Tensor:
+    attributes = _attributes(method, data.dtype)
+    if not tf.executing_eagerly():
+        return ops.wrapper_of("ResamplerV2Resize")(data, layout, list(parameters), **attributes)
+    precision = parameters[0].dtype if parameters else tf.float32
+    flat = (
+        "T",
+        data.dtype.as_datatype_enum,
+        "Tparameters",
+        precision.as_datatype_enum,
+        "scaled",
+        len(parameters),
+    )
+    every = sum(attributes.items(), flat)
+    return ops.run_eagerly("ResamplerV2Resize", 1, [data, layout, *parameters], every, every)[0]
+
+
+def resize(r: Resizing) -> tf.Tensor:
+    samples = r.method == "nearest" or r.method in SAMPLER_NAMES
+    names = (r.method, "interpolation") if samples else ("linear", r.method)
+    method = Method(*names, r.antialias, r.align_corners, r.gradient)
+    parameters = [] if r.scale is None else [tf.stack([r.scale, r.translation])]
+    return _run(method, r.data, layout_with(1, r.sizes), *parameters)
+
+
+@tf.RegisterGradient("ResamplerV2Resize")
+def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
+    (data, layout, *parameters), method, wanted = op.inputs, Method.of(op), wanted_inputs(op)
+    rank, upstream = layout.shape.rank - 2, tf.convert_to_tensor(upstream)
+    result: Gradients = [None] * len(op.inputs)
+    if wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
+        sizes = layout_with(1, [size_of(data, axis) for axis in range(-1 - rank, -1)])
+        wide = tf.cast(upstream, tf.float32) if upstream.dtype.size < 4 else upstream
+        back = _run(method._replace(transposed=not method.transposed), wide, sizes, *parameters)
+        result[0] = tf.cast(back, data.dtype)
+    if parameters and wanted[2]:
+        source, factor = (upstream, data) if method.transposed else (data, upstream)
+
+        def resized(parameters: tf.Tensor) -> tf.Tensor:
+            return portable.resize(method.resizing(source, factor, rank, parameters))
+
+        result[2:] = gradients_of(resized, parameters, factor, [True])
+    return result
+
+
+@RegisterPFor("ResamplerV2Resize")
+def _convert_resize(pfor_input: Any) -> Any:
+    loop, method = Iterations(pfor_input), Method.of(pfor_input.op)
+    data, layout, *parameters = loop.tensors
+    layout = loop.layout(layout)
+    if not any(map(loop.varies, parameters)):
+        return wrap(_run(method, loop.stacked(data), layout, *parameters), True)
+    rank = layout.shape.rank - 2
+
+    def one(inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        data, parameters = inputs
+        if not method.transposed:
+            return portable.resize(method.resizing(data, layout, rank, parameters))
+        shape = [tf.shape(data)[: -1 - rank], tf.shape(layout)[1:-1], tf.shape(data)[-1:]]
+
+        def resized(source: tf.Tensor) -> tf.Tensor:
+            return portable.resize(method.resizing(source, data, rank, parameters))
+
+        return gradients_of(resized, [tf.zeros(tf.concat(shape, 0), data.dtype)], data, [True])[0]
+
+    return wrap(tf.vectorized_map(one, (loop.stacked(data), parameters[0])), True)
+
+
+def prefilter(
+    data: tf.Tensor, axis: int, degree: int, fill_mode: str, transposed: bool = False
+) -> tf.Tensor:
+    """`axis` counts from the end."""
+    run = ops.wrapper_of("ResamplerV2Prefilter")
+    return run(data, axis=axis, degree=degree, fill_mode=fill_mode, transposed=transposed)
+
+
+def prefilter_attributes(op: Any) -> list[Any]:
+    return [ops.plain(op.get_attr(name)) for name in ("axis", "degree", "fill_mode", "transposed")]
+
+
+@tf.RegisterGradient("ResamplerV2Prefilter")
+def _prefilter_gradient(op: Any, upstream: tf.Tensor) -> tf.Tensor:
+    axis, degree, fill_mode, transposed = prefilter_attributes(op)
+    return prefilter(tf.convert_to_tensor(upstream), axis, degree, fill_mode, not transposed)
+
+
+@RegisterPFor("ResamplerV2Prefilter")
+def _convert_prefilter(pfor_input: Any) -> Any:
+    return wrap(prefilter(pfor_input.stacked_input(0), *prefilter_attributes(pfor_input.op)), True)

@@ -1,0 +1,26 @@
+"""The spline prefilter along one axis, as a sum of shifted copies."""
+
+import tensorflow as tf
+
+from tf_resampler._core.algebra import at_least_one, take
+from tf_resampler._core.shapes import size_of
+from tf_resampler._core.splines import prefilter_weights
+from tf_resampler._portable import coordinates
+
+
+def prefilter(data: tf.Tensor, axis: int, degree: int, fill_mode: str) -> tf.Tensor:
+    """`axis` counts from the end."""
+    weights, size = prefilter_weights(degree, data.dtype.real_dtype).tolist(), size_of(data, axis)
+    radius = len(weights) // 2
+    indices = tf.range(-radius, size + radius)[: (size + 2 * radius) * tf.sign(size)]
+    ((pixels, _),) = coordinates.fold([indices], at_least_one(size), fill_mode)
+    extended = take(data, pixels, axis)
+
+    def shifted(k: int) -> tf.Tensor:
+        return extended[(..., slice(k, k + size), *[slice(None)] * (-1 - axis))]
+
+    result = weights[radius] * shifted(radius)
+    for k in range(radius):
+        result += weights[k] * (shifted(k) + shifted(2 * radius - k))
+    result.set_shape(data.shape)
+    return result
