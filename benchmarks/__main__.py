@@ -6,8 +6,11 @@ from importlib import import_module, metadata
 
 _SECTIONS = {
     "suite": "suite",
+    "jobs": "jobs",
+    "imaging": "imaging",
     "awkward": "suite",
     "options": "cliffs",
+    "sharing": "cliffs",
     "wrappers": "cliffs",
     "front_ends": "others",
     "special": "others",

@@ -41,6 +41,32 @@ def options() -> None:
         )
 
 
+def sharing() -> None:
+    """Each against the nearest call that does without it."""
+    names = ["a mode per axis", "a fill per channel", "ij", "shared_warp"]
+    table = Table("Time over the nearest plain call's, forward / backward", ["workload", *names])
+    for workload in SUITE.values():
+        data, warp, upstream = workload.arrays(max(workload.cpu_batch, 2))
+        data, upstream, tiled = map(tf.constant, (data, upstream, warp[:1].repeat(len(warp), 0)))
+        run = functools.partial(ours, interpolation=workload.interpolation)
+        plain, modes = (data, tiled, upstream), ["nearest", "wrap", "constant"][: warp.shape[-1]]
+        contenders = {
+            "plain": run(plain),
+            "wrap": run(plain, fill_mode="wrap"),
+            "one fill": run(plain, fill_value=0.5),
+            "a mode per axis": run(plain, fill_mode=modes),
+            "a fill per channel": run(plain, fill_value=tf.linspace(0.5, 1.0, workload.channels)),
+            "ij": run((data, tiled[..., ::-1], upstream), indexing="ij"),
+            "shared_warp": run((data, warp[:1], upstream), shared_warp=True),
+        }
+        rows = [
+            shuffled_rounds({k: getattr(c, way) for k, c in contenders.items()}, 11)
+            for way in ("forward", "backward")
+        ]
+        pairs = zip(names, ["wrap", "one fill", "plain", "plain"], strict=True)
+        table.add(workload.name, *(" / ".join(f"{paired_ratio(row, *pair):.2f}" for row in rows) for pair in pairs))
+
+
 def wrappers() -> None:
     columns = ["XLA", "grid_sample", "dense_image_warp"]
     table = Table("Forward time over resampler's on the same points", ["workload", *columns])
