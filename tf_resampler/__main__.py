@@ -35,13 +35,16 @@ def build(force: bool, user: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tf_resampler")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("info", help="show what was built, and what is in use")
+    commands.add_parser("info", help="show what works on this machine")
+    commands.add_parser("check", help="test each device, and print a report")
     builder = commands.add_parser("build", help="build what is missing, even if it failed before")
     builder.add_argument("--force", action="store_true", help="reuse nothing")
     builder.add_argument("--user", action="store_true", help="build into the per-user cache")
     arguments = parser.parse_args()
     if arguments.command == "info":
         _diagnosis.info()
+    elif arguments.command == "check":
+        sys.exit(0 if _diagnosis.check() else 1)
     else:
         try:
             build(arguments.force, arguments.user)

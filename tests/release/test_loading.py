@@ -17,7 +17,7 @@ import tensorflow as tf
 import tf_resampler
 from tests.helpers.support import ROOT, Case, op_types, run_python
 from tests.release.test_store import FAKE_COMPILER
-from tf_resampler import _backend
+from tf_resampler import __main__, _backend, _diagnosis
 from tf_resampler._build import compiler, recipe, store, targets
 from tf_resampler._native import loader
 
@@ -202,6 +202,13 @@ class EnvironmentTest(Case):
         output = run_python(program, TF_RESAMPLER_ISA="baseline", TF_RESAMPLER_BACKEND="portable")
         for line in (tf.__version__, "instruction set: +baseline", "op: (?!Resampler)"):
             self.assertRegex(output, line)
+
+    def test_check_gives_its_verdict_as_the_exit_status(self):
+        self.stack.enter_context(mock.patch.object(sys, "argv", ["", "check"]))
+        for passed, status in ((True, "0"), (False, "1")):
+            verdict = mock.patch.object(_diagnosis, "check", return_value=passed)
+            with verdict, self.assertRaisesRegex(SystemExit, status):
+                __main__.main()
 
     def test_unknown_instruction_set(self):
         with self.assertRaisesRegex(ValueError, "TF_RESAMPLER_ISA must be one of .*baseline"):
