@@ -176,6 +176,12 @@ def test_checkout_finds_the_kernels_that_pip_installed(tree, calls, monkeypatch)
     assert any(tree / "site" in folder.parents for folder in store.find(targets.kernels()))
 
 
+def test_editable_install_builds_into_the_checkout(tree, calls):
+    program = "from setuptools import build_meta; build_meta.build_editable('dist')"
+    subprocess.run([sys.executable, "-c", program], cwd=tree, check=True)
+    assert (tree / "tf_resampler" / "_built" / targets.kernels().name / recipe.KERNELS).exists()
+
+
 def test_install_survives_a_missing_compiler(tree, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     files = build_wheel(tree)[1]
