@@ -41,16 +41,14 @@ cc_binary(
 
 cc_test(
     name = "kernels_test",
-    srcs = [
-        "cc/check/fuzz.cc",
-        ":libtf_resampler_kernels.so",
-    ] + HEADERS,
+    srcs = ["cc/check/fuzz.cc"] + HEADERS,
     copts = [
         "-std=c++17",
         "-O1",
-        "-DTFR_CHECK_CPU_ONLY",
     ],
-    linkopts = ["-pthread"],
+    linkopts = KERNEL_LINK_FLAGS,
+    linkstatic = True,
+    deps = KERNEL_UNITS.keys(),
 )
 
 sh_test(
