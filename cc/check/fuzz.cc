@@ -15,6 +15,7 @@
 
 #include "cc/core/dtype.h"
 #include "cc/core/plan.h"
+#include "cc/cpu/threads.h"
 #include "cc/cuda/stream.h"
 
 namespace tfr {

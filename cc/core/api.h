@@ -106,12 +106,7 @@ struct TfrPrefilterProblem {
   int64_t outer, size, inner;
 };
 
-// The caller's thread pool. `count` includes the calling thread.
-struct TfrThreads {
-  int32_t count;
-  void* pool;
-  void (*schedule)(void* pool, void (*work)(void*), void* argument);
-};
+struct TfrThreads;  // in cc/cpu/threads.h
 
 // Every function that returns a string returns null on success and the cause otherwise.
 TFR_EXPORT const char* tfr_check(const TfrProblem*);

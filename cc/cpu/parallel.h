@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "cc/core/api.h"
+#include "cc/cpu/threads.h"
 
 namespace tfr {
 

@@ -2,7 +2,9 @@
 // translates this for one TensorFlow, so it is small, and does not change when an op does.
 #pragma once
 
-#include "cc/core/api.h"
+#include "cc/cpu/threads.h"
+
+#define TFR_EXPORT __attribute__((visibility("default")))
 
 extern "C" {
 

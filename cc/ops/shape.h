@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cc/core/api.h"
 #include "cc/ops/api.h"
 
 namespace tfr {

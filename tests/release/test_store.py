@@ -132,7 +132,7 @@ def test_names_follow_the_sources_they_depend_on(tree, monkeypatch):
         after = targets.kernels().name, recipe.source_digest(*recipe.BINDING_SOURCES)
         return [old != new for old, new in zip(before, after, strict=True)]
 
-    assert changes("core/plan.h") == changes("cuda/new/file.h") == [True, False]
+    assert changes("core/api.h") == changes("cuda/new/file.h") == [True, False]
     assert changes("tensorflow/xla.cc") == [False, True]
     assert changes("ops/api.h") == [True, True]
 

@@ -29,7 +29,7 @@ KERNEL_LINK_FLAGS = ("-pthread", "-ldl")
 
 # Paths under cc/. A binding sees only the C interface, so it outlasts changes to the kernels.
 KERNEL_SOURCES = ("core", "cpu", "cuda", "ops")
-BINDING_SOURCES = ("tensorflow", "ops/api.h", "core/api.h", "core/options.h", "core/target.h")
+BINDING_SOURCES = ("tensorflow", "ops/api.h", "cpu/threads.h")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The folder that holds cc/: the installed package, or the checkout.
