@@ -101,16 +101,24 @@ class AxisWeights {
   // At least the outputs that read any of these pixels.
   TFR_INLINE Interval readers(Interval pixels) const {
     if (axis_.is_identity) return pixels;
-    const double slack = reach_ + kMostRounding + 0x1p-10;
-    const double a = (double(pixels.first) - slack - start_) / step_,
-                 b = (double(pixels.last) + slack - start_) / step_, last = double(axis_.to - 1);
+    const double a = (double(pixels.first) - slack() - start_) / step_,
+                 b = (double(pixels.last) + slack() - start_) / step_, last = double(axis_.to - 1);
     if (a != a || b != b) return {0, axis_.to - 1};
     const auto bounded = [&](double i) { return int64_t(greater(lesser(i, last), 0.0)); };
     return {bounded(lesser(a, b)), bounded(greater(a, b) + 1)};
   }
 
+  // At least the pixels of any row or, if the plan is transposed, the readers of any pixel.
+  TFR_INLINE int64_t most_taps() const {
+    if (axis_.is_identity) return 1;
+    return int64_t(plan_.transposed ? lesser(2 * slack() / step_ + 3, double(axis_.to))
+                                    : lesser(2 * slack() + 1, double(axis_.from)));
+  }
+
  private:
   static constexpr double kMostRounding = 0x1p-8;
+
+  TFR_INLINE double slack() const { return reach_ + kMostRounding + 0x1p-10; }
 
   TFR_INLINE double centre_of(int64_t i) const {
     const double from = double(axis_.from), to = double(axis_.to), middle = double(i) + 0.5;
@@ -118,7 +126,7 @@ class AxisWeights {
     double centre = plan_.placement == plan_.kByEdges ? middle * from / to - 0.5
                     : plan_.placement == plan_.kByCorners
                         ? double(i) * (from - 1) / greater(to - 1, 1.0)
-                        : (middle - shift_) * step_ - 0.5;
+                        : rounded_product(middle - shift_, step_) - 0.5;
     if (axis_.follows_float32) {
       const double rounded = double(rounded_product(float(middle), rounded_step_) -
                                     rounded_product(float(shift_), rounded_step_)) -

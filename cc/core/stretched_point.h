@@ -70,16 +70,16 @@ class StretchedPoint {
     }
   }
 
-  // Adds the gradient to the point's coordinates, x first, with the footprint held fixed. Needs a
-  // plan for slopes.
-  TFR_INLINE void differentiate(A* gradient) const {
+  // Adds the gradient to the point's coordinates, x first, with the footprint held fixed, from
+  // channels `begin`, `begin + step` and so on. Needs a plan for slopes.
+  TFR_INLINE void differentiate(A* gradient, int64_t begin = 0, int64_t step = 1) const {
     if (misses_) return;
     const S* data = static_cast<const S*>(buffers_.data) + origin_;
     const S* upstream = static_cast<const S*>(buffers_.grad_output) + index_ * plan_.channels;
     A sums[4] = {};
     const Totals totals = for_each_tap<true>([&](Index element, A weight, const A* slope) {
       A product = 0;
-      for (int64_t c = 0; c < plan_.channels; ++c)
+      for (int64_t c = begin; c < plan_.channels; c += step)
         product += widen<A>(data[element + c]) * widen<A>(upstream[c]);
       if (weight != 0) sums[kValue] += weight * product;
       for (int a = 0; a < 3; ++a) sums[a] += slope[a] != 0 ? slope[a] * product : 0;
@@ -89,7 +89,7 @@ class StretchedPoint {
       const A drift = totals.all[a] / totals.all[kValue];
       A slope = sums[a] - (drift != 0 ? drift * sums[kValue] : 0);
       const A to_fill = totals.outside[a] - drift * totals.outside[kValue];
-      for (int64_t c = 0; to_fill != 0 && c < plan_.channels; ++c)
+      for (int64_t c = begin; to_fill != 0 && c < plan_.channels; c += step)
         slope += to_fill * fill.at<A>(c) * widen<A>(upstream[c]);
       gradient[a] += slope / totals.all[kValue] * A(plan_.axis[a].map64.scale);
     }
