@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cc/core/plan.h"
+#include "cc/core/prefilter.h"
+#include "cc/core/resize.h"
 #include "cc/cuda/constants.h"
 
 namespace tfr::cuda {
@@ -14,7 +16,8 @@ struct Sink {
   A* sums;
   unsigned long long* words;  // kWords per element
   uint32_t* scales;
-  int32_t bits;  // per word, such that no sum of the problem's terms overflows
+  unsigned long long* stretched_taps;  // their number, which only the first run can tell
+  int32_t bits;  // per word, such that no sum of the other points' terms overflows
   // One variant serves both runs, so that their terms are rounded alike.
   int32_t measuring;
 };
@@ -39,7 +42,7 @@ struct Call {
   int64_t batch, images, channels;
   int64_t count;       // of points, through the batch
   int64_t image_step;  // from one image to the next, in elements; 0 if all share one
-  Divisor points, grid[3];
+  Divisor points, grid[3], repeats;
   float inner_end[3];  // an inner point's cell is less than this
   Axis<A> axis[3];
   Sink<A> sink;
@@ -64,6 +67,40 @@ struct AxisCall {
   TfrAxisProblem problem;
   TfrAxisBuffers buffers;
   Divisor inner, rows;
+};
+
+// The indices of the data that one index of a resize's result reads, along one axis.
+struct alignas(8) Span {
+  int32_t first, count;
+};
+
+// One axis's weights, in scratch memory.
+template <class A>
+struct AxisTable {
+  Span* spans;  // per index of the result
+  A* weights;   // [slots, indices of the result]: each span's first ones
+  A* divisors;  // per row of the forward pass
+  int32_t slots;
+  int32_t reads;  // the data's size
+  Divisor size;   // the result's
+};
+
+template <class A>
+struct ResizeCall {
+  TfrResizeBuffers buffers;
+  AxisTable<A> table[3];
+  int64_t count;   // of chunks in the result
+  Divisor chunks;  // per pixel
+  int32_t team;    // the threads that share a span, as a power of two
+  ResizePlan<A> plan;
+};
+
+template <class A>
+struct PrefilterCall {
+  const A* data;
+  A* output;
+  Divisor inner, size;
+  PrefilterPlan<A> plan;
 };
 
 }  // namespace tfr::cuda

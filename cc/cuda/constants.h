@@ -29,7 +29,7 @@ struct Constants {
   int32_t dtype, output_dtype;
 
   // From the Plan.
-  int32_t rank, unrolled, copies_pixels, copies_centres;
+  int32_t rank, unrolled, copies_pixels, copies_centres, antialiases;
   int32_t kind, warp_dtype, normalised, reversed, shared, in_double, sees_behind;
   int32_t fills;    // 0, 1, 2, or 3 for one per channel
   int32_t indexed;  // there is an image index
@@ -46,8 +46,9 @@ struct Constants {
   // How many axes, from x on, have their loops over taps unrolled.
   int32_t unrolled_inner, unrolled_general;
 
-  int32_t in_fixed_point;          // see sink.h
-  int32_t box_capacity, box_pack;  // see tiles.h
+  int32_t in_fixed_point;           // see sink.h
+  int32_t box_capacity, box_pack;   // see tiles.h
+  int32_t transposed, weighs_taps;  // see resize.h
 };
 
 // Divides by a multiplication: Granlund and Montgomery, "Division by invariant integers using
@@ -58,6 +59,17 @@ struct Divisor {
 };
 
 #ifndef __CUDACC__
+// Enough threads to occupy the largest GPUs. It is no property of the one at hand, so that sums are
+// taken in the same order on all of them.
+constexpr int64_t kEnoughThreads = 1 << 18;
+
+// The most elements that one instruction can move in these arrays, if every run is `count` long.
+inline int pack_for(int64_t count, TfrDtype dtype, const void* array, const void* other = nullptr) {
+  const uint64_t bits =
+      uint64_t(count) * bytes_of(dtype) | 16 | uintptr_t(array) | uintptr_t(other);
+  return greater(lesser(int(bits & -bits) / bytes_of(dtype), kMaxChunk), 1);
+}
+
 inline int ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll(n - 1) : 0; }
 
 inline Divisor divisor_of(int64_t positive) {

@@ -8,10 +8,15 @@
   X(dtype, "cc/core/dtype.h")                        \
   X(fill, "cc/core/fill.h")                          \
   X(filter, "cc/core/filter.h")                      \
+  X(footprint, "cc/core/footprint.h")                \
   X(options, "cc/core/options.h")                    \
   X(plan, "cc/core/plan.h")                          \
+  X(prefilter, "cc/core/prefilter.h")                \
+  X(profile, "cc/core/profile.h")                    \
+  X(resize, "cc/core/resize.h")                      \
   X(source, "cc/core/source.h")                      \
   X(sparse, "cc/core/sparse.h")                      \
+  X(stretched_point, "cc/core/stretched_point.h")    \
   X(target, "cc/core/target.h")                      \
   X(weights, "cc/core/weights.h")                    \
   X(arguments, "cc/cuda/arguments.h")                \
@@ -22,10 +27,13 @@
   X(kernels, "cc/cuda/device/kernels.h")             \
   X(platform, "cc/cuda/device/platform.h")           \
   X(position, "cc/cuda/device/position.h")           \
+  X(device_prefilter, "cc/cuda/device/prefilter.h")  \
+  X(device_resize, "cc/cuda/device/resize.h")        \
   X(sample, "cc/cuda/device/sample.h")               \
   X(scatter, "cc/cuda/device/scatter.h")             \
   X(sink, "cc/cuda/device/sink.h")                   \
   X(standard, "cc/cuda/device/standard.h")           \
+  X(stretched, "cc/cuda/device/stretched.h")         \
   X(taps, "cc/cuda/device/taps.h")                   \
   X(tiles, "cc/cuda/device/tiles.h")
 

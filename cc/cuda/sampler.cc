@@ -8,19 +8,8 @@
 namespace tfr::cuda {
 namespace {
 
-// Enough threads to occupy the largest GPUs. It is no property of the one at hand, so that sums are
-// taken in the same order on all of them.
-constexpr int64_t kEnoughThreads = 1 << 18;
-
 int64_t data_elements(const TfrProblem& p) {
   return p.images * p.size[0] * p.size[1] * p.size[2] * p.channels;
-}
-
-// The most elements that one instruction can move, if every run of them is `count` long.
-int pack_for(int64_t count, TfrDtype dtype, std::initializer_list<const void*> arrays) {
-  uint64_t bits = uint64_t(count) * bytes_of(dtype) | 16;
-  for (const void* array : arrays) bits |= reinterpret_cast<uintptr_t>(array);
-  return std::clamp(int(bits & -bits) / bytes_of(dtype), 1, kMaxChunk);
 }
 
 int lanes_for(int64_t channels, int per_lane) {
@@ -41,7 +30,7 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
   } else {
     const int64_t wanted = divide_up(kEnoughThreads, p.points * threads_per_point);
     parts.length = std::clamp<int64_t>(p.batch / wanted, p.tiny_caches ? 2 : 4, 256);
-    parts.count = divisor_of(divide_up(p.batch, parts.length));
+    parts.count = divisor_of(divide_up(source.repeats, parts.length));
   }
   return parts;
 }
@@ -49,7 +38,7 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
 // The parts that each entry of the warp's gradient has. With more than one, they need scratch.
 int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
   if (p.batch * p.points * p.channels == 0 || !(source.is_matrix() || source.shared)) return 1;
-  return parts_of(p, source).count.value * (source.is_matrix() && source.shared ? p.batch : 1);
+  return parts_of(p, source).count.value * (source.is_matrix() ? source.repeats : 1);
 }
 
 int64_t bytes_of_parts(const TfrProblem& p) {
@@ -61,7 +50,7 @@ int64_t bytes_of_parts(const TfrProblem& p) {
 
 int64_t bytes_of_sink(const TfrProblem& p) {
   if (!(p.results & kTfrGradData)) return 0;
-  if (p.deterministic) return data_elements(p) * (p.dtype == kTfrFloat64 ? 20 : 12);
+  if (p.deterministic) return 8 + data_elements(p) * (p.dtype == kTfrFloat64 ? 20 : 12);
   return is_half(p.dtype) ? data_elements(p) * int64_t{sizeof(float)} : 0;
 }
 
@@ -92,6 +81,8 @@ class Launcher {
  public:
   Launcher(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers, Purpose purpose)
       : stream_(stream), p_(p), plan_(make_plan<A>(p, purpose)) {
+    filters_[0] = plan_.filter;
+    if (plan_.antialiases) filters_[1] = profile_for<A>(p.interpolation);
     call_.buffers = buffers;
     describe_source();
     describe_axes(purpose == Purpose::kSlopes);
@@ -102,7 +93,7 @@ class Launcher {
     // Any other dtype survives a sum with weights of one and zero.
     k_.copies_centres = plan_.copies_centres && !plan_.copies_pixels && p_.dtype >= kTfrInt64;
     share_for_reading(nullptr, true);
-    k_.output_pack = pack_for(k_.chunk, plan_.output_dtype, {call_.buffers.output});
+    k_.output_pack = pack_for(k_.chunk, plan_.output_dtype, call_.buffers.output);
     launch("sample", call_.count, kThreads / k_.lanes * k_.points);
   }
 
@@ -119,7 +110,7 @@ class Launcher {
     const int64_t count = call_.parts.count.value;
     source.is_matrix()
         ? launch("differentiate_matrix", p_.batch * count, kThreads >> call_.parts.team)
-        : launch("differentiate_shared", count * p_.points, kThreads / k_.lanes);
+        : launch("differentiate_shared", p_.warps * count * p_.points, kThreads / k_.lanes);
     if (parts == 1) return;
     Constants k{};
     k.wide_indices = k_.wide_indices, k.warp_dtype = p_.warp_dtype;
@@ -137,18 +128,19 @@ class Launcher {
     share_for_adding();
     if (p_.deterministic) {
       sink.bits = 61 - std::ilogb(double(call_.count) * taps_);
-      sink.words = static_cast<unsigned long long*>(call_.buffers.scratch);
+      sink.stretched_taps = static_cast<unsigned long long*>(call_.buffers.scratch);
+      sink.words = sink.stretched_taps + 1;
       sink.scales = reinterpret_cast<uint32_t*>(sink.words + elements * sink.kWords);
       k_.in_fixed_point = sink.measuring = true;
       launch("scatter", call_.count, kThreads / k_.lanes);
       sink.measuring = false;
     }
-    if (p_.deterministic || !scatter_in_tiles())
+    if (p_.deterministic || plan_.antialiases || !scatter_in_tiles())
       launch("scatter", call_.count, kThreads / k_.lanes);
     if (!scratch_bytes) return;
     Constants k{};
     k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices;
-    k.dtype = p_.dtype, k.in_fixed_point = k_.in_fixed_point;
+    k.dtype = p_.dtype, k.in_fixed_point = k_.in_fixed_point, k.antialiases = k_.antialiases;
     stream_.launch({"write_totals", k}, elements, kThreads,
                    Totals<A>{sink, elements, call_.buffers.grad_data});
   }
@@ -163,7 +155,7 @@ class Launcher {
     call_.batch = plan_.batch, call_.images = plan_.images, call_.channels = plan_.channels;
     call_.count = plan_.batch * plan_.points;
     call_.image_step = plan_.images > 1 ? plan_.image_elements : 0;
-    call_.points = divisor_of(plan_.points);
+    call_.points = divisor_of(plan_.points), call_.repeats = divisor_of(source.repeats);
     for (int a = 0; a < 3; ++a) call_.grid[a] = divisor_of(source.grid[a]);
 
     const int64_t largest = std::max({data_elements(p_), call_.count * plan_.channels,
@@ -171,7 +163,7 @@ class Launcher {
     k_.wide_indices = p_.general_only || !plan_.is_compact || largest > INT32_MAX;
     k_.sums_in_double = sizeof(A) == 8;
     k_.dtype = plan_.dtype, k_.output_dtype = plan_.output_dtype;
-    k_.rank = plan_.rank, k_.unrolled = int32_t(plan_.unrolled);
+    k_.rank = plan_.rank, k_.unrolled = int32_t(plan_.unrolled), k_.antialiases = plan_.antialiases;
     k_.kind = source.kind, k_.warp_dtype = source.dtype, k_.in_double = source.in_double;
     k_.normalised = source.normalised, k_.reversed = source.reversed;
     k_.shared = source.shared, k_.sees_behind = source.sees_behind;
@@ -179,7 +171,7 @@ class Launcher {
     k_.indexed = call_.buffers.image_index != nullptr;
     const void* written = p_.results & kTfrGradWarp ? call_.buffers.grad_warp : nullptr;
     if (!source.is_matrix())
-      k_.warp_pack = pack_for(plan_.rank, source.dtype, {call_.buffers.warp, written});
+      k_.warp_pack = pack_for(plan_.rank, source.dtype, call_.buffers.warp, written);
   }
 
   void describe_axes(bool slopes) {
@@ -204,20 +196,21 @@ class Launcher {
 
   // Few channels are constants, and a thread takes them all. Of more, each lane takes a pack.
   void share_for_reading(const void* upstream, bool several_points) {
-    k_.pack = pack_for(plan_.channels, plan_.dtype, {call_.buffers.data, upstream});
+    k_.pack = pack_for(plan_.channels, plan_.dtype, call_.buffers.data, upstream);
     k_.channels = plan_.channels <= kMaxChunk ? int32_t(plan_.channels) : 0;
     k_.chunk = k_.channels ? k_.channels : k_.pack;
     k_.lanes = k_.channels ? 1 : lanes_for(plan_.channels, std::max(k_.pack, 4));
     // Few taps leave a thread little to wait on, so it takes two points.
-    k_.points = several_points && k_.channels && k_.channels <= 4 && taps_ <= 4 ? 2 : 1;
+    const bool few_taps = taps_ <= 4 && !plan_.antialiases;
+    k_.points = several_points && k_.channels && k_.channels <= 4 && few_taps ? 2 : 1;
     limit_unrolling();
   }
 
   void share_for_adding() {
     const TfrBuffers& b = call_.buffers;
     adds_four_ = sizeof(A) == 4 && !p_.deterministic && stream_.architecture() >= 90 &&
-                 pack_for(4, kTfrFloat32, {call_.sink.sums}) == 4;
-    const bool packed = adds_four_ && pack_for(plan_.channels, plan_.dtype, {b.grad_output}) >= 4;
+                 pack_for(4, kTfrFloat32, call_.sink.sums) == 4;
+    const bool packed = adds_four_ && pack_for(plan_.channels, plan_.dtype, b.grad_output) >= 4;
     k_.chunk = k_.pack = packed ? 4 : 1;
     k_.channels = plan_.channels <= 4 ? int32_t(plan_.channels) : 0;
     // Eight lanes fill a sector of memory. More would only leave some idle.
@@ -261,12 +254,14 @@ class Launcher {
   }
 
   void launch(const char* kernel, int64_t items, int64_t per_block) {
-    stream_.launch({kernel, k_, table_of(plan_.filter)}, items, per_block, call_);
+    const auto table = plan_.antialiases ? table_of(filters_) : table_of(filters_[0]);
+    stream_.launch({kernel, k_, table}, items, per_block, call_);
   }
 
   Stream& stream_;
   const TfrProblem& p_;
   const Plan<A> plan_;
+  Filter<A> filters_[2];  // the second is the profile
   Constants k_{};
   Call<A> call_{};
   int64_t taps_ = 1;  // of a point's value

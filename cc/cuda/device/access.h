@@ -23,6 +23,19 @@ TFR_DEVICE I group_number(uint32_t lanes) {
   return I(blockIdx.x) * (kThreads / lanes) + threadIdx.x / lanes;
 }
 
+// The same for a group whose size, 2^log2, is known only at run time.
+template <class I>
+struct Team {
+  static_assert(kThreads == 1 << 8);
+  int size, member;
+  I number;
+
+  explicit TFR_DEVICE Team(int log2)
+      : size(1 << log2),
+        member(threadIdx.x & (size - 1)),
+        number((I(blockIdx.x) << (8 - log2)) + (threadIdx.x >> log2)) {}
+};
+
 template <bool kUnrolled = true, class F>
 TFR_DEVICE void repeat(int count, F f) {
   if constexpr (kUnrolled) {

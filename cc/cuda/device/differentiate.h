@@ -46,9 +46,13 @@ TFR_DEVICE Slopes<A> differentiate_general(const Call<A>& call, I index) {
   return slopes;
 }
 
-// Sets the slopes of the thread's points from `first` on, as far as they exist.
+// Sets the slopes, which start at zero, of the thread's points from `first` on that exist.
 template <class A, class I>
 TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
+  const auto differentiate_stretched = [&](const auto& point) {
+    point.differentiate(slopes->along, threadIdx.x % K.lanes, K.lanes);
+  };
+  if (if_stretched<kFloats>(call, first, differentiate_stretched)) return;
   ThreadPoints<A, I> points;
   points.first = first;
   if (points.locate(call)) {
@@ -90,14 +94,15 @@ TFR_DEVICE void differentiate(const Call<A>& call) {
   });
 }
 
-// A group of lanes takes one point, through one part of the batch.
+// A group of lanes takes one point, through one part of the batch elements that share its warp.
 template <class A, class I>
 TFR_DEVICE void differentiate_shared(const Call<A>& call) {
   const I group = group_number<I>(K.lanes), points = I(call.points.value);
-  const bool exists = group < I(call.parts.count.value) * points;
-  I part = exists ? group : 0;
-  const I point = split_off(part, call.points), begin = part * I(call.parts.length);
-  const I end = exists ? lesser(I(begin + call.parts.length), I(call.batch)) : 0;
+  I warp = group;
+  const I point = split_off(warp, call.points), part = split_off(warp, call.parts.count);
+  const I repeats = I(call.repeats.value), begin = warp * repeats + part * I(call.parts.length);
+  const bool exists = int64_t(warp) * int64_t(repeats) < call.batch;
+  const I end = exists ? lesser(I(begin + call.parts.length), I((warp + 1) * repeats)) : 0;
   Slopes<A> sums;
   TFR_NO_UNROLL
   for (I batch = begin; batch < end; ++batch) {
@@ -108,7 +113,7 @@ TFR_DEVICE void differentiate_shared(const Call<A>& call) {
   A gradient[3];
   if (!sum_lanes(sums, gradient) || !exists) return;
   if (!call.parts.sums)
-    return store<kCoordinates>(call.buffers.grad_warp, point * K.rank, gradient);
+    return store<kCoordinates>(call.buffers.grad_warp, group * K.rank, gradient);
   repeat(K.rank, [&](int k) { call.parts.sums[group * K.rank + k] = gradient[k]; });
 }
 
@@ -116,12 +121,9 @@ TFR_DEVICE void differentiate_shared(const Call<A>& call) {
 // lane pulls its own share back, and the lanes meet only at the end.
 template <class A, class I>
 TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
-  const int team_size = 1 << call.parts.team;
-  const uint32_t member = threadIdx.x & (team_size - 1);
-  const I team = (I(blockIdx.x) << (8 - call.parts.team)) + (threadIdx.x >> call.parts.team);
-  static_assert(kThreads == 1 << 8);
-  const bool exists = team < I(call.batch * call.parts.count.value);
-  I batch = exists ? team : 0;
+  const Team<I> team(call.parts.team);
+  const bool exists = team.number < I(call.batch * call.parts.count.value);
+  I batch = exists ? team.number : 0;
   const I begin = split_off(batch, call.parts.count) * I(call.parts.length);
   const I points = I(call.points.value);
   const I end = exists ? lesser(I(begin + call.parts.length), points) : 0;
@@ -129,7 +131,7 @@ TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
     using X = decltype(zero);
     Matrix<X> sums{};
     TFR_NO_UNROLL
-    for (I point = begin + member / K.lanes; point < end; point += team_size / K.lanes) {
+    for (I point = begin + team.member / K.lanes; point < end; point += team.size / K.lanes) {
       Slopes<A> slopes;
       find_slopes(call, I(batch * points + point), &slopes);
       const X terms[] = {X(slopes.along[0]), X(slopes.along[1]), X(slopes.along[2])};
@@ -138,9 +140,9 @@ TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
     }
     const LocalPlan<A> plan(call);
     for_each_matrix_entry(plan, [&](int row, int column, int k) {
-      const X sum = group_sum(sums.at[row][column], team_size);
-      if (!exists || member != 0) return;
-      const int64_t entry = team * plan.source.entries + k;
+      const X sum = group_sum(sums.at[row][column], team.size);
+      if (!exists || team.member != 0) return;
+      const int64_t entry = team.number * plan.source.entries + k;
       if (!call.parts.sums)
         return write_float(call.buffers.grad_warp, TfrDtype(K.warp_dtype), entry, sum);
       call.parts.sums[entry] = sum;

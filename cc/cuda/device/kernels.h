@@ -4,6 +4,8 @@
 
 #include "cc/cuda/device/axis.h"
 #include "cc/cuda/device/differentiate.h"
+#include "cc/cuda/device/prefilter.h"
+#include "cc/cuda/device/resize.h"
 #include "cc/cuda/device/tiles.h"
 
 #define TFR_KERNELS(X)    \
@@ -16,7 +18,11 @@
   X(scatter_tiles)        \
   X(write_totals)         \
   X(multiply_axis)        \
-  X(multiply_entries)
+  X(multiply_entries)     \
+  X(sum_rows)             \
+  X(tabulate)             \
+  X(resize)               \
+  X(prefilter)
 
 namespace tfr::cuda {
 

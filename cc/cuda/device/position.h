@@ -17,7 +17,8 @@ struct LocalPlan : Plan<A> {
     Source& source = this->source;
     source.kind = Source::Kind(K.kind), source.dtype = TfrDtype(K.warp_dtype);
     source.normalised = K.normalised, source.reversed = K.reversed;
-    source.shared = K.shared, source.sees_behind = K.sees_behind;
+    source.shared = false;  // so cc/core is given warp_of(batch), which needs no division
+    source.sees_behind = K.sees_behind;
     source.entries = (K.rank + (K.kind == Source::kProjective)) * (K.rank + 1);
     this->filter.rounding = table<Filter<A>>().rounding;
     TFR_UNROLL_ON_GPU
@@ -29,6 +30,12 @@ struct LocalPlan : Plan<A> {
     }
   }
 };
+
+template <class A, class I>
+TFR_DEVICE I warp_of(const Call<A>& call, I batch) {
+  if (K.shared) split_off(batch, call.repeats);
+  return batch;
+}
 
 TFR_DEVICE int component_of(int a) { return K.reversed ? K.rank - 1 - a : a; }
 
@@ -66,7 +73,7 @@ TFR_DEVICE Projection<X> projection_of(const Call<A>& call, I batch, I point) {
   const LocalPlan<A> plan(call);
   Matrix<X> matrix;
   X index[3];
-  read_matrix(plan, call.buffers.warp, batch, matrix);
+  read_matrix(plan, call.buffers.warp, warp_of(call, batch), matrix);
   grid_index_of(call, point, index);
   return {plan, K.rank, matrix, index};
 }
@@ -91,7 +98,8 @@ struct Position {
       repeat(K.rank, [&](int a) { x[a] = projection.mapped[a]; });
     } else {
       X entries[3], own_pixel[3];
-      load<kCoordinates>(call.buffers.warp, I((K.shared ? point : index) * K.rank), entries);
+      const I place = K.shared ? warp_of(call, batch) * I(call.points.value) + point : index;
+      load<kCoordinates>(call.buffers.warp, I(place * K.rank), entries);
       if (K.kind == Source::kFlow) grid_index_of(call, point, own_pixel);
       repeat(K.rank, [&](int a) {
         const X entry = entries[component_of(a)];

@@ -1,6 +1,7 @@
 // The values.
 #pragma once
 
+#include "cc/cuda/device/stretched.h"
 #include "cc/cuda/device/taps.h"
 
 namespace tfr::cuda {
@@ -83,6 +84,11 @@ template <class A, class I>
 TFR_DEVICE void sample(const Call<A>& call) {
   ThreadPoints<A, I> points;
   points.first = points.first_of_thread();
+  const auto sample_stretched = [&](const auto& point) {
+    for_each_chunk<int64_t>(
+        call, [&](int64_t channel) { point.template sample<kMaxChunk>(channel, K.chunk); });
+  };
+  if (if_stretched<kAnyDtype>(call, points.first, sample_stretched)) return;
   if (!K.copies_centres && points.locate(call)) {
     if (K.copies_pixels) return copy_inner(call, points);
     if (sample_inner(call, points)) return;

@@ -28,9 +28,24 @@ TFR_DEVICE void scatter_point(const Call<A>& call, I index) {
   scatter_taps(call, GeneralTaps<A, I>(call, GeneralPoint<A, I>(call, index)), index);
 }
 
+template <class A, class Point>
+TFR_DEVICE void scatter_stretched(const Call<A>& call, const Point& point) {
+  for_each_chunk<int64_t>(call, [&](int64_t channel) {
+    unsigned long long terms = 0;
+    point.scatter(channel, channel + K.chunk, [&](int64_t element, A term) {
+      add_terms(call.sink, element, &term, 1), ++terms;
+    });
+    if (K.in_fixed_point && call.sink.measuring && channel == 0)
+      atomicAdd(call.sink.stretched_taps, terms);
+  });
+}
+
 template <class A, class I>
 TFR_DEVICE void scatter(const Call<A>& call) {
   const I index = group_number<I>(K.lanes);
+  if (if_stretched<kFloats>(call, index,
+                            [&](const auto& point) { scatter_stretched(call, point); }))
+    return;
   if (index < I(call.count)) scatter_point(call, index);
 }
 

@@ -29,15 +29,23 @@ TFR_DEVICE void measure_term(const Sink<A>& sink, int64_t element, A term) {
   if (peek(sink.scales + element) < scale) atomicMax(sink.scales + element, scale);
 }
 
+// Plain points fill at most half of a word's range, and stretched ones the other half.
+template <class A>
+TFR_DEVICE int bits_of(const Sink<A>& sink) {
+  if (!K.antialiases) return sink.bits;
+  return lesser(sink.bits, 61 + 127 - (bit_cast<int32_t>(float(*sink.stretched_taps)) >> 23));
+}
+
 template <class A>
 TFR_DEVICE void add_in_fixed_point(const Sink<A>& sink, int64_t element, A term) {
   const uint32_t scale = sink.scales[element];
   if (scale >= kPlusInfinity) return;
-  A rest = ldexp(term, sink.bits + kBias - int(scale));
+  const int bits = bits_of(sink);
+  A rest = ldexp(term, bits + kBias - int(scale));
   for (int w = 0; w < sink.kWords; ++w) {
     const A whole = rint(rest);
     atomicAdd(sink.words + element * sink.kWords + w, (unsigned long long)int64_t(whole));
-    rest = ldexp(rest - whole, sink.bits);
+    rest = ldexp(rest - whole, bits);
   }
 }
 
@@ -62,10 +70,11 @@ TFR_DEVICE A total_of(const Sink<A>& sink, int64_t element) {
   if (scale >= kPlusInfinity) {
     return (scale & kPlusInfinity ? A(INFINITY) : 0) - (scale & kMinusInfinity ? A(INFINITY) : 0);
   }
+  const int bits = bits_of(sink);
   A sum = 0;
   for (int w = sink.kWords - 1; w >= 0; --w)
-    sum = ldexp(sum, -sink.bits) + A(int64_t(sink.words[element * sink.kWords + w]));
-  return ldexp(sum, int(scale) - kBias - sink.bits);
+    sum = ldexp(sum, -bits) + A(int64_t(sink.words[element * sink.kWords + w]));
+  return ldexp(sum, int(scale) - kBias - bits);
 }
 
 template <class A, class I>
