@@ -41,7 +41,7 @@ cc_binary(
 
 cc_test(
     name = "kernels_test",
-    srcs = ["cc/check/fuzz.cc"] + HEADERS,
+    srcs = glob(["cc/check/fuzz*.cc"]) + HEADERS,
     copts = [
         "-std=c++17",
         "-O1",

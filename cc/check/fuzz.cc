@@ -4,59 +4,12 @@
 //   fuzz [rounds [seed [gpu]]]
 //
 // With `gpu`, it fails if it cannot check CUDA.
-#include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <list>
-#include <random>
-#include <string>
-#include <thread>
-#include <vector>
+#include "cc/check/fuzz.h"
 
-#include "cc/core/dtype.h"
 #include "cc/core/plan.h"
-#include "cc/cpu/threads.h"
-#include "cc/cuda/stream.h"
 
 namespace tfr {
 namespace {
-
-using Bytes = std::vector<char>;
-std::mt19937_64 generator;
-int current_seed;
-
-// The kernels are emulated, or run on the first GPU if that can run them.
-bool is_emulated() { return tfr_cuda_describe(0) == std::string("emulated"); }
-bool checks_cuda() {
-  static const bool checks = is_emulated() || !tfr_cuda_obstacle(0);
-  return checks;
-}
-
-int between(int low, int high) { return low + int(generator() % (high - low + 1)); }
-bool one_in(int n) { return generator() % n == 0; }
-double uniform(double low, double high) {
-  return low + (high - low) * (generator() >> 11) * 0x1p-53;
-}
-template <class T>
-T pick(std::initializer_list<T> items) {
-  return items.begin()[generator() % items.size()];
-}
-
-template <class F>
-Bytes make_array(TfrDtype dtype, int64_t count, F value) {
-  Bytes bytes(count * bytes_of(dtype));
-  with_type(dtype, [&](auto s) {
-    for (int64_t i = 0; i < count; ++i)
-      reinterpret_cast<decltype(s)*>(bytes.data())[i] = narrow<decltype(s)>(double(value(i)));
-  });
-  return bytes;
-}
-
-double element(const Bytes& bytes, TfrDtype dtype, size_t i) {
-  return with_type(dtype, [&](auto s) {
-    return widen<double>(reinterpret_cast<const decltype(s)*>(bytes.data())[i]);
-  });
-}
 
 struct Case {
   TfrProblem p{};
@@ -75,11 +28,6 @@ TfrDtype output_dtype(const TfrProblem& p) { return p.widens ? kTfrFloat32 : p.d
 
 bool is_normalised(const TfrProblem& p) {
   return p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
-}
-
-template <class Enum>
-Enum any_of() {
-  return Enum(between(0, TfrNames<Enum>::kCount - 1));
 }
 
 TfrProblem random_problem() {
@@ -219,9 +167,7 @@ TfrBuffers buffers_of(Case& c, Results& r, Bytes& scratch, Place place) {
           place(scratch)};
 }
 
-void* on_host(Bytes& bytes) { return bytes.empty() ? nullptr : bytes.data(); }
-
-[[noreturn]] void fail(const TfrProblem& p, const std::string& what) {
+[[noreturn]] void fail_on(const TfrProblem& p, const std::string& what) {
   std::printf(
       "seed %d: %s\nresults %d, rank %d, dtypes %d and %d, source %d, interpolation %d, fill modes "
       "%d %d %d, "
@@ -238,36 +184,9 @@ Results run_on_cpu(Case& c, bool general_only, int threads) {
   Results results = blank_results(p, c);
   Bytes no_scratch;
   const TfrBuffers buffers = buffers_of(c, results, no_scratch, on_host);
-  std::vector<std::thread> helpers;
-  const TfrThreads pool{threads, &helpers, [](void* helpers, void (*work)(void*), void* argument) {
-                          static_cast<std::vector<std::thread>*>(helpers)->emplace_back(work,
-                                                                                        argument);
-                        }};
-  if (const char* error = tfr_cpu_run(&p, &buffers, &pool)) fail(p, error);
-  for (std::thread& helper : helpers) helper.join();
+  if (const char* error = tfr_cpu_run(&p, &buffers, Pool(threads).get())) fail_on(p, error);
   return results;
 }
-
-// Copies arrays to the GPU, and back when it is done.
-class OnGpu {
- public:
-  // An array then starts `shift` bytes after an aligned address.
-  void* place(Bytes& bytes, int shift = 0) {
-    if (bytes.empty()) return nullptr;
-    char* copy = memory_.emplace_back(stream_, bytes.size() + shift).get() + shift;
-    stream_.to_device(copy, bytes.data(), bytes.size());
-    return copies_.emplace_back(&bytes, copy).second;
-  }
-  void fetch() {
-    for (const auto& [bytes, copy] : copies_) stream_.to_host(bytes->data(), copy, bytes->size());
-  }
-
- private:
-  const cuda::DeviceScope device_{0};
-  cuda::Stream stream_{nullptr};
-  std::list<cuda::DeviceMemory> memory_;
-  std::vector<std::pair<Bytes*, void*>> copies_;
-};
 
 // With `general_only`, indices have 64 bits.
 Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
@@ -283,7 +202,7 @@ Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
     const TfrDtype dtype = of_warp ? p.warp_dtype : widened ? kTfrFloat32 : p.dtype;
     return gpu.place(bytes, unaligned * (of_words ? 8 : bytes_of(dtype)));
   });
-  if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail(p, error);
+  if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail_on(p, error);
   gpu.fetch();
   return results;
 }
@@ -304,8 +223,8 @@ void compare(const Case& c, const std::string& what, const Bytes& actual, const 
     // Taps that fold onto one pixel may cancel before they meet its NaN, or after.
     const bool excused = !c.finite && !std::isfinite(e) && (!std::isfinite(a) || folds);
     if (a == e || fabs(a - e) <= tolerance || excused) continue;
-    fail(c.p, what + " at " + std::to_string(i) + ": " + std::to_string(a) + ", not " +
-                  std::to_string(e));
+    fail_on(c.p, what + " at " + std::to_string(i) + ": " + std::to_string(a) + ", not " +
+                     std::to_string(e));
   }
 }
 
@@ -328,59 +247,21 @@ void compare(const Case& c, const std::string& path, const Results& actual,
 void check_sampler() {
   Case c = random_case();
   const Results expected = run_on_cpu(c, true, 2);
-  for (const char* isa : {"baseline", "avx2", "avx512"}) {
+  for (const char* isa : kInstructionSets) {
     if (tfr_cpu_select_isa(isa)) continue;
     const Results alone = run_on_cpu(c, false, 1);
     compare(c, isa, alone, expected);
     if (c.finite && !(run_on_cpu(c, false, between(2, 7)) == alone))
-      fail(c.p, std::string(isa) + ": threads changed the bits");
+      fail_on(c.p, std::string(isa) + ": threads changed the bits");
   }
   if (!checks_cuda()) return;
-  if (is_emulated() && c.p.batch * c.p.points * c.p.channels > 4096) return;  // it is slow
+  const int64_t limit = c.p.antialias ? 1024 : 4096;  // the emulation is slow
+  if (is_emulated() && c.p.batch * c.p.points * c.p.channels > limit) return;
   const bool general_only = one_in(5), unaligned = one_in(5);
   const Results first = run_on_gpu(c, general_only, unaligned);
   compare(c, "CUDA", first, expected);
   if (c.p.deterministic && c.finite && !(run_on_gpu(c, general_only, unaligned) == first))
-    fail(c.p, "CUDA: a second run changed the bits");
-}
-
-// The matrix is nonsense, as a caller of the raw op may make it.
-void check_axis() {
-  const TfrAxisProblem p{
-      kTfrFloat32,   one_in(3),     between(0, 20), between(0, 9), pick({0, 1, 3, 7, 150}),
-      between(0, 9), between(0, 30)};
-  const auto whole = [](int low, int high) { return [=](int64_t) { return between(low, high); }; };
-  Bytes data = make_array(kTfrFloat32, p.outer * p.columns * p.inner, whole(-9, 9));
-  Bytes upstream = make_array(kTfrFloat32, p.outer * p.rows * p.inner, whole(-9, 9));
-  Bytes starts = make_array(kTfrInt32, p.rows + 1, whole(-3, p.entries + 3));
-  Bytes columns = make_array(kTfrInt32, p.entries, whole(-2, p.columns + 1));
-  Bytes weights = make_array(kTfrFloat32, p.entries, whole(-2, 2));
-  const auto blank = [&] {
-    return Bytes(p.products ? weights.size() : upstream.size(), char(between(1, 99)));
-  };
-  const auto run = [&](auto kernel, auto place, Bytes& output) {
-    const TfrAxisBuffers buffers{place(data),
-                                 static_cast<int32_t*>(place(starts)),
-                                 static_cast<int32_t*>(place(columns)),
-                                 place(weights),
-                                 place(upstream),
-                                 place(output)};
-    if (const char* error = kernel(&p, &buffers, nullptr)) fail({}, error);
-  };
-  Bytes expected = blank();
-  run(tfr_cpu_run_axis, on_host, expected);
-  for (const char* isa : {"baseline", "avx2", "avx512"}) {
-    if (tfr_cpu_select_isa(isa)) continue;
-    Bytes output = blank();
-    run(tfr_cpu_run_axis, on_host, output);
-    if (output != expected) fail({}, std::string(isa) + ": axis");
-  }
-  if (!checks_cuda()) return;
-  Bytes output = blank();
-  OnGpu gpu;
-  run(tfr_cuda_run_axis, [&](Bytes& bytes) { return gpu.place(bytes); }, output);
-  gpu.fetch();
-  if (output != expected) fail({}, "CUDA: axis");
+    fail_on(c.p, "CUDA: a second run changed the bits");
 }
 
 }  // namespace
@@ -389,16 +270,18 @@ void check_axis() {
 int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::atoi(arguments[1]) : 300,
             seed = count > 2 ? std::atoi(arguments[2]) : 0;
-  if (count > 3 && !tfr::checks_cuda()) tfr::fail({}, tfr_cuda_obstacle(0));
+  if (count > 3 && !tfr::checks_cuda()) tfr::fail(tfr_cuda_obstacle(0));
   for (int round = 0; round < rounds; ++round) {
     if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
     tfr::generator.seed(tfr::current_seed = seed + round);
     tfr::check_sampler();
     if (round % 8 == 0) tfr::check_axis();
+    if (round % 4 == 1) tfr::check_prefilter();
+    if (round % 2 == 0) tfr::check_resize();
   }
   const int32_t routes = tfr_cpu_take_routes();
   if (rounds >= 150 && routes != 2 * kTfrStretched - 1)
-    tfr::fail({}, "some route was never taken; those taken were " + std::to_string(routes));
+    tfr::fail("some route was never taken; those taken were " + std::to_string(routes));
   std::printf("%d rounds agree: %s%s\n", rounds, tfr_cpu_supported_isas(),
               tfr::checks_cuda() ? " cuda" : "");
 }
