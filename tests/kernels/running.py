@@ -53,6 +53,16 @@ def _run_sampler(op, data, warp, *more, fill_value=0, image_index=None, **option
     return run(op, [data, warp, *more, *fills, *indices], **options)
 
 
+def resize(data, size, parameters=None, **options):
+    copies = options.get("interpolation") == "nearest" and not options.get("transposed")
+    result = c_interface.dtype_name(data) if copies or data.dtype == np.float64 else "float"
+    inputs = [data, np.zeros((1, *size, 0), np.float32)]
+    if parameters is not None:
+        inputs.append(np.asarray(parameters, np.float64))
+        options |= {"scaled": 1, "Tparameters": "double"}
+    return run("ResamplerV2Resize", inputs, Tout=result, **options)[0]
+
+
 def sample(*arrays, **options):
     return _run_sampler("ResamplerV2", *arrays, **options)[0]
 

@@ -162,6 +162,66 @@ class CudaTest(unittest.TestCase):
             each = reference.grad_warp(data, np.repeat(warp[:1], batch, 0), upstream)
             np.testing.assert_allclose(actual, each.sum(0, keepdims=True), 0, 1e-10)
 
+    def test_runs_of_the_batch_share_a_warp(self):
+        for repeats, channels in ((2, 1), (11, 1), (3, 20)):
+            data, warp, upstream = reference.scene(self.random, 2, channels, batch=3 * repeats)
+            repeated = np.repeat(warp[:3], repeats, 0)
+            to_warp = reference.grad_warp(data, repeated, upstream)
+            expected = [
+                reference.sample(data, repeated),
+                reference.grad_data(data.shape, repeated, upstream),
+                to_warp.reshape(3, repeats, *warp.shape[1:]).sum(1),
+            ]
+            actual = [sample(data, warp[:3], repeats=repeats)]
+            actual += gradients(data, warp[:3], upstream, repeats=repeats)
+            for found, wanted in zip(actual, expected, strict=True):
+                np.testing.assert_allclose(found, wanted, 0, 1e-10)
+
+    def test_splines_within_a_margin(self):
+        for index, interpolation in enumerate(reference.BSPLINES):
+            data, warp, upstream = reference.scene(self.random, 2, 3, spatial=[14, 15])
+            options = {"interpolation": interpolation, "fill_mode": reference.FILL_MODES[index % 2]}
+            self.check(data, warp, upstream, 1e-11, **options)
+            for function, arrays in ((sample, ()), (gradients, (upstream,))):
+                actual = function(data, warp - 3, *arrays, margin=3, **options)
+                for found, wanted in zip(
+                    actual, function(data, warp, *arrays, **options), strict=True
+                ):
+                    np.testing.assert_allclose(found, wanted, 0, 1e-11)
+
+    def test_antialiasing(self):
+        for index, fill_mode in enumerate(reference.FILL_MODES):
+            size, channels = [(9,), (4, 5), (2, 2, 3)][index % 3], [1, 3, 2, 20, 5][index]
+            options = {"interpolation": ["linear", "cubic"][index % 2], "fill_mode": fill_mode}
+            grid = reference.pixel_grid(*size, dtype=np.float64)
+            # It grows at the start of each axis, and shrinks further on.
+            warp = 0.6 * grid**2 + self.random.uniform(0, 0.2, grid.shape)
+            data = self.random.standard_normal((1, *[8] * len(size), channels))
+            upstream = self.random.standard_normal((1, *size, channels))
+            steps, nudge = reference.grid_steps(warp), self.random.standard_normal(warp.shape)
+            below, expected, above = (
+                reference.antialiased(data, warp + step * nudge, steps, **options)
+                for step in (-1e-6, 0, 1e-6)
+            )
+            options["antialias"] = True
+            np.testing.assert_allclose(sample(data, warp, **options), expected, 0, 1e-11)
+            for deterministic in (False, True):
+                to_data, to_warp = gradients(
+                    data, warp, upstream, deterministic=deterministic, **options
+                )
+                np.testing.assert_allclose(
+                    np.vdot(to_data, data), np.vdot(expected, upstream), 1e-10
+                )
+                slopes = ((above - below) * upstream).sum(-1) / 2e-6
+                np.testing.assert_allclose((to_warp * nudge).sum(-1), slopes, 0, 1e-6)
+
+    def test_every_stretched_tap_on_one_pixel_fits_the_deterministic_sum(self):
+        warp = 32 * reference.pixel_grid(2, 2) + np.float32(0.3)
+        upstream = np.full((1, 2, 2, 1), 1023, np.float32)
+        options = {"antialias": True, "fill_mode": "nearest", "deterministic": True}
+        actual = grad_data(upstream[:, :1, :1], warp, upstream, **options)
+        np.testing.assert_allclose(actual, upstream.sum(), 1e-5)
+
     def test_gradient_to_a_matrix(self):
         for size, batch, channels, shared in (
             ((50, 60), 2, 3, False),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import reference
-from tests.kernels.running import ON_GPU, gradients, kernels, run, sample
+from tests.kernels.running import ON_GPU, gradients, kernels, resize, run, sample
 
 pytestmark = pytest.mark.skipif(ON_GPU, reason="the other tests then compile what they run")
 # An architecture beyond NVRTC's would give PTX, which ptxas has not seen.
@@ -43,6 +43,8 @@ def launch_every_kernel():
     gradients(image, warp, image)
     gradients(many, warp[:, :2, :2], many, shared_warp=True, deterministic=True)
     run("ResamplerV2MatrixGrad", [image, np.eye(3)[None], image], Twarp="double", to_data=False)
+    resize(image, (5, 6), [[1, 2], [3, 4]], transposed=True)
+    run("ResamplerV2Prefilter", [image])
     matrix = np.int32([0, 1]), np.int32([0])
     run("ResamplerV2Axis", [np.ones((1, 1)), *matrix, np.ones(1)])
     run("ResamplerV2AxisProducts", [np.ones((1, 1)), *matrix, np.ones((1, 1))])
@@ -56,11 +58,20 @@ def test_every_kernel_compiles(architecture, cache):
     assert [b"\x7fELF" in path.read_bytes()[:40] for path in cache.iterdir()] == [True] * len(names)
 
 
+def test_antialiasing_compiles():
+    image, warp = np.ones((1, 4, 4, 3), np.float32), 2 * reference.pixel_grid(4, 4)
+    sample(image.astype(np.uint8), warp, antialias=True)
+    gradients(image, warp, image, antialias=True, deterministic=True)
+    for kernel in ("sample", "differentiate", "scatter"):
+        assert compile_last(kernel) == ""
+
+
 def test_sizes_are_not_compiled_in(cache):
     for shape in ((1, 8, 8, 3), (70, 5, 300, 3)):
         sample_noise(*shape)
-        assert compile_last("sample") == ""
-    assert len(list(cache.iterdir())) == 1
+        resize(np.ones(shape, np.uint8), (7, 9), antialias=True)
+        assert [compile_last(kernel) for kernel in ("sample", "tabulate", "resize")] == [""] * 3
+    assert len(list(cache.iterdir())) == 3
 
 
 def test_a_damaged_or_unwritable_cache_costs_only_time(cache, monkeypatch):

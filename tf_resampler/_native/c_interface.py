@@ -90,7 +90,8 @@ class Kernels:
     ) -> Callable[[], list[Array]]:
         """Returns a function that runs the op, or queues it on the GPU, and gives its outputs.
 
-        The inputs are dense. Output i has the dtype of input i, and `T` is the first one's.
+        The inputs are dense, and `T` is the first one's dtype. Output i has that of input i, or
+        else `Tout`, which some input must have.
         """
         attributes = {"T": dtype_name(inputs[0]), **attributes}
         texts = {
@@ -112,7 +113,8 @@ class Kernels:
         adder = CFUNCTYPE(None, c_void_p, _Shape)(add)
         _check(self.library.tfr_call_resolve(call, given, deterministic, adder, None))
 
-        outputs = [allocate(shape, like) for shape, like in zip(shapes, inputs, strict=False)]
+        likes = [x for x in inputs if attributes.get("Tout") in (None, dtype_name(x))]
+        outputs = [allocate(shape, likes[i]) for i, shape in enumerate(shapes)]
         scratch = allocate((self.library.tfr_call_cuda_scratch_bytes(call),), None)
         threads = _Threads(count=1)
         executor = _Executor(ctypes.pointer(threads) if on_cpu else None, None, _address(scratch))

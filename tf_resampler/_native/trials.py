@@ -11,6 +11,7 @@ from tf_resampler._native import c_interface, loader
 from tf_resampler._tf_private import disable_op_determinism
 
 Array = np.ndarray[Any, Any]
+_RESIZE = "ResamplerV2Resize"
 
 
 @dataclass
@@ -22,14 +23,20 @@ class Trial:
     tolerance: float = 2e-5
     deterministic: bool = False
 
+    @property
+    def _samples(self) -> bool:
+        return "warp" in self.inputs or "matrix" in self.inputs
+
     @functools.cached_property
     def expected(self) -> list[Array]:
         """From the general path, reached without TensorFlow."""
         arrays = list(self.inputs.values())
         inferred: dict[str, Any] = {
-            "Twarp": c_interface.dtype_name(arrays[1]),
             "fills": "fill_value" in self.inputs,
+            "scaled": "parameters" in self.inputs,
         }
+        if self._samples:
+            inferred["Twarp"] = c_interface.dtype_name(arrays[1])
         return c_interface.Kernels(loader.require().kernels).bind(
             self.op,
             arrays,
@@ -41,10 +48,10 @@ class Trial:
         )()
 
     def _call(self, tensors: dict[str, tf.Tensor]) -> Any:
-        if "Axis" not in self.op:
-            fill = [tensors["fill_value"]] if "fill_value" in tensors else []
-            tensors = {**tensors, "fill_value": fill, "image_index": []}
-        return getattr(loader.require().ops, self.op)(**tensors, **self.attributes)
+        optional = ["fill_value", "image_index"] if self._samples else []
+        optional += ["parameters"] if self.op == _RESIZE else []
+        lists = {name: [tensors[name]] if name in tensors else [] for name in optional}
+        return getattr(loader.require().ops, self.op)(**(tensors | lists), **self.attributes)
 
     def error_on(self, device: str, xla: bool) -> float:
         """The largest, relative to the largest value. It is NaN if a result is."""
@@ -85,10 +92,18 @@ def every_trial() -> list[Trial]:
     def forward(arrays: dict[str, Array], **more: Array) -> dict[str, Array]:
         return {"data": arrays["data"], "warp": arrays["warp"], **more}
 
+    def resize(name: str, data: Array, *size: int, **attributes: Any) -> Trial:
+        inputs = {"data": data, "layout": np.zeros((1, *size, 0), np.float32)}
+        if "parameters" in attributes:
+            inputs["parameters"] = np.array(attributes.pop("parameters"), np.float32)
+        return Trial(name, _RESIZE, inputs, {"Tout": "float", **attributes})
+
     photo, features, stamps = scene((32, 32), 3), scene((6, 7), 16), scene((5, 6), 1, 9)
     halves, volume = scene((9, 8), 2, dtype=np.float16), scene((5, 6, 7), 1, dtype=np.float64)
     matrix = np.array([[[0.875, 0.25, -1], [-0.25, 1.125, 2], [0, 0.0078125, 1]]] * 2, np.float32)
     by_matrix = {"data": photo["data"], "matrix": matrix, "grad_output": photo["grad_output"]}
+    small = scene((9, 8), 3)
+    shrunk = {**small, "data": photo["data"], "warp": small["warp"] * 3 + noise(2, 9, 8, 2) / 300}
     sparse = {
         "data": noise(3, 4, 5),
         "row_starts": np.array([0, 2, 2, 5], np.int32),
@@ -122,6 +137,28 @@ def every_trial() -> list[Trial]:
             {"shared_warp": True, "to_data": False},
         ),
         Trial("gradient to a perspective", "ResamplerV2MatrixGrad", by_matrix, {"to_data": False}),
+        Trial(
+            "gradients, runs that share a warp",
+            gradients,
+            {**stamps, "warp": stamps["warp"][:3]},
+            {"repeats": 3},
+        ),
+        Trial("antialiased values", values, forward(shrunk), {"antialias": True}),
+        Trial("antialiased gradients", gradients, shrunk, {"antialias": True}),
+        resize(
+            "resize, uint8, antialiased", noise(2, 20, 90, 3, dtype=np.uint8), 7, 9, antialias=True
+        ),
+        resize("resize, nearest, 16 channels", features["data"], 9, 5, interpolation="nearest"),
+        resize(
+            "resize by a scale, transposed",
+            small["data"],
+            6,
+            5,
+            parameters=[[1.3, 1.7], [0.4, -1]],
+            interpolation="lanczos3",
+            transposed=True,
+        ),
+        Trial("spline prefilter", "ResamplerV2Prefilter", {"data": noise(2, 40, 3)}),
         Trial("a sparse matrix on an axis", "ResamplerV2Axis", {**sparse, "weights": noise(5)}),
         Trial(
             "gradient to its weights",
