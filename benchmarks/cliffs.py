@@ -64,7 +64,10 @@ def sharing() -> None:
             for way in ("forward", "backward")
         ]
         pairs = zip(names, ["wrap", "one fill", "plain", "plain"], strict=True)
-        table.add(workload.name, *(" / ".join(f"{paired_ratio(row, *pair):.2f}" for row in rows) for pair in pairs))
+        table.add(
+            workload.name,
+            *(" / ".join(f"{paired_ratio(row, *pair):.2f}" for row in rows) for pair in pairs),
+        )
 
 
 def wrappers() -> None:

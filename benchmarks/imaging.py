@@ -1,4 +1,4 @@
-"""Antialiased warps, true splines and registration fields, against what users would write instead."""
+"""Antialiased warps, splines and registration fields, against what users would do instead."""
 
 import functools
 import itertools
@@ -25,8 +25,18 @@ def _antialiased() -> Iterator[Job]:
         return cv2.warpAffine(blurred, shrink, (480, 270), flags=cv2.WARP_INVERSE_MAP | 1)
 
     call = functools.partial(tf_resampler.affine_transform, tensor)
-    yield Job("antialias: 1080p, rotated and shrunk 4×", lambda: call(shrink, (270, 480), antialias=True), {"OpenCV": blur_and_warp}, 2.0)
-    yield Job("antialias: nothing shrinks", lambda: call(turn, antialias=True), {"the plain call": lambda: call(turn)}, 1e-6)
+    yield Job(
+        "antialias: 1080p, rotated and shrunk 4×",
+        lambda: call(shrink, (270, 480), antialias=True),
+        {"OpenCV": blur_and_warp},
+        2.0,
+    )
+    yield Job(
+        "antialias: nothing shrinks",
+        lambda: call(turn, antialias=True),
+        {"the plain call": lambda: call(turn)},
+        1e-6,
+    )
 
 
 def _spline() -> Iterator[Job]:
@@ -34,8 +44,14 @@ def _spline() -> Iterator[Job]:
     coordinates = np.moveaxis(warp[0, ..., ::-1], -1, 0).copy()
     yield Job(
         "spline3 of 128³, with its prefilter",
-        functools.partial(tf_resampler.resampler, tf.constant(data), tf.constant(warp), interpolation="spline3"),
-        {"SciPy": lambda: scipy.ndimage.map_coordinates(data[0, ..., 0], coordinates, mode="grid-constant")},
+        functools.partial(
+            tf_resampler.resampler, tf.constant(data), tf.constant(warp), interpolation="spline3"
+        ),
+        {
+            "SciPy": lambda: scipy.ndimage.map_coordinates(
+                data[0, ..., 0], coordinates, mode="grid-constant"
+            )
+        },
         1e-5,
     )
 
@@ -51,7 +67,9 @@ def _integrate_by_gathers(velocity: tf.Tensor) -> tf.Tensor:
         first = (index[..., 0] * size + index[..., 1]) * size + index[..., 2]
         rows, sides = tf.reshape(u, [-1, 3]), [(1 - up, up) for up in ups]
         for i, j, k in itertools.product(range(2), repeat=3):
-            u += tf.gather(rows, first + (i * size + j) * size + k) * (sides[0][i] * sides[1][j] * sides[2][k])
+            u += tf.gather(rows, first + (i * size + j) * size + k) * (
+                sides[0][i] * sides[1][j] * sides[2][k]
+            )
     return u[None]
 
 
@@ -69,8 +87,16 @@ def _integration() -> Iterator[Job]:
 
         return functools.partial(step, velocity)
 
-    yield Job("integrate 96³, with its gradient", with_gradient(tf_resampler.fields.integrate), {"gathers": with_gradient(_integrate_by_gathers)}, 1e-2)
+    yield Job(
+        "integrate 96³, with its gradient",
+        with_gradient(tf_resampler.fields.integrate),
+        {"gathers": with_gradient(_integrate_by_gathers)},
+        1e-2,
+    )
 
 
 def imaging() -> None:
-    run("Antialiasing, splines and fields", itertools.chain(_antialiased(), _spline(), _integration()))
+    run(
+        "Antialiasing, splines and fields",
+        itertools.chain(_antialiased(), _spline(), _integration()),
+    )

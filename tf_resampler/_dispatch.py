@@ -20,6 +20,7 @@ from tf_resampler._core.shapes import (
     require,
     reshape,
     same,
+    shape_of,
     size_of,
     static_shape,
     static_size,
@@ -29,7 +30,7 @@ from tf_resampler._native import separable as native_separable
 from tf_resampler._portable import prefilter as portable_prefilter
 from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
-from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
+from tf_resampler._tf_private import EagerTensor, eager_constant, enclosing_xla_context
 
 
 def _unshared(s: Sampling) -> Sampling:
@@ -101,12 +102,10 @@ def sample_planes(
     if not planar:
         return move_channels(sample(move_channels(data, True), warp, options, fill_value), False)
     # On a CPU, a few planes that share their windows take less time than two transposes.
-    batch, channels, *spatial = (size_of(data, axis) for axis in range(data.shape.rank))
+    batch, channels, *spatial = shape_of(data)
     planes = reshape(data, [batch * channels, *spatial, 1])
     result = sample(planes, warp, options._replace(repeats=channels, shared_warp=False), fill_value)
-    return reshape(
-        result, [batch, channels, *(size_of(warp, a) for a in range(1, warp.shape.rank - 1))]
-    )
+    return reshape(result, [batch, channels, *shape_of(warp)[1:-1]])
 
 
 def sample_by_matrix(
@@ -120,11 +119,12 @@ def sample_by_matrix(
 ) -> tf.Tensor:
     """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
     by default data's."""
-    matrix = tf.constant(matrix) if isinstance(matrix, np.ndarray) else matrix
+    if isinstance(matrix, np.ndarray):
+        matrix = (eager_constant if tf.executing_eagerly() else tf.constant)(matrix)
     if image_index is None and static_size(matrix, 0) in (None, 1):
         options = options._replace(shared_warp=True)
     if sizes is None and data.shape.rank is not None:
-        sizes = [size_of(data, a) for a in range(1, data.shape.rank - 1)]
+        sizes = shape_of(data)[1:-1]
     grid = layout_of(data) if sizes is None else layout_with(1, sizes)
     return _sample(Sampling(data, matrix, options, fill, image_index, grid, widened), None)
 

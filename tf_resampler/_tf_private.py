@@ -32,6 +32,12 @@ __all__ = [
 
 EagerTensor = tf.__internal__.EagerTensor
 enclosing_xla_context = tf.__internal__.get_enclosing_xla_context
+eager_shape = EagerTensor._shape_tuple
+
+
+def eager_constant(array: Any) -> tf.Tensor:
+    """`tf.constant` of a NumPy array, in a fraction of the time. It lies on the CPU."""
+    return EagerTensor(array, "")
 
 
 def scoped_devices() -> Iterator[str]:

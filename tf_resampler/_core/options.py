@@ -81,6 +81,8 @@ def translate(argument: str, value: Any, meanings: Mapping[str, _T]) -> _T:
 
 
 def flag(argument: str, value: Any) -> bool:
+    if type(value) is bool:
+        return value
     if tf.is_tensor(value) or value not in (None, False, True):
         raise ValueError(f"{argument} must be True or False; got {value!r}")
     return bool(value)

@@ -1,13 +1,14 @@
 """Sizes and conditions that may be known only at run time."""
 
 import contextvars
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._tf_private import EagerTensor, eager_reshape
+from tf_resampler._tf_private import EagerTensor, eager_constant, eager_reshape, eager_shape
 
 _T = TypeVar("_T")
 
@@ -57,6 +58,8 @@ def with_assertions(build: Callable[[], _T]) -> _T:
 
 def static_shape(tensor: tf.Tensor) -> list[int | None] | None:
     """Plain ints, which indexing a shape does not give under TensorFlow 1's behaviour."""
+    if type(tensor) is EagerTensor:
+        return list(eager_shape(tensor))
     shape = tensor.shape
     return None if shape.rank is None else shape.as_list()
 
@@ -72,6 +75,12 @@ def size_of(tensor: tf.Tensor, axis: int) -> Size:
     return tf.shape(tensor)[axis] if static is None else static
 
 
+def shape_of(tensor: tf.Tensor) -> list[Size]:
+    """For a tensor of known rank."""
+    sizes = enumerate(static_shape(tensor) or ())
+    return [tf.shape(tensor)[axis] if size is None else size for axis, size in sizes]
+
+
 def same(a: Size, b: Size) -> bool | tf.Tensor:
     return a == b if isinstance(a, int) and isinstance(b, int) else tf.equal(a, b)
 
@@ -80,9 +89,14 @@ def static_sizes(sizes: Sequence[Size]) -> list[int | None]:
     return [size if isinstance(size, int) else None for size in sizes]
 
 
+@functools.lru_cache(maxsize=256)
+def _shape_tensor(shape: tuple[int, ...]) -> tf.Tensor:
+    return eager_constant(np.array(shape, np.int64))
+
+
 def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
     if tf.executing_eagerly():
-        return eager_reshape(tensor, np.array(shape, np.int64))
+        return eager_reshape(tensor, _shape_tensor(tuple(map(int, shape))))
     result = tf.reshape(tensor, shape)
     result.set_shape([size if isinstance(size, int) and size >= 0 else None for size in shape])
     return result

@@ -1,13 +1,10 @@
 """A sparse matrix along one axis of a tensor."""
 
-import functools
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.shapes import Size, size_of, static_sizes
+from tf_resampler._core.shapes import Size, static_sizes
 
 
 class Matrix(NamedTuple):

@@ -99,8 +99,8 @@ def grid_sample(
             of `resampler`'s interpolations.
         padding_mode: `"zeros"`, `"border"` or `"reflection"`; or a list of one per spatial axis.
         align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their edges.
-        data_format: With `"channels_first"`, `input` and the result have PyTorch's layout, at the
-            cost of two transposes.
+        data_format: With `"channels_first"`, `input` and the result have PyTorch's layout. That
+            costs two transposes, except for up to four channels on the CPU.
 
     Returns:
         `[B, h, w, C]` or `[B, d, h, w, C]`, of input's dtype.

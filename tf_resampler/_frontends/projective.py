@@ -8,12 +8,15 @@ import tensorflow as tf
 
 from tf_resampler._core.arguments import as_coordinates
 from tf_resampler._core.shapes import TensorLike, require, reshape, same, size_of
+from tf_resampler._frontends.pictures import (
+    as_rows,
+)
 from tf_resampler._frontends.symbolic import public
-from tf_resampler._frontends.transforms import _as_rows, rotation_matrices
+from tf_resampler._frontends.transforms import rotation_matrices
 
 
 def _as_tensor_rows(values: TensorLike, name: str, item: list[int]) -> tf.Tensor:
-    return tf.convert_to_tensor(_as_rows(values, name, item, tf.float32))
+    return tf.convert_to_tensor(as_rows(values, name, item, tf.float32))
 
 
 @public("flat_transforms_to_matrices")
@@ -100,7 +103,7 @@ def angles_to_projective_transforms(
         `[N, 8]`, for `transform`.
     """
     with tf.name_scope(name or "angles_to_projective_transforms"):
-        angles = _as_rows(angles, "angles", [], tf.float32)
+        angles = as_rows(angles, "angles", [], tf.float32)
         count = size_of(tf.convert_to_tensor(angles), 0)
 
         def as_size(size: TensorLike, name: str) -> TensorLike:

@@ -50,9 +50,7 @@ def _prepare(data: TensorLike, size: TensorLike, method: str) -> tuple[tf.Tensor
     sizes = as_sizes(size, "size", lengths, least=1)
     _check_room(sizes)
     for axis in range(-1 - len(sizes), -1):
-        require(
-            size_of(data, axis) > 0, "an empty axis cannot be resized; got data", str(data.shape)
-        )
+        require(size_of(data, axis) > 0, f"an empty axis cannot be resized; got size 0 at {axis}")
     return data, tuple(sizes)
 
 
@@ -71,8 +69,8 @@ def resize(
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
         size: The new spatial shape.
         method: `"nearest"`, `"bilinear"`, `"bicubic"`, `"area"`, `"lanczos3"`, `"lanczos5"`,
-            `"gaussian"`, `"mitchellcubic"`, or another of `resampler`'s interpolations. Only
-            `"nearest"` takes bool data.
+            `"gaussian"`, `"mitchellcubic"`, or another of `resampler`'s interpolations but the
+            prefiltered splines. Only `"nearest"` takes bool data.
         antialias: Whether to stretch the kernel when shrinking. It has no effect on `"nearest"` and
             `"area"`.
         align_corners: Whether the first and last samples lie on the first and last pixels' centres.
@@ -112,7 +110,7 @@ def scale_and_translate(
         scale: One per spatial axis, ordered as in data. It cannot be zero.
         translation: One per spatial axis, in output pixels.
         method: `"bilinear"`, `"bicubic"`, `"lanczos3"`, `"lanczos5"`, or another of `resampler`'s
-            interpolations except `"nearest"`.
+            interpolations but `"nearest"` and the prefiltered splines.
         antialias: Whether to stretch the kernel when shrinking.
         gradient: `"symmetric"` or `"right"`: the rule for scale and translation at a kink.
 

@@ -28,8 +28,8 @@ from tf_resampler._core.shapes import (
     static_value,
     with_assertions,
 )
+from tf_resampler._frontends.pictures import as_batch
 from tf_resampler._frontends.symbolic import public
-from tf_resampler._frontends.transforms import _as_batch
 from tf_resampler._frontends.warps import dense_image_warp
 
 _SOURCE, _DEST = "source_control_point_locations", "dest_control_point_locations"
@@ -163,6 +163,7 @@ def sparse_image_warp(
     fill_value: TensorLike = 0.0,
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Warps an image smoothly, so that what lay at the source points lands on the destinations.
 
@@ -182,11 +183,11 @@ def sparse_image_warp(
     Returns:
         The warped image, of the input's shape and dtype, and the flow, `[B, H, W, 2]`.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     order = _whole_number(interpolation_order, "interpolation_order", 1)
     per_edge = _whole_number(num_boundary_points, "num_boundary_points", 0)
     with tf.name_scope(name or "sparse_image_warp"):
-        batch, restore = _as_batch(as_data(image, "image"))
+        batch, restore = as_batch(image, "image")
         count, height, width = (size_of(batch, a) for a in range(3))
         given = {_SOURCE: source_control_point_locations, _DEST: dest_control_point_locations}
         given = {k: as_parameters(v, k, precision_of(batch, options)) for k, v in given.items()}
@@ -216,6 +217,7 @@ def sparse_image_warp(
             fill_value=fill_value,
             gradient=gradient,
             smoothing=smoothing,
+            antialias=antialias,
         )
         warped.set_shape(batch.shape)
         flow = tf.broadcast_to(flow, [count, height, width, 2])

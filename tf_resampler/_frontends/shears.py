@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_resampler._core.arguments import as_data, as_fill, precision_of
+from tf_resampler._core.arguments import as_fill, precision_of
 from tf_resampler._core.options import Options, parse
 from tf_resampler._core.shapes import TensorLike, require, same, size_of, static_size
-from tf_resampler._frontends.symbolic import public
-from tf_resampler._frontends.transforms import (
-    _as_batch,
-    _as_rows,
-    _library_of,
-    _matrices,
-    _resample,
-    _sizes_of,
-    translate,
+from tf_resampler._frontends.pictures import (
+    as_batch,
+    as_matrices,
+    as_rows,
+    library_of,
+    resample,
+    sizes_of,
 )
+from tf_resampler._frontends.symbolic import public
+from tf_resampler._frontends.transforms import translate
 
 
 def _colour(replace: TensorLike, batch: tf.Tensor) -> TensorLike:
@@ -34,13 +34,13 @@ def _colour(replace: TensorLike, batch: tf.Tensor) -> TensorLike:
 def _shear(
     image: TensorLike, level: TensorLike, replace: TensorLike, options: Options, along_x: bool
 ) -> tf.Tensor:
-    batch, restore = _as_batch(as_data(image, "image"))
-    level = _as_rows(level, "level", [], precision_of(batch, options))
-    xp = _library_of(level)
+    batch, restore = as_batch(image, "image")
+    level = as_rows(level, "level", [], precision_of(batch, options))
+    xp = library_of(level)
     one, zero = xp.ones_like(level), xp.zeros_like(level)
     upper, lower = (level, zero) if along_x else (zero, level)
-    matrix = _matrices(one, upper, zero, lower, one, zero)
-    return restore(_resample(batch, matrix, _sizes_of(batch), options, _colour(replace, batch)))
+    matrix = as_matrices(one, upper, zero, lower, one, zero)
+    return restore(resample(batch, matrix, sizes_of(batch), options, _colour(replace, batch)))
 
 
 @public("shear_x")
@@ -53,6 +53,7 @@ def shear_x(
     fill_mode: str | Sequence[str] = "constant",
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Slides the rows: pixel (x, y) samples `(x + level y, y)`. The options are `transform`'s.
 
@@ -64,7 +65,7 @@ def shear_x(
     Returns:
         An image of the input's shape and dtype.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope("shear_x"):
         return _shear(image, level, replace, options, along_x=True)
 
@@ -79,9 +80,10 @@ def shear_y(
     fill_mode: str | Sequence[str] = "constant",
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Slides the columns: pixel (x, y) samples `(x, y + level x)`. The rest is as in `shear_x`."""
-    options = parse(interpolation, fill_mode, gradient, smoothing)
+    options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope("shear_y"):
         return _shear(image, level, replace, options, along_x=False)
 
@@ -96,6 +98,7 @@ def translate_xy(
     fill_mode: str | Sequence[str] = "constant",
     gradient: str = "symmetric",
     smoothing: float = 0.0,
+    antialias: bool = False,
 ) -> tf.Tensor:
     """Moves an image right by dx and down by dy. The options are `transform`'s.
 
@@ -107,8 +110,8 @@ def translate_xy(
     Returns:
         An image of the input's shape and dtype.
     """
-    batch, restore = _as_batch(as_data(image, "image"))
-    _as_rows(translate_to, "translate_to", [2], tf.float32)  # for an error in the caller's words
+    batch, restore = as_batch(image, "image")
+    as_rows(translate_to, "translate_to", [2], tf.float32)  # for an error in the caller's words
     moved = translate(
         batch,
         translate_to,
@@ -118,5 +121,6 @@ def translate_xy(
         _colour(replace, batch),
         gradient=gradient,
         smoothing=smoothing,
+        antialias=antialias,
     )
     return restore(moved)

@@ -1,9 +1,6 @@
-"""Transforms by a matrix: Addons' projective ones, rotations, translations and affine maps.
+"""Transforms by a matrix: Addons' projective ones, rotations, translations and affine maps."""
 
-The matrices are made by NumPy or by TensorFlow, whichever holds the parameters.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,94 +14,40 @@ from tf_resampler._core.arguments import (
     as_sizes,
     precision_of,
 )
-from tf_resampler._core.options import Options, flag, parse
+from tf_resampler._core.options import flag, parse
 from tf_resampler._core.shapes import (
     Size,
     TensorLike,
     require,
-    reshape,
-    same,
-    size_of,
     static_shape,
     static_value,
+)
+from tf_resampler._frontends.pictures import (
+    as_batch,
+    as_matrices,
+    as_rows,
+    library_of,
+    resample,
+    sizes_of,
 )
 from tf_resampler._frontends.symbolic import public
 
 
-def _as_batch(images: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """[N, H, W, C], and a function that gives a result the original rank."""
-    message = "images must be [H, W], [H, W, C] or [N, H, W, C]; got"
-    rank = images.shape.rank
-    if rank == 4:
-        return images, lambda result: result
-    if rank in (2, 3):
-        batch = reshape(images, [1, *(size_of(images, a) for a in range(rank)), 1][:4])
-        return batch, lambda result: reshape(result, [size_of(result, 1 + a) for a in range(rank)])
-    if rank is not None:
-        raise ValueError(f"{message} {images.shape}")
-    rank, shape = tf.rank(images), tf.shape(images)
-    require((rank >= 2) & (rank <= 4), message, shape)
-    start = tf.cast(rank < 4, tf.int32)
-    padded = tf.concat([tf.ones([start], tf.int32), shape, [1]], 0)[:4]
-    batch = tf.ensure_shape(tf.reshape(images, padded), [None] * 4)
-    return batch, lambda result: tf.reshape(result, tf.shape(result)[start : start + rank])
-
-
-def _sizes_of(batch: tf.Tensor) -> list[Size]:
-    return [size_of(batch, a) for a in range(1, batch.shape.rank - 1)]
-
-
-def _library_of(values: Any) -> Any:
-    return np if isinstance(values, np.ndarray) else tf
-
-
-def _as_rows(values: TensorLike, name: str, item: list[int], precision: tf.DType) -> Any:
-    """One item, or one per image, as [N, *item]."""
-    values = as_host_or_tensor(values, name, precision)
-    if isinstance(values, np.ndarray) and item in (list(values.shape), list(values.shape[1:])):
-        return values.reshape(-1, *item)
-    values = tf.convert_to_tensor(values)
-    if not any(values.shape.is_compatible_with(shape) for shape in (item, [None, *item])):
-        each = ", ".join(map(str, ["N", *item]))
-        raise ValueError(f"{name} must have shape {item} or [{each}]; got {values.shape}")
-    if item:
-        require(same(size_of(values, -1), item[0]), f"{name} must have {item[0]} columns")
-    return values if values.shape.rank == len(item) + 1 else tf.reshape(values, [-1, *item])
-
-
-def _matrices(*entries: Any) -> Any:
-    """[N, 2 or 3, 3], from six or nine entries of shape [N]."""
-    xp = _library_of(entries[0])
-    stacked = np.array(entries).T if xp is np else tf.stack(entries, 1)
-    return xp.reshape(stacked, [-1, len(entries) // 3, 3])
-
-
-def _resample(
-    batch: tf.Tensor, matrix: Any, sizes: Sequence[Size], options: Options, fill_value: TensorLike
-) -> tf.Tensor:
-    count, given = (
-        size_of(batch, 0),
-        len(matrix) if isinstance(matrix, np.ndarray) else size_of(matrix, 0),
-    )
-    message = "there must be one transform, or one per image; got"
-    require(same(given, count) | same(given, 1), message, given, "for", count)
-    fill = as_fill(fill_value, batch.dtype)
-    return _dispatch.sample_by_matrix(batch, matrix, sizes, options.ties_away(), fill)
-
-
 def _cos_and_sin(angles: Any) -> tuple[Any, Any]:
     """Exact at the right angles, which no float is. Their derivatives stay."""
-    xp = _library_of(angles)
+    xp = library_of(angles)
     cos, sin = xp.cos(angles), xp.sin(angles)
-    # Beside a right angle, the smaller of the two is the distance to it.
-    right = xp.minimum(abs(cos), abs(sin)) <= abs(angles) * 2.0**-23
-    right &= xp.minimum(abs(cos), abs(sin)) < 2.0**-10
+    distance = abs(cos * sin)  # to a right angle, where that is near
+    near = distance < 2.0**-10
+    if xp is np and not np.count_nonzero(near):
+        return cos, sin
+    right = near & (distance <= abs(angles) * 2.0**-23)
 
     def snapped(value: Any) -> Any:
         miss = xp.where(right, xp.round(value) - value, xp.zeros_like(value))
         return value + (miss if xp is np else tf.stop_gradient(miss))
 
-    return (cos, sin) if xp is np and not right.any() else (snapped(cos), snapped(sin))
+    return snapped(cos), snapped(sin)
 
 
 def rotation_matrices(
@@ -113,7 +56,7 @@ def rotation_matrices(
     """For an image of the sizes `old`, and the result's sizes."""
     if not all(isinstance(size, int) for size in old):
         angles = tf.convert_to_tensor(angles)
-    xp = _library_of(angles)
+    xp = library_of(angles)
     cos, sin = _cos_and_sin(angles)
 
     def real(size: Size) -> Any:
@@ -131,7 +74,7 @@ def rotation_matrices(
     bottom, right = real(new[0] - 1), real(new[1] - 1)
     x_shift = (real(old[1] - 1) - (cos * right - sin * bottom)) / 2
     y_shift = (real(old[0] - 1) - (sin * right + cos * bottom)) / 2
-    return _matrices(cos, -sin, x_shift, sin, cos, y_shift), new
+    return as_matrices(cos, -sin, x_shift, sin, cos, y_shift), new
 
 
 @public("transform")
@@ -164,21 +107,19 @@ def transform(
     """
     options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "transform"):
-        batch, restore = _as_batch(as_data(images, "images"))
-        rows = _as_rows(transforms, "transforms", [8], precision_of(batch, options))
-        xp = _library_of(rows)
+        batch, restore = as_batch(images, "images")
+        rows = as_rows(transforms, "transforms", [8], precision_of(batch, options))
+        xp = library_of(rows)
         entries = list(rows.T) if xp is np else tf.unstack(rows, 8, 1)
         affine = xp is np and not rows[:, 6:].any()
         matrix = (
-            _matrices(*entries[:6]) if affine else _matrices(*entries, xp.ones_like(entries[0]))
+            as_matrices(*entries[:6]) if affine else as_matrices(*entries, xp.ones_like(entries[0]))
         )
         sizes = (
-            _sizes_of(batch)
-            if output_shape is None
-            else as_sizes(output_shape, "output_shape", [2])
+            sizes_of(batch) if output_shape is None else as_sizes(output_shape, "output_shape", [2])
         )
         return restore(
-            _resample(batch, matrix, sizes, options._replace(sees_behind=True), fill_value)
+            resample(batch, matrix, sizes, options._replace(sees_behind=True), fill_value)
         )
 
 
@@ -209,10 +150,10 @@ def rotate(
     """
     options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "rotate"):
-        batch, restore = _as_batch(as_data(images, "images"))
-        angles = _as_rows(angles, "angles", [], precision_of(batch, options))
-        matrix, sizes = rotation_matrices(angles, _sizes_of(batch), flag("expand", expand))
-        return restore(_resample(batch, matrix, sizes, options, fill_value))
+        batch, restore = as_batch(images, "images")
+        angles = as_rows(angles, "angles", [], precision_of(batch, options))
+        matrix, sizes = rotation_matrices(angles, sizes_of(batch), flag("expand", expand))
+        return restore(resample(batch, matrix, sizes, options, fill_value))
 
 
 @public("translate")
@@ -239,13 +180,13 @@ def translate(
     """
     options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "translate"):
-        batch, restore = _as_batch(as_data(images, "images"))
-        shifts = _as_rows(translations, "translations", [2], precision_of(batch, options))
-        xp = _library_of(shifts)
+        batch, restore = as_batch(images, "images")
+        shifts = as_rows(translations, "translations", [2], precision_of(batch, options))
+        xp = library_of(shifts)
         dx, dy = shifts.T if xp is np else tf.unstack(shifts, 2, 1)
         one, zero = xp.ones_like(dx), xp.zeros_like(dx)
-        matrix = _matrices(one, zero, -dx, zero, one, -dy)
-        return restore(_resample(batch, matrix, _sizes_of(batch), options, fill_value))
+        matrix = as_matrices(one, zero, -dx, zero, one, -dy)
+        return restore(resample(batch, matrix, sizes_of(batch), options, fill_value))
 
 
 @public("affine_transform")
