@@ -19,6 +19,7 @@ struct OneLane {
   static constexpr int kCount = 1;
   static TFR_INLINE V lanes() { return 0; }
   static TFR_INLINE I whole(V x) { return I(x); }
+  static TFR_INLINE A sum(V x) { return x; }
   template <class T>
   static TFR_INLINE T lane(T x, int) {
     return x;
@@ -61,12 +62,16 @@ class StretchedPoint {
       A value = sum[c] / totals.all[kValue];
       if (totals.outside[kValue] != 0)
         value += totals.outside[kValue] / totals.all[kValue] * fill.at<A>(first + c);
-      const int64_t element = index_ * plan_.channels + first + c;
-      if (plan_.output_dtype == plan_.dtype) {
-        static_cast<S*>(buffers_.output)[element] = narrow<S>(value);
-      } else {
-        static_cast<float*>(buffers_.output)[element] = float(value);
-      }
+      write(first + c, value);
+    }
+  }
+
+  TFR_INLINE void write(int64_t channel, A value) const {
+    const int64_t element = index_ * plan_.channels + channel;
+    if (plan_.output_dtype == plan_.dtype) {
+      static_cast<S*>(buffers_.output)[element] = narrow<S>(value);
+    } else {
+      static_cast<float*>(buffers_.output)[element] = float(value);
     }
   }
 
@@ -93,6 +98,32 @@ class StretchedPoint {
         slope += to_fill * fill.at<A>(c) * widen<A>(upstream[c]);
       gradient[a] += slope / totals.all[kValue] * A(plan_.axis[a].map64.scale);
     }
+  }
+
+  // A box of taps, which starts at an element of the data.
+  struct Box {
+    int64_t element;
+    const int32_t* count;
+    A total;  // of their weights
+  };
+
+  // Writes every tap's weight, x fastest, in whole vectors. Returns false instead if there are more
+  // than `room`, or if the taps, and `spare` pixels to their right, do not all lie inside.
+  TFR_INLINE bool weigh_inner_box(int spare, int room, A* weights, Box& box) const {
+    const int plane = count_[0] * count_[1];
+    if (!is_inside_ || misses_ || first_[0] + count_[0] + spare > plan_.axis[0].size ||
+        int64_t{plane} * count_[2] + Lanes::kCount > room)
+      return false;
+    V total{};
+    for (int z = 0; z < count_[2]; ++z) {
+      for_each_vector<false>(z, [&](int tap, const V*, const V* all) {
+        __builtin_memcpy(weights + z * plane + tap, &all[kValue], sizeof total);
+        total += all[kValue];
+      });
+    }
+    box = {origin_, count_, Lanes::sum(total)};
+    for (int a = 0; a < plan_.rank; ++a) box.element += first_[a] * plan_.axis[a].stride;
+    return true;
   }
 
   // Calls f(first element, elements) for the rows of taps that the point `ahead` of this one is
@@ -200,24 +231,35 @@ class StretchedPoint {
     return element | outside;
   }
 
+  // Calls f(first tap, steps along each axis, weights) for each vector of the taps in plane z.
+  // Spare lanes repeat the last tap, with no weight.
+  template <bool kSlopes, class F>
+  TFR_INLINE void for_each_vector(int z, F f) const {
+    const int plane = count_[0] * count_[1];
+    const A per_row = A(1) / A(count_[0]);
+    for (int tap = 0; tap < plane; tap += Lanes::kCount) {
+      const V wanted = Lanes::lanes() + A(tap), place = lesser(wanted, V{} + A(plane - 1));
+      const V y = Math::down((place + A(0.5)) * per_row);
+      const V step[] = {place - y * A(count_[0]), y, V{} + A(z)};
+      V weights[4] = {};
+      weigh<kSlopes>(step, weights);
+      for (V& weight : weights) weight = wanted == place ? weight : V{};
+      f(tap, step, weights);
+    }
+  }
+
   // Calls f(element, weight, slopes) for the taps that are inside the image and count.
   template <bool kSlopes, class F>
   TFR_INLINE Totals for_each_tap(F f) const {
     if (misses_) return {{0, 0, 0, 1}, {0, 0, 0, 1}};
     constexpr int kFirst = kSlopes ? 0 : kValue;
     const int plane = count_[0] * count_[1];
-    const A per_row = A(1) / A(count_[0]);
     V all[4] = {};
     Totals totals{};
     for (int z = 0; z < count_[2]; ++z) {
       V plane_sums[4] = {};
-      for (int tap = 0; tap < plane; tap += Lanes::kCount) {
-        const V wanted = Lanes::lanes() + A(tap), place = lesser(wanted, V{} + A(plane - 1));
-        const V y = Math::down((place + A(0.5)) * per_row);
-        const V step[] = {place - y * A(count_[0]), y, V{} + A(z)};
-        V weights[4] = {};
-        weigh<kSlopes>(step, weights);
-        for (int k = kFirst; k < 4; ++k) plane_sums[k] += wanted == place ? weights[k] : V{};
+      for_each_vector<kSlopes>(z, [&](int tap, const V* step, const V* weights) {
+        for (int k = kFirst; k < 4; ++k) plane_sums[k] += weights[k];
         const I elements = elements_of(step);
         for (int lane = 0, lanes = lesser(+Lanes::kCount, plane - tap); lane < lanes; ++lane) {
           A own[4];
@@ -230,12 +272,10 @@ class StretchedPoint {
             f(element, own[kValue], own);
           }
         }
-      }
+      });
       for (int k = kFirst; k < 4; ++k) all[k] += plane_sums[k];
     }
-    for (int k = kFirst; k < 4; ++k) {
-      for (int lane = 0; lane < Lanes::kCount; ++lane) totals.all[k] += Lanes::lane(all[k], lane);
-    }
+    for (int k = kFirst; k < 4; ++k) totals.all[k] = Lanes::sum(all[k]);
     return totals;
   }
 

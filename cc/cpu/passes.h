@@ -11,6 +11,8 @@ namespace tfr {
 
 constexpr int kBlockPoints = 256;
 constexpr int kBlockElements = 4096;  // points times channels
+// Results of this size would push the data out of the cache, and then follow it.
+constexpr int64_t kUncachedMegabytes = 8;
 
 // A block's share of a matrix's gradient, laid out as a Matrix.
 struct MatrixSums {
@@ -75,8 +77,18 @@ struct Runs {
   const int32_t* index;
   const A* weight;
   int64_t count, stride, first = 0;
+  bool past_cache = false;  // whether their sums go there
+};
 
-  Runs from(int64_t new_first) const { return {index, weight, count, stride, new_first}; }
+// One row of a bilinear resize of uint8 pixels with three or four channels. Each output reads two
+// neighbouring pixels of both rows, and up to eight bytes from the first.
+struct BilinearRow {
+  static constexpr int kLeastCount = 16;
+  const uint8_t* rows[2];
+  float row_weight[2];
+  const int32_t* offset;
+  const float* weight[2];
+  int64_t count, channels;
 };
 
 template <class A>
@@ -93,6 +105,7 @@ struct Kernels {
   // Null, or all null, where there are none for the dtype.
   StretchedKernels<A> (*stretched)(TfrDtype);
   void (*sum_runs)(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
+  void (*resize_bytes)(const BilinearRow&, float* output);
   Passes<A>* (*new_passes)(const Job<A>&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,

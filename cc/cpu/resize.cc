@@ -6,6 +6,7 @@
 #include "cc/core/resize.h"
 
 #include <algorithm>
+#include <memory>
 #include <numeric>
 #include <vector>
 
@@ -88,17 +89,42 @@ struct Table {
   }
 };
 
+// A table as BilinearRow takes it. It is empty if the table has another form.
+struct Pairs {
+  std::vector<int32_t> offset;
+  std::vector<float> weight[2];
+};
+
+template <class A>
+Pairs pairs_of(const Table<A>& x, int64_t channels) {
+  Pairs pairs;
+  if (channels < 3 || channels > 4 || x.rows() < BilinearRow::kLeastCount || x.reads() < 2 ||
+      x.reads() > INT32_MAX / 4)
+    return {};
+  for (int64_t i = 0; i < x.rows(); ++i) {
+    const Runs<A> r = x.runs(i, 0);
+    if (r.count < 1 || r.count > 2 || r.index[r.count - 1] != r.index[0] + r.count - 1) return {};
+    pairs.offset.push_back(int32_t(r.index[0] * channels));
+    for (int k = 0; k < 2; ++k) pairs.weight[k].push_back(k < r.count ? float(r.weight[k]) : 0);
+  }
+  return pairs;
+}
+
 // Grows as needed, and is never cleared. Spare lanes read a little past its end.
 template <class A>
 class Buffer {
  public:
   A* with_room(int64_t elements) {
-    if (elements + 16 > int64_t(items_.size())) items_.resize(elements + 16);
-    return items_.data();
+    if (elements > room_) lines_.reset(new Line[(room_ = elements) * sizeof(A) / sizeof(Line) + 2]);
+    return reinterpret_cast<A*>(lines_.get());
   }
 
  private:
-  std::vector<A> items_;
+  struct alignas(64) Line {
+    A items[64 / sizeof(A)];
+  };
+  std::unique_ptr<Line[]> lines_;
+  int64_t room_ = -1;
 };
 
 template <class A>
@@ -123,6 +149,8 @@ class Resizer {
       const int64_t wanted = int64_t(std::min(ceil(elements / kSegmentElements), double(to_[a])));
       segment_[a] = divide_up(to_[a], wanted), segments_[a] = divide_up(to_[a], segment_[a]);
     }
+    past_cache_ = double(plan_.batch) * plan_.channels * to_[0] * to_[1] * to_[2] * sizeof(A) >=
+                  kUncachedMegabytes << 20;
   }
 
   void run() const {
@@ -136,9 +164,10 @@ class Resizer {
     const int64_t parts = segments_[0] * segments_[1] * segments_[2];
     const bool parts_suffice = parts >= 4 * threads;
     run_tasks(pool_, parts_suffice ? threads : 1, parts, [&](int64_t part) {
-      const Tables tables{table(0, part % segments_[0]),
-                          table(1, part / segments_[0] % segments_[1]),
-                          table(2, part / segments_[0] / segments_[1])};
+      Tables tables{table(0, part % segments_[0]), table(1, part / segments_[0] % segments_[1]),
+                    table(2, part / segments_[0] / segments_[1])};
+      if (plan_.dtype == kTfrUint8 && !copies_ && !x_goes_first())
+        tables.pairs = pairs_of(tables.x, plan_.channels);
       const int64_t strip = strip_rows(tables), strips = divide_up(tables.y.rows(), strip);
       run_ranges(pool_, parts_suffice ? 1 : threads, plan_.batch * tables.z.rows() * strips,
                  [&](int64_t begin, int64_t end) {
@@ -156,6 +185,7 @@ class Resizer {
  private:
   struct Tables {
     Table<A> x, y, z;
+    Pairs pairs{};
   };
   struct Strip {
     int64_t batch, z, begin, end;  // the last three count from the tables' first rows
@@ -245,6 +275,29 @@ class Resizer {
         count, 0, p.rows);
   }
 
+  // Both passes as one, which reads only the pixels that count. Returns false if some row does not
+  // suit it. The image's last has nothing after it to read.
+  bool as_bilinear(const Tables& t, const Strip& s, const Plane& plane, Interval rows) const {
+    if (t.pairs.offset.empty() || plane.dtype != kTfrUint8 ||
+        t.y.read.first + rows.last + 1 >= from_[1])
+      return false;
+    for (int64_t y = s.begin; y < s.end; ++y) {
+      const Runs<A> runs = t.y.runs(y, plane.stride);
+      if (runs.count < 1 || runs.count > 2) return false;
+      const auto row = [&](int64_t k) {
+        return reinterpret_cast<const uint8_t*>(plane.rows) + runs.index[k] * plane.stride;
+      };
+      kernels_.resize_bytes({{row(0), row(runs.count - 1)},
+                             {float(runs.weight[0]), runs.count == 2 ? float(runs.weight[1]) : 0},
+                             t.pairs.offset.data(),
+                             {t.pairs.weight[0].data(), t.pairs.weight[1].data()},
+                             t.x.rows(),
+                             plan_.channels},
+                            static_cast<float*>(buffers_.output) + first_output(t, s, y));
+    }
+    return true;
+  }
+
   void filter(const Tables& t, const Strip& s, Scratch& scratch) const {
     const Interval rows = t.y.columns_of(s.begin, s.end);
     const Plane plane = along_z(t, s, rows, scratch);
@@ -252,6 +305,7 @@ class Resizer {
     A* const output = static_cast<A*>(buffers_.output);
     A* const lines = scratch.lines.with_room(std::min(kLines, std::max(from_[1], to_[1])) * length);
     if (!x_goes_first()) {
+      if (as_bilinear(t, s, plane, rows)) return;
       const int64_t group = segments_[0] == 1 ? kLines : 1;  // of rows that adjoin in the result
       for (int64_t y = s.begin; y < s.end; y += group) {
         const int64_t count = std::min(group, s.end - y);
@@ -263,24 +317,33 @@ class Resizer {
       return;
     }
     A* const resized = scratch.resized.with_room((rows.last - rows.first + 1) * new_length);
-    for (int32_t y = int32_t(rows.first); y <= rows.last; y += kLines) {
-      const int64_t count = std::min(kLines, rows.last + 1 - y);
-      for (int32_t row = y; row < y + count; ++row) {
-        const A one = 1;
-        kernels_.sum_runs(plane.rows, plane.dtype, {&row, &one, 1, plane.stride}, length,
-                          lines + (row - y) * length);
+    // Only pixels of three channels are read past their end.
+    const bool in_place = plane.dtype == kSumDtype && plane.stride == length && plan_.channels != 3;
+    const int64_t group = plan_.channels < 64 ? kLines : 1;
+    // Rows are resized just before their first use, so that writing the result overlaps with that.
+    int32_t next = int32_t(rows.first);
+    for (int64_t y = s.begin; y < s.end; ++y) {
+      for (const int64_t last = t.y.columns_of(y, y + 1).last; next <= last;) {
+        const int64_t first = next, count = std::min(group, rows.last + 1 - first);
+        for (const A one = 1; next < first + count; ++next) {
+          if (!in_place)
+            kernels_.sum_runs(plane.rows, plane.dtype, {&next, &one, 1, plane.stride}, length,
+                              lines + (next - first) * length);
+        }
+        along_x(t, in_place ? reinterpret_cast<const A*>(plane.rows) + first * length : lines,
+                count, resized + (first - rows.first) * new_length);
       }
-      along_x(t, lines, count, resized + (y - rows.first) * new_length);
+      Runs<A> runs = t.y.runs(y, new_length);
+      runs.first = rows.first, runs.past_cache = past_cache_;
+      kernels_.sum_runs(resized, kSumDtype, runs, new_length, output + first_output(t, s, y));
     }
-    for (int64_t y = s.begin; y < s.end; ++y)
-      kernels_.sum_runs(resized, kSumDtype, t.y.runs(y, new_length).from(rows.first), new_length,
-                        output + first_output(t, s, y));
   }
 
   ResizePlan<A> plan_;
   const TfrResizeBuffers& buffers_;
   const TfrThreads* pool_;
   const bool copies_;
+  bool past_cache_;
   const Kernels<A>& kernels_;
   int64_t from_[3], to_[3], segment_[3], segments_[3];
 };

@@ -28,8 +28,10 @@ struct StretchedWork {
     const auto point = point_of(task.job.values, task);
     const int64_t channels = task.job.values.channels;
     if constexpr (Lanes::kCount > 1) {
-      if (channels == 1) return point.template sample<1>(0, 1);
-      if (channels == 3) return point.template sample<3>(0, 3);
+      if (Lanes::sample_inside(point, task.job.values,
+                               static_cast<const S*>(task.job.buffers.data)))
+        return;
+      if (channels <= 4) return point.template sample<4>(0, int(channels));
     }
     for (int64_t c = 0; c < channels; c += 64)
       point.template sample<64>(c, int(lesser<int64_t>(channels - c, 64)));

@@ -56,9 +56,6 @@ void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_
   });
 }
 
-// Results of this size would push the data out of the cache, and then follow it.
-constexpr int64_t kUncachedMegabytes = 8;
-
 template <class A>
 void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
                    int64_t end) {

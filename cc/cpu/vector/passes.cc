@@ -72,7 +72,7 @@ Passes<A>* new_passes(const Job<A>& job) {
 
 template <class A>
 constexpr Kernels<A> kernels_with(StretchedKernels<A> (*stretched)(TfrDtype)) {
-  return {stretched, sum_runs<A>, new_passes<A>, narrow_array<A>, multiply_axis<A>};
+  return {stretched, sum_runs<A>, resize_bytes, new_passes<A>, narrow_array<A>, multiply_axis<A>};
 }
 
 }  // namespace

@@ -113,6 +113,7 @@ void choose_scatter(const Plan<A>&, Stages<A>&);
 StretchedKernels<float> stretched_kernels(TfrDtype);
 template <class A>
 void sum_runs(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
+void resize_bytes(const BilinearRow&, float* output);
 
 template <class A>
 int unrolled_taps(const Plan<A>& plan, Purpose purpose) {

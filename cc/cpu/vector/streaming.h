@@ -1,7 +1,7 @@
 // Aims a block's prefetching at what the next block will need.
 #pragma once
 
-#include "cc/cpu/vector/block.h"
+#include "cc/cpu/vector/points.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
@@ -64,8 +64,40 @@ TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, in
   }
 }
 
+// Where one block holds all of an image's points, each block meets pixels that no stream has
+// passed. This fetches a sample of those that a later block will read.
+template <class A>
+__attribute__((noinline, flatten)) void fetch_later_image(const Job<A>& job, Block<A>& b) {
+  constexpr int N = kLanes<float>, kAhead = 2, kSample = N < 8 ? N : 8;
+  const Plan<A>& plan = job.values;
+  if (plan.source.kind != Source::kWarp || plan.source.dtype != kTfrFloat32 || plan.source.shared ||
+      plan.rank != 2 || b.sorted || b.batch + kAhead >= plan.batch)
+    return;
+  const void* own = std::exchange(
+      b.entries, static_cast<const float*>(job.warp) + 2 * (b.warp_first + kAhead * plan.points));
+  const PositionReader<2, float, A> positions(plan, b);
+  b.entries = own;
+  const uintptr_t image =
+      reinterpret_cast<uintptr_t>(b.image) + kAhead * plan.image_elements * b.element_bytes;
+  asm volatile("");  // as in `prefetch`
+  const int64_t row_bytes = int64_t{b.stride[1]} * b.element_bytes;
+  for (int i = 0; i + N <= b.count; i += N) {
+    Vec<float> x[2];
+    positions.read(i, x);
+    const Vec<int32_t> offset = convert<int32_t>(x[0] * float(b.streams.pixel_bytes) +
+                                                 VectorMath::down(x[1]) * float(row_bytes));
+    unroll<N / kSample>([&](auto k) {
+      // Into the second level, which can wait on more lines at once.
+      for (const int64_t row : {int64_t{0}, row_bytes})
+        __builtin_prefetch(reinterpret_cast<const void*>(image + offset[k * kSample] + row), 0, 2);
+    });
+  }
+}
+
 template <class A>
 TFR_INLINE void stream_data(const Job<A>& job, Block<A>& b) {
+  if (job.blocks == 1 && job.values.images > 1 && !job.buffers.image_index)
+    return fetch_later_image(job, b);
   stream_image(job, b, reinterpret_cast<uintptr_t>(b.image), b.element_bytes, true);
 }
 

@@ -18,6 +18,38 @@ struct FloatLanes {
   static TFR_INLINE auto lane(const T& x, int k) {
     return x[k];
   }
+  static TFR_INLINE float sum(V x) { return add_lanes<1>(x); }
+
+  // Four channels at a time, with no test per tap. Returns false if the point needs those tests.
+  template <class Point, class S>
+  static TFR_INLINE bool sample_inside(const Point& point, const Plan<float>& plan, const S* data) {
+    constexpr int kRoom = 4096;
+    float weights[kRoom];
+    typename Point::Box box;
+    const int64_t channels = plan.channels;
+    if (!point.weigh_inner_box(channels == 1 ? 3 : channels % 4 != 0, kRoom, weights, box))
+      return false;
+    for (int64_t c = 0; c < channels; c += 4) {
+      Vec<float, 4> sum{};
+      const float* weight = weights;
+      for (int z = 0; z < box.count[2]; ++z) {
+        for (int y = 0; y < box.count[1]; ++y) {
+          const S* pixel =
+              data + box.element + c + y * plan.axis[1].stride + z * plan.axis[2].stride;
+          Vec<float, 4> row{};
+#pragma GCC unroll 4
+          for (int x = 0; x < box.count[0]; ++x, pixel += channels)
+            row += load_as<float, 4>(pixel) * *weight++;
+          sum += row;
+        }
+      }
+      // A weight of zero may have let a NaN through.
+      if (!has_finite_sum(sum)) return false;
+      sum /= box.total;
+      for (int k = 0; k < 4 && c + k < channels; ++k) point.write(c + k, sum[k]);
+    }
+    return true;
+  }
 };
 
 }  // namespace

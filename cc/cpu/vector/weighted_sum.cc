@@ -6,13 +6,13 @@ inline namespace TFR_ISA {
 namespace {
 
 template <int N, int kVectors, class S, class A>
-TFR_INLINE void sum_piece(const S* data, const Runs<A>& runs, A* sums) {
+TFR_INLINE void sum_piece(const S* data, const Runs<A>& runs, A* sums, bool past_cache = false) {
   Vec<A, N> sum[kVectors] = {};
   for (int64_t k = 0; k < runs.count; ++k) {
     const S* run = data + (runs.index[k] - runs.first) * runs.stride;
     unroll<kVectors>([&](auto v) { sum[v] += load_as<A, N>(run + v * N) * runs.weight[k]; });
   }
-  unroll<kVectors>([&](auto v) { store(sums + v * N, sum[v]); });
+  unroll<kVectors>([&](auto v) { store(sums + v * N, sum[v], past_cache); });
 }
 
 }  // namespace
@@ -27,7 +27,10 @@ __attribute__((flatten)) void sum_runs(const void* array, TfrDtype dtype, const 
       const S* data = static_cast<const S*>(array);
       int64_t i = 0;
       if constexpr (kIsCommon<S>) {
-        for (; i + 4 * N <= length; i += 4 * N) sum_piece<N, 4>(data + i, runs, sums + i);
+        const bool past_cache = runs.past_cache && reinterpret_cast<uintptr_t>(sums) % 64 == 0;
+        for (; i + 4 * N <= length; i += 4 * N)
+          sum_piece<N, 4>(data + i, runs, sums + i, past_cache);
+        if (past_cache) finish_stores();
         // The last vector may overlap the one before.
         for (; length >= N && i < length; i += N) {
           const int64_t first = lesser(i, length - N);
