@@ -34,6 +34,15 @@ class ResizeTest(Case):
             image = self.noise(11, 9, channels)
             self.close(resize(image, (17, 4)), tf.image.resize(image, (17, 4)), 3e-6)
 
+    def test_photographs(self):
+        for channels, size in itertools.product((3, 4), ((9, 16), (33, 37), (40, 150))):
+            photo = self.random.integers(0, 256, (2, 40, 111, channels), np.uint8)
+            self.close(resize(photo, size), tf.image.resize(photo, size), 3e-6, (channels, size))
+
+    def test_a_result_larger_than_the_cache(self):
+        features = self.noise(2, 33, 40, 64)
+        self.close(resize(features, (130, 130)), tf.image.resize(features, (130, 130)), 3e-6)
+
     def test_signals_and_volumes_are_resized_axis_by_axis(self):
         volume = self.noise(1, 6, 7, 8, 2)
         for method in INTERPOLATING:
