@@ -82,13 +82,16 @@ class StretchedPoint {
     const S* data = static_cast<const S*>(buffers_.data) + origin_;
     const S* upstream = static_cast<const S*>(buffers_.grad_output) + index_ * plan_.channels;
     A sums[4] = {};
+    bool reaches_image = false;
     const Totals totals = for_each_tap<true>([&](Index element, A weight, const A* slope) {
+      reaches_image = true;
       A product = 0;
       for (int64_t c = begin; c < plan_.channels; c += step)
         product += widen<A>(data[element + c]) * widen<A>(upstream[c]);
       if (weight != 0) sums[kValue] += weight * product;
       for (int a = 0; a < 3; ++a) sums[a] += slope[a] != 0 ? slope[a] * product : 0;
     });
+    if (!reaches_image) return;  // the fill value's slopes would cancel only up to rounding
     const Fill fill(plan_, buffers_);
     for (int a = 0; a < plan_.rank; ++a) {
       const A drift = totals.all[a] / totals.all[kValue];
