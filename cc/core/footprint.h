@@ -106,7 +106,9 @@ struct Footprint {
       f.step[a] = A(greater(lesser(j.column[0][a], kMostStretch), -kMostStretch));
     j.orthogonalise(rank);
     double grown[3] = {}, shrunk[3] = {};  // per column, over its squared length
-    for (int c = 0; c < rank; ++c) {
+    TFR_UNROLL_ON_GPU
+    for (int c = 0; c < 3; ++c) {
+      if (c >= rank) continue;
       const double squared = j.dot(j.column[c], j.column[c]),
                    stretch = lesser(sqrt(squared), kMostStretch);
       if (!(stretch >= kLeastStretch && j.is_finite(squared))) continue;

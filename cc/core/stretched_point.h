@@ -93,7 +93,9 @@ class StretchedPoint {
     });
     if (!reaches_image) return;  // the fill value's slopes would cancel only up to rounding
     const Fill fill(plan_, buffers_);
-    for (int a = 0; a < plan_.rank; ++a) {
+    TFR_UNROLL_ON_GPU
+    for (int a = 0; a < 3; ++a) {
+      if (a >= plan_.rank) continue;
       const A drift = totals.all[a] / totals.all[kValue];
       A slope = sums[a] - (drift != 0 ? drift * sums[kValue] : 0);
       const A to_fill = totals.outside[a] - drift * totals.outside[kValue];
