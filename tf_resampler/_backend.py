@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import tensorflow as tf
 
+from tf_resampler import _traces
 from tf_resampler._core.options import choose
 from tf_resampler._native import gpu, loader
 from tf_resampler._tf_private import eager_context, enclosing_xla_context, scoped_devices
@@ -18,18 +19,28 @@ _default = choose("TF_RESAMPLER_BACKEND", os.getenv("TF_RESAMPLER_BACKEND") or "
 _current = contextvars.ContextVar("tf_resampler_backend", default=_default)
 
 
+# Only a program that asks for the portable path has TensorFlow's cache wrapped.
+@functools.cache
+def _guard_traces() -> None:
+    _traces.keep_portable_apart(lambda: _current.get() == "portable")
+
+
 @contextlib.contextmanager
 def backend(name: str) -> Iterator[None]:
     """Selects what calls in a `with` block, on this thread, are built from.
 
-    A `tf.function` keeps the backend that it was traced with.
+    A `tf.function` keeps the backend that it was traced with, except that under `"portable"` one
+    that holds the kernels gets a second trace. An export in the block so holds none of them.
 
     Args:
         name: `"portable"` for standard TensorFlow ops, `"native"` to insist on the kernels, or
             `"auto"` for the kernels wherever they can run. The default is `"auto"`, or the
             environment variable `TF_RESAMPLER_BACKEND`.
     """
-    token = _current.set(choose("backend", name, _BACKENDS))
+    name = choose("backend", name, _BACKENDS)
+    if name == "portable":
+        _guard_traces()
+    token = _current.set(name)
     try:
         yield
     finally:

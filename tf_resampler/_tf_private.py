@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.function.polymorphism.function_cache import FunctionCache, FunctionContext
 from tensorflow.python.eager.context import context as eager_context
 from tensorflow.python.eager.execute import execute, must_record_gradient, record_gradient
 from tensorflow.python.eager.forwardprop_util import pack_tangents
 from tensorflow.python.eager.record import record_operation, stop_recording
 from tensorflow.python.framework.config import disable_op_determinism
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 from tensorflow.python.framework.op_def_registry import get as op_definition
 
 # Several times faster than `tf.reshape`.
@@ -17,6 +19,8 @@ from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
 from tensorflow.python.ops.parallel_for.pfor import RegisterPFor, wrap
 
 __all__ = [
+    "FunctionCache",
+    "FunctionContext",
     "RegisterPFor",
     "disable_op_determinism",
     "eager_context",
@@ -93,3 +97,25 @@ def is_watched(tensor: tf.Tensor) -> bool:
 def hide_from_autograph(function: Callable[..., Any]) -> None:
     """The public decorator would slow eager calls."""
     function.__dict__["autograph_info__"] = None
+
+
+def loop_graphs(op: tf.Operation) -> tuple[Any, Any]:
+    """The condition and the body of a while loop that was just traced."""
+    return op._cond_graph, op._body_graph
+
+
+def called_graph(op: tf.Operation) -> Any:
+    """The body of the function that an op calls."""
+    definition = op.graph._get_function(op.get_attr("f").name).cached_definition
+    return function_def_to_graph(definition, input_shapes=[x.shape for x in op.inputs])
+
+
+def branch_graphs(op: tf.Operation) -> tuple[Any, Any]:
+    """The two branches of a `tf.cond` that was just traced."""
+    return op._true_graph, op._false_graph
+
+
+def op_types_of(graph: tf.Graph) -> set[str]:
+    """With those of the functions, branches and loops that it holds."""
+    inner = (function.cached_definition.node_def for function in graph._functions.values())
+    return {op.type for op in graph.get_operations()} | {n.op for nodes in inner for n in nodes}

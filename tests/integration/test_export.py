@@ -1,6 +1,9 @@
 """Models in other processes and other runtimes."""
 
 import os
+import tempfile
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ import tensorflow as tf
 
 import tf_resampler
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
-from tests.helpers.support import HAS_XLA_KERNELS, Case, run_python
+from tests.helpers.support import HAS_XLA_KERNELS, Case, op_types, run_python
 
 _LOAD = """
     import sys
@@ -82,3 +85,67 @@ class ExportTest(Case):
                 1e-5,
                 name,
             )
+
+
+class Traced(tf.keras.layers.Layer):
+    @tf.function(autograph=False)
+    def call(self, inputs):
+        return tf_resampler.resampler(*inputs)
+
+
+class CachedTraceTest(Case):
+    backend = "auto"
+
+    def setUp(self):
+        super().setUp()
+        self.inputs = [self.noise(2, 4, 5, 3), self.noise(2, 3, 3, 2) + 2]
+
+    def trained(self):
+        data, warp = tf.keras.Input((4, 5, 3)), tf.keras.Input((3, 3, 2))
+        samples = tf_resampler.layers.Resampler()([tf.keras.layers.Dense(3)(data), warp])
+        model = tf.keras.Model([data, warp], Traced()([samples, warp]))
+        model.compile("sgd", "mse")
+        model.train_on_batch(self.inputs, self.noise(2, 3, 3, 3))
+        return model
+
+    def test_saved_model_after_a_native_export(self):
+        model = self.trained()
+        for name in ("auto", "portable", "auto"):
+            folder = Path(tempfile.mkdtemp(dir=self.get_temp_dir()))
+            with tf_resampler.backend(name):
+                model.export(str(folder))
+            self.assertEqual(
+                b"ResamplerV2" in (folder / "saved_model.pb").read_bytes(), name == "auto"
+            )
+
+    def test_litert_after_training(self):
+        model = self.trained()
+        model.predict_on_batch(self.inputs)
+        with tf_resampler.backend("portable"):
+            converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+        self.assertNotIn(b"ResamplerV2", converted)
+
+    def test_a_function_keeps_one_trace_for_each_backend(self):
+        inner = tf.function(tf_resampler.resampler)
+        outer = tf.function(lambda x, w: inner(x, w), autograph=False)
+        native = outer.get_concrete_function(*self.inputs)
+        with tf_resampler.backend("portable"):
+            portable = outer.get_concrete_function(*self.inputs)
+            self.assertIs(outer.get_concrete_function(*self.inputs), portable)
+        self.assertIs(outer.get_concrete_function(*self.inputs), native)
+        self.assertIn("ResamplerV2", op_types(native))
+        self.assertNotIn("ResamplerV2", op_types(portable))
+
+    def test_a_portable_trace_is_kept_outside_the_block(self):
+        function = tf.function(tf_resampler.resampler)
+        with tf_resampler.backend("portable"):
+            portable = function.get_concrete_function(*self.inputs)
+        self.assertIs(function.get_concrete_function(*self.inputs), portable)
+
+    def test_what_cannot_be_traced_again_warns(self):
+        concrete = tf.function(tf_resampler.resampler).get_concrete_function(*self.inputs)
+        body = mock.Mock(side_effect=concrete)
+        outer = tf.function(lambda x, w: body(x, w), autograph=False)
+        with tf_resampler.backend("portable"), self.assertWarnsRegex(RuntimeWarning, "native ops"):
+            outer(*self.inputs), outer(*self.inputs)
+        body.assert_called_once()

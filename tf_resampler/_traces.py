@@ -1,0 +1,53 @@
+"""Keeps cached traces that hold the kernels' ops out of what is built on the portable path.
+
+A `tf.function` in a layer, or around a model, was traced in training, and an export would reuse
+that trace. TensorFlow has no public way to add to the key of its cache, so the cache is wrapped.
+"""
+
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from tf_resampler._tf_private import FunctionCache, FunctionContext, op_types_of
+
+_known = weakref.WeakKeyDictionary[Any, bool]()
+
+
+def _holds_kernels(trace: Any) -> bool:
+    if trace not in _known:
+        types = op_types_of(trace.graph)
+        _known[trace] = any(name.startswith(("ResamplerV2", "Addons>Resampler")) for name in types)
+    return _known[trace]
+
+
+def _aside(context: Any) -> Any:
+    return FunctionContext(("tf_resampler portable", context))
+
+
+def keep_portable_apart(is_portable: Callable[[], bool]) -> None:
+    """While `is_portable()`, such a function is traced anew, and keeps its old trace for later."""
+    lookup, add = FunctionCache.lookup, FunctionCache.add
+
+    def portable_lookup(cache: Any, signature: Any, context: Any = None) -> Any:
+        found = lookup(cache, signature, context)
+        if found is not None and is_portable() and _holds_kernels(found):
+            return lookup(cache, signature, _aside(context))
+        return found
+
+    def portable_add(cache: Any, trace: Any, context: Any = None) -> None:
+        if is_portable():
+            if _holds_kernels(trace):
+                message = (
+                    f"{trace.graph.name} holds tf_resampler's native ops although the backend "
+                )
+                message += "is 'portable', as when it calls a loaded model or a concrete function"
+                warnings.warn(message, RuntimeWarning, 2)
+            old = lookup(cache, trace.function_type, context)
+            if _holds_kernels(trace) or (old is not None and _holds_kernels(old)):
+                add(cache, trace, _aside(context))
+                if old is not None:
+                    return
+        add(cache, trace, context)
+
+    FunctionCache.lookup, FunctionCache.add = portable_lookup, portable_add
