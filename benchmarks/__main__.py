@@ -17,6 +17,7 @@ _SECTIONS = {
     "scaling": "scaling",
     "portable": "portable",
     "portable_memory": "portable",
+    "onnx": "onnx",
 }
 
 
@@ -31,7 +32,7 @@ def main() -> None:
     from benchmarks import peers
     from tf_resampler._native import loader
 
-    libraries = ("tensorflow", "torch", "opencv", "jax", "galsim")
+    libraries = ("tensorflow", "torch", "opencv", "jax", "galsim", "onnxruntime")
     versions = sorted(
         {
             f"{d.name} {d.version}"

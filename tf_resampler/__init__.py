@@ -16,6 +16,7 @@ from tf_resampler._frontends.sampler import resampler, slopes, splat, spline_fil
 from tf_resampler._frontends.transforms import affine_transform
 from tf_resampler._native import sparse as _sparse  # noqa: F401  # stored models need its gradients
 from tf_resampler._native.legacy_ops import register_addons_ops
+from tf_resampler._onnx import register_onnx_ops
 
 __version__ = "1.2.0"
 
@@ -29,6 +30,7 @@ __all__ = [
     "image",
     "layers",
     "register_addons_ops",
+    "register_onnx_ops",
     "resampler",
     "resize",
     "scale_and_translate",

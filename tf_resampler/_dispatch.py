@@ -33,20 +33,20 @@ from tf_resampler._portable import sampler as portable_sampler
 from tf_resampler._tf_private import EagerTensor, eager_constant, enclosing_xla_context
 
 
-def _unshared(s: Sampling) -> Sampling:
+def unshared(s: Sampling) -> Sampling:
     """Broadcasts a warp whose batch may or may not be 1, as TensorFlow's own ops would."""
     if not s.options.shared_warp or static_size(s.warp, 0) == 1:
         return s
-    unshared = s._replace(options=s.options._replace(shared_warp=False))
+    own = s._replace(options=s.options._replace(shared_warp=False))
     if static_size(s.warp, 0) is not None:
-        return unshared
+        return own
     images, warps = size_of(s.data, 0), size_of(s.warp, 0)
     fits = same(images, warps) | same(warps, 1) | same(images, 1)
     require(fits, "data's batch must be warp's, or either 1; got", images, "and", warps)
     rest = tf.ones([tf.rank(s.warp) - 1], tf.int32)
     warp = s.warp * tf.ones(tf.concat([[images], rest], 0), s.warp.dtype)
     warp.set_shape(tf.TensorShape([None]).concatenate(s.warp.shape[1:]))
-    return unshared._replace(warp=warp)
+    return own._replace(warp=warp)
 
 
 def _sample(s: Sampling, name: str | None) -> tf.Tensor:
@@ -60,8 +60,8 @@ def _sample(s: Sampling, name: str | None) -> tf.Tensor:
     if _backend.is_native(s.data):
         # Under XLA, the kernels would know only a bound of the warp's batch.
         bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
-        return native_sampler.sample(_unshared(s) if bounded else s, name)
-    s = _unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
+        return native_sampler.sample(unshared(s) if bounded else s, name)
+    s = unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
     return through_a_warp(functools.partial(portable_sampler.sample, name=name), s)
 
 
@@ -133,7 +133,7 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_with`."""
     if s.options.interpolation in SPLINE_DEGREES:
         return splines.splat(s, values, prefilter, functools.partial(splat, name=name))
-    s = _unshared(s)
+    s = unshared(s)
     return (native_sampler if _backend.is_native(values) else portable_sampler).splat(
         s, values, name
     )

@@ -42,7 +42,7 @@ def _apply_band(data: tf.Tensor, band: Band, groups: int, axis: int) -> tf.Tenso
     return functools.reduce(operator.add, map(term, _passes(band, groups)))
 
 
-def _apply_entries(data: tf.Tensor, entries: Entries, axis: int, new: Size) -> tf.Tensor:
+def apply_entries(data: tf.Tensor, entries: Entries, axis: int, new: Size) -> tf.Tensor:
     lines = tf.transpose(as_lines(data, axis), [1, 0, 2])
 
     def term(rows: tf.Tensor, columns: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -65,7 +65,7 @@ def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) ->
     else:
         weights = resize_weights.for_resize(r, old, new, dtype)
     if isinstance(weights, Entries):
-        return _apply_entries(data, weights, axis, new)
+        return apply_entries(data, weights, axis, new)
     return _apply_band(data, weights, resize_weights.width(r), axis)
 
 

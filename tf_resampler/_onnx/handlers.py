@@ -1,0 +1,82 @@
+"""The side that faces tf2onnx: replaces each of our nodes by the translation of its twin."""
+
+from typing import Any, NoReturn
+
+import tensorflow as tf
+from tf2onnx.handler import tf_op
+from tf2onnx.utils import map_onnx_to_numpy_type
+
+from tf_resampler._onnx import linalg, twins
+from tf_resampler._onnx.rules import RULES
+from tf_resampler._onnx.translation import Inexpressible, Translation
+
+_LEAST_OPSET = 15
+_SMALL = 16  # a constant of up to this many elements is known to the trace
+_TWINS = {**twins.TWINS, **linalg.TWINS}
+
+
+class _Op:
+    """A node, read as the TensorFlow op that it came from."""
+
+    def __init__(self, graph: Any, node: Any) -> None:
+        self.type, self.opset, self._graph, self._node = node.type, graph.opset, graph, node
+
+    def get_attr(self, name: str) -> Any:
+        if name == "Tout":  # which tf2onnx drops
+            return _dtype(self._graph, self._node.output[0])
+        return self._node.get_attr_value(name)
+
+
+def _dtype(graph: Any, name: str) -> tf.DType:
+    return tf.as_dtype(map_onnx_to_numpy_type(graph.get_dtype(name)))
+
+
+def _spec(graph: Any, name: str) -> tf.TensorSpec:
+    shape, dtype = graph.get_shape(name), _dtype(graph, name)
+    if shape is None:
+        raise Inexpressible("an input of unknown rank")
+    if dtype.is_complex:
+        raise Inexpressible(f"{dtype.name} data")
+    return tf.TensorSpec([None if size is None or size < 0 else size for size in shape], dtype)
+
+
+def _replace(graph: Any, node: Any) -> None:
+    if node.type in twins.REFUSED:
+        raise Inexpressible(twins.REFUSED[node.type])
+    if graph.opset < _LEAST_OPSET:
+        raise Inexpressible(f"opset {graph.opset}; the least is {_LEAST_OPSET}")
+    op, specs = _Op(graph, node), [_spec(graph, name) for name in node.input]
+    constants = {
+        k: source.get_tensor_value(as_list=False)
+        for k, source in enumerate(node.inputs)
+        if source is not None and source.is_const() and specs[k].shape.num_elements() <= _SMALL
+    }
+
+    def twin(*inputs: tf.Tensor) -> Any:
+        known = [tf.constant(constants[k]) if k in constants else x for k, x in enumerate(inputs)]
+        return _TWINS[op.type](op, known)
+
+    results = Translation(graph, RULES).trace(twin, specs, node.input)
+    outputs, shapes, dtypes = list(node.output), node.output_shapes, node.output_dtypes
+    graph.remove_node(node.name)
+    for result, output, shape, dtype in zip(results, outputs, shapes, dtypes, strict=True):
+        graph.make_node("Identity", [result], outputs=[output], shapes=[shape], dtypes=[dtype])
+
+
+def _handle(graph: Any, node: Any, **_: Any) -> None:
+    try:
+        _replace(graph, node)
+    except Exception as cause:
+        error = ValueError(f"tf_resampler cannot export {node.name!r} to ONNX: {cause}")
+        error.__cause__ = cause
+
+        def fail(*_: Any) -> NoReturn:
+            raise error
+
+        # tf2onnx would log a handler's error, and then write a file that no runtime loads. It
+        # catches nothing where it serialises the node.
+        node.update_proto = fail
+
+
+def register() -> None:
+    tf_op.register_handler(_handle, 1, [*_TWINS, *twins.REFUSED], "", {})
