@@ -17,6 +17,7 @@ from tensorflow.python.framework.op_def_registry import get as op_definition
 from tensorflow.python.ops.gen_array_ops import reshape as eager_reshape
 from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
 from tensorflow.python.ops.parallel_for.pfor import RegisterPFor, wrap
+from tensorflow.python.saved_model.save_context import in_save_context
 
 __all__ = [
     "FunctionCache",
@@ -26,6 +27,7 @@ __all__ = [
     "eager_context",
     "eager_reshape",
     "execute",
+    "in_save_context",
     "must_record_gradient",
     "op_definition",
     "record_gradient",

@@ -1,6 +1,7 @@
 """The portable path's own risks: its custom derivatives, its several forms, and other runtimes."""
 
 import itertools
+import tempfile
 from unittest import mock
 
 import numpy as np
@@ -175,15 +176,13 @@ class FormsTest(PortableCase):
             self.assertEqual(types.count("GatherNd"), 8)
 
     def test_dynamic_shapes_under_xla(self):
-        if tf.__version__.startswith("2.15."):
-            self.skipTest("this XLA cannot match two dynamic sizes that are computed differently")
         data, warp, _ = reference.scene(self.random, 2, 3, np.float32, 6, (4, 5), batch=3)
         points, images = [True, False, True, True, False, True], [True, False, True]
 
         def function(d, w, points, images):
+            few = tf.boolean_mask(w[0], points)[None]
             d, w = tf.boolean_mask(d, images), tf.boolean_mask(w, images)
             values = resampler(d, w, fill_value=2.0, gradient="smooth")
-            few = tf.boolean_mask(w[0], points)[None]
             some = resampler(data[:1], few, interpolation="cubic", fill_mode="wrap")
             pushed = tf_resampler.splat(some, few, (3, 3))
             resized = tf_resampler.resize(d, (3, 7))
@@ -254,8 +253,52 @@ class RulesSurviveTest(PortableCase):
         self.close(derivative(derivative(loaded.sample, 0), 1)(warp), expected, 1e-12)
         for function in (loaded.branching, loaded.looping):
             self.all_close(gradients(function, warp), gradients(sample, warp), 1e-12)
+
+    def reloaded(self, function, *inputs, **options):
+        model, folder = tf.Module(), tempfile.mkdtemp(dir=self.get_temp_dir())
+        model.call = tf.function(function, autograph=False)
+        specs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in inputs]
+        model.call.get_concrete_function(*specs)  # as training would
+        tf.saved_model.save(model, folder, options=tf.saved_model.SaveOptions(**options))
+        return tf.saved_model.load(folder).call
+
+    def test_vectorized_map_over_a_loaded_model_with_the_tape_outside(self):
+        # With these limits, the first case takes its taps at once, and the second one by one.
+        self.stack.enter_context(
+            mock.patch.multiple(sums, _SMALL=0, _UNROLLED=2, _UNROLLED_PLAIN=3)
+        )
+        for rank, options, splats in (
+            (2, {"fill_value": 2.0}, False),
+            (1, {}, True),
+            (1, {"gradient": "right"}, False),
+        ):
+            data, warp, upstream = reference.scene(self.random, rank, spatial=(4, 5)[:rank])
+            warps, first = np.stack([warp, np.round(warp)]), upstream if splats else data
+
+            def function(d, w, options=options, splats=splats):
+                return (
+                    tf_resampler.splat(d, w, (4,)) if splats else resampler(d, w, **options)
+                ) ** 2
+
+            loaded = self.reloaded(function, first, warp, experimental_custom_gradients=not splats)
+
+            def mapped(d, w, f=loaded):
+                return tf.vectorized_map(lambda w: f(d, w), w, fallback_to_while_loop=False)
+
+            def one_by_one(d, w, f=function):
+                return tf.stack([f(d, one) for one in tf.unstack(w)])
+
+            expected = gradients(one_by_one, first, warps)
+            self.all_close(gradients(mapped, first, warps), expected, 1e-11, options)
+
+    def test_a_loaded_smooth_rule_raises_where_it_would_be_wrong(self):
+        point = tf.constant([[[1.25]]])
+        loaded = self.reloaded(lambda w: resampler(ROW, w, gradient="smooth"), point)
+        self.assertAllEqual(gradients(loaded, point)[1], [[[2.5]]])
         with self.assertRaisesRegex(LookupError, "take the gradient inside"):
-            gradients(lambda w: tf.vectorized_map(loaded.sample, w), tf.stack([warp] * 2))
+            gradients(lambda w: tf.vectorized_map(loaded, w), tf.stack([point] * 2))
+        with self.assertRaisesRegex(LookupError, "no second derivatives"):
+            derivative(derivative(loaded, 0), 0)(point)
 
 
 class RuntimesTest(PortableCase):

@@ -6,12 +6,13 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import take, weighted
+from tf_resampler._core.algebra import take
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, require, reshape, same, size_of, static_size, with_rank
 from tf_resampler._portable import antialias, linear, sums, taps
 from tf_resampler._portable.coordinates import both
+from tf_resampler._tf_private import in_save_context
 
 
 def _check(s: Sampling, rank: int, data_shape: tf.TensorShape) -> None:
@@ -105,7 +106,7 @@ def _plus_fill(s: Sampling, samples: tf.Tensor, weight: Callable[[], tf.Tensor])
     if s.fill is None:
         return samples
     fill = _widened(tf.broadcast_to(s.fill, [size_of(s.data, -1)]))
-    return samples + weighted(weight(), fill)
+    return samples + sums.product(weight(), fill)
 
 
 def _sample_integers(s: Sampling) -> tf.Tensor:
@@ -129,13 +130,21 @@ def _sample_integers(s: Sampling) -> tf.Tensor:
     return result
 
 
+def _is_plain(s: Sampling) -> bool:
+    """Whether to leave the gradients to automatic differentiation, which `smooth` cannot.
+
+    `tf.vectorized_map` drops a loaded model's custom gradients.
+    """
+    return bool(in_save_context()) and s.options.gradient != "smooth"
+
+
 def _sample(s: Sampling) -> tf.Tensor:
     if s.options.antialias:
         return antialias.sample(s, _sample)
     if s.data.dtype.is_integer or s.data.dtype.is_bool:
         return _sample_integers(s)
-    real = s._replace(data=_widened(s.data))
-    samples = _plus_fill(s, linear.sample(real), lambda: linear.fill_weight(real))
+    real, plain = s._replace(data=_widened(s.data)), _is_plain(s)
+    samples = _plus_fill(s, linear.sample(real, plain), lambda: linear.fill_weight(real, plain))
     return from_real(samples, s.data.dtype)
 
 
@@ -172,4 +181,4 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
         if values.shape.rank is None or s.warp.shape.rank is None:
             points = _sizes(known.warp, known.warp.shape.rank - 1)[1:]
             values = reshape(values, [size_of(values, 0), *points, size_of(values, -1)])
-        return from_real(linear.splat(known, _widened(values)), values.dtype)
+        return from_real(linear.splat(known, _widened(values), _is_plain(s)), values.dtype)

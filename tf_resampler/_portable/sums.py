@@ -4,6 +4,7 @@ Some steps have one form for XLA and another for TensorFlow's own kernels. Eithe
 anywhere.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, 
 
 _UNROLLED = 16  # more taps than this make a loop, which bounds both the graph and its memory
 _SMALL = 2**20  # or one op, if all of them together have no more elements than this
+_UNROLLED_PLAIN = 27  # linear in 3-D, under the symmetric rule
 _FEW_CHANNELS = range(1, 16)
 
 # Adds the terms of some taps to a total, which is None at first.
@@ -27,6 +29,10 @@ def _joined(a: Tap, b: Tap) -> Tap:
     return Tap(a.row + b.row, a.weight * b.weight)
 
 
+def _pairs(inner: list[Tap], outer: list[Tap]) -> list[Tap]:
+    return [_joined(a, b) for b in outer for a in inner]
+
+
 def _stacked(taps: list[Tap]) -> Tap:
     return Tap(tf.stack([tap.row for tap in taps]), tf.stack([tap.weight for tap in taps]))
 
@@ -35,8 +41,8 @@ def _all_at_once(axes: list[list[Tap]]) -> Tap:
     """With one leading axis of combinations."""
 
     def merged(x: tf.Tensor) -> tf.Tensor:
-        first, second, *points = x.shape.as_list()
-        return tf.reshape(x, [first * second, *points])
+        first, second, *points = (size_of(x, axis) for axis in range(x.shape.rank))
+        return reshape(x, [first * second, *points])
 
     result = _stacked(axes[0])
     for outer in map(_stacked, axes[1:]):
@@ -50,7 +56,7 @@ def _tap_by_tap(axes: list[list[Tap]], add: _Add, total: tf.Tensor | None = None
         return add(total, axes[0])
     *inner, middle, outer = axes
     if math.prod(map(len, axes)) <= _UNROLLED or len(outer) == 1:
-        return _tap_by_tap([*inner, [_joined(a, b) for b in outer for a in middle]], add, total)
+        return _tap_by_tap([*inner, _pairs(middle, outer)], add, total)
 
     def add_layer(total: tf.Tensor | None, tap: Tap) -> tf.Tensor:
         return _tap_by_tap([*inner, [_joined(a, tap) for a in middle]], add, total)
@@ -68,9 +74,13 @@ def _tap_by_tap(axes: list[list[Tap]], add: _Add, total: tf.Tensor | None = None
     return tf.while_loop(lambda k, _: k < len(outer), step, (0, total), **limits)[1]
 
 
-def _total(axes: list[list[Tap]], channels: int | None, add: _Add) -> tf.Tensor:
+def _total(axes: list[list[Tap]], channels: int | None, add: _Add, plain: bool) -> tf.Tensor:
     axes = [[tap.masked() for tap in taps] for taps in axes]
     count, points = math.prod(map(len, axes)), axes[-1][0].row.shape.num_elements()
+    if plain and count > _UNROLLED:  # `tf.vectorized_map` fails on a loaded model's loop
+        if count > _UNROLLED_PLAIN:
+            return add(None, [_all_at_once(axes)])
+        return add(None, functools.reduce(_pairs, axes))
     if count > _UNROLLED and points and channels and count * points * channels <= _SMALL:
         return add(None, [_all_at_once(axes)])
     return _tap_by_tap(axes, add)
@@ -81,19 +91,29 @@ def _plus(total: tf.Tensor | None, terms: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _sum_of(
-    term: Callable[[Tap], tf.Tensor], axes: list[list[Tap]], channels: int | None
+    term: Callable[[Tap], tf.Tensor],
+    axes: list[list[Tap]],
+    channels: int | None,
+    plain: bool = False,
 ) -> tf.Tensor:
     def summed(tap: Tap) -> tf.Tensor:
         many = tap.row.shape.rank > axes[0][0].row.shape.rank
         return tf.reduce_sum(term(tap), 0) if many else term(tap)
 
-    return _total(axes, channels, lambda total, taps: _plus(total, list(map(summed, taps))))
+    return _total(axes, channels, lambda total, taps: _plus(total, list(map(summed, taps))), plain)
+
+
+def product(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """`weighted`. XLA needs no tile, whose gradient would hide a masked batch's size from it."""
+    if enclosing_xla_context():
+        return tf.raw_ops.MulNoNan(x=values, y=weights)
+    return weighted(weights, values)
 
 
 def _weigh(weights: tf.Tensor, values: tf.Tensor, plain: bool) -> tf.Tensor:
     weights = tf.expand_dims(weights, -1)
     if plain or not enclosing_xla_context():
-        return weighted(weights, values)
+        return product(weights, values)
     # Clears the bits where the weight is zero. A select would keep LLVM from vectorising the loop.
     bits = tf.int64 if values.dtype == tf.float64 else tf.int32
     used = tf.minimum(tf.bitcast(tf.abs(weights), bits), 1)
@@ -152,7 +172,7 @@ def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Te
     rows, channels = rows_of(data), _channels(data)
 
     def term(tap: Tap) -> tf.Tensor:
-        if channels in _FEW_CHANNELS and data.dtype.is_floating:
+        if channels in _FEW_CHANNELS and data.dtype.is_floating and not plain:
             values = _short_rows(rows, tap.row)
         else:
             values = tf.cast(tf.gather(rows, tap.row), tap.weight.dtype)
@@ -165,7 +185,7 @@ def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Te
         or not elements
         or elements > (points or 0) * (channels or 0)
     ):
-        return _sum_of(term, axes, channels)
+        return _sum_of(term, axes, channels, plain)
     # One copy of the data, with zeros for taps of no weight, costs less than guarding each product.
     padded = tf.concat([tf.zeros((1, channels), rows.dtype), rows], 0)
 
@@ -206,7 +226,7 @@ def scatter(
                     total = _plus(total, [tf.math.unsorted_segment_sum(terms, tap.row, pixels)])
             return total
 
-        return _total(axes, _channels(values), add)
+        return _total(axes, _channels(values), add, plain)
 
     if _channels(values) in (2, 3, 4) and not compiled:
         # The kernel takes five times as long for a short row as for one number.

@@ -16,7 +16,7 @@ from tf_resampler._core import filters
 from tf_resampler._core.algebra import at_least_one, clipped, exactly, zero
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import Size, size_of
+from tf_resampler._core.shapes import Size, reshape, size_of
 from tf_resampler._portable import coordinates
 from tf_resampler._portable.coordinates import both
 
@@ -136,13 +136,17 @@ def batch_of(s: Sampling) -> tf.Tensor | int:
 
 def _images(s: Sampling, dtype: tf.DType) -> tuple[tf.Tensor | None, tf.Tensor | None]:
     """Each batch element's image, or None for the first, and whether that exists."""
-    count, column = size_of(s.data, 0), (..., *[None] * (s.warp.shape.rank - 2))
+    count, column = size_of(s.data, 0), [1] * (s.warp.shape.rank - 2)
     if s.image_index is None and isinstance(count, int) and count == 1:
         return None, None
-    index = tf.range(batch_of(s)) if s.image_index is None else tf.reshape(s.image_index, [-1])
+    if s.image_index is None:
+        # TensorFlow 2.15's XLA matches a masked batch with a reshape's size, but not a range's.
+        batch = batch_of(s)
+        index = reshape(tf.range(batch), [batch, *column])
+    else:
+        index = reshape(s.image_index, [-1, *column])
     image = clipped(index, count - 1)
-    exists = None if s.image_index is None else tf.equal(image, index)[column]
-    return tf.cast(image, dtype)[column], exists
+    return tf.cast(image, dtype), None if s.image_index is None else tf.equal(image, index)
 
 
 def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]]:
