@@ -13,14 +13,33 @@ _SANITIZERS = {
     "thread": ["-fsanitize=thread"],
     "none": [],
 }
+# Unoptimised vector code is mostly moves of temporaries, and these checks of each move would take
+# most of the build's time. Every access is still checked against its array's bounds.
+_LIGHTER = (
+    "-fno-sanitize=null,alignment,vptr,pointer-overflow,object-size",
+    "-fno-sanitize-address-use-after-scope",
+    "--param=asan-instrumentation-with-call-threshold=0",
+)
+_ISAS = ("baseline", "avx2", "avx512")
 
 
-def _sanitize(name: str, rounds: int, seed: int) -> None:
+def _for_one_isa(units: list[recipe.Unit], isa: str) -> list[recipe.Unit]:
+    """Its kernels stand in for the others', which the fuzzer then skips."""
+    others = [other for other in _ISAS if other != isa]
+    kept = [unit for unit in units if unit.name.split("_")[0] not in others]
+    aliases = [f"-D{other}_kernels={isa}_kernels" for other in others]
+    return standalone.with_flags(kept, [*aliases, f'-DTFR_ONLY_ISA="{isa}"'])
+
+
+def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
     flags = _SANITIZERS[name]
     units = standalone.fuzzer(standalone.emulated(recipe.kernel_units()))
     # Inlining and optimising instrumented vector code would take many minutes.
     quick = standalone.QUICK_FLAGS if flags else ()
     units = standalone.with_flags(units, [*flags, *quick, "-UNDEBUG"])
+    vector = [unit for unit in units if unit.source.startswith("cc/cpu/vector/")]
+    units = standalone.with_flags(vector, _LIGHTER) + [unit for unit in units if unit not in vector]
+    units = _for_one_isa(units, isa) if isa else units
     program = standalone.build(f"fuzz_{name}", units, flags)
     # ThreadSanitizer cannot start where addresses are randomised widely.
     command = ["setarch", "--addr-no-randomize", str(program), str(rounds), str(seed)]
@@ -39,13 +58,14 @@ def main() -> None:
     parser.add_argument(
         "--only", choices=[*_SANITIZERS, "arm"], help="'arm' cross-compiles, and runs under QEMU"
     )
+    parser.add_argument("--isa", choices=_ISAS, help="builds one instruction set, and not all")
     parser.add_argument("--rounds", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.only == "arm":
         return _on_arm(arguments.rounds, arguments.seed)
     for name in [arguments.only] if arguments.only else ["address", "thread"]:
-        _sanitize(name, arguments.rounds, arguments.seed)
+        _sanitize(name, arguments.rounds, arguments.seed, arguments.isa)
 
 
 if __name__ == "__main__":

@@ -271,6 +271,10 @@ int main(int count, char** arguments) {
   const int rounds = count > 1 ? std::atoi(arguments[1]) : 300,
             seed = count > 2 ? std::atoi(arguments[2]) : 0;
   if (count > 3 && !tfr::checks_cuda()) tfr::fail(tfr_cuda_obstacle(0));
+  std::string devices;
+  for (const char* isa : tfr::kInstructionSets)
+    devices += tfr_cpu_select_isa(isa) ? "" : std::string(" ") + isa;
+  if (devices.empty()) tfr::fail("this machine does not support that instruction set");
   for (int round = 0; round < rounds; ++round) {
     if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
     tfr::generator.seed(tfr::current_seed = seed + round);
@@ -282,6 +286,5 @@ int main(int count, char** arguments) {
   const int32_t routes = tfr_cpu_take_routes();
   if (rounds >= 150 && routes != 2 * kTfrStretched - 1)
     tfr::fail("some route was never taken; those taken were " + std::to_string(routes));
-  std::printf("%d rounds agree: %s%s\n", rounds, tfr_cpu_supported_isas(),
-              tfr::checks_cuda() ? " cuda" : "");
+  std::printf("%d rounds agree:%s%s\n", rounds, devices.c_str(), tfr::checks_cuda() ? " cuda" : "");
 }
