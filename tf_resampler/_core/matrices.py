@@ -65,7 +65,7 @@ def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.T
     """Calls `sample` with a warp in place of any matrices."""
     if s.grid is None:
         return sample(s)
-    return branch_on_rank(size_of(s.warp, -1) - 1, lambda rank: sample(_with_warp(s, rank)))
+    return branch_on_rank(s.rank_by_warp(), lambda rank: sample(_with_warp(s, rank)))
 
 
 def _with_warp(s: Sampling, rank: int) -> Sampling:

@@ -27,7 +27,13 @@ class Sampling(NamedTuple):
         """The number of spatial axes."""
         if self.data.shape.rank is not None:
             return int(self.data.shape.rank - 2)
-        return size_of(self.warp, -1) - (self.grid is not None)
+        return self.rank_by_warp()
+
+    def rank_by_warp(self) -> Size:
+        """Failing a static size, a list of modes or orders tells: no other rank would fit it."""
+        rank = size_of(self.warp, -1) - (self.grid is not None)
+        listed = len(self.options.fill_modes or self.options.order)
+        return listed if listed and not isinstance(rank, int) else rank
 
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""

@@ -27,8 +27,11 @@ def prefilter_weights(degree: int, dtype: tf.DType) -> filters.Table:
     name, middle = bspline_of(degree), 64
     row, (table, origin) = filters.FILTERS[name], filters.polynomials(name)
     blur = filters.horner(list(table), row.shift - origin)
-    matrix = sum(w * np.eye(2 * middle + 1, k=tap - row.lead) for tap, w in enumerate(blur))
-    weights = np.linalg.solve(matrix, np.eye(2 * middle + 1)[middle])
+    # By iteration, since LAPACK overflows a small stack. A round leaves 13/15 of the error.
+    weights = np.zeros(2 * middle + 1)
+    for _ in range(400):
+        weights -= np.convolve(weights, blur[: 2 * row.lead + 1], "same")
+        weights[middle] += 1
     return np.asarray(weights[abs(weights) > np.finfo(dtype.as_numpy_dtype).eps / 8])
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, layout_of
-from tf_resampler._core.shapes import with_rank
+from tf_resampler._core.shapes import branch_on_rank
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
 from tf_resampler._tf_private import wanted_inputs
@@ -152,5 +152,5 @@ def second_gradient(op: Any, of_data: tf.Tensor | None, of_warp: tf.Tensor | Non
             if wanted[k]
         ]
 
-    found = iter(with_rank(s.data, s.warp, build))
+    found = iter(branch_on_rank(s.rank(), build))
     return _padded([next(found) if needed else None for needed in wanted], op)
