@@ -1,4 +1,4 @@
-"""Registers two volumes with a Keras model whose displacement field starts at zero."""
+"""Registers two volumes with a Keras model whose field starts at zero, and counts the folds."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,64 +6,69 @@ import tensorflow as tf
 from tqdm import tqdm
 
 import tf_resampler
+from tf_resampler import fields
 
 keras = tf.keras
-SHAPE, CONTROLS, STEPS = (48, 56, 64), (4, 5, 6), 200
+SHAPE, SPACING, STEPS = (33, 41, 49), 4, 150
 
 
-class Field(keras.layers.Layer):
-    """A displacement per control point, interpolated to every voxel."""
+def control_points(spacing: int) -> tuple[int, ...]:
+    return (1, *((size - 1) // spacing + 3 for size in SHAPE), 3)
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+
+class Registration(keras.layers.Layer):
+    """Warps by a B-spline field. As a velocity that is integrated, it is a diffeomorphism."""
+
+    def __init__(self, diffeomorphic: bool) -> None:
+        super().__init__()
+        self.diffeomorphic = diffeomorphic
         self.controls = self.add_weight(
-            name="controls", shape=(1, *CONTROLS, 3), initializer="zeros"
+            name="controls", shape=control_points(SPACING), initializer="zeros"
         )
 
+    def displacement(self) -> tf.Tensor:
+        field = fields.from_control_points(self.controls, SHAPE, SPACING)
+        return fields.integrate(field, 5) if self.diffeomorphic else field
+
     def call(self, volume: tf.Tensor) -> tf.Tensor:
-        return tf_resampler.resize(self.controls, SHAPE, "bicubic")
+        return fields.warp(volume, self.displacement())
 
 
-def register(
-    moving: tf.Tensor, fixed: tf.Tensor, gradient: str
-) -> tuple[list[float], tf.Tensor, tf.Tensor]:
-    volume, field = keras.Input(moving.shape[1:]), Field()
-    model = keras.Model(
-        volume, tf_resampler.layers.DenseImageWarp(gradient=gradient)([volume, field(volume)])
-    )
-    model.compile(keras.optimizers.Adam(0.1), "mse")
-    with tqdm(total=STEPS, desc=gradient) as bar:
+def register(moving: tf.Tensor, fixed: tf.Tensor, layer: Registration, title: str) -> list[float]:
+    model = keras.Sequential([layer])
+    model.compile(keras.optimizers.Adam(0.3), "mse")
+    with tqdm(total=STEPS, desc=title) as bar:
         progress = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: bar.update())
-        losses = model.fit(moving, fixed, epochs=STEPS, verbose=0, callbacks=[progress]).history[
-            "loss"
-        ]
-    return losses, model(moving), field(moving)
+        fit = model.fit(moving, fixed, epochs=STEPS, verbose=0, callbacks=[progress])
+    return fit.history["loss"]
 
 
 def main() -> None:
     random = np.random.default_rng(0)
-    texture = tf_resampler.resize(
-        random.standard_normal((1, 10, 12, 14, 1), np.float32), SHAPE, "bicubic"
-    )
-    moving = tf.sigmoid(4 * texture)
-    truth = tf_resampler.resize(
-        1.5 * random.standard_normal((1, *CONTROLS, 3), np.float32), SHAPE, "bicubic"
-    )
-    fixed = tf_resampler.image.dense_image_warp(moving, truth)
-    print(f"mean displacement to find: {np.linalg.norm(truth, axis=-1).mean():.3f} voxels")
+    noise = random.standard_normal((1, 6, 7, 8, 1), np.float32)
+    moving = tf.sigmoid(4 * tf_resampler.resize(noise, SHAPE, "bicubic"))
+    velocity = 6 * random.standard_normal(control_points(8), np.float32)
+    truth = fields.integrate(fields.from_control_points(velocity, SHAPE, 8))
+    fixed = fields.warp(moving, truth)
+    print(f"mean displacement to find: {np.linalg.norm(truth, axis=-1).mean():.2f} voxels")
 
     figure, axes = plt.subplots(1, 4, figsize=(13, 3), layout="constrained")
-    panels = {"before": moving}
-    for gradient in ("symmetric", "right"):
-        losses, panels[gradient], found = register(moving, fixed, gradient)
-        error = np.linalg.norm(found - truth, axis=-1).mean()
+    middle = SHAPE[0] // 2
+    axes[0].imshow((moving - fixed)[0, middle, ..., 0], cmap="RdBu", vmin=-1, vmax=1)
+    axes[0].set_title("the difference at first")
+    for axis, title in zip(axes[1:3], ("displacement", "velocity"), strict=True):
+        layer = Registration(diffeomorphic=title == "velocity")
+        losses = register(moving, fixed, layer, title)
+        volume_change = fields.jacobian_determinant(layer.displacement())[0].numpy()
         print(
-            f"{gradient}: loss {losses[0]:.3g} at first, {losses[10]:.3g} after 10 steps, "
-            f"{losses[-1]:.3g} at last; field off by {error:.4f} voxels"
+            f"{title}: loss {losses[0]:.3g} at first and {losses[-1]:.3g} at last; "
+            f"{np.sum(volume_change <= 0)} of {volume_change.size} voxels are folded"
         )
-        axes[3].semilogy(losses, label=gradient)
-    for axis, (title, volume) in zip(axes, panels.items(), strict=False):
-        axis.imshow((volume - fixed)[0, SHAPE[0] // 2, ..., 0], cmap="RdBu", vmin=-1, vmax=1)
-        axis.set_title(f"{title}: difference")
+        colours = plt.get_cmap("viridis").with_extremes(under="red")
+        axis.imshow(volume_change[middle], cmap=colours, vmin=0, vmax=3)
+        axis.set_title(f"{title}: change of volume, folds in red")
+        axes[3].semilogy(losses, label=title)
+    for axis in axes[:3]:
         axis.set_axis_off()
     axes[3].set(xlabel="step", ylabel="loss")
     axes[3].legend()
