@@ -15,6 +15,7 @@ _SECTIONS = {
     "front_ends": "others",
     "special": "others",
     "scaling": "scaling",
+    "memory": "scaling",
     "portable": "portable",
     "portable_memory": "portable",
     "onnx": "onnx",

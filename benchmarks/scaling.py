@@ -41,6 +41,36 @@ def _measure(name: str, factor: int, threads: int) -> dict[str, float]:
     }
 
 
+def _extra_memory(name: str, factor: int) -> float:
+    """The peak beyond the result, in megabytes."""
+    import tensorflow as tf
+
+    import tf_resampler
+
+    height = 1080 * factor
+    call = {
+        "rotate": lambda x: tf_resampler.image.rotate(x, 0.3, "bilinear"),
+        "resize to a third, antialiased": lambda x: tf_resampler.resize(
+            x, (x.shape[1] // 3, 640), antialias=True
+        ),
+        "resize to double": lambda x: tf_resampler.resize(x, (2 * x.shape[1], 3840)),
+    }[name]
+    photo = tf.ones((1, height, 1920, 3), tf.uint8)
+    call(photo[:, :8])
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _resident("VmRSS")
+    result = call(photo)
+    peak = _resident("VmHWM") - before
+    return (peak - result.shape.num_elements() * result.dtype.size) / 1e6
+
+
+def memory() -> None:
+    table = Table("Peak memory beyond the result: MB", ["job", "1080p uint8", "ten times that"])
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for name in ("rotate", "resize to a third, antialiased", "resize to double"):
+            table.add(name, *(f"{pool.apply(_extra_memory, (name, k)):.1f}" for k in (1, 10)))
+
+
 def scaling() -> None:
     cores = len(os.sched_getaffinity(0))
     columns = [
