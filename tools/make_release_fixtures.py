@@ -16,7 +16,20 @@ from tests.helpers.every_function import CALLS, IMAGE, with_gradients
 from tf_resampler import layers
 from tools import ROOT, api_reference
 
-_OPS = [f"ResamplerV2{suffix}" for suffix in ("", "Grad", "Splat", "Axis", "AxisProducts")]
+_OPS = [
+    f"ResamplerV2{suffix}"
+    for suffix in (
+        "",
+        "Grad",
+        "Splat",
+        "Matrix",
+        "MatrixGrad",
+        "Resize",
+        "Prefilter",
+        "Axis",
+        "AxisProducts",
+    )
+]
 _STORED = (
     "resampler",
     "smooth",
@@ -25,6 +38,9 @@ _STORED = (
     "crop_and_resize",
     "grid_sample",
     "scale_and_translate",
+    "affine_transform",
+    "spline",
+    "slopes",
 )
 
 
@@ -43,12 +59,16 @@ def _saved_model(folder: str) -> None:
 def _keras_file(stem: str) -> None:
     arrays = [IMAGE, CALLS["dense_image_warp"][1], CALLS["affine_grid"][1], CALLS["resampler"][1]]
     image, flow, theta, warp = inputs = [tf.keras.Input(x.shape[1:]) for x in arrays]
-    result = layers.DenseImageWarp(fill_mode="wrap")([tf.keras.layers.Dense(2)(image), flow])
-    result = layers.SpatialTransformer((5, 6), padding_mode="border")([result, theta])
-    result = tf_resampler.image.rotate(result, np.float32(0.3), "bilinear")
-    model = tf.keras.Model(
-        inputs, layers.Resampler(interpolation="cubic", fill_value=1)([result, warp])
+    result = layers.DenseImageWarp(fill_mode=["wrap", "nearest"])(
+        [tf.keras.layers.Dense(2)(image), flow]
     )
+    result = layers.SpatialTransformer((5, 6), padding_mode="border", antialias=True)(
+        [result, theta]
+    )
+    result = tf_resampler.image.rotate(result, np.float32(0.3), "bilinear")
+    result = tf_resampler.image.shear_x(tf_resampler.resize(result, (6, 7), "gaussian"), 0.1, 0.0)
+    sampler = layers.Resampler(interpolation="spline3", fill_value=[1, 2], indexing="ij")
+    model = tf.keras.Model(inputs, sampler([result, warp]))
     model.save(f"{stem}.keras")
     np.savez_compressed(f"{stem}.npz", *arrays, model(arrays))
 
