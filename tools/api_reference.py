@@ -16,6 +16,7 @@ def public_objects() -> dict[str, Any]:
     for prefix, module in (
         ("", tf_resampler),
         ("image.", tf_resampler.image),
+        ("fields.", tf_resampler.fields),
         ("layers.", tf_resampler.layers),
     ):
         found |= {prefix + name: getattr(module, name) for name in module.__all__}

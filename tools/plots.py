@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler import resampler
+from tf_resampler import affine_transform, resampler
 from tools import ROOT
 
 _ROW = np.float32([1, 4, 2, 3])
@@ -74,7 +74,20 @@ def gradient_rules() -> None:
         axis.plot(centres, _along(_ROW, centres, gradient=name)[1], "ro", markersize=4)
 
 
+def antialias() -> None:
+    squares = np.kron([[0, 1], [1, 0]], np.ones((8, 8))).astype(np.float32)[None, ..., None]
+    # The horizon is row 20, and a pixel's distance goes as one over its height below that.
+    camera = [[1, 0, -200], [0, 0, 400], [0, 1 / 40, -20 / 40]]
+    _, axes = plt.subplots(1, 2, figsize=(10.4, 2.8), layout="constrained")
+    for axis, on in zip(axes, (False, True), strict=True):
+        view = affine_transform(
+            squares, camera, (200, 400), fill_mode="wrap", fill_value=0.5, antialias=on
+        )
+        axis.imshow(view[0, ..., 0], cmap="gray", interpolation="none")
+        axis.set(title=f"antialias={on}", xticks=[], yticks=[])
+
+
 if __name__ == "__main__":
-    for draw in (coordinates, kernels, fill_modes, gradient_rules):
+    for draw in (coordinates, kernels, fill_modes, gradient_rules, antialias):
         draw()
         plt.savefig(ROOT / "docs" / "images" / f"{draw.__name__}.png", dpi=80)

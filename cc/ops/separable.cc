@@ -105,7 +105,8 @@ std::vector<Op> separable_ops() {
            "output: Tout",
            "T: {" + kAnyDtype + "}\nTout: {" + kAnyDtype +
                "}\nTparameters: {float, double} = DT_FLOAT\n" + "scaled: int >= 0 = 0\n" +
-               declare("interpolation", kTfrLinear) + declare("profile", kTfrOwnProfile) + declare("gradient", kTfrSymmetric) +
+               declare("interpolation", kTfrLinear) + declare("profile", kTfrOwnProfile) +
+               declare("gradient", kTfrSymmetric) +
                "antialias: bool = false\nalign_corners: bool = false\ntransposed: bool = false",
            prepare_resize, &kResize},
           {"ResamplerV2Prefilter", "data: T", "output: T",

@@ -1,7 +1,7 @@
 """ONNX nodes for the standard ops that the twins are made of.
 
-tf2onnx's own rules would change their values: its selections and its `MulNoNan` let a NaN through,
-and its integer division rounds negative numbers up.
+The twins need selections and `MulNoNan` to stop a NaN, and integer division to round down, so the
+rules are stated here and not left to tf2onnx.
 """
 
 import functools
