@@ -37,6 +37,7 @@ class LoadingTest(Case):
         self.set(CXX=FAKE_COMPILER, TF_RESAMPLER_BUILD="")
         self.patch(store, "stores", lambda: [store.user_store()])
         self.addCleanup(_backend._warn_once.cache_clear)
+        self.addCleanup(_backend._eager_obstacles.cache_clear)
 
         def make(folder, _):
             (folder / recipe.KERNELS).symlink_to(self.kernels / recipe.KERNELS)
@@ -62,6 +63,7 @@ class LoadingTest(Case):
         with contextlib.redirect_stderr(io.StringIO()) as printed:
             library, why = loader._load()
         self.stack.enter_context(mock.patch.multiple(loader, library=library, why_missing=why))
+        _backend._eager_obstacles.cache_clear()
         return printed.getvalue()
 
     def fallback_warning(self, jit_compile=False):
