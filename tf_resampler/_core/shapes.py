@@ -114,13 +114,6 @@ def move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
     )
 
 
-def static_rank(data: tf.Tensor, warp: tf.Tensor) -> int | None:
-    """The number of spatial axes, if either shape tells."""
-    if data.shape.rank is not None:
-        return int(data.shape.rank - 2)
-    return static_size(warp, -1)
-
-
 def branch_on_rank(rank: Size, build: Callable[[int], _T]) -> _T:
     """Calls `build` with the number of spatial axes or, if that is a tensor, branches on it."""
     if isinstance(rank, int):
@@ -128,8 +121,3 @@ def branch_on_rank(rank: Size, build: Callable[[int], _T]) -> _T:
     branches = [lambda n=n: with_assertions(lambda: build(n)) for n in (1, 2, 3)]
     result: _T = tf.switch_case(rank - 1, branches)
     return result
-
-
-def with_rank(data: tf.Tensor, warp: tf.Tensor, build: Callable[[int], _T]) -> _T:
-    rank = static_rank(data, warp)
-    return branch_on_rank(tf.shape(warp)[-1] if rank is None else rank, build)

@@ -9,7 +9,15 @@ from tf_resampler._core import filters
 from tf_resampler._core.algebra import take
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import Size, require, reshape, same, size_of, static_size, with_rank
+from tf_resampler._core.shapes import (
+    Size,
+    branch_on_rank,
+    require,
+    reshape,
+    same,
+    size_of,
+    static_size,
+)
 from tf_resampler._portable import antialias, linear, sums, taps
 from tf_resampler._portable.coordinates import both
 from tf_resampler._tf_private import in_save_context
@@ -158,11 +166,7 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
         return tf.reshape(result, tf.concat([shape[:1], tf.shape(s.warp)[1:-1], shape[-1:]], 0))
 
     with tf.name_scope(name or "resampler"):
-        # A list of modes or orders tells the rank, and would not fit the other branches.
-        listed = len(s.options.fill_modes or s.options.order)
-        if listed and s.data.shape.rank is None:
-            return build(listed)
-        return with_rank(s.data, s.warp, build)
+        return branch_on_rank(s.rank(), build)
 
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
