@@ -120,7 +120,8 @@ def sample_by_matrix(
     """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
     by default data's."""
     if isinstance(matrix, np.ndarray):
-        matrix = (eager_constant if tf.executing_eagerly() else tf.constant)(matrix)
+        # A copy, since the user may change the array before a tape reads it.
+        matrix = eager_constant(matrix.copy()) if tf.executing_eagerly() else tf.constant(matrix)
     if image_index is None and static_size(matrix, 0) in (None, 1):
         options = options._replace(shared_warp=True)
     if sizes is None and data.shape.rank is not None:

@@ -42,8 +42,14 @@ eager_shape = EagerTensor._shape_tuple
 
 
 def eager_constant(array: Any) -> tf.Tensor:
-    """`tf.constant` of a NumPy array, in a fraction of the time. It lies on the CPU."""
-    return EagerTensor(array, "")
+    """A quick `tf.constant` of a NumPy array, on the CPU. It may share the array's memory."""
+    return EagerTensor(array, None)
+
+
+def host_array(tensor: tf.Tensor) -> Any:
+    """An eager tensor's own memory, as a NumPy array; or None if that is on another device."""
+    local = tensor.device == "/job:localhost/replica:0/task:0/device:CPU:0"
+    return tensor._numpy() if local else None
 
 
 def scoped_devices() -> Iterator[str]:

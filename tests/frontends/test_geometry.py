@@ -202,6 +202,30 @@ class GeometryTest(Case):
         traced = tf.function(turn, input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([2])])
         self.close(traced(ones, np.float32(angles)), turned, 2e-5)
 
+    def test_a_tape_keeps_the_matrix_that_it_was_given(self):
+        data = tf.constant(self.noise(1, 5, 6, 2))
+        # TensorFlow can share an array's memory only at some alignments.
+        for start in range(16):
+            matrix = np.zeros(24, np.float32)[start : start + 6].reshape(2, 3)
+            matrix[:] = np.eye(2, 3)
+            with tf.GradientTape() as tape:
+                tape.watch(data)
+                result = affine_transform(data, matrix)
+            matrix[:, 2] = 100
+            self.close(tape.gradient(result, data), np.ones(data.shape), 0)
+
+    def test_an_image_without_a_batch_axis(self):
+        for shape in ((5, 6), (5, 6, 3), (0, 6, 3), (700, 500, 1)):
+            pixels = self.noise(*shape)
+            variable = tf.Variable(pixels)
+            with tf.GradientTape() as tape:
+                recorded = image.rotate(variable, np.pi, "bilinear")
+            plain = image.rotate(variable, np.pi, "bilinear")
+            variable.assign_add(np.ones_like(pixels))
+            self.close(plain, pixels[::-1, ::-1], 0)
+            self.close(recorded, pixels[::-1, ::-1], 0)
+            self.close(tape.gradient(recorded, variable), np.ones(shape), 0)
+
     def test_bad_matrices(self):
         data = self.noise(2, 4, 5, 1)
         for matrix in (np.eye(4), np.eye(2), np.ones(6), np.ones((1, 3))):

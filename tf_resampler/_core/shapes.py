@@ -8,7 +8,14 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._tf_private import EagerTensor, eager_constant, eager_reshape, eager_shape
+from tf_resampler._tf_private import (
+    EagerTensor,
+    eager_constant,
+    eager_reshape,
+    eager_shape,
+    host_array,
+    must_record_gradient,
+)
 
 _T = TypeVar("_T")
 
@@ -16,6 +23,7 @@ TensorLike: TypeAlias = Any
 Size: TypeAlias = int | tf.Tensor
 
 MAX_SIZE = 2**30
+_MOST_VIEWED = 2**20  # bytes
 
 _assertions = contextvars.ContextVar[list[tf.Operation] | None]("assertions", default=None)
 
@@ -100,6 +108,16 @@ def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
     result = tf.reshape(tensor, shape)
     result.set_shape([size if isinstance(size, int) and size >= 0 else None for size in shape])
     return result
+
+
+def view(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
+    """A `reshape` that cannot fail. Where nothing records it, a small tensor is spared the op."""
+    if type(tensor) is EagerTensor and tf.executing_eagerly() and not must_record_gradient():
+        # TensorFlow frees NumPy's memory late, which would matter for a large tensor.
+        array = host_array(tensor)
+        if array is not None and array.nbytes <= _MOST_VIEWED:
+            return eager_constant(array.reshape(shape))
+    return reshape(tensor, shape)
 
 
 def move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tf_resampler import _dispatch
 from tf_resampler._core.arguments import as_data, as_fill, as_host_or_tensor
 from tf_resampler._core.options import Options
-from tf_resampler._core.shapes import Size, TensorLike, require, reshape, same, shape_of, size_of
+from tf_resampler._core.shapes import Size, TensorLike, require, same, shape_of, size_of, view
 
 
 def as_batch(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
@@ -23,8 +23,8 @@ def as_batch(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Ten
     if rank == 4:
         return images, lambda result: result
     if rank in (2, 3):
-        batch = reshape(images, [1, *shape_of(images), 1][:4])
-        return batch, lambda result: reshape(result, shape_of(result)[1 : 1 + rank])
+        batch = view(images, [1, *shape_of(images), 1][:4])
+        return batch, lambda result: view(result, shape_of(result)[1 : 1 + rank])
     if rank is not None:
         raise ValueError(f"{message} {images.shape}")
     rank, shape = tf.rank(images), tf.shape(images)
