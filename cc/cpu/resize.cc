@@ -149,8 +149,9 @@ class Resizer {
       const int64_t wanted = int64_t(std::min(ceil(elements / kSegmentElements), double(to_[a])));
       segment_[a] = divide_up(to_[a], wanted), segments_[a] = divide_up(to_[a], segment_[a]);
     }
+    // Writing is most of the work, and the last cache takes it faster than memory does.
     past_cache_ = double(plan_.batch) * plan_.channels * to_[0] * to_[1] * to_[2] * sizeof(A) >=
-                  kUncachedMegabytes << 20;
+                  4 * kUncachedMegabytes << 20;
   }
 
   void run() const {

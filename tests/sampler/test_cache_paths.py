@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.helpers.support import Case, gradients
-from tf_resampler import resampler
+from tf_resampler import resampler, resize
 from tf_resampler._native import loader
 from tf_resampler.image import dense_image_warp
 
@@ -80,6 +80,12 @@ class CachePathsTest(Case):
         rows = np.moveaxis(np.indices((1024, 768))[::-1], 0, -1)[None]
         warp = np.float32(rows + self.random.uniform(-2, 2, rows.shape))
         self.check_against_parts(self.noise(1, 1024, 768, 3), warp, 5e-6, PAST_CACHE)
+
+    def test_a_large_resize(self):
+        data = self.noise(4, 96, 96, 64)
+        for method in ("bilinear", "bicubic"):
+            parts = [resize(part, (192, 192), method) for part in np.split(data, 4)]
+            self.close(resize(data, (192, 192), method), np.concatenate(parts), 0)
 
     def test_half_precision_is_the_rounded_sum(self):
         warp = np.float32(self.random.integers(-4, 260, (1, 40_000, 2)) / 4)

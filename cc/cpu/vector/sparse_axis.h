@@ -36,6 +36,7 @@ __attribute__((flatten)) void multiply_lines(const TfrAxisProblem p, const TfrAx
     }
     int64_t done = 0;
     if constexpr (kLines == 1) {
+      for (; done + 8 * N <= p.inner; done += 8 * N) piece(done, Count<N>{}, Count<8>{});
       for (; done + 4 * N <= p.inner; done += 4 * N) piece(done, Count<N>{}, Count<4>{});
     }
     for_each_piece<N>(p.inner - done,

@@ -15,6 +15,28 @@ TFR_INLINE void sum_piece(const S* data, const Runs<A>& runs, A* sums, bool past
   unroll<kVectors>([&](auto v) { store(sums + v * N, sum[v], past_cache); });
 }
 
+// Two runs, as in any linear upsampling, with their places and weights in registers. Returns how
+// many elements it did.
+template <class S, class A>
+TFR_INLINE int64_t sum_two(const S* data, const Runs<A>& runs, int64_t length, A* sums,
+                           bool past_cache) {
+  constexpr int N = kLanes<A>, kAhead = 2048;  // bytes
+  const S *first = data + (runs.index[0] - runs.first) * runs.stride,
+          *second = data + (runs.index[1] - runs.first) * runs.stride;
+  const A weights[] = {runs.weight[0], runs.weight[1]};
+  int64_t i = 0;
+  for (; i + 4 * N <= length; i += 4 * N) {
+    unroll<4>([&](auto v) {
+      Vec<A> sum{};
+      sum += load_as<A, N>(first + i + v * N) * weights[0];
+      sum += load_as<A, N>(second + i + v * N) * weights[1];
+      store(sums + i + v * N, sum, past_cache);
+    });
+    if (!past_cache) prefetch(reinterpret_cast<uintptr_t>(sums + i) + kAhead, 4 * kVectorBytes);
+  }
+  return i;
+}
+
 }  // namespace
 
 template <class A>
@@ -28,6 +50,7 @@ __attribute__((flatten)) void sum_runs(const void* array, TfrDtype dtype, const 
       int64_t i = 0;
       if constexpr (kIsCommon<S>) {
         const bool past_cache = runs.past_cache && reinterpret_cast<uintptr_t>(sums) % 64 == 0;
+        if (runs.count == 2) i = sum_two(data, runs, length, sums, past_cache);
         for (; i + 4 * N <= length; i += 4 * N)
           sum_piece<N, 4>(data + i, runs, sums + i, past_cache);
         if (past_cache) finish_stores();
