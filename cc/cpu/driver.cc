@@ -68,7 +68,7 @@ class Driver {
     for (int a = 0; a < p_.rank; ++a) work *= p_.axis[a].rule[0].count;
     if (results_ & kTfrGradData) work += double(p_.images) * p_.image_elements;
     // Blocks get through a small image in the time that another thread takes to wake.
-    const double pace = in_blocks && !problem.tiny_caches ? 8 : 1;
+    const double pace = in_blocks && !problem.tiny_caches ? 4 : 1;
     threads_ = useful_threads(pool, (results_ == kTfrOutput ? work : 2 * work) / pace);
 
     const auto stretched =

@@ -70,12 +70,23 @@ class SlotWindows {
       return rows_first<kFirst>(i);
     } else {
       V spans[kSpan][kRows], taps[kRows * kSpan];
-      unroll<kSpan>([&](auto j) TFR_LAMBDA { load_spans(i + kFirst + j * kSpanPoints, spans[j]); });
-      unroll<kRows * kSpan>([&](auto t) {
-        V row[kSpan];
-        unroll<kSpan>([&](auto j) { row[j] = spans[j][t / kSpan]; });
-        taps[t] = Slot::template tap_of<kSpan, t % kSpan>(row);
-      });
+      if constexpr (kHasHalves<V> && kSpan == 2 && kSpanPoints >= 2) {
+        unroll<2>([&](auto j) TFR_LAMBDA {
+          const Dealt<Slot::kPoints, j> dealt(b_.offset + i + kFirst);
+          Slot::template load_spans<2, kRows>(rows_, dealt.offset, spans[j]);
+        });
+        unroll<2 * kRows>([&](auto t) {
+          taps[t] = every_other_by_halves<t % 2, kChannels>(spans[0][t / 2], spans[1][t / 2]);
+        });
+      } else {
+        unroll<kSpan>([&](auto j)
+                          TFR_LAMBDA { load_spans(i + kFirst + j * kSpanPoints, spans[j]); });
+        unroll<kRows * kSpan>([&](auto t) {
+          V row[kSpan];
+          unroll<kSpan>([&](auto j) { row[j] = spans[j][t / kSpan]; });
+          taps[t] = Slot::template tap_of<kSpan, t % kSpan>(row);
+        });
+      }
       return contract<kTaps, kRank - 1>(
           [&](int x, int y, int z = 0) { return taps[x + kTaps * (y + kTaps * z)]; },
           [&](int k, int a) { return Slot::template spread<kFirst>(b_.weight[k][a] + i); });
@@ -123,7 +134,7 @@ __attribute__((flatten)) bool gather_slots(const Block<A>& b, Output output) {
   const SlotWindows<S, Shape, kChannels> windows(b);
   Vec<A> total{};
   for (int64_t i = 0, count = b.count; i < count; i += N) {
-    b.streams.template fetch<N, Shape::kRank * sizeof(A), kChannels * sizeof(S)>(i);
+    b.streams.template fetch_in_turn<Shape::kRank * sizeof(A), kChannels * sizeof(S)>(i);
     Vec<A> slots[Slot::kWidth];
     unroll<Slot::kWidth>(
         [&](auto k) { slots[k] = windows.template at<k * Slot::kPoints>(i).value; });
@@ -144,7 +155,7 @@ __attribute__((flatten)) void slopes_slots(const Block<A>& b, const A* upstream,
   constexpr int N = kLanes<A>, kRank = Shape::kRank;
   const SlotWindows<S, Shape, kChannels> windows(b);
   for (int64_t i = 0, count = b.count; i < count; i += N) {
-    b.streams.template fetch<N, kRank * sizeof(A), kChannels * sizeof(S)>(i);
+    b.streams.template fetch_in_turn<kRank * sizeof(A), kChannels * sizeof(S)>(i);
     Vec<A> terms[kRank][Slot::kWidth];
     unroll<Slot::kWidth>([&](auto k) {
       const Jet<Vec<A>> jet = windows.template at<k * Slot::kPoints>(i);

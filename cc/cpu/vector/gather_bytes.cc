@@ -9,9 +9,9 @@ namespace {
 constexpr int N = kLanes<float>;
 using Words = Vec<uint32_t>;
 
-// The low kChannels bytes of each word.
+// The low kChannels bytes of each word, and then anything.
 template <int kChannels>
-TFR_INLINE void store_pixels(uint8_t* output, Words words) {
+TFR_INLINE Words pack_pixels(Words words) {
   if constexpr (kChannels == 3) {
     using Bytes = Vec<uint8_t>;
     // Within each group of four words, and then the groups, as the instructions are.
@@ -20,46 +20,66 @@ TFR_INLINE void store_pixels(uint8_t* output, Words words) {
     }));
     words = shuffle_by(words, words, [](int word) { return (word / 3 * 4 + word % 3) % N; });
   }
-  memcpy(output, &words, kChannels * N);
+  return words;
 }
 
-// Calls f(channel, values) for a vector of points.
-template <int kChannels, class Weight, class F>
-TFR_INLINE void for_each_channel(const uint8_t* const* rows, const int32_t* offset, Weight weight,
-                                 F f) {
-  Vec<float> loaded[2][2];
-  unroll<2>([&](auto part) {
-    load_pieces<8, kVectorBytes, 2>(rows, offset + part * N / 2, loaded[part]);
-  });
-  Words words[2][2];
-  unroll<4>([&](auto k) {
-    const Vec<float> row[] = {loaded[0][k / 2], loaded[1][k / 2]};
-    words[k / 2][k % 2] = Words(every<2, k % 2>(row));
-  });
-  unroll<kChannels>([&](auto c) {
+// The 2×2 pixels of a vector of points.
+class PixelPairs {
+ public:
+  TFR_INLINE PixelPairs(const uint8_t* const* rows, const int32_t* offset) {
+    Vec<float> loaded[2][2];
+    unroll<2>([&](auto part) {
+      const Dealt<N, part> dealt(offset);
+      load_pieces<8, kVectorBytes, 2>(
+          rows, kHasHalves<Words> ? dealt.offset : offset + part * N / 2, loaded[part]);
+    });
+    unroll<4>([&](auto k) {
+      const Vec<float> row[] = {loaded[0][k / 2], loaded[1][k / 2]};
+      words_[k / 2][k % 2] = Words(kHasHalves<Words> ? every_other_by_halves<k % 2>(row[0], row[1])
+                                                     : every<2, k % 2>(row));
+    });
+  }
+
+  template <int kChannels, class Weight>
+  TFR_INLINE Vec<float> blend(int channel, Weight weight) const {
     const auto tap = [&](int x, int y) TFR_LAMBDA {
-      const int byte = x * kChannels + c;
-      return convert<float>(Vec<int32_t>(words[y][byte / 4] >> byte % 4 * 8 & 0xff));
+      const int byte = x * kChannels + channel;
+      const Words shifted = words_[y][byte / 4] >> byte % 4 * 8;
+      return convert<float>(Vec<int32_t>(byte % 4 == 3 ? shifted : shifted & 0xff));
     };
-    f(c, contract<2, 1>(tap, weight).value);
-  });
-}
+    return contract<2, 1>(tap, weight).value;
+  }
 
+ private:
+  Words words_[2][2];
+};
+
+// One vector's steps form too long a chain for the processor to overlap with the next vector's. So
+// each turn loads for the next, blends its own, and stores the last.
 template <int kChannels>
 __attribute__((flatten)) void gather_bytes(const Block<float>& b, uint8_t* __restrict output) {
   const uint8_t* const rows[] = {static_cast<const uint8_t*>(b.image),
                                  static_cast<const uint8_t*>(b.image) + b.stride[1]};
-  for (int64_t i = 0, count = b.count; i < count; i += N) {
-    b.streams.fetch<N, 2 * sizeof(float), kChannels>(i);
-    const auto weight = [&](int k, int a) TFR_LAMBDA { return load<N>(b.weight[k][a] + i); };
+  const int64_t count = b.count;
+  PixelPairs next(rows, b.offset);
+  Vec<float> values[kChannels] = {};
+  const auto packed = [&]() TFR_LAMBDA {
     Words pixels{};
     // The weights lie between 0 and 1, so nothing needs saturating.
-    for_each_channel<kChannels>(rows, b.offset + i, weight,
-                                [&](auto c, Vec<float> values) TFR_LAMBDA {
-                                  pixels |= Words(to_nearest_integers(values)) << 8 * c;
-                                });
-    store_pixels<kChannels>(output + i * kChannels, pixels);
+    unroll<kChannels>([&](auto c) { pixels |= Words(to_nearest_integers(values[c])) << 8 * c; });
+    return Vec<uint8_t>(pack_pixels<kChannels>(pixels));
+  };
+  for (int64_t i = 0; i < count; i += N) {
+    b.streams.fetch_in_turn<2 * sizeof(float), kChannels>(i);
+    // The next store overwrites the spare bytes.
+    if (i > 0) store(output + (i - N) * kChannels, packed());
+    const PixelPairs own = next;
+    next = PixelPairs(rows, b.offset + lesser(i + N, count - N));
+    const auto weight = [&](int k, int a) TFR_LAMBDA { return load<N>(b.weight[k][a] + i); };
+    unroll<kChannels>([&](auto c) { values[c] = own.blend<kChannels>(c, weight); });
   }
+  const Vec<uint8_t> last = packed();
+  memcpy(output + (count - N) * kChannels, &last, kChannels * N);
 }
 
 template <int kChannels>
@@ -70,8 +90,8 @@ __attribute__((flatten)) void resize_row(const BilinearRow r, float* __restrict 
       return a == 0 ? load<N>(r.weight[k % 2] + i) : r.row_weight[k % 2] - Vec<float>{};
     };
     Vec<float> planes[kChannels];
-    for_each_channel<kChannels>(r.rows, r.offset + i, weight,
-                                [&](auto c, Vec<float> values) TFR_LAMBDA { planes[c] = values; });
+    const PixelPairs pairs(r.rows, r.offset + i);
+    unroll<kChannels>([&](auto c) { planes[c] = pairs.blend<kChannels>(c, weight); });
     unroll<kChannels>([&](auto k) {
       if constexpr (kChannels == 3) {
         store(output + 3 * i + k * N, interleave<3, k>(planes));

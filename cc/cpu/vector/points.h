@@ -29,7 +29,7 @@ TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch,
   span.room = (job.sharers > 1 ? 1 : plan.images - image) * plan.image_elements;
 }
 
-TFR_INLINE void number_points(const Source& source, const Span& span, Points& points) {
+TFR_INLINE void number_points(const Source& source, int rank, const Span& span, Points& points) {
   constexpr int N = kLanes<int32_t>;
   int32_t x = 0, y = 0, z = 0;
   for (int i = 0; i < span.count;) {
@@ -43,13 +43,13 @@ TFR_INLINE void number_points(const Source& source, const Span& span, Points& po
     for (int k = 0; k < run; k += N) {
       store(points.index[0] + i + k, iota<N>() + (x + k));
       store(points.index[1] + i + k, Vec<int32_t>{} + y);
-      store(points.index[2] + i + k, Vec<int32_t>{} + z);
+      if (rank == 3) store(points.index[2] + i + k, Vec<int32_t>{} + z);
     }
     i += run, x = 0;
     if (++y == source.grid[1]) y = 0, ++z;
   }
   // Spare lanes repeat the last point, so that they widen no bounds.
-  for (int a = 0; a < 3; ++a)
+  for (int a = 0; a < rank; ++a)
     store(points.index[a] + span.count, Vec<int32_t>{} + points.index[a][span.count - 1]);
 }
 
@@ -79,7 +79,7 @@ void find_entries(const Job<A>& job, const Span& span, Points& points) {
 template <class A>
 TFR_INLINE void read_points(const Job<A>& job, const Span& span, Points& points) {
   const Source& source = job.values.source;
-  if (source.kind != Source::kWarp) number_points(source, span, points);
+  if (source.kind != Source::kWarp) number_points(source, job.values.rank, span, points);
   source.in_double ? find_entries<double>(job, span, points)
                    : find_entries<float>(job, span, points);
 }

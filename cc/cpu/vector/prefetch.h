@@ -52,6 +52,13 @@ struct Streams {
       prefetch(window + 112, 1);
     }
   }
+
+  // Call it for every vector of points. Narrow ones share a turn, since its tests are not free.
+  template <int kWarpBytes, int kPixelBytes>
+  TFR_INLINE void fetch_in_turn(int64_t first) const {
+    constexpr int kPoints = 16;
+    if (first % kPoints == 0) fetch<kPoints, kWarpBytes, kPixelBytes>(first);
+  }
 };
 
 // The windows of points a little ahead, where neighbouring points read far apart.

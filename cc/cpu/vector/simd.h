@@ -185,12 +185,34 @@ TFR_INLINE Vec<float, 16> join(Vec<float, 8> low, Vec<float, 8> high) {
 }
 #endif
 
+// AVX2's shuffles are cheap only within a vector's halves. Left alone, GCC crosses them twice for
+// each result.
+template <class V>
+constexpr bool kHasHalves = kVectorBytes == 32 && sizeof(V) == 32 && sizeof(Element<V>) >= 4;
+
+// Each half of the result holds every other group of lanes in that half of `a`, and then of `b`.
+template <int kFirst, int kGroup = 1, class V>
+TFR_INLINE V every_other_by_halves(V a, V b) {
+  return shuffle_by(a, b, [](int lane) {
+    constexpr int kQuarter = kLanesOf<V> / 4;
+    const int quarter = lane / kQuarter, group = lane % kQuarter / kGroup * 2 + kFirst;
+    return (quarter % 2 * 4 + quarter / 2 * 2) * kQuarter + group * kGroup + lane % kGroup;
+  });
+}
+
+template <class V>
+TFR_INLINE V swap_middle_quarters(V v) {
+  return V(shuffle<0, 2, 1, 3>(Vec<double, 4>(v), Vec<double, 4>(v)));
+}
+
 // Every kStep-th lane of kStep vectors, for kStep up to 3.
 template <int kStep, int kFirst, class V>
 TFR_INLINE V every(const V* v) {
   constexpr int N = kLanesOf<V>;
   if constexpr (kStep == 1) {
     return v[0];
+  } else if constexpr (kStep == 2 && kHasHalves<V>) {
+    return swap_middle_quarters(every_other_by_halves<kFirst>(v[0], v[1]));
   } else {
     const V head =
         shuffle_by(v[0], v[1], [](int lane) { return (kStep * lane + kFirst) % (2 * N); });
@@ -207,6 +229,10 @@ TFR_INLINE V interleave(const V* v) {
   constexpr int N = kLanesOf<V>, kFirst = kPart * N;
   if constexpr (kStep == 1) {
     return v[0];
+  } else if constexpr (kStep == 2 && kHasHalves<V>) {
+    return shuffle_by(swap_middle_quarters(v[0]), swap_middle_quarters(v[1]), [](int lane) {
+      return lane % 2 * N + lane / (N / 2) * (N / 2) + kPart * N / 4 + lane % (N / 2) / 2;
+    });
   } else {
     const V head = shuffle_by(v[0], v[1], [](int lane) {
       return (kFirst + lane) / kStep + (kFirst + lane) % kStep % 2 * N;
@@ -220,8 +246,12 @@ TFR_INLINE V interleave(const V* v) {
 
 template <class V>
 TFR_INLINE V add_pairs(V a, V b) {
-  const V both[] = {a, b};
-  return every<2, 0>(both) + every<2, 1>(both);
+  if constexpr (kHasHalves<V>) {
+    return swap_middle_quarters(every_other_by_halves<0>(a, b) + every_other_by_halves<1>(a, b));
+  } else {
+    const V both[] = {a, b};
+    return every<2, 0>(both) + every<2, 1>(both);
+  }
 }
 
 // Halves the vector with `f` until N lanes are left.

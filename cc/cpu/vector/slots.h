@@ -37,6 +37,18 @@ TFR_INLINE void load_pieces(const S* const* rows, const int32_t* offset,
   }
 }
 
+// Of kPoints points whose pairs of taps fill two vectors, the offsets of those in vector kPart.
+// They are dealt out so that `every_other_by_halves` gives a tap of all points in order.
+template <int kPoints, int kPart>
+struct Dealt {
+  TFR_INLINE explicit Dealt(const int32_t* all) {
+    constexpr int kQuarter = kPoints / 4;
+    unroll<kPoints / 2>(
+        [&](auto k) { offset[k] = all[(k / kQuarter * 2 + kPart) * kQuarter + k % kQuarter]; });
+  }
+  int32_t offset[kPoints / 2];
+};
+
 template <class A, int kChannels>
 struct Slots {
   using V = Vec<A>;
