@@ -129,14 +129,20 @@ class PositionReader {
   const bool reversed_, normalised_;
 };
 
+// How many points the next block of the same batch element holds.
+template <class A>
+TFR_INLINE int points_after(const Job<A>& job, const Span& span) {
+  const int64_t done = span.first - span.batch_first + span.count;
+  return int(lesser<int64_t>(job.block_points, job.values.points - done));
+}
+
 // Runs both stages.
 template <class A>
 TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_t index) {
   select_span(job, b.element_bytes, batch, index, b);
   read_points(job, b, b);
   b.streams.points = b.sorted ? b.sorted + b.count : nullptr;
-  b.streams.count = int(
-      lesser<int64_t>(job.block_points, job.values.points - (b.first - b.batch_first) - b.count));
+  b.streams.count = points_after(job, b);
   b.streams.clear();
 }
 

@@ -25,16 +25,18 @@ TFR_INLINE void stream_channels(const Job<A>& job, Block<A>& b, const void* arra
   b.streams.channels = next_block(job, b, array, b.streams.pixel_bytes);
 }
 
-// The same points of the next batch element, which meet the same part of its image.
+// The upstream gradient at the same points of the next batch element, or after the last sharer at
+// the first one's next block.
 template <class A>
-TFR_INLINE void stream_next_sharer(const Job<A>& job, Block<A>& b) {
-  const Plan<A>& plan = job.values;
-  const int64_t next = (b.sorted ? b.batch_first : b.first) + plan.points;
-  b.streams.points = b.sorted, b.streams.count = b.count;
+TFR_INLINE void stream_next_sharer(const Job<A>& job, Block<A>& b, int64_t sharer) {
+  const int64_t points = job.values.points;
+  const bool last = sharer + 1 == job.sharers;
+  const int64_t next = (b.sorted ? b.batch_first : b.first + last * job.block_points) +
+                       (last ? -sharer : 1) * points;
+  b.streams.points = b.sorted && last ? b.sorted + b.count : b.sorted;
+  b.streams.count = last ? points_after(job, b) : b.count;
   b.streams.channels =
       reinterpret_cast<uintptr_t>(job.buffers.grad_output) + next * b.streams.pixel_bytes;
-  b.streams.image =
-      reinterpret_cast<uintptr_t>(b.image) + (plan.image_elements + b.offset[0]) * b.element_bytes;
 }
 
 // A warp that stays near its own grid, as a flow does, meets new pixels in their order in memory.

@@ -87,7 +87,7 @@ class WarpGradient {
   template <class F>
   TFR_INLINE void sum_over_sharers(const A* upstream, int first, int end, Dots& sums, F f) {
     for_each_sharer(job_, b_, [&](int64_t sharer) {
-      if (job_.sharers > 1) upstream = upstream_of(job_, b_), stream_next_sharer(job_, b_);
+      if (job_.sharers > 1) upstream = upstream_of(job_, b_), stream_next_sharer(job_, b_, sharer);
       f(upstream, sharer ? part_ : sums);
       for (int a = first; sharer && a < end; ++a) {
         for (int i = 0, count = b_.count; i < count; i += N)
@@ -99,8 +99,8 @@ class WarpGradient {
   void from_one_window(const A* upstream, bool leftward, Dots& sums) {
     const int channels = b_.channels;
     stages_.windows_with_slopes(job_.slopes, b_, {stages_.overhang, -1, leftward}, b_);
-    if (!leftward && job_.sharers == 1) stream_data(job_, b_);
     sum_over_sharers(upstream, 0, b_.rank, sums, [&](const A* upstream, Dots& dots) {
+      if (!leftward) stream_data(job_, b_);
       if (b_.last_offset >= 0) stages_.slopes(b_, upstream, dots);
       if (b_.seam.count) stages_.slopes_seam(b_, upstream, dots);
       for (int a = 0; a < b_.rank; ++a) {
