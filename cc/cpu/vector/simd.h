@@ -190,6 +190,17 @@ TFR_INLINE Vec<float, 16> join(Vec<float, 8> low, Vec<float, 8> high) {
 template <class V>
 constexpr bool kHasHalves = kVectorBytes == 32 && sizeof(V) == 32 && sizeof(Element<V>) >= 4;
 
+// The same half a vector in both.
+template <class T>
+TFR_INLINE Vec<T> load_into_halves(const T* source) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return Vec<T>(
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source))));
+#else
+  return generate<kLanes<T>>([&](int lane) { return source[lane % (kLanes<T> / 2)]; });
+#endif
+}
+
 // Each half of the result holds every other group of lanes in that half of `a`, and then of `b`.
 template <int kFirst, int kGroup = 1, class V>
 TFR_INLINE V every_other_by_halves(V a, V b) {

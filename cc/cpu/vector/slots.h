@@ -96,6 +96,12 @@ struct Slots {
   template <int kFirst, int kCount = 1>
   static TFR_INLINE V spread(const A* values) {
     if constexpr (kCount * kWidth == N) return values[kFirst] - V{};
+    if constexpr (kHasHalves<V> && kCount * kWidth > 1) {
+      const V both = load_into_halves(values + kFirst / (N / 2) * (N / 2));
+      return shuffle_by(both, both, [](int lane) {
+        return lane / (N / 2) * (N / 2) + (kFirst + lane / (kCount * kWidth)) % (N / 2);
+      });
+    }
     const V all = load<N>(values);
     return shuffle_by(all, all, [](int lane) { return kFirst + lane / (kCount * kWidth); });
   }

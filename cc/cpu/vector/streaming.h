@@ -53,7 +53,7 @@ TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, in
     if (b.streams.fetched < next || b.streams.fetched > next + 2 * strip) b.streams.fetched = next;
     if (b.streams.fetched >= next + strip) return;
     b.streams.image = image + b.streams.fetched * element_bytes;
-    b.streams.fetched += b.count * b.channels;
+    if ((b.batch + 1) % job.sharers == 0) b.streams.fetched += b.count * b.channels;
     return;
   }
   const int64_t slice = b.stride[b.rank - 1], own = (b.first - b.batch_first) * b.channels;
