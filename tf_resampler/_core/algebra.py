@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from tf_resampler._core.shapes import Size, static_shape, static_size
+from tf_resampler._tf_private import enclosing_xla_context
 
 
 def at_least_one(n: Size) -> Size:
@@ -26,7 +27,12 @@ def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
 def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     """The product, in which a weight of zero stops a NaN. `weights` has a last axis of 1."""
     channels, shape = static_size(values, -1), static_shape(weights)
-    if channels and 1 < channels < 16 and shape and shape[-2] != 1:
+    if enclosing_xla_context():
+        # TensorFlow 2.15 loses a masked batch's size in this product's own broadcast, and in a
+        # tile's gradient.
+        if not values.shape.is_fully_defined():
+            weights += tf.zeros_like(values)
+    elif channels and 1 < channels < 16 and shape and shape[-2] != 1:
         # This product's own broadcast is twice as slow along a short last axis.
         weights = tf.tile(weights, [1] * (len(shape) - 1) + [channels])
     return tf.raw_ops.MulNoNan(x=values, y=weights)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import take
+from tf_resampler._core.algebra import take, weighted
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import (
@@ -114,7 +114,7 @@ def _plus_fill(s: Sampling, samples: tf.Tensor, weight: Callable[[], tf.Tensor])
     if s.fill is None:
         return samples
     fill = _widened(tf.broadcast_to(s.fill, [size_of(s.data, -1)]))
-    return samples + sums.product(weight(), fill)
+    return samples + weighted(weight(), fill)
 
 
 def _sample_integers(s: Sampling) -> tf.Tensor:

@@ -103,17 +103,10 @@ def _sum_of(
     return _total(axes, channels, lambda total, taps: _plus(total, list(map(summed, taps))), plain)
 
 
-def product(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """`weighted`. XLA needs no tile, whose gradient would hide a masked batch's size from it."""
-    if enclosing_xla_context():
-        return tf.raw_ops.MulNoNan(x=values, y=weights)
-    return weighted(weights, values)
-
-
 def _weigh(weights: tf.Tensor, values: tf.Tensor, plain: bool) -> tf.Tensor:
     weights = tf.expand_dims(weights, -1)
     if plain or not enclosing_xla_context():
-        return product(weights, values)
+        return weighted(weights, values)
     # Clears the bits where the weight is zero. A select would keep LLVM from vectorising the loop.
     bits = tf.int64 if values.dtype == tf.float64 else tf.int32
     used = tf.minimum(tf.bitcast(tf.abs(weights), bits), 1)
