@@ -31,7 +31,8 @@ class BuildNative(Command):
         package = Path(self.build_lib, "tf_resampler")
         for stale in ("cc", "_built"):
             shutil.rmtree(package / stale, ignore_errors=True)
-        shutil.copytree(ROOT / "cc", package / "cc", ignore=shutil.ignore_patterns("check"))
+        for_developers = shutil.ignore_patterns("check", "*.md")
+        shutil.copytree(ROOT / "cc", package / "cc", ignore=for_developers)
         # This folder outlasts the install, so the next one from this tree compiles nothing.
         if kernels := self.build_kernels(Path(self.build_temp).resolve()):
             shutil.copytree(kernels, package / "_built" / kernels.name)
