@@ -18,7 +18,7 @@ from tf_resampler._native import sparse as _sparse  # noqa: F401  # stored model
 from tf_resampler._native.legacy_ops import register_addons_ops
 from tf_resampler._onnx import register_onnx_ops
 
-__version__ = "1.2.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "affine_grid",

@@ -5,29 +5,56 @@ import contextvars
 import functools
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_resampler import _traces
 from tf_resampler._core.options import choose
 from tf_resampler._native import gpu, loader
-from tf_resampler._tf_private import eager_context, enclosing_xla_context, scoped_devices
+from tf_resampler._tf_private import (
+    eager_context,
+    enclosing_xla_context,
+    scoped_devices,
+    variable_creators,
+)
 
 _BACKENDS = ("auto", "native", "portable")
 _default = choose("TF_RESAMPLER_BACKEND", os.getenv("TF_RESAMPLER_BACKEND") or "auto", _BACKENDS)
-_current = contextvars.ContextVar("tf_resampler_backend", default=_default)
+_chosen = contextvars.ContextVar[str | None]("tf_resampler_backend", default=None)
+
+
+class _Marker(NamedTuple):
+    """A variable creator that only passes the call on. It carries a block's choice into the threads
+    of replicas, which inherit these and no context variables."""
+
+    backend: str
+
+    def __call__(self, create: Callable[..., Any], **arguments: Any) -> Any:
+        return create(**arguments)
+
+
+def _current() -> str:
+    name = _chosen.get()
+    if name is None and _open_blocks and tf.distribute.has_strategy():
+        markers = (x.backend for x in reversed(variable_creators()) if isinstance(x, _Marker))
+        name = next(markers, None)
+    return name or _default
+
+
+_open_blocks: list[str] = []  # on any thread
 
 
 # Only a program that asks for the portable path has TensorFlow's cache wrapped.
 @functools.cache
 def _guard_traces() -> None:
-    _traces.keep_portable_apart(lambda: _current.get() == "portable")
+    _traces.keep_portable_apart(lambda: _current() == "portable")
 
 
 @contextlib.contextmanager
 def backend(name: str) -> Iterator[None]:
-    """Selects what calls in a `with` block, on this thread, are built from.
+    """Selects what calls in a `with` block, on this thread and its replicas, are built from.
 
     A `tf.function` keeps the backend that it was traced with, except that under `"portable"` one
     that holds the kernels gets a second trace. An export in the block so holds none of them.
@@ -40,11 +67,14 @@ def backend(name: str) -> Iterator[None]:
     name = choose("backend", name, _BACKENDS)
     if name == "portable":
         _guard_traces()
-    token = _current.set(name)
+    token = _chosen.set(name)
+    _open_blocks.append(name)
     try:
-        yield
+        with tf.variable_creator_scope(_Marker(name)):
+            yield
     finally:
-        _current.reset(token)
+        _open_blocks.remove(name)
+        _chosen.reset(token)
 
 
 @functools.cache
@@ -90,7 +120,7 @@ def _eager_obstacles(scope: str) -> tuple[str, str]:
 
 
 def is_native(data: tf.Tensor) -> bool:
-    name = _current.get()
+    name = _current()
     if name == "portable":
         return False
     context = eager_context()

@@ -11,17 +11,14 @@ from tf_resampler._core import arguments, splines
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.sampling import Sampling, layout_of, layout_with
+from tf_resampler._core.sampling import Sampling, layout_of, layout_with, unshared
 from tf_resampler._core.shapes import (
     Size,
     TensorLike,
     branch_on_rank,
     move_channels,
-    require,
     reshape,
-    same,
     shape_of,
-    size_of,
     static_shape,
     static_size,
 )
@@ -31,22 +28,6 @@ from tf_resampler._portable import prefilter as portable_prefilter
 from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
 from tf_resampler._tf_private import EagerTensor, eager_constant, enclosing_xla_context
-
-
-def unshared(s: Sampling) -> Sampling:
-    """Broadcasts a warp whose batch may or may not be 1, as TensorFlow's own ops would."""
-    if not s.options.shared_warp or static_size(s.warp, 0) == 1:
-        return s
-    own = s._replace(options=s.options._replace(shared_warp=False))
-    if static_size(s.warp, 0) is not None:
-        return own
-    images, warps = size_of(s.data, 0), size_of(s.warp, 0)
-    fits = same(images, warps) | same(warps, 1) | same(images, 1)
-    require(fits, "data's batch must be warp's, or either 1; got", images, "and", warps)
-    rest = tf.ones([tf.rank(s.warp) - 1], tf.int32)
-    warp = s.warp * tf.ones(tf.concat([[images], rest], 0), s.warp.dtype)
-    warp.set_shape(tf.TensorShape([None]).concatenate(s.warp.shape[1:]))
-    return own._replace(warp=warp)
 
 
 def _sample(s: Sampling, name: str | None) -> tf.Tensor:
@@ -65,6 +46,13 @@ def _sample(s: Sampling, name: str | None) -> tf.Tensor:
     return through_a_warp(functools.partial(portable_sampler.sample, name=name), s)
 
 
+def _resolved(result: tf.Tensor, s: Sampling) -> tf.Tensor:
+    if s.warp.dtype.size > 2 or s.options.coordinates == "flow":
+        return result
+    name, span = ("warp", 1) if s.options.coordinates == "pixels" else ("grid", 2)
+    return arguments.resolving(result, s.warp, name, s.sizes(), span)
+
+
 def sample(
     data: TensorLike,
     warp: TensorLike,
@@ -81,7 +69,8 @@ def sample(
         warp = arguments.as_coordinates(warp, "warp", arguments.precision_of(data, options))
     plain_zero = type(fill_value) is float and fill_value == 0
     fill = None if plain_zero else arguments.as_fill(fill_value, data.dtype)
-    return _sample(Sampling(data, warp, options, fill, image_index), name)
+    s = Sampling(data, warp, options, fill, image_index)
+    return _resolved(_sample(s, name), s)
 
 
 def sample_planes(
@@ -132,8 +121,12 @@ def sample_by_matrix(
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_with`."""
+    return _resolved(_splat(s, values, name), s)
+
+
+def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
     if s.options.interpolation in SPLINE_DEGREES:
-        return splines.splat(s, values, prefilter, functools.partial(splat, name=name))
+        return splines.splat(s, values, prefilter, functools.partial(_splat, name=name))
     s = unshared(s)
     return (native_sampler if _backend.is_native(values) else portable_sampler).splat(
         s, values, name
@@ -156,14 +149,16 @@ def slopes(s: Sampling) -> tf.Tensor:
             return of_coefficients(s, rank)
         return splines.sample(s, rank, prefilter, lambda s: of_coefficients(s, rank))
 
-    return branch_on_rank(s.rank(), build)
+    return _resolved(branch_on_rank(s.rank(), build), s)
 
 
 def resize(r: Resizing) -> tf.Tensor:
     return (native_separable if _backend.is_native(r.data) else portable_resize).resize(r)
 
 
-def prefilter(data: tf.Tensor, axis: int, degree: int, fill_mode: str) -> tf.Tensor:
+def prefilter(
+    data: tf.Tensor, axis: int, degree: int, fill_mode: str, transposed: bool = False
+) -> tf.Tensor:
     """Along `axis`, counted from the end, and under a periodic fill mode."""
     path = native_separable if _backend.is_native(data) else portable_prefilter
-    return path.prefilter(data, axis, degree, fill_mode)
+    return path.prefilter(data, axis, degree, fill_mode, transposed)

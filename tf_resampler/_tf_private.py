@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.function.polymorphism.function_cache import FunctionCache, FunctionContext
 from tensorflow.python.eager.context import context as eager_context
-from tensorflow.python.eager.execute import execute, must_record_gradient, record_gradient
-from tensorflow.python.eager.forwardprop_util import pack_tangents
+from tensorflow.python.eager.execute import must_record_gradient
+from tensorflow.python.eager.forwardprop_util import pack_tangents, push_forwardprop_state
 from tensorflow.python.eager.record import record_operation, stop_recording
 from tensorflow.python.framework.config import disable_op_determinism
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
@@ -26,11 +26,10 @@ __all__ = [
     "disable_op_determinism",
     "eager_context",
     "eager_reshape",
-    "execute",
     "in_save_context",
     "must_record_gradient",
     "op_definition",
-    "record_gradient",
+    "push_forwardprop_state",
     "record_operation",
     "stop_recording",
     "wrap",
@@ -63,6 +62,11 @@ def scoped_devices() -> Iterator[str]:
             yield "CPU"  # where tf.data runs its functions
         graph = graph.outer_graph if graph.building_function else None
     yield eager_context().device_name
+
+
+def variable_creators() -> list[Any]:
+    """Those of this thread's open scopes, innermost last. A replica's thread inherits them."""
+    return [creator for _, creator in tf.compat.v1.get_default_graph()._variable_creator_stack]
 
 
 def wanted_inputs(op: Any) -> list[bool]:

@@ -9,11 +9,20 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import take
+from tf_resampler._core.algebra import masking_product, take
 from tf_resampler._core.arguments import as_coordinates, as_data, as_parameters, as_sizes, shaped
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import flag
-from tf_resampler._core.shapes import Size, TensorLike, require, same, size_of, static_size
+from tf_resampler._core.shapes import (
+    SHORT_AXIS,
+    Size,
+    TensorLike,
+    checked,
+    require,
+    same,
+    size_of,
+    static_size,
+)
 from tf_resampler._frontends import resizes
 from tf_resampler._frontends.symbolic import public
 from tf_resampler._frontends.warps import dense_image_warp
@@ -136,7 +145,10 @@ def _determinant(rows: list[list[tf.Tensor]]) -> tf.Tensor:
     if len(rows) == 1:
         return rows[0][0]
     minors = ([row[:k] + row[k + 1 :] for row in rows[1:]] for k in range(len(rows)))
-    terms = [entry * _determinant(minor) for entry, minor in zip(rows[0], minors, strict=True)]
+    terms = [
+        masking_product(entry, _determinant(minor))
+        for entry, minor in zip(rows[0], minors, strict=True)
+    ]
     return tf.add_n(terms[::2]) - terms[1]
 
 
@@ -187,7 +199,8 @@ def from_control_points(points: TensorLike, size: TensorLike, spacing: TensorLik
     """
     points, rank = _as_field(points, "points")
     sizes = as_sizes(size, "size", [rank], least=1)
-    spacing = as_parameters(spacing, "spacing", points.dtype)
+    is_short = all(isinstance(n, int) and n <= SHORT_AXIS for n in sizes)
+    spacing = as_parameters(spacing, "spacing", points.dtype if is_short else tf.float64)
     spacing = (
         tf.fill([rank], spacing) if spacing.shape.rank == 0 else shaped(spacing, "spacing", rank)
     )
@@ -195,14 +208,9 @@ def from_control_points(points: TensorLike, size: TensorLike, spacing: TensorLik
     counts = tf.stack([size_of(points, 1 + a) for a in range(rank)])
     spans = tf.cast(tf.stack(sizes) - 1, spacing.dtype) / spacing
     needed = tf.math.ceil(spans * (1 - 2.0**-22)) + 3
-    require(
-        tf.cast(counts, needed.dtype) >= needed,
-        "too few control points for this size and spacing: it needs",
-        needed,
-        "but got",
-        counts,
-    )
     field = resizes.scale_and_translate(
         points, sizes, spacing, 0.5 - 1.5 * spacing, "bspline", antialias=False
     )
-    return tf.cast(field, points.dtype)
+    enough = tf.reduce_all((spacing > 0) & (tf.cast(counts, needed.dtype) >= needed))
+    message = "too few control points for this size and spacing: it needs"
+    return tf.cast(checked(field, enough, message, needed, "but got", counts), points.dtype)

@@ -1,9 +1,9 @@
 """Layers for `tf.keras`, whether that is Keras 3 or Keras 2.
 
-Under mixed precision the data is cast to the compute dtype, and the coordinates never are.
+Under mixed precision, data that is interpolated is cast to the compute dtype. Data that is only
+copied, as labels are, and coordinates never are.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -38,15 +38,13 @@ def _storable(value: Any) -> Any:
 class _PairLayer(SamplingLayer):
     """Takes data and coordinates. Its options are its configuration."""
 
-    def __init__(self, options: dict[str, Any], data_format: str | None, **kwargs: Any) -> None:
+    def __init__(
+        self, options: dict[str, Any], copies: bool, data_format: str | None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        if data_format is None and tf.keras.backend.image_data_format() == "channels_first":
-            warnings.warn(
-                f"Keras is set to channels first, but {type(self).__name__} takes channels last "
-                "unless it is given data_format",
-                stacklevel=3,
-            )
-        self.data_format = choose("data_format", data_format or "channels_last", CHANNELS_FIRST)
+        data_format = data_format or tf.keras.backend.image_data_format()
+        self.data_format = choose("data_format", data_format, CHANNELS_FIRST)
+        self._copies = copies
         self._option_names = tuple(options)
         for name, value in options.items():
             setattr(self, name, _storable(value))
@@ -61,7 +59,7 @@ class _PairLayer(SamplingLayer):
         if not isinstance(inputs, Sequence) or len(inputs) != 2:
             raise ValueError(f"{type(self).__name__} takes a list of two tensors; got {inputs}")
         data = as_data(inputs[0])
-        if data.dtype.is_floating:
+        if data.dtype.is_floating and not self._copies:
             data = tf.cast(data, self.compute_dtype)
         if not CHANNELS_FIRST[self.data_format]:
             return self._sample(data, inputs[1])
@@ -83,6 +81,7 @@ class _PairLayer(SamplingLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
+        # Stored layers from before this setting were channels last.
         return cls(**{"data_format": "channels_last", **config})
 
 
@@ -90,12 +89,9 @@ class _PairLayer(SamplingLayer):
 class Resampler(_PairLayer):
     """Calls `resampler` on the inputs `[data, warp]`, with these options.
 
-    Under mixed precision, float labels need `dtype="float32"`: float16 or bfloat16 would round
-    them, as bfloat16 does 1002 to 1000. Integer and bool labels are never cast.
-
     Args:
-        data_format: `"channels_last"`, the default, or `"channels_first"`, for the data and the
-            result. The warp has its coordinates last in both.
+        data_format: `"channels_last"` or `"channels_first"`, for the data and the result; by
+            default Keras's own setting. The warp has its coordinates last in both.
     """
 
     def __init__(
@@ -112,7 +108,7 @@ class Resampler(_PairLayer):
         data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
-        parse(
+        parsed = parse(
             interpolation,
             fill_mode,
             gradient,
@@ -132,7 +128,7 @@ class Resampler(_PairLayer):
             "antialias": antialias,
             "shared_warp": shared_warp,
         }
-        super().__init__(options, data_format, **kwargs)
+        super().__init__(options, parsed.picks_one_pixel(), data_format, **kwargs)
 
     def _sample(self, data: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
         return sampler.resampler(data, warp, **self._options())
@@ -142,9 +138,8 @@ class Resampler(_PairLayer):
 class DenseImageWarp(Resampler):
     """Calls `image.dense_image_warp` on the inputs `[image, flow]`, with `Resampler`'s options.
 
-    Under mixed precision, float labels need `dtype="float32"`. With `data_format="channels_first"`
-    the flow has its components first too, as a convolution gives them, unless its shape shows that
-    they are last.
+    With `data_format="channels_first"` the flow has its components first too, as a convolution
+    gives them, unless its shape shows that they are last.
     """
 
     def __init__(
@@ -171,11 +166,11 @@ class SpatialTransformer(_PairLayer):
     """Gives `grid_sample` of `affine_grid` for the inputs `[image, theta]`, with these options.
 
     `theta` is `[B, 2, 3]` or `[B, 6]` for an image, and `[B, 3, 4]` or `[B, 12]` for a volume. One
-    of batch 1 serves every image. Under mixed precision, float labels need `dtype="float32"`.
+    of batch 1 serves every image.
 
     Args:
         size: The output's spatial shape; by default the image's.
-        data_format: `"channels_last"`, the default, or `"channels_first"`.
+        data_format: As for `Resampler`.
     """
 
     def __init__(
@@ -202,8 +197,10 @@ class SpatialTransformer(_PairLayer):
             "indexing": indexing,
             "antialias": antialias,
         }
-        grids.grid_options(**options, shared_warp=False)  # type: ignore[arg-type]
-        super().__init__({**options, "fill_value": fill_value}, data_format, **kwargs)
+        parsed = grids.grid_options(**options, shared_warp=False)  # type: ignore[arg-type]
+        super().__init__(
+            {**options, "fill_value": fill_value}, parsed.picks_one_pixel(), data_format, **kwargs
+        )
         self.size = None if size is None else tuple(as_sizes(size, "size", [2, 3]))
 
     def _sample(self, image: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,6 @@
 #include <cstddef>
 
 #define TFR_DEVICE inline
-#define TFR_NO_UNROLL
 #define TFR_ASSERT(condition) assert(condition)
 #define TFR_FIXED(expression, otherwise) (otherwise)
 #define __shared__ static

@@ -171,10 +171,10 @@ TfrBuffers buffers_of(Case& c, Results& r, Bytes& scratch, Place place) {
   std::printf(
       "seed %d: %s\nresults %d, rank %d, dtypes %d and %d, source %d, interpolation %d, fill modes "
       "%d %d %d, "
-      "gradient %d, coordinates %d, channels %d, warps %d of %d\n",
+      "gradient %d, coordinates %d, channels %d, warps %d of %d, antialias %d\n",
       current_seed, what.c_str(), p.results, p.rank, p.dtype, p.warp_dtype, p.source,
       p.interpolation, p.fill_mode[0], p.fill_mode[1], p.fill_mode[2], p.gradient, p.coordinates,
-      int(p.channels), int(p.warps), int(p.batch));
+      int(p.channels), int(p.warps), int(p.batch), p.antialias);
   std::exit(1);
 }
 

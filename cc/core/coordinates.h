@@ -27,6 +27,10 @@ struct ScalarMath {
   static TFR_INLINE X magnitude(X x) {
     return fabs(x);
   }
+  template <class X>
+  static TFR_INLINE X root(X x) {
+    return sqrt(x);
+  }
   template <class I, class P>
   static TFR_INLINE I modulo(I i, P period) {
     const I rest = i % period;
@@ -34,40 +38,49 @@ struct ScalarMath {
   }
 };
 
+// A place along an axis. A flow's stays apart from the pixel that it counts from, so that it is as
+// exact at the axis's far end as at its start.
+template <class V>
+struct Coordinate {
+  V offset;
+  V origin = -V{};  // whole; adding this zero costs nothing
+};
+
 // How one axis picks a cell. It is small, so that a loop can keep it in registers.
 struct Splitting {
   Rounding rounding;
   int32_t mirror_size;  // the axis's size if it reflects ties, and otherwise 0
+  bool has_origin;
 };
 
 template <class A>
 TFR_INLINE Splitting splitting_of(const Plan<A>& plan, int a) {
-  return {plan.filter.rounding, plan.axis[a].reflects_ties ? int32_t(plan.axis[a].size) : 0};
+  return {plan.filter.rounding, plan.axis[a].reflects_ties ? int32_t(plan.axis[a].size) : 0,
+          plan.source.kind == Source::kFlow};
 }
 
 template <class Math, class X, class V>
-TFR_INLINE void split(V x, Splitting how, V& cell, V& fraction) {
-  const V below = Math::down(x);
+TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
+  const V low = Math::down(x.offset), rest = x.offset - low, below = low + x.origin;
   if (how.rounding == Rounding::kNone) {
-    cell = below, fraction = x - below;
+    cell = below, fraction = rest;
     return;
   }
   if (how.rounding == Rounding::kCentred) {
-    const V rest = x - below;
     cell = rest < X(0.5) ? below : below + 1;
     fraction = rest < X(0.5) ? rest + X(0.5) : rest - X(0.5);
     return;
   }
-  const V nearest = Math::nearest(x), above = below + 1;
-  V at_tie = nearest;
+  const V rounded = Math::nearest(x.offset), nearest = rounded + x.origin, above = below + 1;
+  V at_tie = how.has_origin ? 2 * Math::down(above / 2) : nearest;
   if (how.mirror_size) {
-    const V forward = how.rounding == Rounding::kAway ? above : nearest;
-    const V half_turns = Math::down(x / X(how.mirror_size)) / 2;
+    const V forward = how.rounding == Rounding::kAway ? above : at_tie;
+    const V half_turns = Math::down((below + X(0.5)) / X(how.mirror_size)) / 2;
     at_tie = half_turns == Math::down(half_turns) ? forward : below + (above - forward);
   } else if (how.rounding == Rounding::kAway) {
-    at_tie = x > 0 ? above : below;
+    at_tie = above > 0 ? above : below;
   }
-  cell = x - below == X(0.5) ? at_tie : nearest;
+  cell = Math::magnitude(x.offset - rounded) == X(0.5) ? at_tie : nearest;
   fraction = V{};
 }
 
@@ -94,13 +107,20 @@ struct Location {
 };
 
 template <class A, class X>
-TFR_INLINE Location<A> locate(X x, Splitting how, int64_t period) {
+TFR_INLINE Location<A> locate(Coordinate<X> x, Splitting how, int64_t period) {
   X cell, fraction;
   split<ScalarMath, X>(x, how, cell, fraction);
   if constexpr (sizeof(X) > sizeof(A)) fraction = keep_off_centre(fraction);
   if (fabs(cell) < kTameCell) return {int32_t(cell), A(fraction)};
   return {tame(cell, period), fraction == fraction ? A(fraction) : A(0)};
 }
+
+// Where a point lies.
+template <class A>
+struct Site {
+  Location<A> at[3];
+  bool is_void;
+};
 
 // Of the extended data; 0 unless the fill mode is periodic.
 TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {

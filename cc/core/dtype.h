@@ -37,9 +37,18 @@ TFR_INLINE T greater(T a, T b) {
   return a < b ? b : a;
 }
 template <class T>
-TFR_INLINE T divide_up(T a, T b) {
+constexpr TFR_INLINE T divide_up(T a, T b) {
   return (a + b - 1) / b;
 }
+
+// A product in which a factor of zero stops a NaN or an infinity.
+template <class V>
+TFR_INLINE V guarded_product(V a, V b) {
+  return (a == 0) | (b == 0) ? V{} : a * b;
+}
+
+template <class A>
+constexpr A kEpsilon = sizeof(A) == 4 ? 0x1p-23 : 0x1p-52;
 
 // A product that is never fused with a sum.
 template <class V, class X>

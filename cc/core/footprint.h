@@ -1,152 +1,145 @@
 // Under `antialias`, how far the kernel is stretched at a point, and in which directions.
+// `V` is one A or a vector of them.
 #pragma once
 
-#include "cc/core/source.h"
+#include "cc/core/jacobian.h"
 
 namespace tfr {
+
+// S, the square root of J Jᵀ with its eigenvalues limited.
+template <class V>
+struct Footprint {
+  Square<V> inverse;
+  V reach[3];  // along each axis, of a kernel of radius 1
+};
+
+// A stretched point's gradient: to its coordinates, as the warp holds them, and to S⁻¹.
+template <class V>
+struct Pull {
+  V to_point[3];
+  Square<V> to_inverse;
+};
+
 inline namespace TFR_ISA {
 
 constexpr double kLeastStretch = 1.01, kMostStretch = 32;
 
-// Input pixels per output pixel: column[c][a] is the change along axis a for a step along c.
-struct Jacobian {
-  double column[3][3];
+// By Gershgorin's bound on the largest eigenvalue, which settles most points that are not.
+template <class Math, class A, class V>
+TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
+  V largest{};
+  each_axis(rank, [&](int a) {
+    V bound{};
+    each_axis(rank, [&](int b) {
+      V dot{};
+      each_axis(rank, [&](int c) { dot += j.at[a][c] * j.at[b][c]; });
+      bound += Math::magnitude(dot);
+    });
+    largest += bound < A(kLeastStretch * kLeastStretch * 0.999) ? V{} : V{} + 1;
+  });
+  return largest != 0;
+}
 
-  static TFR_INLINE double dot(const double* u, const double* v) {
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2];
-  }
-  static TFR_INLINE bool is_finite(double length) { return length < double(INFINITY); }
-
-  template <class A>
-  static TFR_INLINE Jacobian of_matrix(const Plan<A>& plan, const Matrix<double>& m,
-                                       const int64_t* index) {
-    const double place[] = {double(index[0]), double(index[1]), double(index[2])};
-    const Projection<double> point(plan, plan.rank, m, place);
-    Jacobian j{};
-    for (int c = 0; c < plan.rank; ++c) {
-      const double step = plan.axis[c].map64.step / plan.axis[c].map64.divisor / point.depth;
-      for (int a = 0; a < plan.rank; ++a) {
-        const double bend =
-            plan.source.kind == Source::kProjective ? point.mapped[a] * m.at[m.kLast][c] : 0;
-        j.column[c][a] = (m.at[a][c] - bend) * step * plan.axis[a].map64.scale;
-      }
-      if (!is_finite(dot(j.column[c], j.column[c])))
-        j.column[c][0] = j.column[c][1] = j.column[c][2] = 0;
+// The singular values and left singular vectors of a finite Jacobian.
+template <class Math, class A, class V = A>
+class Stretching {
+ public:
+  TFR_INLINE Stretching(const Square<V>& jacobian, int rank) : rank_(rank), rows_(jacobian) {
+    // A longer column would overflow, or drown the others, and gives the same footprint.
+    constexpr A kLongest = sizeof(A) == 4 ? 0x1p14 : 0x1p30;
+    each_axis(rank, [&](int c) {
+      V largest = V{} + kLongest;
+      each_axis(rank, [&](int a) { largest = greater(largest, Math::magnitude(rows_.at[a][c])); });
+      each_axis(rank, [&](int a) { rows_.at[a][c] *= kLongest / largest; });
+      axes_.at[c][c] = V{} + 1;
+    });
+    for (int sweep = 0; sweep < (rank == 3 ? 5 : rank - 1); ++sweep) {
+      orthogonalise(0, 1);
+      if (rank == 3) orthogonalise(1, 2), orthogonalise(2, 0);
     }
-    return j;
-  }
-
-  // Of the steps to a point's two neighbours the shorter counts, so that a seam does not blur.
-  template <class A, class S>
-  static TFR_INLINE Jacobian of_warp(const Plan<A>& plan, const S* entry, const int64_t* index) {
-    Jacobian j{};
-    int64_t stride = plan.rank;
-    for (int c = 0; c < plan.rank; stride *= plan.source.grid[c++]) {
-      double shortest = INFINITY;
-      for (int later = 1; later >= 0; --later) {
-        if (index[c] == (later ? plan.source.grid[c] - 1 : 0)) continue;
-        const S* from = later ? entry : entry - stride;
-        double step[3] = {};
-        for (int a = 0; a < plan.rank; ++a) {
-          const int k = plan.axis[a].component;
-          step[a] = (widen<double>(from[stride + k]) - widen<double>(from[k])) *
-                        plan.axis[a].map64.scale +
-                    (plan.source.kind == Source::kFlow && a == c);
-        }
-        if (!(dot(step, step) < shortest)) continue;
-        shortest = dot(step, step);
-        for (int a = 0; a < 3; ++a) j.column[c][a] = step[a];
-      }
-    }
-    return j;
+    each_axis(rank, [&](int k) {
+      length_[k] = Math::root(dot(rows_.at[k], rows_.at[k]));
+      stretch_[k] =
+          length_[k] < A(kLeastStretch) ? V{} + 1 : lesser(length_[k], V{} + A(kMostStretch));
+    });
   }
 
-  // By Gershgorin's bound on the largest eigenvalue, which settles most points that are not.
-  TFR_INLINE bool may_stretch(int rank) const {
-    bool may = false;
-    for (int c = 0; c < rank; ++c) {
-      double bound = 0;
-      for (int other = 0; other < rank; ++other) bound += fabs(dot(column[c], column[other]));
-      may |= bound >= kLeastStretch * kLeastStretch;
-    }
-    return may;
+  // Otherwise S is the identity, and the plain sampler serves.
+  TFR_INLINE auto is_stretched() const {
+    V most{};
+    each_axis(rank_, [&](int k) { most = greater(most, stretch_[k]); });
+    return most > 1;
   }
 
-  // Jacobi's rotations make the columns orthogonal, and leave J Jᵀ as it is.
-  TFR_INLINE void orthogonalise(int rank) {
-    for (int turn = 0; turn < (rank == 3 ? 15 : rank - 1); ++turn) {
-      double *u = column[turn % 3], *v = column[(turn + 1) % 3];
-      const double overlap = dot(u, v), gap = (dot(v, v) - dot(u, u)) / 2;
-      if (fabs(overlap) <= 0x1p-60 * fabs(gap)) continue;
-      const double ratio = gap / overlap;
-      const double tangent = (ratio < 0 ? -1 : 1) / (fabs(ratio) + sqrt(ratio * ratio + 1));
-      const double cosine = 1 / sqrt(tangent * tangent + 1);
-      for (int a = 0; a < 3; ++a) {
-        const double first = u[a];
-        u[a] = cosine * (first - tangent * v[a]), v[a] = cosine * (v[a] + tangent * first);
-      }
-    }
-  }
-};
-
-// S, the square root of J Jᵀ with its eigenvalues limited.
-template <class A>
-struct Footprint {
-  bool
-      is_stretched;  // otherwise S is the identity, the rest is unset, and the plain sampler serves
-  A inverse[3][3];
-  A step[3];   // to the next point along the grid's rows
-  A reach[3];  // along each axis, of a kernel of radius 1
-
-  TFR_INLINE static Footprint of(Jacobian j, int rank) {
-    Footprint f;
-    f.is_stretched = false;
-    if (!j.may_stretch(rank)) return f;
-    for (int a = 0; a < 3; ++a)
-      f.step[a] = A(greater(lesser(j.column[0][a], kMostStretch), -kMostStretch));
-    j.orthogonalise(rank);
-    double grown[3] = {}, shrunk[3] = {};  // per column, over its squared length
-    TFR_UNROLL_ON_GPU
-    for (int c = 0; c < 3; ++c) {
-      if (c >= rank) continue;
-      const double squared = j.dot(j.column[c], j.column[c]),
-                   stretch = lesser(sqrt(squared), kMostStretch);
-      if (!(stretch >= kLeastStretch && j.is_finite(squared))) continue;
-      f.is_stretched = true;
-      grown[c] = (stretch - 1) / squared, shrunk[c] = (1 / stretch - 1) / squared;
-    }
-    for (int a = 0; a < 3; ++a) {
-      double reach = 0;
-      for (int b = 0; b < 3; ++b) {
-        double entry = a == b, inverse = a == b;
-        for (int c = 0; c < rank; ++c) {
-          if (grown[c] == 0) continue;
-          entry += grown[c] * j.column[c][a] * j.column[c][b];
-          inverse += shrunk[c] * j.column[c][a] * j.column[c][b];
-        }
-        f.inverse[a][b] = A(inverse), reach += fabs(entry);
-      }
-      f.reach[a] = A(reach);
-    }
+  TFR_INLINE Footprint<V> footprint() const {
+    Footprint<V> f{};
+    V shrink[3];
+    each_axis(rank_, [&](int k) { shrink[k] = 1 / stretch_[k]; });
+    each_pair(rank_, [&](int a, int b) {
+      V entry{};
+      each_axis(rank_, [&](int k) {
+        const V part = axes_.at[k][a] * axes_.at[k][b];
+        entry += part * stretch_[k], f.inverse.at[a][b] += part * shrink[k];
+      });
+      f.reach[a] += Math::magnitude(entry);
+    });
     return f;
   }
-};
 
-// `index` is the point's place in the grid.
-template <class A>
-TFR_INLINE Footprint<A> footprint_at(const Plan<A>& plan, const void* warp, int64_t batch,
-                                     int64_t point, const int64_t* index) {
-  if (plan.source.is_matrix()) {
-    Matrix<double> matrix;
-    read_matrix(plan, warp, batch, matrix);
-    return Footprint<A>::of(Jacobian::of_matrix(plan, matrix, index), plan.rank);
+  // From the gradient to S⁻¹ to that to J. S⁻¹ is a function of J Jᵀ, so in the basis of the axes
+  // each entry is scaled by the function's divided difference, which equal lengths leave finite.
+  TFR_INLINE Square<V> pull_back(const Square<V>& to_inverse) const {
+    Square<V> result{};
+    each_pair(rank_, [&](int i, int k) {
+      V entry{};
+      each_pair(rank_, [&](int a, int b) {
+        entry += axes_.at[i][a] * (to_inverse.at[a][b] + to_inverse.at[b][a]) * axes_.at[k][b];
+      });
+      const V rise = stretch_[i] - stretch_[k], follows = is_free(i) * is_free(k);
+      const V rate = rise == 0 ? follows : rise / (length_[i] - length_[k]);
+      entry =
+          rate == 0 ? V{} : entry * rate / (stretch_[i] * stretch_[k] * (length_[i] + length_[k]));
+      each_pair(rank_,
+                [&](int a, int c) { result.at[a][c] -= axes_.at[i][a] * entry * rows_.at[k][c]; });
+    });
+    return result;
   }
-  const Jacobian jacobian = with_float_type(plan.source.dtype, [&](auto s) {
-    const auto* entries = static_cast<const decltype(s)*>(warp) + first_entry(plan.source, batch);
-    return Jacobian::of_warp(plan, entries + point * plan.rank, index);
-  });
-  return Footprint<A>::of(jacobian, plan.rank);
-}
+
+ private:
+  TFR_INLINE V dot(const V* u, const V* v) const {
+    V sum{};
+    each_axis(rank_, [&](int c) { sum += u[c] * v[c]; });
+    return sum;
+  }
+
+  // 1 where the stretch is at neither limit, and otherwise 0.
+  TFR_INLINE V is_free(int k) const {
+    return (stretch_[k] > 1) & (stretch_[k] < A(kMostStretch)) ? V{} + 1 : V{};
+  }
+
+  // One of Jacobi's rotations. Rows that are orthogonal but for rounding stay, so that a rotated
+  // uniform scaling has a diagonal footprint.
+  TFR_INLINE void orthogonalise(int i, int k) {
+    const V first = dot(rows_.at[i], rows_.at[i]), second = dot(rows_.at[k], rows_.at[k]);
+    const V overlap = dot(rows_.at[i], rows_.at[k]), gap = (second - first) / 2;
+    const V span = Math::magnitude(gap) + Math::root(gap * gap + overlap * overlap);
+    const V tangent = overlap * overlap <= 4 * kEpsilon<A> * kEpsilon<A> * first * second
+                          ? V{}
+                          : (gap < 0 ? -overlap : overlap) / span;
+    const V cosine = 1 / Math::root(tangent * tangent + 1);
+    const auto turn = [&](V& u, V& v) {
+      const V old = u;
+      u = cosine * (old - tangent * v), v = cosine * (v + tangent * old);
+    };
+    each_axis(rank_, [&](int c) {
+      turn(rows_.at[i][c], rows_.at[k][c]), turn(axes_.at[i][c], axes_.at[k][c]);
+    });
+  }
+
+  const int rank_;
+  Square<V> rows_, axes_{};  // Uᵀ J, whose rows become orthogonal, and Uᵀ
+  V length_[3], stretch_[3];
+};
 
 }  // namespace TFR_ISA
 }  // namespace tfr

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "cc/core/coordinates.h"
+#include "cc/core/matrix.h"
 
 namespace tfr {
 namespace {
@@ -50,8 +50,11 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
 
 template <class X>
 Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
-  const double epsilon = p.warp_dtype == kTfrFloat64 ? DBL_EPSILON : FLT_EPSILON;
-  const X snap = X(1.5 * epsilon * size), middle = X((size - 1) / 2.0);
+  const bool is_wide = p.warp_dtype == kTfrFloat64 && sizeof(X) == 8;
+  const double rounding = 1.5 * (is_wide ? DBL_EPSILON : FLT_EPSILON) * size;
+  const X snap =
+      X(p.source == kTfrPoints ? rounding : std::clamp(rounding, kLeastSnap, kMostError));
+  const X middle = X((size - 1) / 2.0);
   const X steps = X(std::max<int64_t>(count - 1, 1));
   switch (p.coordinates) {
     case kTfrPixels: return {1, 0, 0, false, 1, 0, 1};
@@ -63,7 +66,7 @@ Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
   __builtin_unreachable();
 }
 
-Source source_of(const TfrProblem& p, bool sums_in_double) {
+Source source_of(const TfrProblem& p) {
   Source source{};
   source.kind = p.source == kTfrAffine      ? Source::kAffine
                 : p.source != kTfrPoints    ? Source::kProjective
@@ -76,7 +79,10 @@ Source source_of(const TfrProblem& p, bool sums_in_double) {
   source.warps = p.warps, source.repeats = p.warps && p.batch ? p.batch / p.warps : 1;
   // Which pixel is nearest must not depend on the data's dtype.
   const bool rounds = filter_for<float>(p.interpolation).taps == 1;
-  source.in_double = p.warp_dtype == kTfrFloat64 || (sums_in_double && !rounds);
+  const bool is_long_flow =
+      source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kTameCell;
+  source.in_double = (p.warp_dtype == kTfrFloat64 && (rounds || !source.is_matrix())) ||
+                     (sums_in_double(p.dtype) && !rounds) || is_long_flow;
   source.sees_behind = p.source == kTfrProjective;
   const int rows = p.rank + (source.kind == Source::kProjective);
   source.entries = source.is_matrix() ? rows * (p.rank + 1) : p.points * p.rank;
@@ -117,7 +123,7 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
   plan.output_dtype = p.widens ? kTfrFloat32 : p.dtype;
   plan.batch = p.batch, plan.images = p.images, plan.points = p.points;
   plan.channels = p.channels, plan.fills = p.fills;
-  plan.source = source_of(p, sizeof(A) == 8);
+  plan.source = source_of(p);
   plan.filter = filter_for<A>(p.interpolation);
 
   const bool slopes = purpose == Purpose::kSlopes, smooth = p.gradient == kTfrSmooth;
@@ -146,6 +152,8 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
   plan.copies_pixels = copies_pixels(p);
   plan.antialiases = p.antialias && plan.filter.taps > 1;
   plan.is_flat = slopes && plan.filter.taps == 1 && !smooth;
+  plan.is_crowded = double(p.batch) * p.points * p.channels >
+                    1024.0 * std::max<int64_t>(p.images * plan.image_elements, 1);
   plan.is_compact = plan.image_elements > 0 && plan.image_elements <= INT32_MAX &&
                     *std::max_element(p.size, p.size + p.rank) <= 1 << 28;
   const bool plain = !differentiates(p) && !(slopes && smooth);

@@ -64,7 +64,7 @@ struct Source {
   bool normalised;         // coordinates go through each axis's Map
   bool reversed;           // components are ordered (z, y, x)
   bool shared;             // one warp or matrix serves several batch elements
-  bool in_double;          // cells and fractions are found in double
+  bool in_double;          // cells and fractions are found in double; a matrix may need it too
   bool sees_behind;        // a point of negative depth is not void
   int64_t warps, repeats;  // how many there are, and the batch elements that each serves
   int64_t entries;         // of one warp or matrix
@@ -87,6 +87,7 @@ struct Plan {
   bool copies_pixels;   // every point yields one pixel, or the fill value
   bool antialiases;     // points with a stretched footprint take stretched_point.h
   bool is_flat;         // in a plan for slopes: they are zero everywhere
+  bool is_crowded;      // a pixel has so many points, on average, that a scatter in float errs
   bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
   Unrolled unrolled;    // the filter's form, if this is its plain value or first derivative
 

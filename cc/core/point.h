@@ -13,12 +13,12 @@ inline namespace TFR_ISA {
 template <class A>
 class Point {
  public:
-  TFR_INLINE Point(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch, int64_t point)
+  TFR_INLINE Point(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch, int64_t point,
+                   const Site<A>& site)
       : plan_(plan), buffers_(buffers), fill_(plan, buffers), index_(batch * plan.points + point) {
-    const int64_t image = image_of(plan, buffers, batch);
-    origin_ = image * plan.image_elements;
-    void_ = image < 0;
-    plan.source.in_double ? place<double>(batch, point) : place<float>(batch, point);
+    origin_ = image_of(plan, buffers, batch) * plan.image_elements;
+    void_ = site.is_void;
+    for (int a = 0; a < plan.rank; ++a) at_[a] = site.at[a];
   }
 
   // Writes channels [begin, end) of the output, kChunk at a time.
@@ -48,8 +48,8 @@ class Point {
     for (int64_t first = begin; first < plan_.channels; first += step) {
       const int count = int(lesser<int64_t>(kChunk, plan_.channels - first));
       A slope[kChunk];
-      if (!gather(first, count, slope)) break;
-      for (int c = 0; c < count; ++c) dot += slope[c] * upstream(first + c);
+      gather(first, count, slope);
+      for (int c = 0; c < count; ++c) dot += guarded_product(slope[c], upstream(first + c));
     }
     return dot;
   }
@@ -64,16 +64,6 @@ class Point {
   }
 
  private:
-  template <class X>
-  TFR_INLINE void place(int64_t batch, int64_t point) {
-    X x[3];
-    read_point(plan_, buffers_, batch, point, x);
-    for (int a = 0; a < plan_.rank; ++a) {
-      at_[a] = locate<A>(x[a], splitting_of(plan_, a), plan_.axis[a].period);
-      void_ |= at_[a].cell == kVoidCell;
-    }
-  }
-
   TFR_INLINE A upstream(int64_t channel) const {
     return read_float<A>(buffers_.grad_output, plan_.dtype, index_ * plan_.channels + channel);
   }
@@ -147,20 +137,16 @@ class Point {
     }
   }
 
-  // Returns whether anything had a weight.
-  TFR_INLINE bool gather(int64_t first, int count, A* sum) const {
-    bool touched = fill_weight_ != 0;
+  TFR_INLINE void gather(int64_t first, int count, A* sum) const {
     for (int c = 0; c < count; ++c) {
-      sum[c] = touched ? fill_weight_ * fill_.at<A>(first + c) : A(0);
+      sum[c] = fill_weight_ != 0 ? fill_weight_ * fill_.at<A>(first + c) : A(0);
     }
     for_each_tap([&](int64_t pixel, A weight) {
-      touched = true;
       with_type(plan_.dtype, [&](auto s) {
         const auto* data = static_cast<const decltype(s)*>(buffers_.data) + pixel + first;
         for (int c = 0; c < count; ++c) sum[c] += weight * widen<A>(data[c]);
       });
     });
-    return touched;
   }
 
   const Plan<A>& plan_;
@@ -174,19 +160,6 @@ class Point {
   A weight_[3][kMaxTaps + 1];
   A fill_weight_;
 };
-
-// The gradient to one point's coordinates, x first, summed over `count` batch elements.
-template <class A>
-TFR_RARE void differentiate_point(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch,
-                                  int64_t count, int64_t point, A* gradient) {
-  for (int64_t k = 0; k < count; ++k) {
-    Point<A> sharer(plan, buffers, batch + k, point);
-    for (int a = 0; a < plan.rank; ++a) {
-      const A part = sharer.template gradient_along<64>(a, 0, 64);
-      gradient[a] = k ? gradient[a] + part : part;
-    }
-  }
-}
 
 }  // namespace TFR_ISA
 }  // namespace tfr

@@ -1,5 +1,6 @@
 #include "cc/core/prefilter.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 

@@ -16,6 +16,7 @@ TFR_INLINE A radius_of(const Filter<A>& profile) {
 // The kernel's `order`-th derivative at a distance of 0 or more, and from above at a knot.
 template <class V, class A>
 TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
+  if (profile.unrolled == Unrolled::kLinear && order == 0) return greater(1 - distance, V{});
   const int lead = (profile.taps - 1) / 2;
   const V place = profile.taps % 2 ? distance + A(0.5) : distance;
   const auto in_cell = [&](int cell) {
@@ -32,6 +33,26 @@ TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
     for (int cell = lead; cell >= 0; --cell) result = place < A(cell + 1) ? in_cell(cell) : result;
     return result;
   }
+}
+
+// A stretch such as 3 is not exact, so a distance this near a kink is on it.
+template <class A>
+constexpr A kKinkWidth = 8 * kEpsilon<A>;
+
+// The kernel's slope at `q`. At the triangle's kinks it is the mean of both sides', or the right's.
+template <class Math, class V, class A>
+TFR_INLINE V profile_slope(const Filter<A>& profile, V q, bool two_sided) {
+  const V distance = Math::magnitude(q);
+  if (profile.continuity > 0) {
+    const V outward = profile_at(profile, distance, 1);
+    return q < 0 ? -outward : outward;
+  }
+  const V half_jump = distance <= kKinkWidth<A>                        ? V{} - 1
+                      : Math::magnitude(distance - 1) <= kKinkWidth<A> ? V{} + A(0.5)
+                                                                       : V{};
+  const V outward = (distance < 1 - kKinkWidth<A> ? V{} - 1 : V{}) - half_jump;
+  const V mean = q < 0 ? -outward : outward;
+  return two_sided ? mean : mean + half_jump;
 }
 
 }  // namespace TFR_ISA

@@ -18,7 +18,7 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
                                           : plan.kByProfile;
   plan.stretches = p.antialias;
   plan.has_phases = plan.placement == plan.kByEdges && p.profile == kTfrOwnProfile &&
-                    p.interpolation == kTfrCubic && !p.antialias;
+                    p.interpolation == kTfrCubic && !p.antialias && sizeof(A) == 4;
   const bool in_float32 = p.has_parameters ? p.parameter_dtype == kTfrFloat32 : sizeof(A) == 4;
   for (int a = 0; a < 3; ++a) {
     ResizeAxis& axis = plan.axis[a];

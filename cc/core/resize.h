@@ -5,6 +5,9 @@
 
 namespace tfr {
 
+// A sum of more terms than this is not left to one float.
+constexpr int kMostTerms = 256;
+
 struct ResizeAxis {
   int64_t from, to;  // as in the forward pass
   bool is_identity;
@@ -63,14 +66,20 @@ class AxisWeights {
       shift_ = read_float<double>(parameters, plan.parameter_dtype, plan.rank + k);
       step_ = 1 / scale, start_ = (0.5 - shift_) * step_ - 0.5;
       rounded_step_ = 1 / float(scale);
+      for (int j = 0; j < 2 * plan.rank; ++j) {
+        const double parameter = read_float<double>(parameters, plan.parameter_dtype, j);
+        is_valid_ &= parameter - parameter == 0 && (parameter != 0 || j >= plan.rank);
+      }
     }
-    stretch_ = plan.stretches && step_ > 1 ? A(axis_.follows_float32 ? rounded_step_ : step_) : 1;
+    const bool stretches = plan.stretches && fabs(step_) > 1;
+    stretch_ = stretches ? fabs(A(axis_.follows_float32 ? rounded_step_ : step_)) : 1;
     reach_ = plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_ : (step_ + 1) / 2;
   }
 
   // The pixels that output `i` reads.
   TFR_INLINE Row row(int64_t i) const {
     if (axis_.is_identity) return {{i, i}, i, double(i)};
+    if (!is_valid_) return {{0, 0}, i, 0};
     if (plan_.weights == plan_.kByArea)
       return {{i * axis_.from / axis_.to, ((i + 1) * axis_.from - 1) / axis_.to}, i, 0};
     const double centre = centre_of(i), last = double(axis_.from - 1);
@@ -87,6 +96,7 @@ class AxisWeights {
   // Before the row is normalised.
   TFR_INLINE A weight(const Row& row, int64_t pixel) const {
     if (axis_.is_identity || plan_.weights == plan_.kOnePixel) return 1;
+    if (!is_valid_) return NAN;
     if (plan_.weights == plan_.kByArea) {
       return A(lesser((row.index + 1) * axis_.from, (pixel + 1) * axis_.to) -
                greater(row.index * axis_.from, pixel * axis_.to));
@@ -96,14 +106,14 @@ class AxisWeights {
 
   // What normalises a row whose weights sum to `total`. TensorFlow and JAX leave a row empty if
   // that is tiny.
-  static TFR_INLINE A divisor(A total) { return fabs(total) > A(1000 * 0x1p-23) ? total : 0; }
+  static TFR_INLINE A divisor(A total) { return fabs(total) <= A(1000 * 0x1p-23) ? 0 : total; }
 
   // At least the outputs that read any of these pixels.
   TFR_INLINE Interval readers(Interval pixels) const {
     if (axis_.is_identity) return pixels;
     const double a = (double(pixels.first) - slack() - start_) / step_,
                  b = (double(pixels.last) + slack() - start_) / step_, last = double(axis_.to - 1);
-    if (a != a || b != b) return {0, axis_.to - 1};
+    if (a != a || b != b || !is_valid_) return {0, axis_.to - 1};
     const auto bounded = [&](double i) { return int64_t(greater(lesser(i, last), 0.0)); };
     return {bounded(lesser(a, b)), bounded(greater(a, b) + 1)};
   }
@@ -111,7 +121,7 @@ class AxisWeights {
   // At least the pixels of any row or, if the plan is transposed, the readers of any pixel.
   TFR_INLINE int64_t most_taps() const {
     if (axis_.is_identity) return 1;
-    return int64_t(plan_.transposed ? lesser(2 * slack() / step_ + 3, double(axis_.to))
+    return int64_t(plan_.transposed ? lesser(2 * slack() / fabs(step_) + 3, double(axis_.to))
                                     : lesser(2 * slack() + 1, double(axis_.from)));
   }
 
@@ -141,6 +151,7 @@ class AxisWeights {
   double step_, start_, shift_ = 0, reach_;
   float rounded_step_;
   A stretch_;
+  bool is_valid_ = true;  // a scale that nothing could check gives NaN
 };
 
 }  // namespace TFR_ISA

@@ -1,111 +1,26 @@
-// From a point's number to its coordinates in pixels, and from their gradient back to a matrix.
-//
-// Everything here is ordered by axis, x first. `V` is one X or a vector of them.
+// From a point's number to its coordinates in pixels. `V` is one X or a vector of them.
 #pragma once
 
-#include "cc/core/coordinates.h"
+#include "cc/core/matrix.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
 
-template <class X, class A>
-TFR_INLINE const Map<X>& map_in(const Axis<A>& axis) {
-  if constexpr (sizeof(X) == 4) {
-    return axis.map32;
-  } else {
-    return axis.map64;
-  }
-}
-
+// From what the warp holds, or the matrix gives, along axis `a`. `pixel` is a flow's own.
 template <class Math, class V, class X>
-TFR_INLINE V unnormalise(V normalised, const Map<X>& map) {
-  const V x = normalised * map.scale + map.shift, centre = Math::nearest(x);
-  const V snapped = Math::magnitude(x - centre) <= map.snap ? centre : x;
-  if (!map.bounded) return snapped;
-  return lesser(snapped, map.scale - snapped) >= 0 ? snapped : V{} + X(NAN);
+TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
+                                   const Map<X>& map, X snap) {
+  if (kind == Source::kFlow) return {-entry, pixel};
+  if (!normalised) return {snap != 0 ? snapped<Math>(entry, snap) : entry};
+  const V x = snapped<Math>(rounded_product(entry, map.scale) + map.shift, map.snap);
+  if (!map.bounded) return {x};
+  return {lesser(x, map.scale - x) >= 0 ? x : V{} + X(NAN)};
 }
 
 // The first entry of a batch element's warp or matrix.
 TFR_INLINE int64_t first_entry(const Source& source, int64_t batch) {
   return source.warp_of(batch) * source.entries;
 }
-
-// Row 3 gives the depth, and column 3 is the shift.
-template <class V>
-struct Matrix {
-  static constexpr int kLast = 3;
-  V at[4][4];
-};
-
-// Calls f(row, column, index in the stored matrix).
-template <class A, class F>
-TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
-  const int rank = plan.rank, rows = rank + (plan.source.kind == Source::kProjective);
-  const auto ours = [&](int k) { return k == rank ? 3 : plan.source.reversed ? rank - 1 - k : k; };
-  for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column <= rank; ++column)
-      f(ours(row), ours(column), row * (rank + 1) + column);
-  }
-}
-
-template <class X, class A>
-TFR_INLINE void read_matrix(const Plan<A>& plan, const void* warp, int64_t batch, Matrix<X>& m) {
-  for_each_matrix_entry(plan, [&](int row, int column, int k) {
-    m.at[row][column] = read_float<X>(warp, plan.source.dtype, first_entry(plan.source, batch) + k);
-  });
-}
-
-// A point of the result's grid under a matrix. Products are rounded before they are summed, so that
-// `nearest` picks the same pixel on every device.
-template <class V>
-struct Projection {
-  V place[3];   // in the grid
-  V mapped[3];  // after the division by the depth; NaN where the point is void
-  V depth;
-
-  template <class X, class A>
-  TFR_INLINE Projection(const Plan<A>& plan, int rank, const Matrix<X>& m, const V* index) {
-    TFR_UNROLL
-    for (int a = 0; a < rank; ++a) {
-      const Map<X>& map = map_in<X>(plan.axis[a]);
-      place[a] =
-          plan.source.normalised ? (index[a] * map.step + map.start) / map.divisor : index[a];
-    }
-    const auto row = [&](int r) {
-      V sum = rounded_product(place[0], m.at[r][0]);
-      TFR_UNROLL
-      for (int a = 1; a < rank; ++a) sum += rounded_product(place[a], m.at[r][a]);
-      return sum + m.at[r][m.kLast];
-    };
-    TFR_UNROLL
-    for (int a = 0; a < rank; ++a) mapped[a] = row(a);
-    depth = V{} + 1;
-    if (plan.source.kind != Source::kProjective) return;
-    depth = row(m.kLast);
-    const V nan = V{} + X(NAN);
-    depth = plan.source.sees_behind ? (depth == 0 ? nan : depth) : (depth > 0 ? depth : nan);
-    TFR_UNROLL
-    for (int a = 0; a < rank; ++a) mapped[a] /= depth;
-  }
-
-  // Adds the point's share of the matrix's gradient, given that to `mapped`.
-  TFR_INLINE void pull_back(int rank, bool projective, const V* gradient, Matrix<V>& sums) const {
-    const auto add_row = [&](int r, V factor) {
-      TFR_UNROLL
-      for (int a = 0; a < rank; ++a) sums.at[r][a] += factor * place[a];
-      sums.at[r][sums.kLast] += factor;
-    };
-    V to_depth{};
-    TFR_UNROLL
-    for (int a = 0; a < rank; ++a) {
-      // A void or far point has a gradient of zero, which must stop its NaN.
-      const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;
-      add_row(a, factor);
-      if (projective) to_depth -= factor == 0 ? V{} : factor * mapped[a];
-    }
-    if (projective) add_row(sums.kLast, to_depth);
-  }
-};
 
 template <class X>
 TFR_INLINE void index_in_grid(const Source& source, int rank, int64_t point, X* index) {
@@ -115,37 +30,57 @@ TFR_INLINE void index_in_grid(const Source& source, int rank, int64_t point, X* 
   }
 }
 
-template <class X, class A>
-TFR_INLINE Projection<X> project_point(const Plan<A>& plan, const void* warp, int64_t batch,
-                                       int64_t point) {
-  Matrix<X> matrix;
-  X index[3];
-  read_matrix(plan, warp, batch, matrix);
-  index_in_grid(plan.source, plan.rank, point, index);
-  return {plan, plan.rank, matrix, index};
-}
+// The points of one batch element, one at a time.
+template <class A>
+class PointSource {
+ public:
+  PointSource(const Plan<A>& plan, const void* warp, int64_t batch)
+      : plan_(plan), warp_(warp), first_(first_entry(plan.source, batch)) {
+    if (plan.source.is_matrix()) matrix = prepare_matrix(plan, warp, plan.source.warp_of(batch));
+  }
 
-// One point's coordinates in pixels.
-template <class X, class A>
-TFR_INLINE void read_point(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch,
-                           int64_t point, X* x) {
-  const Source& source = plan.source;
-  if (source.is_matrix()) {
-    const Projection<X> projection = project_point<X>(plan, buffers.warp, batch, point);
-    for (int a = 0; a < plan.rank; ++a) x[a] = projection.mapped[a];
-  } else {
-    const int64_t first = first_entry(source, batch) + point * plan.rank;
-    for (int a = 0; a < plan.rank; ++a)
-      x[a] = read_float<X>(buffers.warp, source.dtype, first + plan.axis[a].component);
+  bool in_double() const { return plan_.source.in_double || matrix.in_double; }
+
+  template <class X>
+  Projection<X> project(int64_t point) const {
+    X index[3];
+    index_in_grid(plan_.source, plan_.rank, point, index);
+    return {plan_, plan_.rank, matrix.in<X>(), index};
   }
-  if (source.kind == Source::kFlow) {
-    X own_pixel[3];
-    index_in_grid(source, plan.rank, point, own_pixel);
-    for (int a = 0; a < plan.rank; ++a) x[a] = own_pixel[a] - x[a];
+
+  // A stretched kernel's cells start at the pixel below.
+  Site<A> site(int64_t point, bool is_stretched = false) const {
+    return in_double() ? site_in<double>(point, is_stretched) : site_in<float>(point, is_stretched);
   }
-  for (int a = 0; a < plan.rank && source.normalised; ++a)
-    x[a] = unnormalise<ScalarMath>(x[a], map_in<X>(plan.axis[a]));
-}
+
+  PreparedMatrix matrix{};
+
+ private:
+  template <class X>
+  Site<A> site_in(int64_t point, bool is_stretched) const {
+    const Source& source = plan_.source;
+    const Projection<X> projection = source.is_matrix() ? project<X>(point) : Projection<X>{};
+    X pixel[3] = {};
+    if (source.kind == Source::kFlow) index_in_grid(source, plan_.rank, point, pixel);
+    Site<A> site{};
+    for (int a = 0; a < plan_.rank; ++a) {
+      const Axis<A>& axis = plan_.axis[a];
+      const X entry =
+          source.is_matrix()
+              ? projection.mapped[a]
+              : read_float<X>(warp_, source.dtype, first_ + point * plan_.rank + axis.component);
+      site.at[a] = locate<A>(in_pixels<ScalarMath>(entry, pixel[a], source.kind, source.normalised,
+                                                   map_in<X>(axis), matrix.in<X>().snap),
+                             is_stretched ? Splitting{} : splitting_of(plan_, a), axis.period);
+      site.is_void |= site.at[a].cell == kVoidCell;
+    }
+    return site;
+  }
+
+  const Plan<A>& plan_;
+  const void* warp_;
+  int64_t first_;
+};
 
 }  // namespace TFR_ISA
 }  // namespace tfr

@@ -34,7 +34,8 @@ TFR_INLINE A entry_product(const TfrAxisProblem& p, const TfrAxisBuffers& buffer
   const int64_t line_step = step / p.inner, inner_step = step % p.inner;
   A sum = 0;
   for (int64_t line = first / p.inner, i = first % p.inner; line < p.outer; line += line_step) {
-    sum += data[line * p.columns * p.inner + i] * upstream[line * p.rows * p.inner + i];
+    sum += guarded_product(data[line * p.columns * p.inner + i],
+                           upstream[line * p.rows * p.inner + i]);
     if ((i += inner_step) >= p.inner) i -= p.inner, ++line;
   }
   return sum;

@@ -1,5 +1,5 @@
 // A point whose kernel is stretched. Pixel p of the extended data weighs the product, over the
-// axes, of the profile at S⁻¹(p - x), and the weights are normalised to sum to one.
+// axes, of the profile at q = S⁻¹(x - p), and the weights are normalised to sum to one.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -9,140 +9,145 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// How many taps are weighed at a time. The CPU has a version with vectors.
-template <class A>
-struct OneLane {
-  using Math = ScalarMath;
-  using Index = int64_t;
-  using V = A;
-  using I = Index;
-  static constexpr int kCount = 1;
-  static TFR_INLINE V lanes() { return 0; }
-  static TFR_INLINE I whole(V x) { return I(x); }
-  static TFR_INLINE A sum(V x) { return x; }
-  template <class T>
-  static TFR_INLINE T lane(T x, int) {
-    return x;
+// The taps along one axis, with those on the kernel's edge, which have slopes. `V` is one A or a
+// vector of them.
+template <class Math, class V>
+struct TapRange {
+  V lead;  // the first, from the cell
+  V count;
+
+  template <class A>
+  TFR_INLINE TapRange(const Filter<A>& profile, V fraction, V reach) {
+    const V radius = reach * (radius_of(profile) * (1 + 2 * kKinkWidth<A>));
+    lead = -Math::down(radius - fraction);
+    count = Math::down(radius + fraction) - lead + 1;
   }
 };
 
-// S is the data's storage type.
-template <class A, class S, class Lanes = OneLane<A>>
-class StretchedPoint {
-  using V = typename Lanes::V;
-  using I = typename Lanes::I;
-  using Math = typename Lanes::Math;
-  using Index = typename Lanes::Index;
+// One tap's weight, and its slope along each component of q.
+template <class V>
+struct TapWeight {
+  V q[3];
 
+  template <class Math, class A>
+  TFR_INLINE V value(const Filter<A>& profile, int rank) const {
+    V product = profile_at(profile, Math::magnitude(q[0]));
+    if (rank > 1) product *= profile_at(profile, Math::magnitude(q[1]));
+    if (rank > 2) product *= profile_at(profile, Math::magnitude(q[2]));
+    return product;
+  }
+
+  template <class Math, class A>
+  TFR_INLINE void slopes(const Filter<A>& profile, int rank, bool two_sided, V* slope) const {
+    V factor[] = {V{} + 1, V{} + 1, V{} + 1};
+    each_axis(rank, [&](int a) { factor[a] = profile_at(profile, Math::magnitude(q[a])); });
+    each_axis(rank, [&](int a) {
+      slope[a] =
+          profile_slope<Math>(profile, q[a], two_sided) * factor[(a + 1) % 3] * factor[(a + 2) % 3];
+    });
+  }
+};
+
+// Adds to a Pull the gradient to q, summed over taps, and that times x - p.
+template <class A>
+TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const A* to_q,
+                            const Square<A>& moments, Pull<A>& pull) {
+  each_pair(plan.rank, [&](int a, int b) {
+    pull.to_point[b] += to_q[a] * inverse.at[a][b] * map_in<A>(plan.axis[b]).scale;
+    pull.to_inverse.at[a][b] += moments.at[a][b];
+  });
+}
+
+// `I` is a signed type for offsets within an image. Channels go kChunk at a time, as an S.
+template <class A, class I = int64_t>
+class StretchedPoint {
  public:
+  // `origin` and `first_result` are the elements at which its image and its results start.
   TFR_INLINE StretchedPoint(const Plan<A>& plan, const Filter<A>& profile,
-                            const TfrBuffers& buffers, const Footprint<A>& footprint, int64_t batch,
-                            int64_t point)
+                            const TfrBuffers& buffers, const Footprint<A>& footprint,
+                            const Site<A>& site, int64_t origin, int64_t first_result)
       : plan_(plan),
         profile_(profile),
         buffers_(buffers),
-        footprint_(footprint),
-        index_(batch * plan.points + point) {
-    const int64_t image = image_of(plan, buffers, batch);
-    origin_ = image * plan.image_elements;
-    misses_ = image < 0;
-    plan.source.in_double ? place<double>(batch, point) : place<float>(batch, point);
+        inverse_(footprint.inverse),
+        origin_(origin),
+        first_result_(first_result),
+        misses_(site.is_void) {
+    each_axis(plan.rank, [&](int a) {
+      const TapRange<ScalarMath, A> taps(profile, site.at[a].fraction, footprint.reach[a]);
+      first_[a] = site.at[a].cell + int32_t(taps.lead), count_[a] = int32_t(taps.count);
+      distance_[a] = site.at[a].fraction - taps.lead;
+      const I size = I(plan.axis[a].size), end = I(first_[a]) + count_[a];
+      is_inside_ &= first_[a] >= 0 && end <= size;
+      misses_ |=
+          plan.axis[a].fill_mode == kTfrConstant && (end <= 0 || first_[a] >= size || size == 0);
+    });
   }
 
-  // Writes `count` channels of the output, at most kChunk.
-  template <int kChunk>
-  TFR_INLINE void sample(int64_t first, int count) const {
+  // Gives `count` channels from `first` on, and returns the sum of the weights.
+  template <class S, int kChunk>
+  TFR_INLINE A sample(I first, int count, A* values) const {
     const S* data = static_cast<const S*>(buffers_.data) + origin_ + first;
-    A sum[kChunk] = {};
-    Totals totals = for_each_tap<false>([&](Index element, A weight, const A*) {
-      for (int c = 0; c < kChunk && c < count; ++c) sum[c] += weight * widen<A>(data[element + c]);
-    });
+    const auto each_channel = [&](auto f) { for_chunk<kChunk>(count, f); };
+    A total = misses_, outside = misses_, row[kChunk], row_total = 0;
+    each_channel([&](int c) { values[c] = row[c] = 0; });
+    for_each_tap(
+        [&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+          const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
+          row_total += weight;
+          if (is_outside) {
+            outside += weight;
+          } else if (weight != 0) {
+            each_channel([&](int c) { row[c] += weight * widen<A>(data[element + c]); });
+          }
+        },
+        // Sums by rows stay accurate over many taps.
+        [&] {
+          each_channel([&](int c) { values[c] += row[c], row[c] = 0; });
+          total += row_total, row_total = 0;
+        });
     const Fill fill(plan_, buffers_);
-    for (int c = 0; c < kChunk && c < count; ++c) {
-      A value = sum[c] / totals.all[kValue];
-      if (totals.outside[kValue] != 0)
-        value += totals.outside[kValue] / totals.all[kValue] * fill.at<A>(first + c);
-      write(first + c, value);
-    }
+    each_channel([&](int c) {
+      values[c] /= total;
+      if (outside != 0) values[c] += outside / total * fill.at<A>(first + c);
+    });
+    return total;
   }
 
-  TFR_INLINE void write(int64_t channel, A value) const {
-    const int64_t element = index_ * plan_.channels + channel;
-    if (plan_.output_dtype == plan_.dtype) {
-      static_cast<S*>(buffers_.output)[element] = narrow<S>(value);
-    } else {
-      static_cast<float*>(buffers_.output)[element] = float(value);
-    }
-  }
-
-  // Adds the gradient to the point's coordinates, x first, with the footprint held fixed, from
-  // channels `begin`, `begin + step` and so on. Needs a plan for slopes.
-  TFR_INLINE void differentiate(A* gradient, int64_t begin = 0, int64_t step = 1) const {
+  // Adds those channels' share. Needs a plan for slopes.
+  template <class S, int kChunk>
+  TFR_INLINE void differentiate(I first, int count, Pull<A>& pull) const {
     if (misses_) return;
-    const S* data = static_cast<const S*>(buffers_.data) + origin_;
-    const S* upstream = static_cast<const S*>(buffers_.grad_output) + index_ * plan_.channels;
-    A sums[4] = {};
-    bool reaches_image = false;
-    const Totals totals = for_each_tap<true>([&](Index element, A weight, const A* slope) {
-      reaches_image = true;
-      A product = 0;
-      for (int64_t c = begin; c < plan_.channels; c += step)
-        product += widen<A>(data[element + c]) * widen<A>(upstream[c]);
-      if (weight != 0) sums[kValue] += weight * product;
-      for (int a = 0; a < 3; ++a) sums[a] += slope[a] != 0 ? slope[a] * product : 0;
-    });
-    if (!reaches_image) return;  // the fill value's slopes would cancel only up to rounding
+    const S* data = static_cast<const S*>(buffers_.data) + origin_ + first;
+    const auto each_channel = [&](auto f) { for_chunk<kChunk>(count, f); };
+    A values[kChunk], upstream[kChunk], of_fill = 0, to_q[3] = {};
+    const A total = sample<S, kChunk>(first, count, values);
     const Fill fill(plan_, buffers_);
-    TFR_UNROLL_ON_GPU
-    for (int a = 0; a < 3; ++a) {
-      if (a >= plan_.rank) continue;
-      const A drift = totals.all[a] / totals.all[kValue];
-      A slope = sums[a] - (drift != 0 ? drift * sums[kValue] : 0);
-      const A to_fill = totals.outside[a] - drift * totals.outside[kValue];
-      for (int64_t c = begin; to_fill != 0 && c < plan_.channels; c += step)
-        slope += to_fill * fill.at<A>(c) * widen<A>(upstream[c]);
-      gradient[a] += slope / totals.all[kValue] * A(plan_.axis[a].map64.scale);
-    }
-  }
-
-  // A box of taps, which starts at an element of the data.
-  struct Box {
-    int64_t element;
-    const int32_t* count;
-    A total;  // of their weights
-  };
-
-  // Writes every tap's weight, x fastest, in whole vectors. Returns false instead if there are more
-  // than `room`, or if the taps, and `spare` pixels to their right, do not all lie inside.
-  TFR_INLINE bool weigh_inner_box(int spare, int room, A* weights, Box& box) const {
-    const int plane = count_[0] * count_[1];
-    if (!is_inside_ || misses_ || first_[0] + count_[0] + spare > plan_.axis[0].size ||
-        int64_t{plane} * count_[2] + Lanes::kCount > room)
-      return false;
-    V total{};
-    for (int z = 0; z < count_[2]; ++z) {
-      for_each_vector<false>(z, [&](int tap, const V*, const V* all) {
-        __builtin_memcpy(weights + z * plane + tap, &all[kValue], sizeof total);
-        total += all[kValue];
+    each_channel([&](int c) {
+      upstream[c] = upstream_at(first + c) / total;
+      of_fill += guarded_product(fill.at<A>(first + c) - values[c], upstream[c]);
+    });
+    Square<A> moments{};
+    bool reaches_image = false;
+    for_each_tap([&](const TapWeight<A>& tap, const A* distance, I element, bool is_outside) {
+      A slope[3] = {};
+      tap.template slopes<ScalarMath>(profile_, plan_.rank, plan_.axis[0].rule[1].two_sided, slope);
+      if (slope[0] == 0 && slope[1] == 0 && slope[2] == 0) return;
+      A to_weight = is_outside ? of_fill : 0;
+      if (!is_outside) {
+        reaches_image = true;
+        each_channel([&](int c) {
+          to_weight +=
+              upstream[c] == 0 ? 0 : (widen<A>(data[element + c]) - values[c]) * upstream[c];
+        });
+      }
+      each_axis(plan_.rank, [&](int a) {
+        const A term = slope[a] * to_weight;
+        to_q[a] += term;
+        each_axis(plan_.rank, [&](int b) { moments.at[a][b] += term * distance[b]; });
       });
-    }
-    box = {origin_, count_, Lanes::sum(total)};
-    for (int a = 0; a < plan_.rank; ++a) box.element += first_[a] * plan_.axis[a].stride;
-    return true;
-  }
-
-  // Calls f(first element, elements) for the rows of taps that the point `ahead` of this one is
-  // likely to have. They may lie outside the data.
-  template <class F>
-  TFR_INLINE void for_each_row_ahead(int ahead, F f) const {
-    if (!is_inside_ || misses_ || count_[1] * count_[2] > 64) return;
-    int64_t corner = origin_;
-    for (int a = 0; a < plan_.rank; ++a)
-      corner += (first_[a] + int32_t(footprint_.step[a] * A(ahead))) * plan_.axis[a].stride;
-    for (int z = 0; z < count_[2]; ++z) {
-      for (int y = 0; y < count_[1]; ++y)
-        f(corner + y * plan_.axis[1].stride + z * plan_.axis[2].stride, count_[0] * plan_.channels);
-    }
+    });
+    if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
   }
 
   // Whether it may touch these pixels of the outermost axis.
@@ -151,148 +156,97 @@ class StretchedPoint {
     return !misses_ && (!is_inside_ || (first_[a] < end && first_[a] + count_[a] > begin));
   }
 
-  // Calls add(element of grad_data, term) for channels [begin, end) of every tap.
-  template <class Add>
-  TFR_INLINE void scatter(int64_t begin, int64_t end, Add add) const {
-    const A scale = 1 / for_each_tap<false>([](Index, A, const A*) {}).all[kValue];
-    const S* upstream = static_cast<const S*>(buffers_.grad_output) + index_ * plan_.channels;
-    for_each_tap<false>([&](Index element, A weight, const A*) {
-      for (int64_t c = begin; c < end; ++c)
-        add(origin_ + element + c, weight * scale * widen<A>(upstream[c]));
+  // Calls add(element of grad_data, terms) for those channels of every tap.
+  template <int kChunk, class Add>
+  TFR_INLINE void scatter(I first, int count, Add add) const {
+    if (misses_) return;
+    A total = 0, row_total = 0, upstream[kChunk];
+    for_each_tap<false>(
+        [&](const TapWeight<A>& tap, const A*, I, bool) {
+          row_total += tap.template value<ScalarMath>(profile_, plan_.rank);
+        },
+        [&] { total += row_total, row_total = 0; });
+    for_chunk<kChunk>(count, [&](int c) { upstream[c] = upstream_at(first + c) / total; });
+    for_each_tap([&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+      const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
+      if (weight == 0 || is_outside) return;
+      A terms[kChunk];
+      for_chunk<kChunk>(count, [&](int c) { terms[c] = weight * upstream[c]; });
+      add(origin_ + first + element, terms);
     });
   }
 
  private:
-  static constexpr int kValue = 3;  // where the weight follows the three slopes
-  struct Totals {
-    A all[4], outside[4];
-  };
-
-  template <class X>
-  TFR_INLINE void place(int64_t batch, int64_t point) {
-    X x[3];
-    read_point(plan_, buffers_, batch, point, x);
-    for (int a = 0; a < 3; ++a) first_[a] = 0, count_[a] = 1, distance_[a] = 0;
-    for (int a = 0; a < plan_.rank; ++a) {
-      const Axis<A>& axis = plan_.axis[a];
-      const Location<A> at = locate<A>(x[a], Splitting{}, axis.period);
-      const A reach = radius_of(profile_) * footprint_.reach[a], lead = ceil(at.fraction - reach);
-      first_[a] = at.cell + int32_t(lead);
-      count_[a] = int32_t(floor(at.fraction + reach) - lead) + 1;
-      distance_[a] = lead - at.fraction;
-      const int64_t end = int64_t{first_[a]} + count_[a];
-      is_inside_ &= first_[a] >= 0 && end <= axis.size;
-      misses_ |= at.cell == kVoidCell || (axis.fill_mode == kTfrConstant &&
-                                          (end <= 0 || first_[a] >= axis.size || axis.size == 0));
-    }
+  template <int kChunk, class F>
+  static TFR_INLINE void for_chunk(int count, F f) {
+    TFR_UNROLL_ON_GPU
+    for (int c = 0; c < lesser(count, kChunk); ++c) f(c);
   }
 
-  // Writes the slopes to the point's coordinates, if asked, and the weight.
-  template <bool kSlopes>
-  TFR_INLINE void weigh(const V* step, V* weights) const {
-    V factor[3], slope[3], half_jump[3];
-    for (int a = 0; a < 3; ++a) {
-      factor[a] = V{} + 1, slope[a] = half_jump[a] = V{};
-      if (a >= plan_.rank) continue;
-      V q{};
-      for (int b = 0; b < 3; ++b) q += (step[b] + distance_[b]) * footprint_.inverse[a][b];
-      const V distance = Math::magnitude(q);
-      factor[a] = profile_at(profile_, distance);
-      if (!kSlopes) continue;
-      slope[a] = profile_at(profile_, distance, 1);
-      if (profile_.continuity == 0) {
-        // The triangle's kinks. The slope is the mean of both sides', which differ by the jump.
-        half_jump[a] = distance == 1 ? V{} + A(0.5) : distance == 0 ? V{} - 1 : V{};
-        slope[a] -= half_jump[a];
-      }
-      slope[a] = q > 0 ? slope[a] : q < 0 ? -slope[a] : V{};
-    }
-    weights[kValue] = factor[0] * factor[1] * factor[2];
-    const A side = plan_.axis[0].rule[1].two_sided ? 0 : 1;
-    for (int b = 0; kSlopes && b < 3; ++b) {
-      weights[b] = V{};
-      for (int a = 0; a < plan_.rank; ++a) {
-        const A rate = footprint_.inverse[a][b];
-        weights[b] += (half_jump[a] * (side * fabs(rate)) - slope[a] * rate) * factor[(a + 1) % 3] *
-                      factor[(a + 2) % 3];
-      }
-    }
+  TFR_INLINE A upstream_at(I channel) const {
+    return read_float<A>(buffers_.grad_output, plan_.dtype, first_result_ + channel);
   }
 
-  // Negative where a tap reads the fill value.
-  TFR_INLINE I elements_of(const V* step) const {
-    I element{}, outside{};
-    for (int a = 0; a < plan_.rank; ++a) {
-      const Axis<A>& axis = plan_.axis[a];
-      I pixel = Lanes::whole(step[a]) + first_[a];
-      if (!is_inside_) {
-        pixel = fold<Math>(pixel, axis.fill_mode, Index(axis.size), Index(axis.period));
-        const I bounded = greater(lesser(pixel, I{} + Index(axis.size - 1)), I{});
-        outside = pixel == bounded ? outside : I{} - 1;
-        pixel = bounded;
-      }
-      element += pixel * Index(axis.stride);
+  // Of tap `k` along an axis; negative where it reads the fill value.
+  template <bool kMayFold>
+  TFR_INLINE I offset_of(int a, int k) const {
+    if (a >= plan_.rank) return 0;
+    const Axis<A>& axis = plan_.axis[a];
+    I pixel = I(first_[a]) + k;
+    if (kMayFold && (pixel < 0 || pixel >= I(axis.size))) {
+      if (axis.fill_mode == kTfrConstant) return -1;
+      pixel = fold<ScalarMath>(pixel, axis.fill_mode, I(axis.size), I(axis.period));
     }
-    return element | outside;
+    return pixel * I(axis.stride);
   }
 
-  // Calls f(first tap, steps along each axis, weights) for each vector of the taps in plane z.
-  // Spare lanes repeat the last tap, with no weight.
-  template <bool kSlopes, class F>
-  TFR_INLINE void for_each_vector(int z, F f) const {
-    const int plane = count_[0] * count_[1];
-    const A per_row = A(1) / A(count_[0]);
-    for (int tap = 0; tap < plane; tap += Lanes::kCount) {
-      const V wanted = Lanes::lanes() + A(tap), place = lesser(wanted, V{} + A(plane - 1));
-      const V y = Math::down((place + A(0.5)) * per_row);
-      const V step[] = {place - y * A(count_[0]), y, V{} + A(z)};
-      V weights[4] = {};
-      weigh<kSlopes>(step, weights);
-      for (V& weight : weights) weight = wanted == place ? weight : V{};
-      f(tap, step, weights);
-    }
+  // Calls f(tap, x - p, element, whether it reads the fill value instead) for every tap, and
+  // end_row() after each row. Without kElements the last two mean nothing.
+  template <bool kElements = true, class F, class G>
+  TFR_INLINE void for_each_tap(F f, G end_row) const {
+    if (misses_) return;
+    kElements&& is_inside_ ? visit<false>(f, end_row) : visit<true>(f, end_row);
+  }
+  template <class F>
+  TFR_INLINE void for_each_tap(F f) const {
+    for_each_tap(f, [] {});
   }
 
-  // Calls f(element, weight, slopes) for the taps that are inside the image and count.
-  template <bool kSlopes, class F>
-  TFR_INLINE Totals for_each_tap(F f) const {
-    if (misses_) return {{0, 0, 0, 1}, {0, 0, 0, 1}};
-    constexpr int kFirst = kSlopes ? 0 : kValue;
-    const int plane = count_[0] * count_[1];
-    V all[4] = {};
-    Totals totals{};
-    for (int z = 0; z < count_[2]; ++z) {
-      V plane_sums[4] = {};
-      for_each_vector<kSlopes>(z, [&](int tap, const V* step, const V* weights) {
-        for (int k = kFirst; k < 4; ++k) plane_sums[k] += weights[k];
-        const I elements = elements_of(step);
-        for (int lane = 0, lanes = lesser(+Lanes::kCount, plane - tap); lane < lanes; ++lane) {
-          A own[4];
-          bool counts = false;
-          for (int k = kFirst; k < 4; ++k) counts |= (own[k] = Lanes::lane(weights[k], lane)) != 0;
-          const Index element = Lanes::lane(elements, lane);
-          if (element < 0) {
-            for (int k = kFirst; k < 4; ++k) totals.outside[k] += own[k];
-          } else if (counts) {
-            f(element, own[kValue], own);
-          }
+  template <bool kMayFold, class F, class G>
+  TFR_INLINE void visit(F f, G end_row) const {
+    TFR_NO_UNROLL
+    for (int z = 0; z < (plan_.rank > 2 ? count_[2] : 1); ++z) {
+      TFR_NO_UNROLL
+      for (int y = 0; y < (plan_.rank > 1 ? count_[1] : 1); ++y) {
+        const I slice = offset_of<kMayFold>(2, z), line = offset_of<kMayFold>(1, y);
+        A distance[] = {distance_[0], distance_[1] - A(y), distance_[2] - A(z)}, across[3] = {};
+        each_pair(plan_.rank, [&](int a, int b) {
+          if (b > 0) across[a] += inverse_.at[a][b] * distance[b];
+        });
+        TFR_NO_UNROLL
+        for (int x = 0; x < count_[0]; ++x) {
+          distance[0] = distance_[0] - A(x);
+          TapWeight<A> tap;
+          each_axis(plan_.rank,
+                    [&](int a) { tap.q[a] = inverse_.at[a][0] * distance[0] + across[a]; });
+          const I pixel = offset_of<kMayFold>(0, x);
+          const bool is_outside = kMayFold && (slice | line | pixel) < 0;
+          f(tap, distance, is_outside ? 0 : slice + line + pixel, is_outside);
         }
-      });
-      for (int k = kFirst; k < 4; ++k) all[k] += plane_sums[k];
+        end_row();
+      }
     }
-    for (int k = kFirst; k < 4; ++k) totals.all[k] = Lanes::sum(all[k]);
-    return totals;
   }
 
   const Plan<A>& plan_;
   const Filter<A>& profile_;
   const TfrBuffers& buffers_;
-  const Footprint<A>& footprint_;
-  int64_t index_, origin_;
+  const Square<A> inverse_;
+  int64_t origin_, first_result_;
   bool misses_;  // the image, with every tap
   bool is_inside_ = true;
-  int32_t first_[3], count_[3];  // of the taps along each axis
-  A distance_[3];                // from the point to the first
+  int32_t first_[3] = {}, count_[3] = {};  // of the taps along each axis
+  A distance_[3] = {};                     // from the first to the point
 };
 
 }  // namespace TFR_ISA

@@ -9,6 +9,7 @@
 #define TFR_RARE inline __device__ __noinline__
 #define TFR_UNROLL _Pragma("unroll")
 #define TFR_UNROLL_ON_GPU _Pragma("unroll")
+#define TFR_NO_UNROLL _Pragma("unroll 1")
 #else
 #define TFR_EXPORT __attribute__((visibility("default")))
 #define TFR_INLINE inline __attribute__((always_inline))
@@ -19,6 +20,7 @@
 #define TFR_UNROLL _Pragma("GCC unroll 4")
 #endif
 #define TFR_UNROLL_ON_GPU
+#define TFR_NO_UNROLL
 #endif
 
 // Inline functions live in a namespace per instruction set. Otherwise the linker could keep an

@@ -8,10 +8,10 @@
 #include <atomic>
 #include <memory>
 #include <numeric>
-#include <optional>
 #include <vector>
 
 #include "cc/core/sparse.h"
+#include "cc/cpu/crowding.h"
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
 #include "cc/cpu/point_passes.h"
@@ -45,6 +45,7 @@ class Driver {
       : p_(job_.values), results_(problem.results), pool_(pool), kernels_(selected_kernels<A>()) {
     job_.values = make_plan<A>(problem, Purpose::kValues);
     if (results_ & kTfrGradWarp) job_.slopes = make_plan<A>(problem, Purpose::kSlopes);
+    if (p_.antialiases) job_.profile = &profile_for<A>(problem.interpolation);
     job_.buffers = buffers;
     job_.warp = buffers.warp;
     job_.megabyte = problem.tiny_caches ? 1 << 6 : 1 << 20;
@@ -71,20 +72,20 @@ class Driver {
     const double pace = in_blocks && !problem.tiny_caches ? 4 : 1;
     threads_ = useful_threads(pool, (results_ == kTfrOutput ? work : 2 * work) / pace);
 
-    const auto stretched =
-        in_blocks && kernels_.stretched ? kernels_.stretched(p_.dtype) : StretchedKernels<A>{};
-    points_.emplace(job_, p_.antialiases ? &profile_for<A>(problem.interpolation) : nullptr,
-                    stretched, pool, threads_);
-    if (points_->stretches_any())
-      threads_ = useful_threads(pool, 32 * work), note_route(kTfrStretched);
-    if (!in_blocks) note_route(kTfrPointByPoint);
-    if (!in_blocks || points_->stretches_all()) return;
-    job_.stretched = points_->stretched_points();
+    if (p_.antialiases) threads_ = useful_threads(pool, 8 * work);
+    if (!in_blocks) {
+      note_route(kTfrPointByPoint);
+      others_ = new_point_passes(job_);
+      return;
+    }
+    if (p_.antialiases) find_stretched();
+    if (others_) threads_ = useful_threads(pool, 32 * work), note_route(kTfrStretched);
+    if (others_ && !job_.stretched) return;
     // Values share windows only a few at a time, so that few images are read side by side.
     for (int few = 2; few <= 4 && results_ == kTfrOutput && !job_.stretched; ++few) {
       if (p_.source.repeats % few == 0) job_.sharers = few;
     }
-    passes_.reset(kernels_.new_passes(job_));
+    passes_.reset(kernels_.new_plain_passes(job_));
     if (!job_.stretched)
       sorted_ = sort_points(job_, *passes_, pool, threads_, results_ & kTfrGradData);
   }
@@ -97,20 +98,65 @@ class Driver {
     std::vector<MatrixSums> sums(differentiates && p_.source.is_matrix() ? p_.batch * job_.blocks
                                                                          : 0);
     job_.matrix_sums = sums.data();
+    const bool owes = differentiates && p_.antialiases && others_ && !p_.source.is_matrix();
+    std::vector<A> debts(owes ? p_.source.warps * p_.points * debts_per_point(p_.rank) : 0);
+    job_.debts = debts.data();
     if (differentiates) ask_for_huge_pages(job_.buffers.grad_warp, grad_warp_bytes());
     const int64_t blocks = differentiates ? p_.batch / job_.sharers * job_.blocks : 0;
     if (passes_ && !job_.scatter_differentiates)
       run_ranges(pool_, threads_, blocks,
                  [&](int64_t begin, int64_t end) { passes_->differentiate(begin, end); });
     if (scatters) scatter();
-    if (has_single_points())
+    if (others_)
       run_ranges(pool_, threads_, blocks,
-                 [&](int64_t begin, int64_t end) { points_->differentiate(!passes_, begin, end); });
+                 [&](int64_t begin, int64_t end) { others_->differentiate(begin, end); });
+    if (owes) settle_debts();
     if (differentiates && p_.source.is_matrix()) write_matrices();
   }
 
  private:
-  bool has_single_points() const { return !passes_ || points_->stretches_any(); }
+  // Leaves `others_` null if no point is stretched, and the job's `stretched` unless some are not.
+  void find_stretched() {
+    std::unique_ptr<StretchedPasses<A>> passes(kernels_.new_stretched_passes(job_));
+    const int64_t warps = p_.batch && p_.points ? p_.source.warps : 0;
+    const bool is_uniform = p_.source.kind == Source::kAffine;
+    stretched_.resize(is_uniform ? warps : warps * p_.points);
+    if (is_uniform) {
+      for (int64_t n = 0; n < warps; ++n) {
+        const PreparedMatrix matrix = prepare_matrix(p_, job_.buffers.warp, n);
+        const A anywhere[3] = {};
+        const MatrixJacobian<A, A> jacobian(p_, matrix.in<A>(), anywhere);
+        stretched_[n] = Stretching<ScalarMath, A>(jacobian.value(), p_.rank).is_stretched();
+      }
+    } else {
+      run_ranges(pool_, threads_, warps * job_.blocks, [&](int64_t begin, int64_t end) {
+        passes->find_stretched(begin, end, stretched_.data());
+      });
+    }
+    const auto holds = [&](int flag) {
+      return !stretched_.empty() && memchr(stretched_.data(), flag, stretched_.size());
+    };
+    if (!holds(1)) return;
+    others_ = std::move(passes);
+    if (!holds(0)) return;
+    if (is_uniform) {
+      for (const uint8_t flag : std::exchange(stretched_, {}))
+        stretched_.insert(stretched_.end(), p_.points, flag);
+    }
+    job_.stretched = stretched_.data();
+  }
+
+  void settle_debts() const {
+    run_ranges(pool_, threads_, p_.source.warps * p_.points, [&](int64_t begin, int64_t end) {
+      int32_t index[3];
+      index_in_grid(p_.source, 3, begin % p_.points, index);
+      for (int64_t point = begin; point < end; ++point) {
+        collect_debts(p_, job_.debts, point, index, job_.buffers.grad_warp);
+        for (int a = 0; a < 3 && ++index[a] == p_.source.grid[a]; ++a) index[a] = 0;
+      }
+    });
+  }
+
   int64_t grad_warp_bytes() const {
     return p_.source.warps * p_.source.entries * bytes_of(p_.source.dtype);
   }
@@ -122,7 +168,7 @@ class Driver {
     run_ranges(pool_, threads_, p_.batch / job_.sharers * job_.blocks,
                [&](int64_t begin, int64_t end) {
                  if (passes_) passes_->sample(begin, end);
-                 if (has_single_points()) points_->sample(!passes_, begin, end);
+                 if (others_) others_->sample(begin, end);
                });
   }
 
@@ -135,9 +181,10 @@ class Driver {
         for (int k = 0; k < 16; ++k)
           total.at[k / 4][k % 4] += job_.matrix_sums[block].at[k / 4][k % 4];
       }
+      const double divisor = prepare_matrix(p_, job_.buffers.warp, n).divisor;
       for_each_matrix_entry(p_, [&](int row, int column, int k) {
         write_float(job_.buffers.grad_warp, p_.source.dtype, n * p_.source.entries + k,
-                    total.at[row][column]);
+                    total.at[row][column] / divisor);
       });
     }
   }
@@ -154,24 +201,22 @@ class Driver {
 
     run_tasks(pool_, threads_, p_.images * bands, [&](int64_t task) {
       const int64_t image = task / bands;
-      Band<A> band{{},
-                   nullptr,
-                   samplers.of(image),
-                   samplers.count(image),
-                   reach.empty() ? nullptr : reach.data()};
+      Band<A> band{};
+      band.batch_elements = samplers.of(image), band.batch_count = samplers.count(image);
+      band.reach = reach.empty() ? nullptr : reach.data();
       band.rows = {edge(band, task % bands, bands), edge(band, task % bands + 1, bands)};
-      const int64_t first = image * elements + band.rows.begin * (elements / height);
-      const int64_t count = (band.rows.end - band.rows.begin) * (elements / height);
+      const int64_t first = band.first = image * elements + band.rows.begin * (elements / height);
+      const int64_t count = band.count = (band.rows.end - band.rows.begin) * (elements / height);
       if (count == 0) return;
       std::unique_ptr<A[]> own_sums;
-      if (is_half(p_.dtype)) {
+      if (bytes_of(p_.dtype) != sizeof(A)) {
         own_sums.reset(band.sums = new A[count]);
         ask_for_huge_pages(band.sums, count * sizeof(A));
       } else {
         band.sums = static_cast<A*>(job_.buffers.grad_data) + first;
       }
-      if (passes_) passes_->scatter(band);
-      if (has_single_points()) points_->scatter(!passes_, band, first, count);
+      passes_ ? passes_->scatter(band) : void(std::fill_n(band.sums, count, A(0)));
+      if (others_) others_->scatter(band);
       if (own_sums) kernels_.narrow(band.sums, count, job_.buffers.grad_data, p_.dtype, first);
     });
   }
@@ -199,11 +244,22 @@ class Driver {
   int32_t results_;
   const TfrThreads* pool_;
   const Kernels<A>& kernels_;
-  std::unique_ptr<Passes<A>> passes_;  // null on the general path
-  std::optional<PointPasses<A>> points_;
+  std::unique_ptr<PlainPasses<A>> passes_;  // null if `others_` takes every point
+  std::unique_ptr<Passes<A>> others_;       // the general path's, or those of stretched points
+  std::vector<uint8_t> stretched_;
   std::unique_ptr<int32_t[]> sorted_;
   int threads_;
 };
+
+void run(TfrProblem p, const TfrBuffers& buffers, const TfrThreads* pool) {
+  if (needs_double(p)) return Driver<double>(p, buffers, pool).run();
+  if (p.results & kTfrGradData && crowds_a_pixel(make_plan<float>(p, Purpose::kValues), buffers)) {
+    const int32_t rest = std::exchange(p.results, kTfrGradData) & ~kTfrGradData;
+    Driver<double>(p, buffers, pool).run();
+    if (!(p.results = rest)) return;
+  }
+  Driver<float>(p, buffers, pool).run();
+}
 
 template <class A>
 void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrThreads* pool) {
@@ -264,10 +320,7 @@ const char* tfr_cpu_run(const TfrProblem* p, const TfrBuffers* buffers, const Tf
     if (buffers->image_index[n] < 0 || buffers->image_index[n] >= p->images)
       return "an image index lies outside [0, data's batch)";
   }
-  return tfr::unless_out_of_memory([&] {
-    tfr::needs_double(*p) ? tfr::Driver<double>(*p, *buffers, pool).run()
-                          : tfr::Driver<float>(*p, *buffers, pool).run();
-  });
+  return tfr::unless_out_of_memory([&] { tfr::run(*p, *buffers, pool); });
 }
 
 const char* tfr_cpu_run_axis(const TfrAxisProblem* p, const TfrAxisBuffers* buffers,

@@ -5,7 +5,7 @@
 #include <exception>
 #include <type_traits>
 
-#include "cc/core/plan.h"
+#include "cc/core/footprint.h"
 
 namespace tfr {
 
@@ -14,15 +14,13 @@ constexpr int kBlockElements = 4096;  // points times channels
 // Results of this size would push the data out of the cache, and then follow it.
 constexpr int64_t kUncachedMegabytes = 8;
 
-// A block's share of a matrix's gradient, laid out as a Matrix.
-struct MatrixSums {
-  double at[4][4];
-};
+using MatrixSums = Matrix<double>;  // a block's share of a prepared matrix's gradient
 
 template <class A>
 struct Job {
   Plan<A> values;
-  Plan<A> slopes;  // only where the warp's gradient is wanted
+  Plan<A> slopes;            // only where the warp's gradient is wanted
+  const Filter<A>* profile;  // under `antialias`
   TfrBuffers buffers;
   int64_t megabyte;  // of cache, in bytes
   int block_points;
@@ -31,6 +29,7 @@ struct Job {
   bool scatter_differentiates;  // the scatter also finds the warp's gradient
   const uint8_t* stretched;     // per point of the warps, whether the blocks leave it out; or null
   MatrixSums* matrix_sums;      // per block of the whole batch
+  A* debts;                     // of stretched points to their neighbours in a warp
   const void* warp;             // in the order in which points are visited
   const int32_t* visits = nullptr;  // each warp's points, if not in their own order
   int strip_shift;                  // they are then sorted by their row, shifted right by this
@@ -51,7 +50,8 @@ struct Reach {
 template <class A>
 struct Band {
   Rows rows;
-  A* sums;  // the first of those rows
+  A* sums;               // the first of those rows
+  int64_t first, count;  // their elements in the data
   const int64_t* batch_elements;
   int64_t batch_count;
   const Reach* reach;  // per block of the whole batch; null if the band is the whole image
@@ -65,10 +65,24 @@ class Passes {
   virtual ~Passes() = default;
   virtual void sample(int64_t begin, int64_t end) const = 0;
   virtual void differentiate(int64_t begin, int64_t end) const = 0;
+  virtual void scatter(const Band<A>&) const = 0;
+};
+
+// They leave out the stretched points. Their scatter also clears the band.
+template <class A>
+class PlainPasses : public Passes<A> {
+ public:
   virtual void survey(int64_t begin, int64_t end, Reach*) const = 0;
   // Per point, the strip that its window starts in.
   virtual void find_strips(int64_t begin, int64_t end, uint8_t* strips) const = 0;
-  virtual void scatter(const Band<A>&) const = 0;
+};
+
+// They take only the stretched points, after the plain passes.
+template <class A>
+class StretchedPasses : public Passes<A> {
+ public:
+  // Writes the job's `stretched`, for a range of blocks that is counted through the warps.
+  virtual void find_stretched(int64_t begin, int64_t end, uint8_t* stretched) const = 0;
 };
 
 // Runs of elements: run k starts at element (index[k] - first) * stride, and has weight[k].
@@ -92,21 +106,11 @@ struct BilinearRow {
 };
 
 template <class A>
-struct StretchedTask;
-template <class A>
-struct StretchedKernels {
-  void (*sample)(const StretchedTask<A>&);
-  void (*differentiate)(const StretchedTask<A>&, A* gradient);
-  void (*scatter)(const StretchedTask<A>&, const Band<A>&, int64_t first, int64_t count);
-};
-
-template <class A>
 struct Kernels {
-  // Null, or all null, where there are none for the dtype.
-  StretchedKernels<A> (*stretched)(TfrDtype);
   void (*sum_runs)(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
   void (*resize_bytes)(const BilinearRow&, float* output);
-  Passes<A>* (*new_passes)(const Job<A>&);
+  PlainPasses<A>* (*new_plain_passes)(const Job<A>&);
+  StretchedPasses<A>* (*new_stretched_passes)(const Job<A>&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
                         int64_t lines, int64_t first_row, int64_t rows);

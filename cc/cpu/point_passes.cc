@@ -1,159 +1,227 @@
 #include "cc/cpu/point_passes.h"
 
 #include <algorithm>
+#include <functional>
+#include <optional>
+#include <vector>
 
 #include "cc/core/point.h"
-#include "cc/cpu/parallel.h"
-#include "cc/cpu/stretched_kernels.h"
+#include "cc/core/stretched_point.h"
 
 namespace tfr {
 namespace {
 
-// A point's place in the grid, kept without dividing.
-struct Cursor {
-  int64_t index[3] = {};
+constexpr int kChunk = 64;
 
-  Cursor(const Source& source, int64_t point) { index_in_grid(source, 3, point, index); }
-  void advance(const Source& source) {
-    for (int a = 0; a < 3 && ++index[a] == source.grid[a]; ++a) index[a] = 0;
+template <class A>
+StretchedPoint<A> point_of(const Plan<A>& plan, const StretchedTask<A>& t) {
+  const int64_t origin = image_of(plan, t.job.buffers, t.batch) * plan.image_elements;
+  return {plan,
+          *t.job.profile,
+          t.job.buffers,
+          t.footprint,
+          t.site,
+          origin,
+          (t.batch * plan.points + t.point) * plan.channels};
+}
+
+// Calls f(a value of the storage type, first channel, channels).
+template <class A, class F>
+void for_each_chunk(const Plan<A>& plan, F f) {
+  for (int64_t first = 0; first < plan.channels; first += kChunk) {
+    with_type(plan.dtype, [&](auto s) {
+      if constexpr (std::is_same_v<SumType<decltype(s)>, A>)
+        f(s, first, int(lesser<int64_t>(plan.channels - first, kChunk)));
+    });
   }
+}
+
+// The map about one point, under `antialias`.
+template <class A>
+struct Neighbourhood {
+  std::optional<MatrixJacobian<A, A>> of_matrix;
+  std::optional<WarpJacobian<A>> of_warp;
+  std::optional<Stretching<ScalarMath, A>> stretching;
+
+  Neighbourhood(const Job<A>& job, const PointSource<A>& source, int64_t batch, int64_t point) {
+    const Plan<A>& plan = job.values;
+    if (!plan.antialiases) return;
+    int32_t index[3] = {};
+    index_in_grid(plan.source, plan.rank, point, index);
+    if (plan.source.is_matrix()) {
+      const A place[] = {A(index[0]), A(index[1]), A(index[2])};
+      of_matrix.emplace(plan, source.matrix.template in<A>(), place);
+    } else {
+      of_warp.emplace(plan, job.buffers.warp, first_entry(plan.source, batch) + point * plan.rank,
+                      index);
+    }
+    stretching.emplace(of_matrix ? of_matrix->value() : of_warp->value, plan.rank);
+  }
+
+  bool is_stretched() const { return stretching && stretching->is_stretched(); }
 };
 
-template <class X, class A>
-void add_to_matrix(const Job<A>& job, int64_t batch, int64_t point, const A* gradient,
-                   MatrixSums& sums) {
-  const Plan<A>& plan = job.values;
-  const X terms[] = {X(gradient[0]), X(gradient[1]), X(gradient[2])};
-  Matrix<X> share{};
-  project_point<X>(plan, job.buffers.warp, batch, point)
-      .pull_back(plan.rank, plan.source.kind == Source::kProjective, terms, share);
-  for_each_matrix_entry(
-      plan, [&](int row, int column, int) { sums.at[row][column] += share.at[row][column]; });
-}
+template <class A>
+class PointPasses final : public Passes<A> {
+ public:
+  explicit PointPasses(const Job<A>& job) : job_(job), plan_(job.values) {}
+
+  void sample(int64_t begin, int64_t end) const override {
+    std::vector<A> values(plan_.antialiases ? plan_.channels : 0);
+    for_each_point(1, begin, end, [&](const Visit& v) {
+      if (!v.near.is_stretched()) return v.plain(plan_).template sample<kChunk>(0, plan_.channels);
+      v.task.sample(values.data());
+      const int64_t first = (v.task.batch * plan_.points + v.task.point) * plan_.channels;
+      selected_kernels<A>().narrow(values.data(), plan_.channels, job_.buffers.output,
+                                   plan_.output_dtype, first);
+    });
+  }
+
+  void differentiate(int64_t begin, int64_t end) const override {
+    for_each_point(job_.sharers, begin, end, [&](const Visit& v) {
+      Pull<A> pull{};
+      Square<A> to_jacobian{};
+      if (v.near.is_stretched()) {
+        for (StretchedTask<A> t = v.task; t.batch < v.task.batch + job_.sharers; ++t.batch)
+          t.differentiate(pull);
+        to_jacobian = v.near.stretching->pull_back(pull.to_inverse);
+      } else {
+        differentiate_point(job_, v.task.batch, v.task.point, pull.to_point);
+      }
+      plan_.source.is_matrix() ? add_to_matrix(v, pull.to_point, to_jacobian)
+                               : write_entries(v, pull.to_point, to_jacobian);
+    });
+  }
+
+  void scatter(const Band<A>& band) const override {
+    for (int64_t k = 0; k < band.batch_count; ++k) {
+      const int64_t begin = band.batch_elements[k] * job_.blocks;
+      for_each_point(1, begin, begin + job_.blocks, [&](const Visit& v) {
+        if (v.near.is_stretched()) return v.task.scatter(band);
+        v.plain(plan_).scatter(0, plan_.channels, [&](int64_t element, A term) {
+          if (uint64_t(element - band.first) < uint64_t(band.count))
+            band.sums[element - band.first] += term;
+        });
+      });
+    }
+  }
+
+ private:
+  struct Visit {
+    int64_t block;
+    const PointSource<A>& source;
+    const Neighbourhood<A>& near;
+    StretchedTask<A> task;
+
+    Point<A> plain(const Plan<A>& plan) const {
+      return {plan, task.job.buffers, task.batch, task.point, task.site};
+    }
+  };
+
+  void for_each_point(int64_t sharers, int64_t begin, int64_t end,
+                      const std::function<void(const Visit&)>& f) const {
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t batch = block / job_.blocks * sharers;
+      const int64_t first = block % job_.blocks * job_.block_points;
+      const PointSource<A> source(plan_, job_.buffers.warp, batch);
+      for (int64_t i = first; i < std::min(first + job_.block_points, plan_.points); ++i) {
+        const Neighbourhood<A> near(job_, source, batch, i);
+        const auto footprint = near.is_stretched() ? near.stretching->footprint() : Footprint<A>{};
+        f({block, source, near, {job_, batch, i, source.site(i, near.is_stretched()), footprint}});
+      }
+    }
+  }
+
+  void add_to_matrix(const Visit& v, const A* to_point, const Square<A>& to_jacobian) const {
+    const auto add = [&](const auto& share) {
+      for_each_matrix_entry(plan_, [&](int row, int column, int) {
+        job_.matrix_sums[v.block].at[row][column] += share.at[row][column];
+      });
+    };
+    const auto pull_back = [&](auto zero) {
+      using X = decltype(zero);
+      const X terms[] = {X(to_point[0]), X(to_point[1]), X(to_point[2])};
+      Matrix<X> share{};
+      v.source.template project<X>(v.task.point)
+          .pull_back(plan_.rank, plan_.source.kind == Source::kProjective, terms, share);
+      add(share);
+    };
+    if (!v.near.is_stretched()) return v.source.in_double() ? pull_back(0.0) : pull_back(0.0f);
+    Matrix<A> share{};
+    v.near.of_matrix->pull_back(to_point, to_jacobian, share);
+    add(share);
+  }
+
+  void write_entries(const Visit& v, const A* to_point, const Square<A>& to_jacobian) const {
+    const int64_t point = plan_.source.warp_of(v.task.batch) * plan_.points + v.task.point;
+    for (int a = 0; a < plan_.rank; ++a) {
+      write_float(job_.buffers.grad_warp, plan_.source.dtype,
+                  point * plan_.rank + plan_.axis[a].component, to_point[a]);
+    }
+    if (!v.near.is_stretched()) return;
+    write_debts(plan_.rank, v.near.of_warp->start, to_jacobian,
+                job_.debts + point * debts_per_point(plan_.rank));
+  }
+
+  const Job<A>& job_;
+  const Plan<A>& plan_;
+};
 
 }  // namespace
 
 template <class A>
-PointPasses<A>::PointPasses(const Job<A>& job, const Filter<A>* profile,
-                            StretchedKernels<A> vectorised, const TfrThreads* pool, int threads)
-    : job_(job), profile_(profile), stretched_{} {
-  const Plan<A>& plan = job.values;
-  const Source& source = plan.source;
-  if (!profile || plan.batch * plan.points == 0) return;
-  with_type(plan.dtype, [&](auto s) {
-    if constexpr (std::is_same_v<SumType<decltype(s)>, A>)
-      stretched_ = StretchedWork<A, decltype(s), OneLane<A>>::all();
-  });
-  if (vectorised.sample) stretched_ = vectorised;
-
-  const int64_t warps = source.warps;
-  if (source.kind == Source::kAffine) {
-    // Its footprint is the same at every point.
-    const auto stretches = [&](int64_t n) {
-      return footprint_at(plan, job.buffers.warp, n * source.repeats, 0, Cursor(source, 0).index)
-          .is_stretched;
-    };
-    int64_t count = 0;
-    for (int64_t n = 0; n < warps; ++n) count += stretches(n);
-    any_ = count > 0;
-    for (int64_t n = 0; any_ && count < warps && n < warps; ++n)
-      mask_.insert(mask_.end(), plan.points, stretches(n));
-    return;
-  }
-  mask_.resize(warps * plan.points);
-  run_ranges(pool, threads, mask_.size(), [&](int64_t begin, int64_t end) {
-    int64_t batch = begin / plan.points * source.repeats, point = begin % plan.points;
-    Cursor cursor(source, point);
-    for (int64_t i = begin; i < end; ++i, cursor.advance(source)) {
-      mask_[i] = footprint_at(plan, job.buffers.warp, batch, point, cursor.index).is_stretched;
-      if (++point == plan.points) point = 0, batch += source.repeats;
-    }
-  });
-  const size_t count = std::count(mask_.begin(), mask_.end(), 1);
-  any_ = count > 0;
-  if (count == 0 || count == mask_.size()) mask_ = {};
+std::unique_ptr<Passes<A>> new_point_passes(const Job<A>& job) {
+  return std::make_unique<PointPasses<A>>(job);
 }
 
-// Calls f(block, task, whether the point is stretched).
 template <class A>
-template <class F>
-void PointPasses<A>::for_each_point(bool all, int64_t sharers, int64_t begin, int64_t end,
-                                    F f) const {
-  const Plan<A>& plan = job_.values;
-  StretchedTask<A> task{job_, profile_ ? *profile_ : plan.filter, {}, 0, 0};
-  for (int64_t block = begin; block < end; ++block) {
-    task.batch = block / job_.blocks * sharers,
-    task.point = block % job_.blocks * job_.block_points;
-    const int64_t last = std::min(task.point + job_.block_points, plan.points);
-    const uint8_t* mask =
-        mask_.empty() ? nullptr : &mask_[plan.source.warp_of(task.batch) * plan.points];
-    bool has_footprint = false;
-    for (Cursor cursor(plan.source, task.point); task.point < last;
-         ++task.point, cursor.advance(plan.source)) {
-      const bool stretched = mask ? mask[task.point] : any_;
-      if (stretched && !has_footprint) {
-        task.footprint =
-            footprint_at(plan, job_.buffers.warp, task.batch, task.point, cursor.index);
-        has_footprint = plan.source.kind == Source::kAffine;
-      }
-      if (stretched || all) f(block, task, stretched);
+void differentiate_point(const Job<A>& job, int64_t batch, int64_t point, A* gradient) {
+  const Plan<A>& plan = job.slopes;
+  const Site<A> site = PointSource<A>(plan, job.buffers.warp, batch).site(point);
+  for (int64_t k = 0; k < job.sharers; ++k) {
+    Point<A> sharer(plan, job.buffers, batch + k, point, site);
+    for (int a = 0; a < plan.rank; ++a) {
+      const A part = sharer.template gradient_along<kChunk>(a, 0, kChunk);
+      gradient[a] = k ? gradient[a] + part : part;
     }
   }
 }
 
 template <class A>
-void PointPasses<A>::sample(bool all, int64_t begin, int64_t end) const {
-  for_each_point(all, job_.sharers, begin, end,
-                 [&](int64_t, const StretchedTask<A>& task, bool stretched) {
-                   if (stretched) return stretched_.sample(task);
-                   Point<A>(job_.values, job_.buffers, task.batch, task.point)
-                       .template sample<64>(0, job_.values.channels);
-                 });
+void StretchedTask<A>::sample(A* values) const {
+  const StretchedPoint<A> taps = point_of(job.values, *this);
+  for_each_chunk(job.values, [&](auto s, int64_t first, int count) {
+    taps.template sample<decltype(s), kChunk>(first, count, values + first);
+  });
 }
 
 template <class A>
-void PointPasses<A>::differentiate(bool all, int64_t begin, int64_t end) const {
-  const Plan<A>& plan = job_.slopes;
-  const Source& source = plan.source;
-  for_each_point(
-      all, job_.sharers, begin, end, [&](int64_t block, StretchedTask<A> task, bool stretched) {
-        const int64_t batch = task.batch, point = task.point;
-        A gradient[3] = {};
-        if (!stretched)
-          differentiate_point(plan, job_.buffers, batch, job_.sharers, point, gradient);
-        for (; stretched && task.batch < batch + job_.sharers; ++task.batch)
-          stretched_.differentiate(task, gradient);
-        if (source.is_matrix()) {
-          return (source.in_double ? add_to_matrix<double, A>
-                                   : add_to_matrix<float, A>)(job_, batch, point, gradient,
-                                                              job_.matrix_sums[block]);
-        }
-        for (int a = 0; a < plan.rank; ++a) {
-          write_float(job_.buffers.grad_warp, source.dtype,
-                      first_entry(source, batch) + point * plan.rank + plan.axis[a].component,
-                      gradient[a]);
-        }
-      });
+void StretchedTask<A>::differentiate(Pull<A>& pull) const {
+  const StretchedPoint<A> taps = point_of(job.slopes, *this);
+  for_each_chunk(job.values, [&](auto s, int64_t first, int count) {
+    if constexpr (!std::is_integral_v<decltype(s)>)
+      taps.template differentiate<decltype(s), kChunk>(first, count, pull);
+  });
 }
 
 template <class A>
-void PointPasses<A>::scatter(bool all, const Band<A>& band, int64_t first, int64_t count) const {
-  if (all) std::fill_n(band.sums, count, A(0));
-  for (int64_t k = 0; k < band.batch_count; ++k) {
-    const int64_t begin = band.batch_elements[k] * job_.blocks;
-    for_each_point(all, 1, begin, begin + job_.blocks,
-                   [&](int64_t, const StretchedTask<A>& task, bool stretched) {
-                     if (stretched) return stretched_.scatter(task, band, first, count);
-                     Point<A>(job_.values, job_.buffers, task.batch, task.point)
-                         .scatter(0, job_.values.channels, [&](int64_t element, A term) {
-                           if (uint64_t(element - first) < uint64_t(count))
-                             band.sums[element - first] += term;
-                         });
-                   });
+void StretchedTask<A>::scatter(const Band<A>& band) const {
+  const StretchedPoint<A> taps = point_of(job.values, *this);
+  if (!taps.may_reach(band.rows.begin, band.rows.end)) return;
+  for (int64_t first = 0; first < job.values.channels; first += kChunk) {
+    const int count = int(lesser<int64_t>(job.values.channels - first, kChunk));
+    taps.template scatter<kChunk>(first, count, [&](int64_t element, const A* terms) {
+      if (uint64_t(element - band.first) >= uint64_t(band.count)) return;
+      for (int c = 0; c < count; ++c) band.sums[element - band.first + c] += terms[c];
+    });
   }
 }
 
-template class PointPasses<float>;
-template class PointPasses<double>;
+template std::unique_ptr<Passes<float>> new_point_passes(const Job<float>&);
+template std::unique_ptr<Passes<double>> new_point_passes(const Job<double>&);
+template void differentiate_point(const Job<float>&, int64_t, int64_t, float*);
+template void differentiate_point(const Job<double>&, int64_t, int64_t, double*);
+template struct StretchedTask<float>;
+template struct StretchedTask<double>;
 
 }  // namespace tfr

@@ -1,6 +1,7 @@
 // The spline prefilter along one axis.
 #include "cc/core/prefilter.h"
 
+#include <algorithm>
 #include <numeric>
 #include <vector>
 

@@ -19,6 +19,10 @@ namespace {
 constexpr int64_t kSegmentElements = 1 << 15;
 constexpr int64_t kLines = 8;  // which multiply_axis takes at a time
 
+Interval overlap(Interval a, Interval b) {
+  return {std::max(a.first, b.first), std::min(a.last, b.last)};
+}
+
 // The weights of outputs `first` on, without those that are zero. Columns count from `read.first`.
 template <class A>
 struct Table {
@@ -26,6 +30,7 @@ struct Table {
   Interval read{INT64_MAX, -1};
   std::vector<int32_t> starts, columns;
   std::vector<A> weights;
+  bool has_long_rows = false;
 
   int64_t rows() const { return int64_t(starts.size()) - 1; }
   int64_t reads() const { return read.last - read.first + 1; }
@@ -42,12 +47,14 @@ struct Table {
     return {*low, *high};
   }
 
-  Table(const AxisWeights<A>& axis, Interval outputs, bool transposed)
+  // `divisors` may hold those of all the forward pass's rows.
+  Table(const AxisWeights<A>& axis, Interval outputs, bool transposed,
+        const std::vector<A>& divisors)
       : first(outputs.first), starts{0} {
     const Interval forward = transposed ? axis.readers(outputs) : outputs;
     std::vector<int32_t> owners;
     for (int64_t i = forward.first; i <= forward.last; ++i) {
-      add_row(axis, i, transposed ? outputs : Interval{0, INT32_MAX});
+      add_row(axis, i, transposed ? outputs : Interval{0, INT32_MAX}, divisors);
       if (columns.size() > INT32_MAX) throw std::bad_alloc();
       transposed ? owners.resize(columns.size(), int32_t(i))
                  : starts.push_back(int32_t(columns.size()));
@@ -57,20 +64,24 @@ struct Table {
       read = {std::min(read.first, column), std::max(read.last, column)};
     if (columns.empty()) read = {0, 0};
     for (int32_t& column : columns) column -= int32_t(read.first);
+    for (int64_t row = 0; row < rows(); ++row)
+      has_long_rows |= sizeof(A) == 4 && starts[row + 1] - starts[row] > kMostTerms;
   }
 
  private:
-  void add_row(const AxisWeights<A>& axis, int64_t i, Interval kept) {
+  void add_row(const AxisWeights<A>& axis, int64_t i, Interval kept,
+               const std::vector<A>& divisors) {
     const auto row = axis.row(i);
+    const Interval pixels = divisors.empty() ? Interval(row) : overlap(row, kept);
     const size_t start = columns.size();
     double total = 0;
-    for (int64_t pixel = row.first; pixel <= row.last; ++pixel) {
+    for (int64_t pixel = pixels.first; pixel <= pixels.last; ++pixel) {
       const A weight = axis.weight(row, pixel);
       total += weight;
       if (weight != 0 && pixel >= kept.first && pixel <= kept.last)
         columns.push_back(int32_t(pixel)), weights.push_back(weight);
     }
-    const A divisor = axis.divisor(A(total));
+    const A divisor = divisors.empty() ? axis.divisor(A(total)) : divisors[i];
     if (divisor == 0) columns.resize(start), weights.resize(start);
     for (size_t k = start; k < weights.size(); ++k) weights[k] /= divisor;
   }
@@ -148,6 +159,7 @@ class Resizer {
       const double elements = double(std::max(from_[a], to_[a])) * (a == 0 ? plan_.channels : 1);
       const int64_t wanted = int64_t(std::min(ceil(elements / kSegmentElements), double(to_[a])));
       segment_[a] = divide_up(to_[a], wanted), segments_[a] = divide_up(to_[a], segment_[a]);
+      if (plan_.transposed && segments_[a] > 1 && from_[a] < to_[a]) find_divisors(a);
     }
     // Writing is most of the work, and the last cache takes it faster than memory does.
     past_cache_ = double(plan_.batch) * plan_.channels * to_[0] * to_[1] * to_[2] * sizeof(A) >=
@@ -202,11 +214,36 @@ class Resizer {
   };
   static constexpr TfrDtype kSumDtype = sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64;
 
+  // One row of a shrink may span many segments of its transpose, and each would sum it again.
+  void find_divisors(int a) {
+    const AxisWeights<A> axis(plan_, a, buffers_.parameters);
+    for (int64_t i = 0; i < from_[a]; ++i) {
+      const auto row = axis.row(i);
+      double total = 0;
+      for (int64_t pixel = row.first; pixel <= row.last; ++pixel) total += axis.weight(row, pixel);
+      divisors_[a].push_back(axis.divisor(A(total)));
+    }
+  }
+
+  // Many runs are summed in parts, and those in double.
+  void sum_runs(const void* array, TfrDtype dtype, Runs<A> runs, int64_t length, A* sums) const {
+    if (runs.count <= kMostTerms) return kernels_.sum_runs(array, dtype, runs, length, sums);
+    std::vector<double> totals(length);
+    for (int64_t left = runs.count; left > 0; left -= kMostTerms) {
+      runs.count = std::min<int64_t>(left, kMostTerms);
+      kernels_.sum_runs(array, dtype, runs, length, sums);
+      for (int64_t i = 0; i < length; ++i) totals[i] += sums[i];
+      runs.index += runs.count, runs.weight += runs.count;
+    }
+    std::copy(totals.begin(), totals.end(), sums);
+  }
+
   Table<A> table(int a, int64_t segment) const {
     const int64_t first = segment * segment_[a];
     return {AxisWeights<A>(plan_, a, buffers_.parameters),
             {first, std::min(first + segment_[a], to_[a]) - 1},
-            plan_.transposed};
+            plan_.transposed,
+            divisors_[a]};
   }
 
   bool x_goes_first() const { return to_[1] > from_[1]; }
@@ -257,12 +294,20 @@ class Resizer {
       return {source(t, s, slices.index[0]), plan_.dtype, stride};
     A* sums = scratch.slice.with_room((rows.last + 1) * length);
     for (int64_t y = rows.first; y <= rows.last; ++y)
-      kernels_.sum_runs(source(t, s, 0) + y * stride * bytes_of(plan_.dtype), plan_.dtype, slices,
-                        length, sums + y * length);
+      sum_runs(source(t, s, 0) + y * stride * bytes_of(plan_.dtype), plan_.dtype, slices, length,
+               sums + y * length);
     return {reinterpret_cast<const char*>(sums), kSumDtype, length};
   }
 
   void along_x(const Tables& t, const A* lines, int64_t count, A* output) const {
+    const int64_t channels = plan_.channels;
+    if (t.x.has_long_rows) {
+      for (int64_t k = 0; k < count * t.x.rows(); ++k) {
+        sum_runs(lines + k / t.x.rows() * t.x.reads() * channels, kSumDtype,
+                 t.x.runs(k % t.x.rows(), channels), channels, output + k * channels);
+      }
+      return;
+    }
     // One line more than there are tells the kernel that it may read past the last.
     const TfrAxisProblem p{kSumDtype,
                            false,
@@ -311,8 +356,8 @@ class Resizer {
       for (int64_t y = s.begin; y < s.end; y += group) {
         const int64_t count = std::min(group, s.end - y);
         for (int64_t k = 0; k < count; ++k)
-          kernels_.sum_runs(plane.rows, plane.dtype, t.y.runs(y + k, plane.stride), length,
-                            lines + k * length);
+          sum_runs(plane.rows, plane.dtype, t.y.runs(y + k, plane.stride), length,
+                   lines + k * length);
         along_x(t, lines, count, output + first_output(t, s, y));
       }
       return;
@@ -336,7 +381,7 @@ class Resizer {
       }
       Runs<A> runs = t.y.runs(y, new_length);
       runs.first = rows.first, runs.past_cache = past_cache_;
-      kernels_.sum_runs(resized, kSumDtype, runs, new_length, output + first_output(t, s, y));
+      sum_runs(resized, kSumDtype, runs, new_length, output + first_output(t, s, y));
     }
   }
 
@@ -347,6 +392,7 @@ class Resizer {
   bool past_cache_;
   const Kernels<A>& kernels_;
   int64_t from_[3], to_[3], segment_[3], segments_[3];
+  std::vector<A> divisors_[3];
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ bool reuses_pixels_of_a_large_image(const Job<A>& job, bool scatters) {
 }
 
 template <class A>
-bool jumps_between_strips(const Job<A>& job, const Passes<A>& passes) {
+bool jumps_between_strips(const Job<A>& job, const PlainPasses<A>& passes) {
   constexpr int kSamples = 8;
   const Plan<A>& p = job.values;
   int steps = 0, jumps = 0;
@@ -49,8 +49,8 @@ bool jumps_between_strips(const Job<A>& job, const Passes<A>& passes) {
 }  // namespace
 
 template <class A>
-std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Passes<A>& passes, const TfrThreads* pool,
-                                       int threads, bool scatters) {
+std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const PlainPasses<A>& passes,
+                                       const TfrThreads* pool, int threads, bool scatters) {
   if (!reuses_pixels_of_a_large_image(job, scatters)) return nullptr;
   const Plan<A>& p = job.values;
   const Axis<A>& outermost = job.values.axis[p.rank - 1];
@@ -111,9 +111,9 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const Passes<A>& passes, con
   return sorted;
 }
 
-template std::unique_ptr<int32_t[]> sort_points(Job<float>&, const Passes<float>&,
+template std::unique_ptr<int32_t[]> sort_points(Job<float>&, const PlainPasses<float>&,
                                                 const TfrThreads*, int, bool);
-template std::unique_ptr<int32_t[]> sort_points(Job<double>&, const Passes<double>&,
+template std::unique_ptr<int32_t[]> sort_points(Job<double>&, const PlainPasses<double>&,
                                                 const TfrThreads*, int, bool);
 
 }  // namespace tfr

@@ -11,7 +11,7 @@ namespace tfr {
 // Unless the points' own order is as good, sets the job's `visits` and `warp`, which the result
 // owns.
 template <class A>
-std::unique_ptr<int32_t[]> sort_points(Job<A>&, const Passes<A>&, const TfrThreads* pool,
+std::unique_ptr<int32_t[]> sort_points(Job<A>&, const PlainPasses<A>&, const TfrThreads* pool,
                                        int threads, bool scatters);
 
 }  // namespace tfr

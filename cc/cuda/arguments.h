@@ -1,7 +1,7 @@
 // What the kernels are given at run time. Each takes one of these structs.
 #pragma once
 
-#include "cc/core/plan.h"
+#include "cc/core/footprint.h"
 #include "cc/core/prefilter.h"
 #include "cc/core/resize.h"
 #include "cc/cuda/constants.h"
@@ -30,6 +30,13 @@ struct Parts {
   int32_t team;    // the threads that sum one part of a matrix, as a power of two
 };
 
+// What prepare_matrices finds once for all of a matrix's points.
+template <class A>
+struct Prepared : PreparedMatrix {
+  Footprint<A> footprint;  // of an affine map, under `antialias`
+  int32_t is_stretched;
+};
+
 struct Tiling {
   int32_t log2_extent[3];
   Divisor tiles[3];
@@ -39,7 +46,9 @@ struct Tiling {
 template <class A>
 struct Call {
   TfrBuffers buffers;
-  int64_t batch, images, channels;
+  Prepared<A>* matrices;
+  A* debts;  // of stretched points to their neighbours in a warp
+  int64_t batch, images, warps, channels;
   int64_t count;       // of points, through the batch
   int64_t image_step;  // from one image to the next, in elements; 0 if all share one
   Divisor points, grid[3], repeats;

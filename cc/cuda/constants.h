@@ -46,9 +46,9 @@ struct Constants {
   // How many axes, from x on, have their loops over taps unrolled.
   int32_t unrolled_inner, unrolled_general;
 
-  int32_t in_fixed_point;           // see sink.h
-  int32_t box_capacity, box_pack;   // see tiles.h
-  int32_t transposed, weighs_taps;  // see resize.h
+  int32_t in_fixed_point;                      // see sink.h
+  int32_t box_capacity, box_pack;              // see tiles.h
+  int32_t transposed, weighs_taps, long_sums;  // see resize.h
 };
 
 // Divides by a multiplication: Granlund and Montgomery, "Division by invariant integers using

@@ -9,6 +9,8 @@
   X(fill, "cc/core/fill.h")                          \
   X(filter, "cc/core/filter.h")                      \
   X(footprint, "cc/core/footprint.h")                \
+  X(jacobian, "cc/core/jacobian.h")                  \
+  X(matrix, "cc/core/matrix.h")                      \
   X(options, "cc/core/options.h")                    \
   X(plan, "cc/core/plan.h")                          \
   X(prefilter, "cc/core/prefilter.h")                \

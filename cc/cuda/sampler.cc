@@ -30,6 +30,7 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
   } else {
     const int64_t wanted = divide_up(kEnoughThreads, p.points * threads_per_point);
     parts.length = std::clamp<int64_t>(p.batch / wanted, p.tiny_caches ? 2 : 4, 256);
+    if (p.antialias) parts.length = source.repeats;  // one thread writes a point's debts
     parts.count = divisor_of(divide_up(source.repeats, parts.length));
   }
   return parts;
@@ -39,6 +40,23 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
 int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
   if (p.batch * p.points * p.channels == 0 || !(source.is_matrix() || source.shared)) return 1;
   return parts_of(p, source).count.value * (source.is_matrix() ? source.repeats : 1);
+}
+
+// Scratch memory holds the prepared matrices or the debts, and then the parts or the sink.
+int64_t bytes_of_maps(const TfrProblem& p) {
+  const bool wide = needs_double(p), owes = p.antialias && p.results & kTfrGradWarp;
+  const int64_t each = p.source != kTfrPoints
+                           ? wide ? sizeof(Prepared<double>) : sizeof(Prepared<float>)
+                       : owes ? p.points * debts_per_point(p.rank) * (wide ? 8 : 4)
+                              : 0;
+  return divide_up<int64_t>(p.warps * each, 16) * 16;
+}
+
+// Sums in fixed point lose no digits either, however many terms they have.
+TfrProblem with_exact_sums_if_crowded(TfrProblem p) {
+  if (p.results & kTfrGradData && !needs_double(p))
+    p.deterministic |= make_plan<float>(p, Purpose::kValues).is_crowded;
+  return p;
 }
 
 int64_t bytes_of_parts(const TfrProblem& p) {
@@ -84,9 +102,14 @@ class Launcher {
     filters_[0] = plan_.filter;
     if (plan_.antialiases) filters_[1] = profile_for<A>(p.interpolation);
     call_.buffers = buffers;
+    call_.matrices = static_cast<Prepared<A>*>(buffers.scratch);
+    call_.debts = static_cast<A*>(buffers.scratch);
+    call_.buffers.scratch = static_cast<char*>(buffers.scratch) + bytes_of_maps(p);
     describe_source();
     describe_axes(purpose == Purpose::kSlopes);
   }
+
+  void prepare_matrices() { launch_for_source("prepare_matrices", p_.warps); }
 
   void sample() {
     k_.copies_pixels = plan_.copies_pixels;
@@ -98,25 +121,11 @@ class Launcher {
   }
 
   void differentiate() {
-    const Source& source = plan_.source;
     if (plan_.is_flat) return stream_.clear(call_.buffers.grad_warp, grad_warp_bytes(p_));
-    share_for_reading(call_.buffers.grad_output, !source.is_matrix() && !source.shared);
-    if (!source.is_matrix() && !source.shared)
-      return launch("differentiate", call_.count, kThreads / k_.lanes * k_.points);
-
-    const int64_t parts = parts_per_entry(p_, source);
-    call_.parts = parts_of(p_, source);
-    call_.parts.sums = parts > 1 ? static_cast<double*>(call_.buffers.scratch) : nullptr;
-    const int64_t count = call_.parts.count.value;
-    source.is_matrix()
-        ? launch("differentiate_matrix", p_.batch * count, kThreads >> call_.parts.team)
-        : launch("differentiate_shared", p_.warps * count * p_.points, kThreads / k_.lanes);
-    if (parts == 1) return;
-    Constants k{};
-    k.wide_indices = k_.wide_indices, k.warp_dtype = p_.warp_dtype;
-    k.lanes = parts >= 16 && p_.warps * source.entries < kEnoughThreads ? 32 : 1;
-    const PartSums sums{call_.parts.sums, p_.warps, parts, source.entries, call_.buffers.grad_warp};
-    stream_.launch({"sum_parts", k}, p_.warps * source.entries, kThreads / k.lanes, sums);
+    const bool owes = plan_.antialiases && !plan_.source.is_matrix();
+    if (owes) stream_.clear(call_.debts, bytes_of_maps(p_));
+    differentiate_points();
+    if (owes) launch_for_source("settle_debts", p_.warps * p_.points);
   }
 
   void scatter() {
@@ -150,9 +159,42 @@ class Launcher {
   }
 
  private:
+  void differentiate_points() {
+    const Source& source = plan_.source;
+    share_for_reading(call_.buffers.grad_output, !source.is_matrix() && !source.shared);
+    if (!source.is_matrix() && !source.shared)
+      return launch("differentiate", call_.count, kThreads / k_.lanes * k_.points);
+
+    const int64_t parts = parts_per_entry(p_, source);
+    call_.parts = parts_of(p_, source);
+    call_.parts.sums = parts > 1 ? static_cast<double*>(call_.buffers.scratch) : nullptr;
+    const int64_t count = call_.parts.count.value;
+    source.is_matrix()
+        ? launch("differentiate_matrix", p_.batch * count, kThreads >> call_.parts.team)
+        : launch("differentiate_shared", p_.warps * count * p_.points, kThreads / k_.lanes);
+    if (parts == 1) return;
+    Constants k{};
+    k.wide_indices = k_.wide_indices, k.warp_dtype = p_.warp_dtype;
+    k.lanes = parts >= 16 && p_.warps * source.entries < kEnoughThreads ? 32 : 1;
+    const PartSums sums{call_.parts.sums, p_.warps, parts, source.entries, call_.buffers.grad_warp};
+    stream_.launch({"sum_parts", k}, p_.warps * source.entries, kThreads / k.lanes, sums);
+  }
+
+  // For a kernel that reads no data, and so serves every dtype, kernel and fill mode.
+  void launch_for_source(const char* kernel, int64_t items) {
+    Constants k{};
+    k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices, k.rank = k_.rank;
+    k.kind = k_.kind, k.warp_dtype = k_.warp_dtype, k.in_double = k_.in_double;
+    k.normalised = k_.normalised, k.reversed = k_.reversed, k.sees_behind = k_.sees_behind;
+    k.antialiases = k_.antialiases;
+    static constexpr Filter<A> kNone{};
+    stream_.launch({kernel, k, table_of(kNone)}, items, kThreads, call_);
+  }
+
   void describe_source() {
     const Source& source = plan_.source;
-    call_.batch = plan_.batch, call_.images = plan_.images, call_.channels = plan_.channels;
+    call_.batch = plan_.batch, call_.images = plan_.images, call_.warps = source.warps,
+    call_.channels = plan_.channels;
     call_.count = plan_.batch * plan_.points;
     call_.image_step = plan_.images > 1 ? plan_.image_elements : 0;
     call_.points = divisor_of(plan_.points), call_.repeats = divisor_of(source.repeats);
@@ -272,6 +314,8 @@ class Launcher {
 template <class A>
 void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
   const bool has_work = p.batch * p.points * p.channels > 0;
+  if (has_work && p.source != kTfrPoints)
+    Launcher<A>(stream, p, buffers, Purpose::kValues).prepare_matrices();
   if (p.results == kTfrOutput && has_work)
     Launcher<A>(stream, p, buffers, Purpose::kValues).sample();
   if (p.results & kTfrGradWarp) {
@@ -289,13 +333,17 @@ void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
 
 int64_t tfr_cuda_scratch_bytes(const TfrProblem* p) {
   if (tfr_check(p)) return 0;
-  return std::max(tfr::cuda::bytes_of_parts(*p), tfr::cuda::bytes_of_sink(*p));
+  using namespace tfr::cuda;
+  return bytes_of_maps(*p) +
+         std::max(bytes_of_parts(*p), bytes_of_sink(with_exact_sums_if_crowded(*p)));
 }
 
 const char* tfr_cuda_run(const TfrProblem* p, const TfrBuffers* buffers, void* handle) {
   if (const char* error = tfr_check(p)) return error;
   return tfr::cuda::cause_of_failure([&] {
     tfr::cuda::Stream stream(handle);
-    (tfr::needs_double(*p) ? tfr::cuda::run<double> : tfr::cuda::run<float>)(stream, *p, *buffers);
+    (tfr::needs_double(*p)
+         ? tfr::cuda::run<double>
+         : tfr::cuda::run<float>)(stream, tfr::cuda::with_exact_sums_if_crowded(*p), *buffers);
   });
 }

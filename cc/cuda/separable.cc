@@ -51,6 +51,7 @@ class Resizer {
 
     k.rank = p_.rank, k.copies_pixels = tfr_resize_copies(&p_);
     k.weighs_taps = weighs_taps_ && !k.copies_pixels;
+    k.long_sums = !k.copies_pixels && (taps > kMostTerms || p_.has_parameters);
     k.transposed = p_.transposed && k.weighs_taps;
     k.dtype = p_.dtype,
     k.output_dtype = k.copies_pixels || k.sums_in_double ? p_.dtype : kTfrFloat32;

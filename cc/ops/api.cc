@@ -27,14 +27,17 @@ const Family& family_of(const TfrCall* call) { return *all_ops()[inside(call).op
 
 using cuda::cause_of_failure;
 
-// A stored model's ops stay on a GPU that cannot run the kernels. Their work goes through the host.
+void warn_of_host(const char* obstacle) {
+  static std::atomic<bool> warned{false};
+  if (!warned.exchange(true))
+    std::fprintf(stderr, "tf_resampler copies ops placed on a GPU to the CPU, which is slow: %s\n",
+                 obstacle);
+}
+
+// For callers that cannot copy to the host themselves, as under XLA.
 const char* run_through_host(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                              cuda::Stream& stream, const char* obstacle) {
-  static std::atomic<bool> warned{false};
-  if (!warned.exchange(true)) {
-    std::fprintf(stderr, "tf_resampler copies ops placed on GPU %d to the CPU, which is slow: %s\n",
-                 stream.device(), obstacle);
-  }
+  warn_of_host(obstacle);
   const int input_count = inside(call).inputs, output_count = inside(call).outputs;
   std::vector<std::unique_ptr<char[]>> memory;
   std::vector<TfrArray> copies;
@@ -102,6 +105,17 @@ const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrA
     error = obstacle ? tfr::run_through_host(call, inputs, outputs, stream, obstacle) : run();
   });
   return failure ? failure : error;
+}
+
+int32_t tfr_serves_stream(void* handle) {
+  const char* obstacle = "the GPU is not CUDA's";
+  const char* failure = tfr::cause_of_failure([&] {
+    if (!handle) return;
+    tfr::cuda::Stream stream(handle);
+    obstacle = tfr::cuda::obstacle_of(stream);
+  });
+  if (failure || obstacle) tfr::warn_of_host(failure ? failure : obstacle);
+  return !failure && !obstacle;
 }
 
 int64_t tfr_call_cuda_scratch_bytes(const TfrCall* call) {

@@ -59,6 +59,9 @@ TFR_EXPORT const char* tfr_call_resolve(TfrCall*, const TfrShape* inputs, int32_
 TFR_EXPORT const char* tfr_call_run(const TfrCall*, const TfrArray* inputs, const TfrArray* outputs,
                                     const TfrExecutor*);
 TFR_EXPORT int64_t tfr_call_cuda_scratch_bytes(const TfrCall*);
+// Whether this stream's GPU can run the kernels; a null stream stands for a GPU that is not CUDA's.
+// If not, this says once on stderr that the caller takes the work to the host.
+TFR_EXPORT int32_t tfr_serves_stream(void* stream);
 
 // A batch of images whose size is only bounded may turn out to be the one image that all share, so
 // it needs an image index. If the call has such a batch and no index, this makes it expect one as

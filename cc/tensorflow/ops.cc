@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "cc/tensorflow/binding.h"
+#include "tensorflow/core/framework/device.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
 #include "tensorflow/core/util/work_sharder.h"
@@ -58,6 +59,46 @@ TfrArray array_of(const tf::Tensor& tensor) {
   return {tensor.data(), int64_t(tensor.TotalBytes())};
 }
 
+// Null for another maker's GPU, which TensorFlow describes with no compute capability.
+void* cuda_stream_of(tf::OpKernelContext* context) {
+  const std::string description(context->device()->attributes().physical_device_desc());
+  if (description.find("compute capability") == description.npos) return nullptr;
+  return context->op_device_context()->stream()->platform_specific_handle().stream;
+}
+
+void run_on_cpu(tf::OpKernelContext* context, const TfrCall& call, const Few<TfrArray>& inputs,
+                const Few<TfrArray>& outputs) {
+  const TfrThreads threads = threads_of(context);
+  const TfrExecutor executor{&threads, nullptr, nullptr};
+  OP_REQUIRES_OK(context, status_of(tfr_call_run(&call, inputs.data(), outputs.data(), &executor)));
+}
+
+// A stored model's ops stay on a GPU that cannot run the kernels. Only TensorFlow can copy from
+// any.
+void run_through_host(tf::OpKernelContext* context, const TfrCall& call) {
+  auto* device = static_cast<tf::Device*>(context->device());
+  tf::DeviceContext* copier = context->op_device_context();
+  Few<tf::Tensor> copies;
+  Few<TfrArray> inputs, outputs;
+  const auto copy_like = [&](const tf::Tensor& tensor) {
+    return array_of(copies.emplace_back(tensor.dtype(), tensor.shape()));
+  };
+  for (int i = 0; i < context->num_inputs(); ++i) {
+    inputs.push_back(copy_like(context->input(i)));
+    if (inputs[i].bytes)
+      OP_REQUIRES_OK(context,
+                     copier->CopyDeviceTensorToCPUSync(&context->input(i), "", device, &copies[i]));
+  }
+  for (int i = 0; i < context->num_outputs(); ++i)
+    outputs.push_back(copy_like(*context->mutable_output(i)));
+  run_on_cpu(context, call, inputs, outputs);
+  for (int i = 0; i < context->num_outputs() && context->status().ok(); ++i) {
+    if (outputs[i].bytes)
+      OP_REQUIRES_OK(context, copier->CopyCPUTensorToDeviceSync(&copies[inputs.size() + i], device,
+                                                                context->mutable_output(i)));
+  }
+}
+
 class Kernel : public tf::OpKernel {
  public:
   explicit Kernel(tf::OpKernelConstruction* context)
@@ -83,17 +124,13 @@ class Kernel : public tf::OpKernel {
       outputs.push_back(array_of(*output));
     }
 
-    TfrExecutor executor{};
-    TfrThreads threads;
+    if (!on_gpu_) return run_on_cpu(context, call, inputs, outputs);
+    void* stream = cuda_stream_of(context);
+    if (!tfr_serves_stream(stream)) return run_through_host(context, call);
     tf::Tensor scratch;
-    if (on_gpu_) {
-      OP_REQUIRES_OK(context, context->allocate_temp(
-                                  tf::DT_UINT8, {tfr_call_cuda_scratch_bytes(&call)}, &scratch));
-      executor.stream = context->op_device_context()->stream()->platform_specific_handle().stream;
-      executor.scratch = scratch.data();
-    } else {
-      executor.threads = &(threads = threads_of(context));
-    }
+    OP_REQUIRES_OK(context, context->allocate_temp(tf::DT_UINT8,
+                                                   {tfr_call_cuda_scratch_bytes(&call)}, &scratch));
+    const TfrExecutor executor{nullptr, stream, scratch.data()};
     OP_REQUIRES_OK(context,
                    status_of(tfr_call_run(&call, inputs.data(), outputs.data(), &executor)));
   }

@@ -181,10 +181,12 @@ class GeometryTest(Case):
             for dtype, gradient in ((np.float64, "symmetric"), (np.float32, "smooth")):
                 self.assertAllEqual(call(labels.astype(dtype), gradient=gradient), call(labels))
 
-    def test_nothing_shows_beyond_the_horizon(self):
+    def test_clip_behind_shows_nothing_beyond_the_horizon(self):
         column = np.arange(1, 9, dtype=np.float32).reshape(1, 8, 1, 1)
         matrix = tf.constant([[1, 0, 0], [0, -1.5, 4], [0, -0.5, 1]])
-        values, _, to_matrix = gradients(affine_transform, column, matrix)
+        values, _, to_matrix = gradients(
+            functools.partial(affine_transform, clip_behind=True), column, matrix
+        )
         self.assertAllEqual(values[0, :, 0, 0], [5, 6, 0, 0, 0, 0, 0, 0])
         self.assertTrue(np.isfinite(to_matrix).all())
         ghost = image.transform(column, [1, 0, 0, 0, -1.5, 4, 0, -0.5], "bilinear")

@@ -183,7 +183,7 @@ class ResizeTest(Case):
         ):
             data, size = self.noise(2, *[12, 7, 9][:rank], 2), [6, 11, 8][:rank]
             scale, translation = (
-                np.float32([0.43, 1.71, -0.83][:rank]),
+                np.float32([0.43, 1.71, -1.13][:rank]),
                 np.float32([0.3, -1.2, 7.4][:rank]),
             )
             upstream = self.noise(2, *size, 2)

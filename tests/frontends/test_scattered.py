@@ -83,6 +83,21 @@ class SplineTest(Case):
             actual = spline(values @ along + 7, values, queries + 7)
             self.close(actual, queries @ along.T, 1e-11)
 
+    def test_axes_of_unlike_scales(self):
+        points, queries = self.random.random((2, 1, 12, 2)) * [1e7, 1]
+        plane = [[1e-7], [3]]
+        self.close(interpolate_spline(points, points @ plane, queries, 2), queries @ plane, 1e-6)
+
+    def test_masked_queries_under_xla_and_no_channels(self):
+        points, values, queries = self.noise(3, 1, 6, 2)
+
+        def masked(keep):
+            return interpolate_spline(points, values, tf.boolean_mask(queries, keep, axis=1), 2)
+
+        keep = tf.range(6) % 2 > 0
+        self.close(self.compiled(masked)(keep), masked(keep), 1e-6)
+        self.assertEqual(interpolate_spline(points, values[..., :0], queries, 2).shape, (1, 6, 0))
+
     def test_unknown_shapes_and_batches_of_one_in_pieces(self):
         spline = functools.partial(interpolate_spline, order=2)
         specs = [tf.TensorSpec(None), tf.TensorSpec(None), tf.TensorSpec([None, None, 2])]
@@ -137,6 +152,14 @@ class SparseWarpTest(Case):
         column = np.stack([np.arange(10), np.full(10, 13)], 1)[None]
         warped, _ = sparse_image_warp(spectrogram, column, column + np.array([0, 3]))
         self.close(warped[:, :, 3:], spectrogram[:, :, :-3], 1e-6)
+
+    def test_points_on_a_line_but_for_rounding(self):
+        dest = np.float64([[(150.1, 200.3), (153.2, 202.6), (156.3, 204.9), (159.4, 207.2)]])
+        source, picture = dest + np.eye(4, 2)[::-1] * [1, 0], np.zeros((1, 256, 256, 1))
+        _, expected = sparse_image_warp(picture, source, dest)
+        self.assertLess(np.abs(expected).max(), 100)
+        for points in (np.float32([source, dest]), [source.tolist(), dest.tolist()]):
+            self.close(sparse_image_warp(np.float32(picture), *points)[1], expected, 1e-3)
 
     def test_gradient_where_nothing_has_moved(self):
         picture, weights = self.noise(6, 7, dtype=float), self.noise(6, 7, dtype=float)

@@ -193,17 +193,24 @@ def grad_warp(data, warp, upstream, order=None, **options):
 
 
 def grid_steps(warp):
-    """[B, *grid, component, axis]: along each axis, the shorter of the steps to the neighbours."""
+    """[B, *grid, component, axis]: along each axis, the shorter of the two nearest steps."""
     steps = np.zeros((*warp.shape, warp.shape[-1]))
     for point, axis in itertools.product(np.ndindex(warp.shape[:-1]), range(warp.shape[-1])):
         line = warp[(*point[: 1 + axis], slice(None), *point[2 + axis :])]
-        near = np.diff(line[max(point[1 + axis] - 1, 0) : point[1 + axis] + 2], axis=0)
-        steps[point][:, axis] = min(near[::-1], key=np.linalg.norm, default=0)
+        found = {k - point[1 + axis]: step for k, step in enumerate(np.diff(line, axis=0))}
+        found = {k: step for k, step in found.items() if np.isfinite(step).all()}
+        # Latest first, for a tie.
+        starts = (0, -1) if {0, -1} <= found.keys() else (1, 0) if 0 in found else (-1, -2)
+        near = [found[k] for k in starts if k in found] if found.keys() & {0, -1} else []
+        steps[point][:, axis] = min(near, key=np.linalg.norm, default=0)
     return steps
 
 
-def antialiased(data, warp, steps, interpolation="linear", fill_mode="constant", fill_value=0.0):
-    """For a warp of batch 1. Every pixel near a point is weighed."""
+def antialiased(
+    data, warp, steps=None, interpolation="linear", fill_mode="constant", fill_value=0.0
+):
+    """For a warp of batch 1, by default with its own steps. Every pixel near a point is weighed."""
+    steps = grid_steps(warp) if steps is None else steps
     padded, rank = _with_fill(data, fill_value), warp.shape[-1]
     result = np.zeros((len(data), *warp.shape[1:-1], data.shape[-1]))
     for point in np.ndindex(warp.shape[1:-1]):

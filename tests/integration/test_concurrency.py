@@ -47,6 +47,15 @@ _TRAIN = """
 
     for actual, wanted in zip(step(shares), expected):
         np.testing.assert_allclose(actual, wanted, 1e-5, 1e-5)
+
+    if sys.argv[1] == "mirrored":
+        def replica():
+            sample = tf.function(lambda: tf_resampler.resampler(image, warps[0]), autograph=False)
+            return len(sample.get_concrete_function().graph.get_operations())
+        with tf_resampler.backend("portable"):
+            assert strategy.experimental_local_results(strategy.run(replica)) in (
+                (replica(),), (replica(),) * 2
+            )
     print("equal")
 """
 

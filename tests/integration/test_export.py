@@ -40,6 +40,24 @@ def of_two_tensors(function):
     return lambda x, y: function(x, y)
 
 
+def in_litert(function, *inputs, quantised=False):
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    with tf_resampler.backend("portable"):
+        traced = tf.function(of_two_tensors(function), autograph=False)
+        concrete = traced.get_concrete_function(*inputs)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+    if quantised:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.target_spec.supported_types = [tf.float16]
+    interpreter = litert.Interpreter(model_content=converter.convert())
+    interpreter.allocate_tensors()
+    for details, value in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], value)
+    interpreter.invoke()
+    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
 class ExportTest(Case):
     def check_round_trip(self, prelude, jit_compile=False):
         folder, model, expected = self.get_temp_dir(), tf.Module(), {"image": IMAGE}
@@ -66,25 +84,20 @@ class ExportTest(Case):
             self.check_round_trip("sys.modules['tf_resampler'] = None")
 
     def test_litert_with_built_in_ops_only(self):
-        litert = pytest.importorskip("ai_edge_litert.interpreter")
         for name, (function, other) in CALLS.items():
-            with tf_resampler.backend("portable"):
-                concrete = tf.function(
-                    of_two_tensors(function), autograph=False
-                ).get_concrete_function(IMAGE, other)
-            converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
-            converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-            interpreter = litert.Interpreter(model_content=converter.convert())
-            interpreter.allocate_tensors()
-            for details, value in zip(interpreter.get_input_details(), (IMAGE, other), strict=True):
-                interpreter.set_tensor(details["index"], value)
-            interpreter.invoke()
-            self.close(
-                interpreter.get_tensor(interpreter.get_output_details()[0]["index"]),
-                function(IMAGE, other),
-                1e-5,
-                name,
-            )
+            self.close(in_litert(function, IMAGE, other), function(IMAGE, other), 1e-5, name)
+
+    def test_litert_with_float16_weights(self):
+        stripes = np.float32(np.arange(2600) % 2).reshape(1, 1, -1, 1).repeat(2, 1)
+        for function, other in (
+            (tf_resampler.image.dense_image_warp, np.zeros((1, 2, 2600, 2), np.float32)),
+            (tf_resampler.affine_transform, np.eye(2, 3, dtype=np.float32)),
+            (
+                lambda x, p: tf_resampler.scale_and_translate(x, (2, 2600), p + 1, p),
+                np.float32([0, 0]),
+            ),
+        ):
+            self.assertAllEqual(in_litert(function, stripes, other, quantised=True), stripes)
 
 
 class Traced(tf.keras.layers.Layer):

@@ -53,6 +53,11 @@ class GraphsTest(Case):
         )
         self.assertAllEqual(to_data, np.zeros_like(IMAGE))
 
+    def test_a_traced_nan_angle_is_named(self):
+        rotate = tf.function(lambda a: tf_resampler.image.rotate(IMAGE, a, expand=True))
+        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "angles must be finite"):
+            rotate(tf.constant(np.nan))
+
     def test_backend_decides_the_ops(self):
         for name, (function, other) in CALLS.items():
             types = op_types(
@@ -65,6 +70,15 @@ class GraphsTest(Case):
 
 class PortableGraphsTest(GraphsTest):
     backend = "portable"
+
+
+class DebuggingTest(Case):
+    def test_check_numerics_sees_an_eager_call(self):
+        data = tf.constant(IMAGE * np.nan)
+        self.addCleanup(tf.debugging.disable_check_numerics)
+        tf.debugging.enable_check_numerics()
+        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "ResamplerV2"):
+            tf_resampler.resampler(data, tf.ones((2, 1, 2)))
 
 
 class XlaKernelsTest(Case):

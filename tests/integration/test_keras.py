@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tf_resampler
@@ -143,8 +144,8 @@ class KerasTest(Case):
             self.assertAllEqual(model([first(IMAGE), given]), first(make()([IMAGE, other]).numpy()))
         self.addCleanup(keras.backend.set_image_data_format, "channels_last")
         keras.backend.set_image_data_format("channels_first")
-        with self.assertWarnsRegex(UserWarning, "data_format"):
-            layers.SpatialTransformer((16, 16))
+        result = layers.Resampler()([first(IMAGE), warp])
+        self.assertAllEqual(result, first(tf_resampler.resampler(IMAGE, warp).numpy()))
 
     def test_output_shapes_and_unknown_ranks(self):
         for layer, name in (
@@ -164,16 +165,40 @@ class KerasTest(Case):
         labels = layers.Resampler()([keras.Input((4, 4, 1), dtype="uint8"), keras.Input((3, 2))])
         self.assertEqual(labels.dtype, "uint8")
 
-    def test_a_large_constant_is_stored_as_a_weight(self):
+    def test_a_large_constant_survives_saving_and_cloning(self):
         flow = self.noise(1, 20, 20, 20, 3)
         for atlas in (self.noise(1, 20, 20, 20, 1, dtype=float), np.int16(99 * flow), flow * 1j):
             warp = functools.partial(
                 tf_resampler.image.dense_image_warp, atlas, fill_value=np.int8(1)
             )
             model = self.reloaded(functional(warp, flow))
-            self.assertLess(len(model.to_json()), 4000)
             self.assertEmpty(model.trainable_weights)
-            self.assertAllEqual(model(flow), warp(flow))
+            rebuilt = keras.Model.from_config(model.get_config())
+            for copy in (model, rebuilt, keras.models.clone_model(model)):
+                self.assertAllEqual(copy(flow), warp(flow))
+
+    def test_a_stored_homography_keeps_its_rule(self):
+        """Up to 1.2.0 it clipped what lay behind, and its layer had no `format`."""
+        matrix = -np.eye(3, dtype=np.float32)[None]
+        layer = functional(tf_resampler.affine_transform, IMAGE, matrix).layers[-1]
+        config = layer.get_config()
+        self.assertAllEqual(type(layer).from_config(config)([IMAGE, matrix]), IMAGE)
+        del config["format"]
+        self.assertAllEqual(type(layer).from_config(config)([IMAGE, matrix]), 0 * IMAGE)
+
+    def test_mixed_precision_neither_narrows_labels_nor_hides_narrowed_points(self):
+        self.addCleanup(keras.mixed_precision.set_global_policy, "float32")
+        keras.mixed_precision.set_global_policy("mixed_bfloat16")
+        row, point = np.arange(1024, dtype=np.float32).reshape(1, -1, 1), np.float32([[[1002]]])
+        self.assertAllEqual(layers.Resampler(interpolation="nearest")([row, point]), point)
+
+        class Subclassed(keras.Model):
+            def call(self, points):
+                return tf_resampler.resampler(row, points)
+
+        with self.assertRaisesRegex(ValueError, "autocast=False"):
+            Subclassed()(point - 0.75)
+        self.assertAllEqual(Subclassed(autocast=False)(point - 0.75), point - 0.75)
 
     def test_bad_arguments(self):
         with self.assertRaisesRegex(ValueError, "fill_mode must be one of"):
@@ -184,7 +209,27 @@ class KerasTest(Case):
             tf_resampler.resampler(keras.Input((3, 3, 1)), tf.Variable(tf.zeros((1, 1, 2))))
 
 
-class LegacyKerasTest(Case):
+class OtherKerasTest(Case):
+    def test_tensors_of_the_other_keras(self):
+        if not hasattr(keras, "ops"):
+            self.skipTest("needs Keras 3")
+        other = pytest.importorskip("tf_keras")
+        inputs = [other.Input((3, 3, 1)), other.Input((4, 2))]
+        for call in (lambda: tf_resampler.resampler(*inputs), lambda: layers.Resampler()(inputs)):
+            with self.assertRaisesRegex(TypeError, "TF_USE_LEGACY_KERAS"):
+                call()
+
+    def test_another_backend(self):
+        if not (hasattr(keras, "ops") and find_spec("torch")):
+            self.skipTest("needs Keras 3 and PyTorch")
+        program = """
+            import torch, pytest, tf_resampler
+            with pytest.raises(RuntimeError) as raised:
+                tf_resampler.layers.Resampler()
+            print(raised.value)
+        """
+        self.assertIn("KERAS_BACKEND=tensorflow", run_python(program, KERAS_BACKEND="torch"))
+
     def test_the_same_in_keras_2(self):
         if not find_spec("tf_keras") or os.environ.get("TF_USE_LEGACY_KERAS"):
             self.skipTest("needs tf-keras")

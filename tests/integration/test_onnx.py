@@ -91,6 +91,13 @@ def session_of(model):
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 
+def kinds_of(graph):
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from kinds_of(attribute.g)
+
+
 def of_any_size(array):
     """Only the last axis is known."""
     return tf.TensorSpec([None] * (array.ndim - 1) + [array.shape[-1]], array.dtype)
@@ -118,7 +125,7 @@ class OnnxCase(Case, parameterized.TestCase):
         with contextlib.nullcontext() if self.optimised else skipping:
             model, _ = tf2onnx.convert.from_function(traced, specs, opset=opset)
         self.assertEqual({node.domain for node in model.graph.node}, {""})
-        self.kinds = [node.op_type for node in model.graph.node]
+        self.kinds = list(kinds_of(model.graph))
         return session_of(model.SerializeToString())
 
     def check(self, function, *cases, opset, specs=None, tolerance=1e-5):
@@ -234,10 +241,23 @@ class SamplerTest(OnnxCase):
         tolerance = {"float16": 1e-3, "float64": 1e-12}.get(dtype, 1e-5)
         self.check(sample, (data, rim(4, 5)), opset=16, tolerance=tolerance)
 
-    def test_a_weight_of_zero_stops_a_nan_without_grid_sample(self):
-        data = self.noise(2, 4, 5, 3)
-        data[:, 1, 1] = np.nan
-        self.check(tfr.resampler, (data, rim(4, 5)), opset=15)
+    @parameterized.parameters(15, 16)
+    def test_nans_long_axes_and_no_points(self, opset):
+        holed, long = self.noise(2, 4, 5, 3), self.noise(2, 2, 100_000, 3)
+        holed[:, 1, 1] = np.nan
+        cases = [
+            (holed, rim(4, 5)[:, 3]),
+            (long, rim(2, 100_000)[:, 3]),
+            (holed, rim(4, 5)[:, 3, :0]),
+        ]
+        self.check(lambda x, w: [tfr.resampler(x, w), tfr.resize(x, (12, 15))], *cases, opset=opset)
+
+    def test_a_thin_plate_spline_meets_its_values(self):
+        self.optimised = True
+        points, values = self.noise(2, 1, 6, 2)
+        specs = [tf.TensorSpec(points.shape)] * 2
+        run = self.export(lambda p, v: image.interpolate_spline(p, v, p, 2), specs, 16)
+        self.close(run(points, values)[0], values, 1e-5)
 
     def test_slopes_of_one_channel(self):
         self.check(tfr.slopes, (self.noise(2, 4, 5, 1), rim(4, 5)), opset=16)

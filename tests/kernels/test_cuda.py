@@ -5,7 +5,7 @@ import unittest
 import numpy as np
 
 from tests.helpers import reference
-from tests.kernels.running import ON_GPU, gradients, run, sample
+from tests.kernels.running import ON_GPU, gradients, resize, run, sample
 
 
 def grad_data(*arrays, **options):
@@ -143,14 +143,14 @@ class CudaTest(unittest.TestCase):
             actual = sample(data, reference.pixel_grid(24, 24), interpolation=interpolation)
             np.testing.assert_array_equal(actual, data)
 
-    def test_a_bad_image_index_gives_the_fill_value(self):
+    def test_a_bad_image_index_gives_nan(self):
         data = self.random.random((2, 32, 32, 3), np.float32)
         warp = np.repeat(reference.pixel_grid(32, 32) * np.float32(0.9) + 0.3, 4, 0)
         upstream = np.ones((4, 32, 32, 3), np.float32)
         options = {"fill_value": 5.0, "image_index": np.int32([-1, 1, 2, 2**31 - 1])}
         values = sample(data, warp, **options)
         to_data, to_warp = gradients(data, warp, upstream, **options)
-        np.testing.assert_array_equal(values[[0, 2, 3]], 5)
+        np.testing.assert_array_equal(values[[0, 2, 3]], np.nan)
         np.testing.assert_array_equal(to_warp[[0, 2, 3]], 0)
         np.testing.assert_allclose(values[1], reference.sample(data[1:], warp[:1])[0], 0, 1e-6)
         np.testing.assert_allclose(to_data.sum((1, 2, 3)), [0, upstream[1].sum()], 1e-5)
@@ -198,9 +198,9 @@ class CudaTest(unittest.TestCase):
             warp = 0.6 * grid**2 + self.random.uniform(0, 0.2, grid.shape)
             data = self.random.standard_normal((1, *[8] * len(size), channels))
             upstream = self.random.standard_normal((1, *size, channels))
-            steps, nudge = reference.grid_steps(warp), self.random.standard_normal(warp.shape)
+            nudge = self.random.standard_normal(warp.shape)
             below, expected, above = (
-                reference.antialiased(data, warp + step * nudge, steps, **options)
+                reference.antialiased(data, warp + step * nudge, **options)
                 for step in (-1e-6, 0, 1e-6)
             )
             options["antialias"] = True
@@ -212,8 +212,8 @@ class CudaTest(unittest.TestCase):
                 np.testing.assert_allclose(
                     np.vdot(to_data, data), np.vdot(expected, upstream), 1e-10
                 )
-                slopes = ((above - below) * upstream).sum(-1) / 2e-6
-                np.testing.assert_allclose((to_warp * nudge).sum(-1), slopes, 0, 1e-6)
+                slopes = ((above - below) * upstream).sum() / 2e-6
+                np.testing.assert_allclose((to_warp * nudge).sum(), slopes, 0, 1e-6)
 
     def test_every_stretched_tap_on_one_pixel_fits_the_deterministic_sum(self):
         warp = 32 * reference.pixel_grid(2, 2) + np.float32(0.3)
@@ -221,6 +221,27 @@ class CudaTest(unittest.TestCase):
         options = {"antialias": True, "fill_mode": "nearest", "deterministic": True}
         actual = grad_data(upstream[:, :1, :1], warp, upstream, **options)
         np.testing.assert_allclose(actual, upstream.sum(), 1e-5)
+
+    def test_small_weights_keep_their_accuracy(self):
+        warp = 2 * reference.pixel_grid(32, 32) + self.random.normal(0, 1e-3, (1, 32, 32, 2))
+        values = np.broadcast_to(np.float32([0.3, 1]), warp.shape)
+        sums = grad_data(np.zeros((1, 64, 64, 2), np.float32), np.float32(warp), values)
+        landed = sums[sums[..., 1] > 0]
+        assert len(landed) > 2000
+        np.testing.assert_allclose(landed[:, 0] / landed[:, 1], 0.3, 1e-5)
+
+    def test_an_upstream_of_zero_stops_a_nan(self):
+        row, warp = np.float32([[[0], [1], [4], [np.nan], [16]]]), np.float32([[[0.5], [2.5]]])
+        to_warp = gradients(row, warp, np.float32([[[1], [0]]]))[1]
+        np.testing.assert_array_equal(to_warp.ravel(), [1, 0])
+
+    def test_a_far_matrix_and_a_long_sum(self):
+        row, layout = np.float32([[[10], [20], [30], [40]]]), np.zeros((1, 4, 0), np.float32)
+        inputs = [row, np.float64([[[1, 2**24 + 1]]]), layout]
+        (moved,) = run("ResamplerV2Matrix", inputs, Twarp="double", Tout="float", fill_mode="wrap")
+        np.testing.assert_array_equal(moved.ravel(), [20, 30, 40, 10])
+        mean = resize(np.full((1, 300_000, 1), 0.7, np.float32), [1], profile="area")
+        np.testing.assert_allclose(mean, 0.7, 1e-6)
 
     def test_gradient_to_a_matrix(self):
         for size, batch, channels, shared in (

@@ -40,6 +40,7 @@ def launch_every_kernel():
     image, warp = np.ones((1, 32, 32, 3), np.float32), reference.pixel_grid(32, 32)
     many = np.ones((9, 2, 2, 16), np.float16)
     sample(many, np.ones((9, 1, 2)), interpolation="quintic", fill_mode="wrap", fill_value=1)
+    gradients(image, warp, image, antialias=True)
     gradients(image, warp, image)
     gradients(many, warp[:, :2, :2], many, shared_warp=True, deterministic=True)
     run("ResamplerV2MatrixGrad", [image, np.eye(3)[None], image], Twarp="double", to_data=False)

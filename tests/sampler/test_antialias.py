@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
-from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
+from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients, run_python
 from tf_resampler import affine_transform, resampler
 
 antialiased = functools.partial(resampler, antialias=True)
@@ -36,8 +36,7 @@ class AntialiasTest(Case):
                 self.noise(2, *warp.shape[1:-1], data.shape[-1], dtype=float),
                 self.noise(*data.shape, dtype=float),
             )
-            steps = reference.grid_steps(warp)
-            expected = functools.partial(reference.antialiased, steps=steps, **options)
+            expected = functools.partial(reference.antialiased, **options)
             move = self.noise(*warp.shape, dtype=float)
             change = (
                 expected(data, warp + 1e-6 * move) - expected(data, warp - 1e-6 * move)
@@ -59,19 +58,21 @@ class AntialiasTest(Case):
         data = self.noise(1, 12, 14, 3, dtype=float)
         matrix = np.float64([[1.1, 0.3, -1], [0.1, 0.8, 0], [0.01, -0.09, 1]])
 
-        def project(points, matrix=matrix):
+        def project(points, matrix):
             mapped = points @ matrix[:, :2].T + matrix[:, 2]
             return mapped[..., :2] / mapped[..., 2:]
 
         grid = reference.pixel_grid(7, 6, dtype=float)
-        steps = np.stack(
-            [(project(grid + h) - project(grid - h)) / 2e-5 for h in 1e-5 * np.eye(2)], -1
-        )
+
+        def expected(matrix):
+            matrix = np.asarray(matrix)
+            steps = [project(grid + h, matrix).imag / 1e-30 for h in 1e-30j * np.eye(2)]
+            return reference.antialiased(data, project(grid, matrix), np.stack(steps, -1))
+
         sample = functools.partial(affine_transform, size=(7, 6), antialias=True)
         values, _, to_matrix = gradients(sample, data, matrix)
-        self.close(values, reference.antialiased(data, project(grid), steps), 1e-9)
-        total = lambda m: reference.antialiased(data, project(grid, m.numpy()), steps).sum()  # noqa: E731
-        self.close(to_matrix, central_differences(total, matrix, 1e-8), 1e-6)
+        self.close(values, expected(matrix), 1e-9)
+        self.close(to_matrix, central_differences(lambda m: expected(m).sum(), matrix, 1e-8), 1e-6)
 
     def test_nothing_changes_where_nothing_shrinks(self):
         data, flow = self.noise(2, 9, 9, 2), np.zeros((2, 9, 9, 2), np.float32)
@@ -115,14 +116,13 @@ class AntialiasTest(Case):
 
     def test_kinks_follow_the_rule(self):
         row, warp = self.noise(1, 12, 1, dtype=float), np.float64([[[3], [5], [7]]])
-        expected = functools.partial(reference.antialiased, row, steps=reference.grid_steps(warp))
+        expected = functools.partial(reference.antialiased, row)
         for gradient, before in (("symmetric", 1e-7), ("right", 0)):
             change = (expected(warp + 1e-7) - expected(warp - before)) / (1e-7 + before)
-            self.close(
-                gradients(functools.partial(antialiased, row, gradient=gradient), warp)[1],
-                change,
-                1e-6,
+            _, to_shift = gradients(
+                lambda shift, g=gradient: antialiased(row, warp + shift, gradient=g), np.float64(0)
             )
+            self.close(to_shift, change.sum(), 1e-6)
 
     def test_stripes_turn_grey(self):
         stripes = np.tile(np.uint8([0, 200]), (1, 40, 100))[..., None]
@@ -148,9 +148,66 @@ class AntialiasTest(Case):
             lambda d, w: gradients(antialiased, d, w),
             input_signature=[tf.TensorSpec([None] * 4, tf.float64)] * 2,
         )
-        self.close(
-            accumulator.jvp(values), np.sum(traced(data, warp)[2] * move, -1, keepdims=True), 1e-12
+        self.close(np.sum(accumulator.jvp(values)), np.sum(traced(data, warp)[2] * move), 1e-12)
+
+    def test_forward_mode_of_a_batch_and_in_a_graph(self):
+        data, (flow, move) = (
+            self.noise(2, 6, 7, 1, dtype=float),
+            self.noise(2, 2, 6, 7, 2, dtype=float),
         )
+        warp = functools.partial(tfr.image.dense_image_warp, data, antialias=True)
+
+        def tangent(flow):
+            with tf.autodiff.ForwardAccumulator(flow, tf.constant(move)) as accumulator:
+                values = warp(flow)
+            return accumulator.jvp(values)
+
+        change = (warp(flow + 1e-7 * move) - warp(flow - 1e-7 * move)) / 2e-7
+        for function in (tangent, tf.function(tangent)):
+            self.close(function(tf.constant(flow)), change, 1e-6)
+
+    def test_the_gradient_to_a_scale(self):
+        noise = self.random.random((1, 48, 48, 1))
+        grid = reference.pixel_grid(12, 12, dtype=float)
+        stretch = np.float64([[1, 0, 0], [0, 1, 0]])
+
+        def expected(scale):
+            return np.sum((reference.antialiased(noise, grid * float(scale)) - 0.5) ** 2)
+
+        for dtype, tolerance in ((np.float64, 1e-7), (np.float32, 1e-4)):
+            for shrunk in (
+                lambda s, t=dtype: antialiased(t(noise), t(grid) * s),
+                lambda s, t=dtype: affine_transform(
+                    t(noise), t(stretch) * s, (12, 12), antialias=True
+                ),
+            ):
+                _, slope = gradients(
+                    lambda s, f=shrunk: tf.reduce_sum((f(s) - 0.5) ** 2), dtype(3.137)
+                )
+                self.close(slope, central_differences(expected, 3.137), tolerance)
+
+    def test_a_second_derivative_to_the_geometry_is_refused(self):
+        data, warp = (
+            self.noise(1, 9, 1, dtype=float),
+            tf.constant([[[1.2], [3.3], [5.9]]], tf.float64),
+        )
+        with self.assertRaisesRegex(BAD_ARGUMENT, "no second derivative to a warp"):
+            gradients(lambda w: gradients(functools.partial(antialiased, data), w)[1] ** 2, warp)
+
+        def squared_slopes(data):
+            return tf.reduce_sum(gradients(functools.partial(antialiased, data), warp)[1] ** 2)
+
+        self.close(
+            gradients(squared_slopes, data)[1], central_differences(squared_slopes, data), 1e-6
+        )
+
+    def test_a_seam_at_the_edge_does_not_blur(self):
+        signal, warp = self.noise(1, 360, 1), np.float32([[[359], [0], [1], [2]]])
+        for points in (warp, warp[:, ::-1]):
+            self.assertAllEqual(
+                antialiased(signal, points, fill_mode="wrap"),
+                resampler(signal, points, fill_mode="wrap"),
+            )
 
     def test_bad_arguments(self):
         data, warp = self.noise(2, 1, 4, 5, 2)
@@ -168,3 +225,17 @@ class AntialiasTest(Case):
 
 class PortableAntialiasTest(AntialiasTest):
     backend = "portable"
+
+    def test_the_gradient_under_xla_keeps_nothing_per_tap(self):
+        program = """
+            import resource, tensorflow as tf, tf_resampler as tfr
+            from tests.helpers.support import gradients
+            def shrink(x, m):
+                return tfr.affine_transform(x, m, antialias=True)
+            run = tf.function(lambda x, m: gradients(shrink, x, m), jit_compile=True)
+            for size in (4, 64):
+                run(tf.ones((1, size, size, 3)), 3 * tf.eye(2, 3))
+                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+        """
+        small, large = map(int, run_python(program, TF_RESAMPLER_BACKEND="portable").split())
+        self.assertLess(large - small, 200)  # megabytes, the second compilation's included

@@ -88,6 +88,13 @@ class SplinesTest(Case):
             tfr.crop_and_resize(labels, [[0, 0, 1, 1]], [1], (9, 20), "spline2"), labels[1:], 1e-5
         )
 
+    def test_a_splat_under_recompute_grad(self):
+        spread = functools.partial(splat, size=(4, 5), interpolation="spline3")
+        inputs = self.noise(1, 6, 2), self.noise(1, 6, 2) + 2
+        found = gradients(tf.recompute_grad(lambda v, w: spread(v, w)), *inputs)
+        for actual, expected in zip(found, gradients(spread, *inputs), strict=True):
+            self.close(actual, expected, 1e-6)
+
     def test_the_prefilter_alone(self):
         data, warp = self.noise(1, 300, 3, 70, dtype=float), self.noise(1, 9, 2, dtype=float) * 9
         for degree, mode in ((2, "wrap"), (3, "mirror"), (5, ("reflect", "mirror"))):

@@ -27,7 +27,7 @@ def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
 def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     """The product, in which a weight of zero stops a NaN. `weights` has a last axis of 1."""
     channels, shape = static_size(values, -1), static_shape(weights)
-    if enclosing_xla_context():
+    if enclosing_xla_context() or tf.__version__.startswith("2.15."):
         # TensorFlow 2.15 loses a masked batch's size in this product's own broadcast, and in a
         # tile's gradient.
         if not values.shape.is_fully_defined():
@@ -36,6 +36,40 @@ def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         # This product's own broadcast is twice as slow along a short last axis.
         weights = tf.tile(weights, [1] * (len(shape) - 1) + [channels])
     return tf.raw_ops.MulNoNan(x=values, y=weights)
+
+
+def guarded_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """A factor of zero stops a NaN in the other. For finite factors it is the plain product."""
+    return tf.raw_ops.MulNoNan(x=a, y=tf.where(tf.equal(a, 0) & ~is_finite(b), a, b))
+
+
+def masking_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """The plain product, which passes no gradient where it is not finite."""
+    product, nothing = tf.stop_gradient(a * b), tf.zeros((), a.dtype)
+    finite = is_finite(product)
+    return tf.where(finite, tf.where(finite, a, nothing) * tf.where(finite, b, nothing), product)
+
+
+def is_finite(x: tf.Tensor) -> tf.Tensor:
+    """Unlike TensorFlow's, it takes complex numbers and converts for LiteRT."""
+    return tf.equal(x - x, 0)
+
+
+def as_floats(whole: Size, like: tf.Tensor) -> tf.Tensor:
+    """Sizes or indices in `like`'s dtype. In a graph they seem to depend on it, so that no
+    converter folds them into a float constant, which it might round to half precision."""
+    if not tf.executing_eagerly() and like.dtype == tf.float32:
+        first = tf.stop_gradient(tf.reshape(like, [-1])[:1])
+        whole = tf.cast(whole, tf.int32) + tf.cast(
+            tf.reduce_any((first > 1) & (first < 0)), tf.int32
+        )
+    return tf.cast(whole, like.dtype)
+
+
+def long_sum(terms: tf.Tensor, axis: int | list[int]) -> tf.Tensor:
+    """TensorFlow adds floats one by one along outer axes, which loses digits over millions."""
+    wide = tf.complex128 if terms.dtype.is_complex else tf.float64
+    return tf.cast(tf.reduce_sum(tf.cast(terms, wide), axis), terms.dtype)
 
 
 def exactly(values: tf.Tensor, where: tf.Tensor, exact: tf.Tensor) -> tf.Tensor:

@@ -15,8 +15,10 @@ from tf_resampler._core.dtypes import narrow
 from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import (
     MAX_SIZE,
+    SHORT_AXIS,
     Size,
     TensorLike,
+    checked,
     require,
     static_shape,
     static_value,
@@ -47,8 +49,23 @@ def _holds_tensors(values: Any) -> bool:
     return not isinstance(values, _PLAIN) and (tf.is_tensor(values) or hasattr(values, "trainable"))
 
 
+def unmasked(values: TensorLike, name: str) -> TensorLike:
+    """NumPy's masked floats become NaN. TensorFlow would read what lies under the mask."""
+    if isinstance(values, list | tuple) and values and not isinstance(values[0], int | float):
+        return [unmasked(item, name) for item in values]
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if values.dtype.kind not in "fc" and np.any(values.mask):
+        raise TypeError(
+            f"{name} is a masked array of {values.dtype.name}, which has no NaN to stand for its "
+            "masked values: convert it to floats, or fill it"
+        )
+    return values.filled(np.nan) if values.dtype.kind in "fc" else values.data
+
+
 def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf.Tensor:
     """Python's real numbers get the dtype `numbers_as`, if that is given."""
+    values = unmasked(values, name)
     if not isinstance(values, list | tuple) or not _holds_tensors(values):
         try:
             return tf.convert_to_tensor(
@@ -100,13 +117,10 @@ def _as_size(item: TensorLike, name: str, least: int) -> Size:
         item = tf.convert_to_tensor(item)
         if item.dtype.is_integer and static_value(item) is None:
             wide = tf.cast(shaped(item, f"each of {name}'s entries"), tf.int64)
-            require((wide >= least) & (wide <= MAX_SIZE), message, item)
+            fits = (wide >= least) & (wide <= MAX_SIZE)
+            require(fits, message, item)
             # Other ops may run before the check does.
-            return (
-                item
-                if item.dtype == tf.int32
-                else tf.cast(tf.clip_by_value(wide, -1, MAX_SIZE), tf.int32)
-            )
+            return item if item.dtype == tf.int32 else tf.cast(tf.where(fits, wide, -1), tf.int32)
         item = static_value(item)
     if (
         isinstance(item, bool)
@@ -135,12 +149,17 @@ def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
     return tf.float64 if wide else tf.float32
 
 
+def _outgrows_float32(values: TensorLike) -> bool:
+    """Whether these are Python's numbers, of which one is too large to keep its fraction."""
+    items = [] if hasattr(values, "dtype") else tf.nest.flatten(values)
+    return any(isinstance(x, int | float) and SHORT_AXIS < abs(x) < np.inf for x in items)
+
+
 def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
     """A float tensor. Integers become floats wide enough to lose nothing."""
     if type(values) is not EagerTensor:
-        values = _as_tensor(
-            values, name, tf.float64 if precision.real_dtype == tf.float64 else None
-        )
+        wide = precision.real_dtype == tf.float64 or _outgrows_float32(values)
+        values = _as_tensor(values, name, tf.float64 if wide else None)
     if values.dtype.is_integer:
         return tf.cast(values, tf.float32 if values.dtype.size <= 2 else tf.float64)
     if not values.dtype.is_floating:
@@ -156,9 +175,19 @@ def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float3
     return narrow(as_coordinates(values, name, dtype), dtype)
 
 
-def as_host_or_tensor(values: TensorLike, name: str, precision: tf.DType) -> Any:
-    """`as_parameters`, but a NumPy array if no gradient can be wanted: NumPy is far quicker than
-    eager ops at making a matrix."""
+def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
+    """Whether these parameters lose nothing that matters, on those of the axes that are known."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    longest = max((size for size in sizes if isinstance(size, int)), default=0)
+    return bool(max(largest, longest) <= SHORT_AXIS and not 0 < largest < 1e-20)
+
+
+def as_host_or_tensor(
+    values: TensorLike, name: str, data: tf.Tensor | None = None, options: Options | None = None
+) -> Any:
+    """The parameters of a map of `data`. They are a NumPy array if no gradient can be wanted: NumPy
+    is far quicker than eager ops at making a matrix."""
+    precision = tf.float32 if data is None or options is None else precision_of(data, options)
     if type(values) is EagerTensor:
         if (
             "CPU" in values.device
@@ -169,10 +198,39 @@ def as_host_or_tensor(values: TensorLike, name: str, precision: tf.DType) -> Any
             wide = tf.float64 in (values.dtype, precision)
             return values.numpy().astype(np.float64 if wide else np.float32, copy=False)
     elif not _holds_tensors(values):
-        array = np.asarray(values, dtype=None)
+        array = np.asarray(unmasked(values, name))
         if array.dtype.kind in "fiu":
-            return array.astype(precision.as_numpy_dtype, copy=False)
+            narrows = precision == tf.float32 and (
+                data is None
+                or (array.dtype.kind == "f" and array.itemsize <= 4)
+                or (options.picks_one_pixel() and float32_serves(array, static_shape(data) or ()))  # type: ignore[union-attr]
+            )
+            return array.astype(np.float32 if narrows else np.float64, copy=False)
     return as_parameters(values, name, precision)
+
+
+def resolving(
+    result: tf.Tensor, points: TensorLike, name: str, sizes: Sequence[Size], span: int = 1
+) -> tf.Tensor:
+    """Refuses half-precision coordinates that cannot tell the pixels of these axes apart.
+
+    `span` is 2 for those that run from -1 to 1.
+    """
+    dtype = getattr(points, "dtype", None)
+    if dtype not in ("float16", "bfloat16"):
+        return result
+    most = span * (2048 if dtype == "float16" else 256) + 1
+    message = (
+        f"{name} is {tf.as_dtype(dtype).name}, which cannot tell apart more than {most} pixels on "
+        "an axis: compute it in float32. Under mixed precision, give dtype='float32' to the layers "
+        "that make it, and autocast=False to a subclassed model or layer that takes it; got"
+    )
+    for size in sizes:
+        if result.dtype.is_floating or result.dtype.is_complex:
+            result = checked(result, size <= most, message, size)
+        else:
+            require(size <= most, message, size)
+    return result
 
 
 def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.Tensor | None:
@@ -189,6 +247,7 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
         return tf.constant(
             np.array(bounded if items is value else bounded[0], dtype.as_numpy_dtype)
         )
+    value = unmasked(value, name)
     fill = _as_tensor(value if _holds_tensors(value) else np.asarray(value), name, tf.float64)
     if fill.dtype.is_complex and not dtype.is_complex:
         raise TypeError(f"{name} is complex, but the data is {dtype.name}")

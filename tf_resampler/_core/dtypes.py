@@ -15,6 +15,10 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         return values
     if not dtype.is_integer or values.dtype.is_bool:
         return tf.cast(values, dtype)
+    if values.dtype.is_integer:  # float64 would round the widest
+        low, high = max(values.dtype.min, dtype.min), min(values.dtype.max, dtype.max)
+        bounds = (tf.constant(bound, values.dtype) for bound in (low, high))
+        return tf.cast(tf.minimum(tf.maximum(values, next(bounds)), next(bounds)), dtype)
     values = tf.round(tf.cast(values, sum_dtype(dtype)))
     # The largest 64-bit integers are not floats, so they cannot be reached by clipping.
     too_high = values >= float(dtype.max)

@@ -4,28 +4,42 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tf_resampler._core.algebra import as_floats, exactly
+from tf_resampler._core.arguments import float32_serves, precision_of
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import Size, branch_on_rank, reshape, size_of, static_size
+from tf_resampler._core.shapes import (
+    SHORT_AXIS,
+    Size,
+    branch_on_rank,
+    checked,
+    nan_unless,
+    reshape,
+    size_of,
+    static_size,
+    static_value,
+)
+
+_LONG_AXIS = 4 * SHORT_AXIS
 
 
-def _lattice(count: Size, coordinates: str, dtype: tf.DType) -> tuple[int, tf.Tensor, tf.Tensor]:
+def _lattice(count: Size, coordinates: str, like: tf.Tensor) -> tuple[int, tf.Tensor, tf.Tensor]:
     """Pixel i of `count` has the coordinate (i * step + start) / divisor.
 
     With whole numbers and one division, each is the nearest float to its true value.
     """
-    size = tf.cast(count, dtype)
+    size = as_floats(count, like)
     divisor = tf.maximum(size if coordinates == "edges" else size - 1, 1)
     if coordinates == "box":
         return 1, tf.maximum(2 - size, 0) / 2, divisor
     return 2, 1 - size, divisor
 
 
-def places(count: Size, coordinates: str, dtype: tf.DType) -> tf.Tensor:
-    """The coordinates of a grid's `count` pixels along one axis."""
-    index = tf.cast(tf.range(count), dtype)
+def places(count: Size, coordinates: str, like: tf.Tensor) -> tf.Tensor:
+    """The coordinates of a grid's `count` pixels along one axis, in `like`'s dtype."""
+    index = as_floats(tf.range(count), like)
     if coordinates == "pixels":
         return index
-    step, start, divisor = _lattice(count, coordinates, dtype)
+    step, start, divisor = _lattice(count, coordinates, like)
     return (index * step + start) / divisor
 
 
@@ -38,9 +52,7 @@ def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | N
         steps = (steps - columns[..., rank:] * warp[..., None, :]) / depth[..., None, :]
     if s.options.coordinates == "pixels":
         return steps
-    lattices = [
-        _lattice(size_of(warp, -2 - a), s.options.coordinates, warp.dtype) for a in range(rank)
-    ]
+    lattices = [_lattice(size_of(warp, -2 - a), s.options.coordinates, matrix) for a in range(rank)]
     return steps * tf.stack([step / divisor for step, _, divisor in lattices])[:, None]
 
 
@@ -65,27 +77,62 @@ def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.T
     """Calls `sample` with a warp in place of any matrices."""
     if s.grid is None:
         return sample(s)
-    return branch_on_rank(s.rank_by_warp(), lambda rank: sample(_with_warp(s, rank)))
+    return branch_on_rank(s.rank_by_warp(), lambda rank: _sample_by_matrix(sample, s, rank))
 
 
-def _with_warp(s: Sampling, rank: int) -> Sampling:
-    matrix = s.warp
+def _precision(s: Sampling, sizes: list[Size]) -> tf.DType:
+    """Float32 wherever that is known to serve, since LiteRT has no float64."""
+    known, given = static_value(s.warp), s.warp.dtype
+    if precision_of(s.data, s.options) == tf.float64:
+        return tf.float64
+    if given == tf.float64:
+        exact = tf.executing_eagerly() or known is None or s.options.picks_one_pixel()
+        return tf.float32 if not exact and float32_serves(known, sizes) else tf.float64
+    is_long = any(isinstance(size, int) and size > _LONG_AXIS for size in sizes)
+    is_far = known is not None and not float32_serves(known / 4, [])
+    return tf.float64 if is_long or is_far else tf.float32
+
+
+def _sample_by_matrix(sample: Callable[[Sampling], tf.Tensor], s: Sampling, rank: int) -> tf.Tensor:
+    grid = [size_of(s.grid, -2 - a) for a in range(rank)]
+    sizes = [*grid, *s.sizes()]
+    dtype = _precision(s, sizes)
+    result = sample(_with_warp(s, tf.cast(s.warp, dtype), grid))
+    message = (
+        f"on the portable path, an axis of over {_LONG_AXIS} pixels needs a size that is known "
+    )
+    message += "when the call is traced, or a float64 tensor for the map; got"
+    for size in sizes if dtype == tf.float32 and result.dtype.is_floating else ():
+        result = checked(result, size <= _LONG_AXIS, message, size)
+    return result
+
+
+def _with_warp(s: Sampling, matrix: tf.Tensor, grid: list[Size]) -> Sampling:
+    rank, options = len(grid), s.options
     if static_size(matrix, 1) is None or static_size(matrix, 2) is None:
         square = tf.eye(rank + 1, batch_shape=[size_of(matrix, 0)], dtype=matrix.dtype)
         matrix = reshape(matrix, [size_of(matrix, 0), size_of(matrix, 1), rank + 1])
         matrix = tf.concat([matrix, square[:, rank:]], 1)[:, : rank + 1]
         matrix.set_shape([None, rank + 1, rank + 1])
-    axes = [
-        places(size_of(s.grid, -2 - a), s.options.coordinates, matrix.dtype) for a in range(rank)
-    ]
-    if s.options.component_of(0, rank):
+    axes = [places(size, options.coordinates, matrix) for size in grid]
+    if options.component_of(0, rank):
         matrix = tf.concat([tf.reverse(matrix[..., :rank], [2]), matrix[..., rank:]], 2)
-    warp, depth = map_grid(matrix[:, :rank], axes), None
+    depth = void = None
     if static_size(matrix, 1) != rank:
+        # A multiple of an affine map is exactly that map.
+        tilt, last = tf.split(tf.stop_gradient(matrix[:, rank:]), [rank, 1], 2)
+        is_affine = tf.equal(tf.reduce_sum(tf.abs(tilt), 2, True), 0) & tf.not_equal(last, 0)
+        matrix /= tf.where(is_affine, tf.abs(last), tf.ones((), matrix.dtype))
         depth = map_grid(tf.stack([matrix[:, rank]] * rank, 1), axes)
-        seen = tf.cast(tf.not_equal(depth, 0) if s.options.sees_behind else depth > 0, warp.dtype)
-        # 0 / 0 makes a void point's NaN. A constant one would alarm `enable_check_numerics`.
-        depth = depth * seen + (1 - seen)
-        warp = warp / depth + (seen - seen) / seen
-    steps = _steps(s, matrix, warp, depth) if s.options.antialias else None
-    return s._replace(warp=warp, grid=None, steps=steps)
+        seen = tf.not_equal(depth, 0) if options.sees_behind else depth > 0
+        depth, void = tf.where(seen, depth, tf.ones((), depth.dtype)), nan_unless(seen)
+    warp = map_grid(matrix[:, :rank], axes)
+    warp = warp if depth is None else warp / depth
+    steps = _steps(s, matrix, warp, depth) if options.antialias else None
+    if options.coordinates == "pixels" and s.warp.dtype == tf.float64:
+        extent = tf.add_n([as_floats(size, matrix) for size in grid])
+        reach = 1e-10 if warp.dtype == tf.float64 else 2.0**-21 * extent
+        warp = exactly(warp, tf.abs(warp - tf.round(warp)) <= reach, tf.round(warp))
+    warp = warp if void is None else warp + tf.cast(void, warp.dtype)
+    rounding = None if warp.dtype == tf.float32 else s.warp.dtype
+    return s._replace(warp=warp, grid=None, steps=steps, matrix_dtype=rounding)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.shapes import Size, reshape, size_of
-from tf_resampler._tf_private import has_tangents
+from tf_resampler._core.algebra import is_finite
+from tf_resampler._core.shapes import Size, nan_unless, reshape, size_of
+from tf_resampler._tf_private import enclosing_xla_context, has_tangents
 
 # How many pairs of a query and a centre are held at once.
 PAIRS_AT_ONCE = 2**21
-# Points are flat along a direction that has this share of their largest variance, or less.
-_FLAT = 1e-13
-_TINY = np.float64(1e-60)
+# Points are flat along a direction in which they differ by this share of their extent, or less.
+_FLAT = 3e-7
+_TINY = np.float64(2e-38)  # onnxruntime drops the addition of what float32 would round to zero
 
 
 def _squared_distances(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
@@ -40,12 +41,17 @@ def _basis_between(centres: tf.Tensor, points: tf.Tensor, order: int) -> tf.Tens
         return _basis(_squared_distances(centres, points), order)
     left = _with_ones(tf.concat([-2 * centres, tf.reduce_sum(tf.square(centres), 2, True)], 2))
     right = tf.concat([_with_ones(points), tf.reduce_sum(tf.square(points), 2, True)], 2)
-    squared = tf.maximum(tf.matmul(left, right, transpose_b=True), _TINY)
+    # Not a maximum, which ONNX takes in float32.
+    squared = tf.abs(tf.matmul(left, right, transpose_b=True)) + _TINY
     return _basis(squared, order, has_zeros=False)
 
 
+def _largest(matrices: tf.Tensor, axes: list[int]) -> tf.Tensor:
+    return tf.reduce_max(tf.abs(tf.stop_gradient(matrices)), axes, keepdims=True)
+
+
 def _magnitude(matrices: tf.Tensor) -> tf.Tensor:
-    largest = tf.reduce_max(tf.abs(tf.stop_gradient(matrices)), [1, 2], keepdims=True)
+    largest = _largest(matrices, [1, 2])
     return tf.where(largest > 0, largest, tf.ones_like(largest))
 
 
@@ -59,12 +65,23 @@ def _onto_repeats(squared: tf.Tensor, identity: tf.Tensor) -> tf.Tensor:
     return identity - together / tf.reduce_sum(together, 2, keepdims=True)
 
 
-def _onto_flat_directions(centres: tf.Tensor) -> tf.Tensor:
-    """The projector onto slopes that vanish at every centre."""
-    centres = tf.stop_gradient(centres)
-    variances, axes = tf.linalg.eigh(tf.matmul(centres, centres, transpose_a=True))
-    flat = variances <= _FLAT * tf.reduce_max(variances, 1, keepdims=True)
-    return tf.matmul(axes * tf.cast(flat, tf.float64)[:, None], axes, transpose_b=True)
+def _onto_flat_directions(centres: tf.Tensor, units: tf.Tensor) -> tf.Tensor:
+    """A matrix whose range is the slopes across the line or plane that holds every centre.
+
+    The centres are measured in `units`, the least difference that counts along each axis.
+    """
+    centres, identity = tf.stop_gradient(centres), np.eye(size_of(centres, 2))
+    spread = tf.matmul(centres, centres, transpose_a=True) / tf.cast(
+        size_of(centres, 1), tf.float64
+    )
+    # Its powers keep the directions with a variance of about one unit, and lose all others.
+    flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread))
+    for _ in range(3):
+        flat = tf.matmul(flat, flat)
+    # "Across" is meant in the points' own units.
+    factors = tf.square(_magnitude(units) / units)
+    across = flat * factors * tf.linalg.matrix_transpose(factors)
+    return across / _magnitude(across) * _largest(flat, [1, 2])
 
 
 class Spline(NamedTuple):
@@ -75,11 +92,14 @@ class Spline(NamedTuple):
     plane: tf.Tensor  # [B, d + 1, k]: v, then b
 
 
-def fit(points: tf.Tensor, values: tf.Tensor, order: int, regularization: tf.Tensor) -> Spline:
+def fit(
+    points: tf.Tensor, values: tf.Tensor, order: int, regularization: tf.Tensor, epsilon: float
+) -> Spline:
     """Solves (Φ + λ I) w + P (v, b) = values and Pᵀ w = 0, where P is the points beside ones.
 
     Repeated or collinear points make that singular. Adding projectors onto what they leave open
     picks the mean of a repeated point's values and no slope across the line, and is otherwise zero.
+    `epsilon` is that of the dtype in which the points were given.
     """
     origin = tf.stop_gradient(points[:, :1])
     centres = points - origin
@@ -90,15 +110,20 @@ def fit(points: tf.Tensor, values: tf.Tensor, order: int, regularization: tf.Ten
     kernel = _basis(squared, order) + (1 if order % 2 else 2) * regularization * identity
 
     # Blocks of like magnitude, since XLA solves without pivoting.
-    height, extent = _magnitude(kernel), _magnitude(centres)
+    height = _magnitude(kernel)
+    units = _FLAT * _largest(centres, [1]) + 2 * epsilon * _largest(points, [1])
+    units += 1e-13 * _magnitude(centres)
+    extent = units * _magnitude(centres / units)
     kernel = kernel / height + _onto_repeats(squared, identity)
     affine = _with_ones(centres / extent)
-    corner = tf.pad(_onto_flat_directions(centres / extent), [[0, 0], [0, 1], [0, 1]])
+    corner = tf.pad(_onto_flat_directions(centres / units, units), [[0, 0], [0, 1], [0, 1]])
     upper = tf.concat([kernel, affine], 2)
     lower = tf.concat([tf.linalg.matrix_transpose(affine), corner], 2)
     wanted = tf.pad(values, [[0, 0], [0, rank + 1], [0, 0]])
     solution = tf.linalg.solve(tf.concat([upper, lower], 1), wanted)
-    plane = tf.concat([solution[:, count:-1] / extent, solution[:, -1:]], 1)
+    plane = tf.concat(
+        [solution[:, count:-1] / tf.linalg.matrix_transpose(extent), solution[:, -1:]], 1
+    )
     return Spline(order, origin, centres, solution[:, :count] / height, plane)
 
 
@@ -111,10 +136,13 @@ def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
 
     @tf.autograph.experimental.do_not_convert
     def at(points: tf.Tensor) -> tf.Tensor:
-        points -= spline.origin
+        # A query that is not finite gives NaN, which must not reach the other queries' gradients.
+        finite = is_finite(tf.reduce_sum(points, 2, True))
+        points = tf.where(finite, points, tf.zeros((), tf.float64)) - spline.origin
         basis = _basis_between(spline.centres, points, spline.order)
         radial = tf.matmul(basis, spline.weights, transpose_a=True)
-        return radial + tf.matmul(_with_ones(points), spline.plane)
+        flaws = tf.cast(nan_unless(finite), tf.float64)
+        return radial + tf.matmul(_with_ones(points), spline.plane) + flaws
 
     own_batch, count, rank = (size_of(queries, a) for a in range(3))
     fitted, centres, channels = (size_of(spline.weights, a) for a in range(3))
@@ -122,6 +150,8 @@ def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
     pieces = _larger(-(-count // longest), 1)
     # TensorFlow cannot trace a loop while forward mode follows its inputs.
     cannot_loop = not tf.executing_eagerly() and has_tangents(spline.weights, queries)
+    # XLA cannot cut a masked size into pieces.
+    cannot_loop |= bool(enclosing_xla_context()) and not isinstance(pieces, int)
     if cannot_loop or (isinstance(pieces, int) and pieces == 1):
         return at(queries)
     length = -(-count // pieces)

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_resampler._core.options import Options
-from tf_resampler._core.shapes import Size, size_of, static_sizes
+from tf_resampler._core.shapes import (
+    Size,
+    require,
+    same,
+    shape_of,
+    size_of,
+    static_size,
+    static_sizes,
+)
 
 
 class Sampling(NamedTuple):
@@ -22,6 +30,7 @@ class Sampling(NamedTuple):
     widened: bool = False  # with matrices: the result and the fill value are float32
     # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
     steps: tf.Tensor | None = None
+    matrix_dtype: tf.DType | None = None  # of those matrices, if the warp is float64
 
     def rank(self) -> Size:
         """The number of spatial axes."""
@@ -35,9 +44,31 @@ class Sampling(NamedTuple):
         listed = len(self.options.fill_modes or self.options.order)
         return listed if listed and not isinstance(rank, int) else rank
 
+    def sizes(self) -> list[Size]:
+        """Of data's spatial axes; or the longest, if the rank is unknown."""
+        if self.data.shape.rank is None:
+            return [tf.reduce_max(tf.shape(self.data)[1:-1])]
+        return shape_of(self.data)[1:-1]
+
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""
         return [self._replace(options=self.options.raised(i, rank)) for i in range(rank)]
+
+
+def unshared(s: Sampling) -> Sampling:
+    """Broadcasts a warp whose batch may or may not be 1, as TensorFlow's own ops would."""
+    if not s.options.shared_warp or static_size(s.warp, 0) == 1:
+        return s
+    own = s._replace(options=s.options._replace(shared_warp=False))
+    if static_size(s.warp, 0) is not None:
+        return own
+    images, warps = size_of(s.data, 0), size_of(s.warp, 0)
+    fits = same(images, warps) | same(warps, 1) | same(images, 1)
+    require(fits, "data's batch must be warp's, or either 1; got", images, "and", warps)
+    rest = tf.ones([tf.rank(s.warp) - 1], tf.int32)
+    warp = s.warp * tf.ones(tf.concat([[images], rest], 0), s.warp.dtype)
+    warp.set_shape(tf.TensorShape([None]).concatenate(s.warp.shape[1:]))
+    return own._replace(warp=warp)
 
 
 def layout_of(data: tf.Tensor, channels: int = 0, dtype: tf.DType = tf.float32) -> tf.Tensor:

@@ -23,6 +23,7 @@ TensorLike: TypeAlias = Any
 Size: TypeAlias = int | tf.Tensor
 
 MAX_SIZE = 2**30
+SHORT_AXIS = 4096  # up to which float32 places points to a few thousandths of a pixel
 _MOST_VIEWED = 2**20  # bytes
 
 _assertions = contextvars.ContextVar[list[tf.Operation] | None]("assertions", default=None)
@@ -47,6 +48,21 @@ def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) ->
     elif not np.all(known):
         shown = [x if (value := tf.get_static_value(x)) is None else value for x in evidence]
         raise ValueError(" ".join(map(str, [message, *shown])))
+
+
+def checked(
+    values: tf.Tensor, condition: bool | tf.Tensor, message: str, *evidence: TensorLike
+) -> tf.Tensor:
+    """`require`s a condition on values. XLA and exports drop that, so they get NaN in `values`."""
+    require(condition, message, *evidence)
+    if isinstance(condition, bool) or static_value(condition) is not None:
+        return values
+    return values + tf.cast(nan_unless(condition), values.dtype)
+
+
+def nan_unless(condition: tf.Tensor) -> tf.Tensor:
+    """Otherwise zero. A constant NaN would alarm `enable_check_numerics`."""
+    return tf.sqrt(tf.cast(condition, tf.float32) - 1)
 
 
 def with_assertions(build: Callable[[], _T]) -> _T:

@@ -7,14 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import take
+from tf_resampler._core.algebra import at_least_one, clipped, is_finite, take
 from tf_resampler._core.dtypes import narrow, sum_dtype
-from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES
-from tf_resampler._core.sampling import Sampling, layout_of
-from tf_resampler._core.shapes import require, same, size_of
+from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES, Options
+from tf_resampler._core.sampling import Sampling, layout_with
+from tf_resampler._core.shapes import require, same, shape_of, size_of, static_size, static_value
 
-# Takes the data, an axis counted from the end, the degree and a periodic fill mode.
-Prefilter = Callable[[tf.Tensor, int, int, str], tf.Tensor]
+# Takes the data, an axis counted from the end, the degree, a periodic fill mode, and whether to
+# apply the transpose.
+Prefilter = Callable[[tf.Tensor, int, int, str, bool], tf.Tensor]
 
 
 def bspline_of(degree: int) -> str:
@@ -39,38 +40,61 @@ def coefficient_dtype(dtype: tf.DType) -> tf.DType:
     return dtype if dtype.is_complex else sum_dtype(dtype)
 
 
-def _extended(data: tf.Tensor, axis: int, fill_mode: str, margin: int) -> tf.Tensor:
-    """With a margin of zeros, or of the edge's pixels."""
+def _along(axis: int, index: tf.Tensor | slice) -> tuple[object, ...]:
+    return (..., index, *[slice(None)] * (-1 - axis))
+
+
+def _is_margin(data: tf.Tensor, axis: int, margin: int) -> tf.Tensor:
+    pixels = tf.range(size_of(data, axis))
+    return ((pixels < margin) | (pixels >= size_of(data, axis) - margin))[
+        (..., *[None] * (-1 - axis))
+    ]
+
+
+def _extended(data: tf.Tensor, axis: int, margin: int, fill: tf.Tensor | None) -> tf.Tensor:
+    """With a margin of the fill value; or of the edge's pixels, if there is no finite one."""
     size = size_of(data, axis)
-    if fill_mode == "nearest":
+    if fill is None:
         require(size > 0, "an empty spatial axis can only be extended with fill_mode='constant'")
-        return take(data, tf.clip_by_value(tf.range(-margin, size + margin), 0, size - 1), axis)
-    rank = tf.rank(data) if data.shape.rank is None else data.shape.rank
-    if isinstance(rank, int):
-        return tf.pad(data, [[margin * (a == rank + axis)] * 2 for a in range(rank)])
-    return tf.pad(data, tf.one_hot([rank + axis] * 2, rank, margin, 0, 0))
+    if static_size(data, axis) in (0, None):  # so that an empty axis has a pixel to repeat
+        data = tf.concat([data, tf.reduce_sum(data[_along(axis, slice(0))], axis, True)], axis)
+    pixels = clipped(tf.range(-margin, size + margin), at_least_one(size) - 1)
+    extended = take(data, pixels, axis)
+    if fill is None:
+        return extended
+    return tf.where(_is_margin(extended, axis, margin) & is_finite(fill), fill, extended)
+
+
+def _as_bspline(options: Options, dtype: tf.DType) -> Options:
+    """Under `constant` and `nearest` the coefficients reach beyond the image, into a margin."""
+    degree = SPLINE_DEGREES[options.interpolation]
+    margin = len(prefilter_weights(degree, dtype.real_dtype)) // 2 + 2
+    return options._replace(interpolation=bspline_of(degree), margin=margin)
+
+
+def _check_modes(options: Options, rank: int) -> None:
+    modes = len(options.fill_modes)
+    require(modes in (0, rank), f"fill_mode lists {modes} modes, but there are {rank} spatial axes")
 
 
 def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling:
-    """Under `constant` and `nearest` the coefficients reach beyond the image, into a margin."""
-    options, degree, dtype = s.options, SPLINE_DEGREES[s.options.interpolation], s.data.dtype
-    modes = len(options.fill_modes)
-    require(modes in (0, rank), f"fill_mode lists {modes} modes, but there are {rank} spatial axes")
-    wide = coefficient_dtype(dtype)
-    data, margin = tf.cast(s.data, wide), len(prefilter_weights(degree, wide.real_dtype)) // 2 + 2
-    fill = None if s.fill is None else tf.cast(s.fill, wide)
-    # The weights sum to one, so the fill value can be taken out before, and put back after.
-    shifts = fill is not None and "constant" in map(options.fill_mode_of, range(rank))
-    if shifts:
-        _check_length(fill, data)
-        data -= fill
+    _check_modes(s.options, rank)
+    degree, wide = SPLINE_DEGREES[s.options.interpolation], coefficient_dtype(s.data.dtype)
+    data, options = tf.cast(s.data, wide), _as_bspline(s.options, wide)
+    fill = tf.zeros((), wide) if s.fill is None else tf.cast(s.fill, wide)
+    _check_length(fill, data)
     for axis in range(rank):
         if (mode := options.fill_mode_of(axis)) not in PERIODIC:
-            data, mode = _extended(data, -2 - axis, mode, margin), "mirror"
-        data = prefilter(data, -2 - axis, degree, mode)
-    options = options._replace(interpolation=bspline_of(degree), margin=margin)
+            data = _extended(data, -2 - axis, options.margin, fill if mode == "constant" else None)
+        data = prefilter(data, -2 - axis, degree, mode if mode in PERIODIC else "mirror", False)
+    known = 0 if s.fill is None else static_value(s.fill)
+    for axis in range(rank) if known is None or not np.isfinite(known).all() else ():
+        if options.fill_mode_of(axis) == "constant":  # such a fill marks the taps outside
+            data = tf.where(
+                _is_margin(data, -2 - axis, options.margin) & ~is_finite(fill), fill, data
+            )
     return s._replace(
-        data=data + fill if shifts else data, options=options, fill=fill, widened=False
+        data=data, options=options, fill=None if s.fill is None else fill, widened=False
     )
 
 
@@ -93,15 +117,27 @@ def splat(
 ) -> tf.Tensor:
     """The transpose of `sample`: the B-spline's, and then that of the way to the coefficients."""
     wide, rank = coefficient_dtype(values.dtype), s.data.shape.rank - 2
-    sizes = [size_of(s.data, axis) for axis in range(rank + 1)]
-    data = tf.zeros([*sizes, size_of(values, -1)], wide)
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(data)
-        inner = _with_coefficients(s._replace(data=data), rank, prefilter)
-    sums = splat_bspline(inner._replace(data=layout_of(inner.data)), tf.cast(values, wide))
-    result = tf.cast(tf.convert_to_tensor(tape.gradient(inner.data, data, sums)), values.dtype)
-    result.set_shape(data.shape)
-    return result
+    _check_modes(s.options, rank)
+    degree, options = SPLINE_DEGREES[s.options.interpolation], _as_bspline(s.options, wide)
+    batch, *sizes, _ = shape_of(s.data)
+    padded = [size + 2 * options.margin_of(rank - 1 - k) for k, size in enumerate(sizes)]
+    inner = s._replace(data=layout_with(batch, padded), options=options)
+    sums = splat_bspline(inner, tf.cast(values, wide))
+    for a in range(rank):
+        axis, mode, margin = -2 - a, options.fill_mode_of(a), options.margin_of(a)
+        sums = prefilter(sums, axis, degree, "mirror" if margin else mode, True)
+        if not margin:
+            continue
+        ends = sums[_along(axis, slice(margin))], sums[_along(axis, slice(-margin, None))]
+        sums, size = sums[_along(axis, slice(margin, -margin))], sizes[-1 - a]
+        if mode == "nearest":
+            require(
+                size > 0, "an empty spatial axis can only be extended with fill_mode='constant'"
+            )
+            for end, pixel in zip(ends, (0, size - 1), strict=True):
+                at_end = tf.equal(tf.range(size), pixel)[(..., *[None] * (-1 - axis))]
+                sums += tf.where(at_end, tf.reduce_sum(end, axis, True), tf.zeros((), wide))
+    return tf.cast(sums, values.dtype)
 
 
 def _check_length(fill: tf.Tensor, data: tf.Tensor) -> None:

@@ -11,11 +11,12 @@ from tf_resampler._core.arguments import (
     as_fill,
     as_host_or_tensor,
     as_sizes,
-    precision_of,
+    resolving,
     shaped,
 )
 from tf_resampler._core.options import (
     INTERPOLATIONS,
+    Options,
     parse,
     translate,
 )
@@ -40,8 +41,8 @@ def _matrices(boxes: Any) -> Any:
     return xp.reshape(xp.stack([right - left, zero, left, zero, bottom - top, top], 1), [-1, 2, 3])
 
 
-def _as_boxes(boxes: TensorLike, precision: tf.DType) -> Any:
-    boxes = as_host_or_tensor(boxes, "boxes", precision)
+def _as_boxes(boxes: TensorLike, image: tf.Tensor, options: Options) -> Any:
+    boxes = as_host_or_tensor(boxes, "boxes", image, options)
     if isinstance(boxes, np.ndarray) and boxes.shape[1:] == (4,):
         return boxes
     boxes = tf.convert_to_tensor(boxes)
@@ -88,7 +89,7 @@ def crop_and_resize(
     ).ties_away()
     with tf.name_scope(name or "crop_and_resize"):
         image = shaped(as_data(image, "image"), "image", "B", "H", "W", "C")
-        boxes = _as_boxes(boxes, precision_of(image, options))
+        given, boxes = boxes, _as_boxes(boxes, image, options)
         count = len(boxes) if isinstance(boxes, np.ndarray) else size_of(boxes, 0)
         indices = _as_indices(box_indices, count, size_of(image, 0))
         sizes = as_sizes(crop_size, "crop_size", [2], least=1)
@@ -98,9 +99,10 @@ def crop_and_resize(
         fill = as_fill(
             extrapolation_value, tf.float32 if widened else image.dtype, "extrapolation_value"
         )
-        return _dispatch.sample_by_matrix(
+        crops = _dispatch.sample_by_matrix(
             image, _matrices(boxes), sizes, options, fill, indices, widened
         )
+        return resolving(crops, given, "boxes", [size_of(image, 1), size_of(image, 2)])
 
 
 def _as_indices(box_indices: TensorLike, boxes: Size, images: Size) -> tf.Tensor:

@@ -135,8 +135,8 @@ def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False
     theta = shaped(theta, "theta", "B", len(sizes), len(sizes) + 1)
     dtype = sum_dtype(theta.dtype)
     coordinates = "corners" if flag("align_corners", align_corners) else "edges"
-    axes = [matrices.places(n, coordinates, dtype) for n in sizes[::-1]]
-    grid = matrices.map_grid(tf.cast(theta, dtype), axes)
+    theta = tf.cast(theta, dtype)
+    grid = matrices.map_grid(theta, [matrices.places(n, coordinates, theta) for n in sizes[::-1]])
     grid.set_shape([None, *static_sizes(sizes), len(sizes)])
     return grid
 

@@ -43,9 +43,9 @@ def library_of(values: Any) -> Any:
     return np if isinstance(values, np.ndarray) else tf
 
 
-def as_rows(values: TensorLike, name: str, item: list[int], precision: tf.DType) -> Any:
-    """One item, or one per image, as [N, *item]."""
-    values = as_host_or_tensor(values, name, precision)
+def as_rows(values: TensorLike, name: str, item: list[int], *of: Any) -> Any:
+    """One item, or one per image, as [N, *item]. `of` may give the images and the options."""
+    values = as_host_or_tensor(values, name, *of)
     if isinstance(values, np.ndarray) and item in (list(values.shape), list(values.shape[1:])):
         return values.reshape(-1, *item)
     values = tf.convert_to_tensor(values)

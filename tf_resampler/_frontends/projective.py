@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.arguments import as_coordinates
-from tf_resampler._core.shapes import TensorLike, require, reshape, same, size_of
+from tf_resampler._core.shapes import TensorLike, checked, require, reshape, same, size_of
 from tf_resampler._frontends.pictures import (
     as_rows,
 )
@@ -16,7 +16,7 @@ from tf_resampler._frontends.transforms import rotation_matrices
 
 
 def _as_tensor_rows(values: TensorLike, name: str, item: list[int]) -> tf.Tensor:
-    return tf.convert_to_tensor(as_rows(values, name, item, tf.float32))
+    return tf.convert_to_tensor(as_rows(values, name, item))
 
 
 @public("flat_transforms_to_matrices")
@@ -54,8 +54,8 @@ def matrices_to_flat_transforms(
         square = same(size_of(matrices, -2), 3) & same(size_of(matrices, -1), 3)
         require(square, message, tf.shape(matrices))
         rows, last = tf.split(tf.reshape(matrices, [-1, 9]), [8, 1], 1)
-        require(tf.not_equal(last, 0), "a matrix whose last entry is zero has no flat form")
-        return rows / last
+        message = "a matrix whose last entry is zero has no flat form"
+        return checked(rows / last, tf.not_equal(last, 0), message)
 
 
 @public("multiply_transforms")
@@ -103,7 +103,7 @@ def angles_to_projective_transforms(
         `[N, 8]`, for `transform`.
     """
     with tf.name_scope(name or "angles_to_projective_transforms"):
-        angles = as_rows(angles, "angles", [], tf.float32)
+        angles = as_rows(angles, "angles", [])
         count = size_of(tf.convert_to_tensor(angles), 0)
 
         def as_size(size: TensorLike, name: str) -> TensorLike:

@@ -10,7 +10,7 @@ from tf_resampler._core import filters
 from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, shaped
 from tf_resampler._core.options import choose, flag, translate
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import Size, TensorLike, require, size_of
+from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, require, size_of
 from tf_resampler._frontends.symbolic import public
 
 _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
@@ -120,8 +120,11 @@ def scale_and_translate(
     method = translate("method", method, _SCALE_METHODS)
     gradient = choose("gradient", gradient, ("symmetric", "right"))
     data, sizes = _prepare(data, size, method)
-    scale = shaped(as_parameters(scale, "scale", data.dtype), "scale", len(sizes))
-    translation = as_parameters(translation, "translation", data.dtype)
+    lengths = [*sizes, *(size_of(data, -2 - a) for a in range(len(sizes)))]
+    is_short = all(isinstance(n, int) and n <= SHORT_AXIS for n in lengths)
+    precision = data.dtype if is_short else tf.float64
+    scale = shaped(as_parameters(scale, "scale", precision), "scale", len(sizes))
+    translation = as_parameters(translation, "translation", precision)
     translation = shaped(translation, "translation", len(sizes))
     require(
         (tf.abs(scale) > 0) & (tf.abs(scale) <= scale.dtype.max),

@@ -12,7 +12,7 @@ from tf_resampler._core.arguments import (
     as_sizes,
     precision_of,
 )
-from tf_resampler._core.dtypes import promote
+from tf_resampler._core.dtypes import promote, sum_dtype
 from tf_resampler._core.options import (
     INTERPOLATIONS,
     PERIODIC,
@@ -155,10 +155,12 @@ def slopes(
     data = as_data(data)
     if data.dtype.is_bool:
         raise TypeError("bool data has no slopes")
-    data = promote(data) if data.dtype.is_integer else data
+    dtype = tf.float32 if data.dtype.is_integer else data.dtype
+    data = tf.cast(data, sum_dtype(data.dtype)) if data.dtype.is_integer else data
     warp = as_coordinates(warp, "warp", precision_of(data, options))
     _require_data_rank(data)
-    return _dispatch.slopes(Sampling(data, warp, options, as_fill(fill_value, data.dtype)))
+    s = Sampling(data, warp, options, as_fill(fill_value, data.dtype))
+    return tf.cast(_dispatch.slopes(s), dtype)
 
 
 @public("spline_filter")

@@ -7,18 +7,20 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import polyharmonic
+from tf_resampler._core.algebra import is_finite
 from tf_resampler._core.arguments import (
     as_coordinates,
     as_data,
     as_parameters,
     precision_of,
+    resolving,
     shaped,
 )
-from tf_resampler._core.matrices import places
 from tf_resampler._core.options import parse
 from tf_resampler._core.shapes import (
     Size,
     TensorLike,
+    checked,
     require,
     reshape,
     same,
@@ -62,26 +64,36 @@ def _check_counts(**tensors: tf.Tensor) -> None:
     require(same(a, b), f"{' and '.join(tensors)} must list as many points; got", a, "and", b)
 
 
+def _epsilon_of(points: TensorLike) -> float:
+    """Python's numbers and integers are as exact as float64."""
+    dtype = tf.as_dtype(getattr(tf.nest.flatten(points)[0], "dtype", tf.float64))
+    return {tf.float32: 2.0**-23, tf.float16: 2.0**-14, tf.bfloat16: 2.0**-14}.get(dtype, 2.0**-52)
+
+
 def _fit(
-    points: tf.Tensor, name: str, values: tf.Tensor, order: int, regularization_weight: TensorLike
+    points: tf.Tensor,
+    name: str,
+    values: tf.Tensor,
+    order: int,
+    regularization_weight: TensorLike,
+    epsilon: float,
 ) -> polyharmonic.Spline:
     weight = _in_float64(regularization_weight, "regularization_weight")
 
-    def checked() -> tf.Tensor:
+    def checks() -> tuple[tf.Tensor, tf.Tensor]:
         require(size_of(points, 1) > 0, f"{name} must hold at least one point")
         require(tf.math.is_finite(points), f"{name} must be finite")
         message = "regularization_weight must be finite and not negative; got"
-        require(tf.math.is_finite(weight) & (weight >= 0), message, weight)
-        return points
+        return points, checked(values, is_finite(weight) & (weight >= 0), message, weight)
 
     # The solver waits for the checks, or its own error might come first.
-    points = with_assertions(checked)
+    points, values = with_assertions(checks)
     # It does not broadcast batches.
     points, values = (
-        points + tf.zeros_like(values[..., :1]),
-        values + tf.zeros_like(points[..., :1]),
+        x + tf.zeros((size_of(other, 0), 1, 1), tf.float64)
+        for x, other in ((points, values), (values, points))
     )
-    return polyharmonic.fit(points, values, order, weight)
+    return polyharmonic.fit(points, values, order, weight, epsilon)
 
 
 @public("interpolate_spline")
@@ -123,13 +135,14 @@ def interpolate_spline(
             )
         points = shaped(points, "train_points", "B", "n", rank)
 
-        def checked() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        def checks() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             _check_batches(train_points=points, train_values=values, query_points=queries)
             _check_counts(train_points=points, train_values=values)
             return points, values, queries
 
-        points, values, queries = with_assertions(checked)
-        spline = _fit(points, "train_points", values, order, regularization_weight)
+        points, values, queries = with_assertions(checks)
+        epsilon = _epsilon_of(train_points)
+        spline = _fit(points, "train_points", values, order, regularization_weight, epsilon)
         result = polyharmonic.evaluate(spline, queries)
         return tf.cast(result, dtype if dtype.is_floating else tf.float32)
 
@@ -144,7 +157,7 @@ def _rim(height: Size, width: Size, per_edge: int) -> tf.Tensor:
 
 def _pixels(height: Size, width: Size) -> tf.Tensor:
     """[1, height × width, 2], as (y, x)."""
-    axes = [places(size, "pixels", tf.float64) for size in (height, width)]
+    axes = [tf.cast(tf.range(size), tf.float64) for size in (height, width)]
     return reshape(tf.stack(tf.meshgrid(*axes, indexing="ij"), -1), [1, height * width, 2])
 
 
@@ -190,10 +203,10 @@ def sparse_image_warp(
         batch, restore = as_batch(image, "image")
         count, height, width = (size_of(batch, a) for a in range(3))
         given = {_SOURCE: source_control_point_locations, _DEST: dest_control_point_locations}
-        given = {k: as_parameters(v, k, precision_of(batch, options)) for k, v in given.items()}
-        dtype = tf.float64 if any(v.dtype == tf.float64 for v in given.values()) else tf.float32
+        dtypes = [as_parameters(v, k, precision_of(batch, options)).dtype for k, v in given.items()]
+        dtype = tf.float64 if tf.float64 in dtypes else tf.float32
 
-        def checked() -> list[tf.Tensor]:
+        def checks() -> list[tf.Tensor]:
             ends = {k: _in_float64(v, k, "B", "n", 2) for k, v in given.items()}
             _check_counts(**ends)
             for key, points in ends.items():
@@ -201,12 +214,12 @@ def sparse_image_warp(
                 require(same(own, count) | same(own, 1), message, own, "for", count)
             return list(ends.values())
 
-        source, dest = with_assertions(checked)
+        source, dest = with_assertions(checks)
         moves = tf.pad(dest - source, [[0, 0], [0, 4 * per_edge], [0, 0]])
         dest = tf.concat(
             [dest, tf.tile(_rim(height, width, per_edge), [size_of(dest, 0), 1, 1])], 1
         )
-        spline = _fit(dest, _DEST, moves, order, regularization_weight)
+        spline = _fit(dest, _DEST, moves, order, regularization_weight, _epsilon_of(given[_DEST]))
         flow = tf.cast(polyharmonic.evaluate(spline, _pixels(height, width)), dtype)
         flow = reshape(flow, [size_of(flow, 0), height, width, 2])
         warped = dense_image_warp(
@@ -220,6 +233,8 @@ def sparse_image_warp(
             antialias=antialias,
         )
         warped.set_shape(batch.shape)
+        for key, points in given.items():
+            warped = resolving(warped, points, key, [height, width])
         flow = tf.broadcast_to(flow, [count, height, width, 2])
         flow.set_shape(static_sizes([count, height, width, 2]))
         return restore(warped), flow

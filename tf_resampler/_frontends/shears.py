@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tf_resampler._core.arguments import as_fill, precision_of
+from tf_resampler._core.arguments import as_fill
 from tf_resampler._core.options import Options, parse
 from tf_resampler._core.shapes import TensorLike, require, same, size_of, static_size
 from tf_resampler._frontends.pictures import (
@@ -35,7 +35,7 @@ def _shear(
     image: TensorLike, level: TensorLike, replace: TensorLike, options: Options, along_x: bool
 ) -> tf.Tensor:
     batch, restore = as_batch(image, "image")
-    level = as_rows(level, "level", [], precision_of(batch, options))
+    level = as_rows(level, "level", [], batch, options)
     xp = library_of(level)
     one, zero = xp.ones_like(level), xp.zeros_like(level)
     upper, lower = (level, zero) if along_x else (zero, level)
@@ -111,7 +111,7 @@ def translate_xy(
         An image of the input's shape and dtype.
     """
     batch, restore = as_batch(image, "image")
-    as_rows(translate_to, "translate_to", [2], tf.float32)  # for an error in the caller's words
+    as_rows(translate_to, "translate_to", [2])  # for an error in the caller's words
     moved = translate(
         batch,
         translate_to,

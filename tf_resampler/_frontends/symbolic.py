@@ -1,5 +1,6 @@
 """What every public function shares: a call on Keras's symbolic tensors becomes a layer."""
 
+import base64
 import functools
 import inspect
 from collections.abc import Callable
@@ -8,12 +9,13 @@ from typing import Any, ParamSpec
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.arguments import unmasked
 from tf_resampler._core.shapes import with_assertions
 from tf_resampler._tf_private import hide_from_autograph
 
 _P = ParamSpec("_P")
 _functions: dict[str, Callable[..., Any]] = {}
-# A larger constant becomes a weight, since a configuration is JSON.
+# A larger constant becomes a weight, and its configuration holds bytes in place of a list.
 _MOST_INLINE = 1024
 _NO_AUTOCAST = {"autocast" if hasattr(tf.keras, "ops") else "experimental_autocast": False}
 
@@ -23,6 +25,28 @@ class SamplingLayer(tf.keras.layers.Layer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
+        if (backend := tf.keras.backend.backend()) != "tensorflow":
+            raise RuntimeError(
+                f"tf_resampler needs Keras on its TensorFlow backend, not {backend!r}: "
+                "set KERAS_BACKEND=tensorflow"
+            )
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        items = inputs if isinstance(inputs, list | tuple) else []
+        for item in filter(_is_symbolic, items):
+            if _package_of(type(item)) != _package_of(tf.keras.layers.Layer):
+                raise TypeError(
+                    f"tf_resampler got a tensor of {_package_of(type(item))}, which is not "
+                    "tf.keras: before importing TensorFlow, set TF_USE_LEGACY_KERAS to 1 for "
+                    "tf_keras, or unset it for keras"
+                )
+        if any(isinstance(item, np.ma.MaskedArray) for item in items):
+            inputs = unmasked(inputs, "inputs")
+        return super().__call__(inputs, *args, **kwargs)
+
+
+def _package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
 
 
 @tf.keras.utils.register_keras_serializable("tf_resampler")
@@ -30,7 +54,7 @@ class FunctionCall(SamplingLayer):
     """Calls `function` with `constants`, and with its inputs as the arguments in `symbolic`.
 
     A constant array has its dtype and either its `parts`, real and imaginary, or their `shape`. In
-    the second case they are weights.
+    the second case they are weights, which start from the `bytes` in the configuration.
     """
 
     def __init__(
@@ -51,6 +75,13 @@ class FunctionCall(SamplingLayer):
             )
             for name in self.array_names()
         ]
+        for name, weight in zip(self.array_names(), self.arrays, strict=True):
+            if encoded := constants[name].get("bytes"):
+                dtype = _stored_dtype(constants[name]["array_dtype"])
+                with tf.init_scope():
+                    weight.assign(
+                        np.frombuffer(base64.b64decode(encoded), dtype).reshape(weight.shape)
+                    )
 
     def array_names(self) -> list[str]:
         constants = self._own_config()["constants"]
@@ -65,7 +96,23 @@ class FunctionCall(SamplingLayer):
         return _functions[config["function"]](**arguments)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **self._own_config()}
+        config = self._own_config()
+        constants = dict(config["constants"])
+        for name, weight in zip(self.array_names(), self.arrays, strict=True):
+            with tf.init_scope():
+                constants[name] = {**constants[name], "bytes": _encoded(weight.numpy())}
+        return {**super().get_config(), **config, "constants": constants, "format": 2}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        config = dict(config)
+        if config.pop("format", 1) == 1 and config["function"] == "affine_transform":
+            config["constants"] = {**config["constants"], "clip_behind": True}
+        return cls(**config)
+
+
+def _encoded(parts: np.ndarray) -> str:
+    return base64.b64encode(parts.tobytes()).decode()
 
 
 def _stored_dtype(name: str) -> str:
@@ -87,9 +134,10 @@ def _storable(name: str, value: Any, whole: bool = True) -> Any:
         return [_storable(name, item, False) for item in value]
     if not hasattr(value, "dtype") and not isinstance(value, complex):
         return value
+    value = unmasked(value, name)
     dtype, parts = np.asarray(value).dtype.name, _parts(value)
     if whole and parts.size > _MOST_INLINE:
-        return {"array_dtype": dtype, "shape": list(parts.shape)}
+        return {"array_dtype": dtype, "shape": list(parts.shape), "bytes": _encoded(parts)}
     return {"array_dtype": dtype, "parts": parts.tolist(), "is_tensor": tf.is_tensor(value)}
 
 
@@ -120,10 +168,7 @@ def _is_symbolic(value: Any) -> bool:
 def _call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
     symbolic = {name: value for name, value in arguments.items() if _is_symbolic(value)}
     constants = {k: _storable(k, v) for k, v in arguments.items() if k not in symbolic}
-    layer = FunctionCall(key, list(symbolic), constants)
-    for name, weight in zip(layer.array_names(), layer.arrays, strict=True):
-        weight.assign(_parts(arguments[name]))
-    return layer(list(symbolic.values()))
+    return FunctionCall(key, list(symbolic), constants)(list(symbolic.values()))
 
 
 def public(key: str) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:

@@ -12,7 +12,6 @@ from tf_resampler._core.arguments import (
     as_fill,
     as_host_or_tensor,
     as_sizes,
-    precision_of,
 )
 from tf_resampler._core.options import flag, parse
 from tf_resampler._core.shapes import (
@@ -63,11 +62,15 @@ def rotation_matrices(
         return size if isinstance(size, int) else tf.cast(size, angles.dtype)
 
     def canvas(along: Size, across: Size) -> Size:
+        message = "angles must be finite under expand=True; got"
         extent = abs(cos) * real(along) + abs(sin) * real(across)
         pixels = -xp.floor(-extent * (1 - 2.0**-21))  # rounded up, but for rounding errors
         if (known := static_value(pixels)) is None:
-            return tf.cast(tf.maximum(tf.reduce_max(pixels), 0), tf.int32)
-        require(np.isfinite(known), "angles must be finite under expand=True; got", angles)
+            finite = tf.math.is_finite(pixels)
+            require(finite, message, angles)
+            # Other ops may run before the check does.
+            return tf.cast(tf.maximum(tf.reduce_max(tf.where(finite, pixels, 0)), 0), tf.int32)
+        require(np.isfinite(known), message, angles)
         return int(known.max(initial=0))
 
     new = [canvas(*old), canvas(*old[::-1])] if expand else old
@@ -108,7 +111,7 @@ def transform(
     options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "transform"):
         batch, restore = as_batch(images, "images")
-        rows = as_rows(transforms, "transforms", [8], precision_of(batch, options))
+        rows = as_rows(transforms, "transforms", [8], batch, options)
         xp = library_of(rows)
         entries = list(rows.T) if xp is np else tf.unstack(rows, 8, 1)
         affine = xp is np and not rows[:, 6:].any()
@@ -151,7 +154,7 @@ def rotate(
     options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "rotate"):
         batch, restore = as_batch(images, "images")
-        angles = as_rows(angles, "angles", [], precision_of(batch, options))
+        angles = as_rows(angles, "angles", [], batch, options)
         matrix, sizes = rotation_matrices(angles, sizes_of(batch), flag("expand", expand))
         return restore(resample(batch, matrix, sizes, options, fill_value))
 
@@ -181,7 +184,7 @@ def translate(
     options = parse(interpolation, fill_mode, gradient, smoothing, antialias=antialias)
     with tf.name_scope(name or "translate"):
         batch, restore = as_batch(images, "images")
-        shifts = as_rows(translations, "translations", [2], precision_of(batch, options))
+        shifts = as_rows(translations, "translations", [2], batch, options)
         xp = library_of(shifts)
         dx, dy = shifts.T if xp is np else tf.unstack(shifts, 2, 1)
         one, zero = xp.ones_like(dx), xp.zeros_like(dx)
@@ -202,6 +205,7 @@ def affine_transform(
     gradient: str = "symmetric",
     smoothing: float = 0.0,
     antialias: bool = False,
+    clip_behind: bool = False,
 ) -> tf.Tensor:
     """Samples `data` where `matrix` sends each pixel of the result, with no warp in memory.
 
@@ -211,18 +215,21 @@ def affine_transform(
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
         matrix: `[R, R + 1]`, or `[R + 1, R + 1]` for a perspective, with or without a batch axis.
-            It multiplies (x, y, z, 1), in pixels. Where its last row gives zero or less, the point
-            is behind the camera and gets `fill_value`.
+            It multiplies (x, y, z, 1), in pixels. Any multiple of a perspective matrix, a negative
+            one too, gives the same result. Where its last row gives zero, a point gets
+            `fill_value`.
         size: The result's spatial shape; by default data's.
+        clip_behind: For a camera's matrix, whose sign has a meaning: a point whose last row gives
+            less than zero lies behind the camera, and gets `fill_value` too.
 
     Returns:
         `[B, *size, C]`, of data's dtype.
     """
     options = parse(
         interpolation, fill_mode, gradient, smoothing, "pixels", indexing, antialias=antialias
-    )
+    )._replace(sees_behind=not flag("clip_behind", clip_behind))
     data = as_data(data)
-    matrix = as_host_or_tensor(matrix, "matrix", precision_of(data, options))
+    matrix = as_host_or_tensor(matrix, "matrix", data, options)
     on_host = isinstance(matrix, np.ndarray)
     shape: Any = list(matrix.shape) if on_host else static_shape(matrix)
     if shape is None:

@@ -4,37 +4,23 @@ Write S[o] for sampling with derivative orders o. It is linear in the data and t
 its derivative along component i of the warp is S[o + e_i].
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core.algebra import guarded_product, long_sum
 from tf_resampler._core.matrices import through_a_warp
-from tf_resampler._core.sampling import Sampling, layout_of
+from tf_resampler._core.sampling import Sampling, layout_of, unshared
 from tf_resampler._core.shapes import branch_on_rank
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
+from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import wanted_inputs
-
-Gradients = list[tf.Tensor | None]
 
 
 def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
     """The sampling whose one channel is the weight of `s`'s fill value."""
     return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype), widened=False)
-
-
-def gradients_of(
-    function: Callable[..., Any], inputs: list[tf.Tensor], upstream: Any, wanted: list[bool]
-) -> Gradients:
-    """Differentiates another expression of an op, where no kernel gives a rare derivative."""
-    inputs = [tf.identity(tensor) for tensor in inputs]
-    sources = [tensor for tensor, needed in zip(inputs, wanted, strict=False) if needed]
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(sources)
-        result = function(*inputs)
-    found = iter(tape.gradient(result, sources, upstream, unconnected_gradients="zero"))
-    return [tf.convert_to_tensor(next(found)) if needed else None for needed in wanted]
 
 
 def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool) -> Gradients:
@@ -48,9 +34,11 @@ def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool
         result[1] = ops.gradients(s, upstream, to_data=False)[1] if to_warp else None
     if to_fill:
         dtype = upstream.dtype if upstream.dtype.size >= 4 else tf.float32
-        terms = ops.sample(fill_weights(s, dtype)) * tf.cast(upstream, dtype)
+        terms = tf.raw_ops.MulNoNan(
+            x=tf.cast(upstream, dtype), y=ops.sample(fill_weights(s, dtype))
+        )
         count = tf.size(s.fill)
-        sums = tf.reduce_sum(tf.reshape(terms, [-1, tf.maximum(count, 1)]), 0)[:count]
+        sums = long_sum(tf.reshape(terms, [-1, tf.maximum(count, 1)]), 0)[:count]
         result[2] = tf.cast(tf.reshape(sums, tf.shape(s.fill)), upstream.dtype)
     return result
 
@@ -100,10 +88,10 @@ def _second_gradient_by_a_warp(op: Any, *upstreams: tf.Tensor | None) -> Gradien
         s = ops.read_sampling(op, list(inputs))
 
         def sample(data: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
-            return through_a_warp(
-                portable.sample if s.options.antialias else ops.sample,
-                s._replace(data=data, warp=matrix),
-            )
+            own = s._replace(data=data, warp=matrix)
+            if s.options.antialias:
+                return through_a_warp(portable.sample, unshared(own))
+            return through_a_warp(ops.sample, own)
 
         found = gradients_of(sample, [s.data, s.warp], inputs[2], used)
         return [gradient for gradient in found if gradient is not None]
@@ -143,7 +131,7 @@ def second_gradient(op: Any, of_data: tf.Tensor | None, of_warp: tf.Tensor | Non
             step = tf.cast(tf.convert_to_tensor(of_warp)[..., i : i + 1], upstream.dtype)
             step = tf.repeat(step, s.options.repeats, 0) if s.options.repeats > 1 else step
             pulled = _pull_back(slope, step * upstream, [*wanted[:2], wanted[3]], _is_tape(op))
-            to_upstream = step * ops.sample(slope) if wanted[2] else None
+            to_upstream = guarded_product(ops.sample(slope), step) if wanted[2] else None
             terms.append([pulled[0], pulled[1], to_upstream, pulled[2]])
         sums = [[term[k] for term in terms if term[k] is not None] for k in range(4)]
         return [

@@ -9,75 +9,28 @@ import tensorflow as tf
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._native import loader
-from tf_resampler._tf_private import (
-    attribute_reader,
-    eager_context,
-    execute,
-    must_record_gradient,
-    record_gradient,
-)
-
-Attributes = tuple[Any, ...]  # name, value, name, value...
+from tf_resampler._tf_private import attribute_reader
 
 
+@functools.cache
 def wrapper_of(op: str) -> Any:
     return getattr(loader.require().ops, re.sub("(?<=.)(?=[A-Z])", "_", op).lower())
-
-
-def run_eagerly(
-    op: str,
-    outputs: int,
-    inputs: list[tf.Tensor],
-    needed: Attributes,
-    every: Attributes,
-    name: str | None = None,
-) -> list[tf.Tensor]:
-    """The generated wrappers take longer than a small op. `needed` may leave out defaults."""
-    results: list[tf.Tensor] = execute(op, outputs, inputs, needed, eager_context(), name)
-    if must_record_gradient():
-        record_gradient(op, inputs, every, results)
-    return results
-
-
-@functools.lru_cache(maxsize=1024)
-def _flat_attributes(
-    dtype: tf.DType, warp_dtype: tf.DType, fills: int, indices: int, options: Options
-) -> tuple[Attributes, Attributes]:
-    """Those that an op cannot run without, and all that its gradient reads."""
-    needed: Attributes = ("T", dtype.as_datatype_enum, "Twarp", warp_dtype.as_datatype_enum)
-    needed += ("fills", fills, "indices", indices)
-    every = needed
-    for name, value, default in zip(options._fields, options, Options(), strict=True):
-        every += (name, value)
-        needed += (name, value) if value != default else ()
-    return needed, every
 
 
 def _listed(tensor: tf.Tensor | None) -> list[tf.Tensor]:
     return [] if tensor is None else [tensor]
 
 
-def _run(
-    op: str, outputs: int, s: Sampling, third: list[tf.Tensor], more: Attributes, name: str | None
-) -> Any:
-    fill, index = _listed(s.fill), _listed(s.image_index)
-    if not tf.executing_eagerly():
-        attributes = dict(zip(more[::2], more[1::2], strict=True), **s.options._asdict())
-        results = wrapper_of(op)(s.data, s.warp, *third, fill, index, name=name, **attributes)
-        return results if outputs > 1 else [results]
-    needed, every = _flat_attributes(s.data.dtype, s.warp.dtype, len(fill), len(index), s.options)
-    inputs = [s.data, s.warp, *third, *fill, *index]
-    return run_eagerly(op, outputs, inputs, needed + more, every + more, name)
+def _run(op: str, s: Sampling, third: list[tf.Tensor], **more: Any) -> Any:
+    inputs = s.data, s.warp, *third, _listed(s.fill), _listed(s.image_index)
+    return wrapper_of(op)(*inputs, **s.options._asdict(), **more)
 
 
 def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
     if s.grid is None:
-        return _run("ResamplerV2", 1, s, [], (), name)[0]
-    result = tf.float32 if s.widened else s.data.dtype
-    dtypes: Attributes = ("Tout", result.as_datatype_enum)
-    if tf.executing_eagerly():  # a graph infers this one
-        dtypes += ("Tfill", result.as_datatype_enum)
-    return _run("ResamplerV2Matrix", 1, s, [s.grid], dtypes, name)[0]
+        return _run("ResamplerV2", s, [], name=name)
+    dtype = tf.float32 if s.widened else s.data.dtype
+    return _run("ResamplerV2Matrix", s, [s.grid], Tout=dtype, name=name)
 
 
 def gradients(
@@ -85,7 +38,7 @@ def gradients(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The gradients to the data and to the warp or matrix. One that is not asked for is empty."""
     op = "ResamplerV2Grad" if s.grid is None else "ResamplerV2MatrixGrad"
-    return tuple(_run(op, 2, s, [upstream], ("to_data", to_data, "to_warp", to_warp), None))
+    return tuple(_run(op, s, [upstream], to_data=to_data, to_warp=to_warp))
 
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:

@@ -13,9 +13,9 @@ from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import layout_with
 from tf_resampler._core.shapes import size_of
 from tf_resampler._native import ops
-from tf_resampler._native.gradients import Gradients, gradients_of
 from tf_resampler._native.vectorize import Iterations
 from tf_resampler._portable import resize as portable
+from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import RegisterPFor, attribute_reader, wanted_inputs, wrap
 
 
@@ -60,20 +60,8 @@ def _attributes(method: Method, dtype: tf.DType) -> dict[str, Any]:
 
 
 def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Tensor) -> tf.Tensor:
-    attributes = _attributes(method, data.dtype)
-    if not tf.executing_eagerly():
-        return ops.wrapper_of("ResamplerV2Resize")(data, layout, list(parameters), **attributes)
-    precision = parameters[0].dtype if parameters else tf.float32
-    flat = (
-        "T",
-        data.dtype.as_datatype_enum,
-        "Tparameters",
-        precision.as_datatype_enum,
-        "scaled",
-        len(parameters),
-    )
-    every = sum(attributes.items(), flat)
-    return ops.run_eagerly("ResamplerV2Resize", 1, [data, layout, *parameters], every, every)[0]
+    run = ops.wrapper_of("ResamplerV2Resize")
+    return run(data, layout, list(parameters), **_attributes(method, data.dtype))
 
 
 def resize(r: Resizing) -> tf.Tensor:

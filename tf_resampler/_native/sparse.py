@@ -8,8 +8,8 @@ from tf_resampler._core.algebra import take
 from tf_resampler._core.shapes import size_of
 from tf_resampler._core.sparse import Matrix, as_lines, row_of_each_entry, shaped_like
 from tf_resampler._native import loader
-from tf_resampler._native.gradients import Gradients
 from tf_resampler._native.vectorize import Iterations
+from tf_resampler._portable.derivative import Gradients
 from tf_resampler._tf_private import RegisterPFor, wanted_inputs, wrap
 
 

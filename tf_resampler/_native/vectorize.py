@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core.algebra import guarded_product
 from tf_resampler._core.dtypes import narrow, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling, layout_of
 from tf_resampler._core.shapes import size_of, static_size
@@ -104,9 +105,7 @@ def _fill_per_sample(loop: Iterations, s: Sampling, like: tf.Tensor) -> tf.Tenso
 
 
 def _times(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    return tf.where(
-        tf.equal(weights, 0), tf.zeros((), values.dtype), tf.cast(weights, values.dtype) * values
-    )
+    return tf.raw_ops.MulNoNan(x=values, y=tf.cast(weights, values.dtype))
 
 
 @RegisterPFor("ResamplerV2Matrix")
@@ -195,7 +194,7 @@ def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Ten
     if loop.varies(s.fill):
         fills = _fill_per_sample(loop, s, upstream)
         conjugate = tf.math.conj(fills) if fills.dtype.is_complex else fills
-        products = tf.reduce_sum(upstream * conjugate, -1, keepdims=True)
+        products = tf.reduce_sum(guarded_product(upstream, conjugate), -1, keepdims=True)
         weights = gradients.fill_weights(merged, products.dtype)
         gradient += ops.gradients(weights, products, to_data=False)[1]
     warps = loop.leading_size(s.warp)

@@ -2,19 +2,44 @@
 
 import functools
 import math
+import operator
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import weighted
+from tf_resampler._core.algebra import is_finite, weighted
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import Size, move_channels, reshape, same, size_of, static_sizes
+from tf_resampler._core.shapes import (
+    SHORT_AXIS,
+    Size,
+    move_channels,
+    reshape,
+    same,
+    size_of,
+    static_sizes,
+)
 from tf_resampler._onnx.translation import onnx_node
 from tf_resampler._portable import coordinates, taps
 
 _MODES = {"linear": "bilinear", "cubic_sharp": "bicubic", "nearest": "nearest"}
 _FLOATS = (tf.float16, tf.bfloat16, tf.float32)
 _OUTSIDE = 3.0  # no kernel of GridSample's reaches the image from this many pixels away
+
+
+def where_exact(
+    data: tf.Tensor,
+    sizes: Sequence[Size],
+    by_node: Callable[[], tf.Tensor],
+    by_gathers: Callable[[], tf.Tensor],
+) -> tf.Tensor:
+    """ONNX's nodes let a NaN through a weight of zero, place their points in float32, and fail on
+    empty tensors. The exported model takes gathers for the inputs where that would show."""
+    fits = [(size > 0) & (size <= 2 * SHORT_AXIS) for size in sizes]
+    if any(fit is False for fit in fits):
+        return by_gathers()
+    finite = is_finite(tf.reduce_sum(tf.cast(data, tf.float32)))
+    return tf.cond(functools.reduce(operator.and_, fits, finite), by_node, by_gathers)
 
 
 def _fill_modes(s: Sampling) -> set[str]:
@@ -55,7 +80,8 @@ def _pixels(s: Sampling) -> tuple[tf.Tensor, tf.Tensor | None]:
     components, parts, lives = tf.unstack(warp, 2, -1), [], []
     for axis in range(2):
         size, entries = size_of(s.data, 2 - axis), components[options.component_of(axis, 2)]
-        x, _, live = coordinates.coordinate(s, entries, axis, size)
+        x, _, live, origin = coordinates.coordinate(s, entries, axis, size)
+        x = x if origin is None else x + tf.cast(origin, x.dtype)
         x = tf.round(x) if options.picks_one_pixel() else x
         parts.append(_folded(x, size, options.fill_mode_of(axis)))
         lives.append(live)

@@ -5,12 +5,13 @@ rules are stated here and not left to tf2onnx.
 """
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._onnx import linalg, segments
+from tf_resampler._onnx import segments
 from tf_resampler._onnx.translation import Rule, Translation
 
 _SAME_NAME = (
@@ -112,6 +113,11 @@ def _unpack(t: Translation, op: tf.Operation) -> list[str]:
     return [t.node("Gather", op.inputs[0], k, axis=axis) for k in range(len(op.outputs))]
 
 
+def _split(t: Translation, op: tf.Operation, x: tf.Tensor, axis: tf.Tensor) -> list[str]:
+    ends = np.cumsum([0, *(part.shape[_static(axis)] for part in op.outputs)]).tolist()
+    return [t.node("Slice", x, [a], [b], [_static(axis)]) for a, b in itertools.pairwise(ends)]
+
+
 def _reverse(t: Translation, op: tf.Operation) -> str:
     axes = _static(op.inputs[1])
     count = len(axes)
@@ -189,6 +195,7 @@ RULES: dict[str, Rule] = {
     # The twins use it only to pick rows.
     "GatherNd": lambda t, op: t.node("Gather", op.inputs[0], t.node("Squeeze", op.inputs[1], [-1])),
     "GatherV2": lambda t, op: t.node("Gather", *op.inputs[:2], axis=_static(op.inputs[2])),
+    "If": Translation.branch,
     "MatMul": _matmul,
     "MatrixDiagV3": lambda t, op: t.inline(_diagonal, op.inputs[0]),
     "Max": _reduction("ReduceMax"),
@@ -202,7 +209,8 @@ RULES: dict[str, Rule] = {
     "Reshape": lambda t, op: t.node("Reshape", op.inputs[0], _sizes(t, op.inputs[1])),
     "ReverseV2": _reverse,
     "SelectV2": lambda t, op: _moving(t, "Where", *op.inputs, values=slice(1, 3)),
-    "SelfAdjointEigV2": lambda t, op: t.inline(linalg.eigh, *op.inputs),
+    "SplitV": lambda t, op: _split(t, op, op.inputs[0], op.inputs[2]),
+    "Split": lambda t, op: _split(t, op, op.inputs[1], op.inputs[0]),
     "Shape": lambda t, op: t.cast(t.node("Shape", *op.inputs), op.outputs[0].dtype),
     "Size": lambda t, op: t.cast(t.node("Size", *op.inputs), op.outputs[0].dtype),
     "Squeeze": lambda t, op: t.node("Squeeze", *op.inputs, op.get_attr("squeeze_dims")),

@@ -6,10 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.matrices import through_a_warp
-from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import size_of
+from tf_resampler._core.sampling import Sampling, unshared
+from tf_resampler._core.shapes import shape_of, size_of
 from tf_resampler._core.sparse import Matrix, row_of_each_entry
-from tf_resampler._dispatch import unshared
 from tf_resampler._native.ops import read_sampling
 from tf_resampler._native.separable import Method, prefilter_attributes
 from tf_resampler._onnx import direct
@@ -29,8 +28,12 @@ def _sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
 
 def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     def at_points(s: Sampling) -> tf.Tensor:
-        has_node = op.opset >= 16 and direct.suits_grid_sample(s)
-        return direct.grid_sample(s) if has_node else sampler.sample(s)
+        if op.opset < 16 or not direct.suits_grid_sample(s):
+            return sampler.sample(s)
+        sizes = [*s.sizes(), tf.minimum(tf.size(s.warp), 1), tf.minimum(tf.size(s.data), 1)]
+        return direct.where_exact(
+            s.data, sizes, lambda: direct.grid_sample(s), lambda: sampler.sample(s)
+        )
 
     return through_a_warp(at_points, _sampling(op, inputs))
 
@@ -54,18 +57,14 @@ def _resize(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     if method.transposed:
         raise Inexpressible("the gradient of a resize")
     r = method.resizing(data, layout, layout.shape.rank - 2, *parameters)
-    return direct.resize(r) if direct.suits_resize(r) else resize.resize(r)
+    if not direct.suits_resize(r):
+        return resize.resize(r)
+    sizes = [*r.sizes, *shape_of(data)[1:-1]]
+    return direct.where_exact(data, sizes, lambda: direct.resize(r), lambda: resize.resize(r))
 
 
 def _prefilter(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
-    (data,), (axis, degree, fill_mode, transposed) = inputs, prefilter_attributes(op)
-    if not (transposed and fill_mode == "mirror"):  # the other matrices are symmetric
-        return prefilter.prefilter(data, axis, degree, fill_mode)
-    # A period of the mirrored axis holds each end once, and every other pixel twice.
-    pixels = tf.range(size_of(data, axis))
-    inner = tf.cast((pixels > 0) & (pixels < size_of(data, axis) - 1), data.dtype)
-    counts = (1 + inner)[(..., *[None] * (-1 - axis))]
-    return counts * prefilter.prefilter(data / counts, axis, degree, fill_mode)
+    return prefilter.prefilter(inputs[0], *prefilter_attributes(op))
 
 
 def _sparse_product(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import at_least_one, clipped, exactly
+from tf_resampler._core.algebra import as_floats, at_least_one, clipped, exactly
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, size_of
@@ -18,6 +18,7 @@ class Coordinate(NamedTuple):
     x: tf.Tensor  # finite, in pixels
     scale: tf.Tensor | float  # the derivative of x
     live: tf.Tensor | None  # false where a point samples nothing, unless x already lies outside
+    origin: tf.Tensor | None = None  # the pixel that a flow counts from, kept apart to stay exact
 
 
 def both(a: tf.Tensor | None, b: tf.Tensor | None) -> tf.Tensor | None:
@@ -32,55 +33,60 @@ def _period(fill_mode: str, size: Size) -> Size | None:
 
 
 def _unnormalised(x: tf.Tensor, size: Size, s: Sampling) -> Coordinate:
-    extent = tf.cast(size, x.dtype)
+    extent = as_floats(size, s.warp if s.warp.dtype == x.dtype else x)
     last, kind = extent - 1, s.options.coordinates
     scale = last if kind == "box" else last / 2 if kind == "corners" else extent / 2
     x = x * scale if kind == "box" else x * scale + last / 2
     # Puts points on the centres that they just missed.
-    epsilon, centre = 2.0**-52 if s.warp.dtype == tf.float64 else 2.0**-23, tf.round(x)
-    x = exactly(x, tf.abs(x - centre) <= 1.5 * epsilon * extent, centre)
+    epsilon = 2.0**-52 if (s.matrix_dtype or s.warp.dtype) == tf.float64 else 2.0**-23
+    reach, centre = 1.5 * epsilon * extent, tf.round(x)
+    reach = reach if s.matrix_dtype is None else tf.clip_by_value(reach, 1e-10, 0.0025)
+    x = exactly(x, tf.abs(x - centre) <= reach, centre)
     return Coordinate(x, scale, (x >= 0) & (x <= last) if kind == "box" else None)
 
 
 def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordinate:
     """`entries` is the warp's component for `axis`, which counts from x."""
-    x, scale, live = Coordinate(entries, 1.0, None)
+    x, scale, live, origin = Coordinate(entries, 1.0, None)
     if s.options.coordinates == "flow":
-        own_pixel = tf.cast(tf.range(size_of(x, -1 - axis)), x.dtype)
-        x, scale = own_pixel[(..., *[None] * axis)] - x, -1.0
+        x, scale, origin = -x, -1.0, tf.range(size_of(x, -1 - axis))[(..., *[None] * axis)]
     elif s.options.coordinates != "pixels":
-        x, scale, live = _unnormalised(x, size, s)
+        x, scale, live, _ = _unnormalised(x, size, s)
     fill_mode, far = s.options.fill_mode_of(axis), tf.constant(_FAR, x.dtype)
     if fill_mode == "constant":
-        return Coordinate(tf.where(tf.abs(x) < far, x, far), scale, live)
+        return Coordinate(tf.where(tf.abs(x) < far, x, far), scale, live, origin)
     if fill_mode == "nearest":
         usable, x = tf.equal(x, x), tf.maximum(tf.minimum(x, far), -far)
     else:
         usable = tf.abs(x) <= x.dtype.max
-    return Coordinate(tf.where(usable, x, far), scale, both(live, usable))
+    return Coordinate(tf.where(usable, x, far), scale, both(live, usable), origin)
 
 
-def nearest_cell(x: tf.Tensor, size: Size, options: Options, axis: int) -> tf.Tensor:
-    to_even, away = tf.round(x), options.interpolation == "nearest_away"
-    reflects = options.reflect_ties and options.fill_mode_of(axis) == "reflect"
-    if not (away or reflects):
-        return to_even
-    below = tf.floor(x)
-    if reflects:
-        half_turns = tf.floor(x / tf.cast(size, x.dtype)) / 2
-        forward = tf.equal(half_turns, tf.floor(half_turns))
-        up = forward if away else tf.equal(forward, to_even > below)
-    else:
-        up = x > 0
-    return tf.where(tf.equal(x - below, 0.5), below + tf.cast(up, x.dtype), to_even)
-
-
-def as_index(cell: tf.Tensor, size: Size, fill_mode: str, dtype: tf.DType) -> tf.Tensor:
-    """An integer that reads the same pixels as the float `cell`."""
+def as_index(
+    cell: tf.Tensor, origin: tf.Tensor | None, size: Size, fill_mode: str, dtype: tf.DType
+) -> tf.Tensor:
+    """An integer that reads the same pixels as the float `cell`, counted from `origin`."""
     if (period := _period(fill_mode, size)) is not None:
         folded = tf.math.floormod(cell, tf.cast(period, cell.dtype))
         cell = tf.where(tf.abs(cell) < _FAR, cell, folded)
-    return tf.cast(cell, dtype)
+    return tf.cast(cell, dtype) if origin is None else tf.cast(cell, dtype) + tf.cast(origin, dtype)
+
+
+def nearest_index(
+    place: Coordinate, size: Size, options: Options, axis: int, dtype: tf.DType
+) -> tf.Tensor:
+    x, fill_mode = place.x, options.fill_mode_of(axis)
+    away, reflects = options.interpolation == "nearest_away", options.reflect_ties
+    reflects, cell = reflects and fill_mode == "reflect", tf.round(x)
+    if not (away or reflects or place.origin is not None):
+        return as_index(cell, None, size, fill_mode, dtype)
+    tie = tf.equal(tf.abs(x - cell), 0.5)
+    index = as_index(tf.where(tie, tf.floor(x), cell), place.origin, size, fill_mode, dtype)
+    up = index >= 0 if away else tf.equal(index % 2, 1)
+    if reflects:
+        forward = index % (2 * size) < size
+        up = forward if away else tf.equal(forward, up)
+    return index + tf.cast(tie & up, dtype)
 
 
 def fold(

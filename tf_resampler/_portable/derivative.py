@@ -14,6 +14,7 @@ import tensorflow as tf
 from tf_resampler._tf_private import (
     in_control_flow_graph,
     is_watched,
+    push_forwardprop_state,
     record_operation,
     set_pfor_converter,
     stop_recording,
@@ -30,7 +31,12 @@ _LOST = (
 
 class PullBack(Protocol):
     def __call__(
-        self, inputs: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+        self,
+        inputs: Sequence[tf.Tensor],
+        upstream: tf.Tensor,
+        wanted: Sequence[bool],
+        plain: bool,
+        /,
     ) -> Gradients:
         """If `plain`, the result must not rely on `with_derivative` for its own derivatives."""
 
@@ -55,6 +61,63 @@ def with_derivative(
     if any(wanted):
         record_operation("ResamplerPortable", [result], list(inputs), for_tapes)
     return result
+
+
+def summed_loop(
+    term: Callable[[tf.Tensor, Sequence[tf.Tensor]], tf.Tensor],
+    count: tf.Tensor,
+    inputs: Sequence[tf.Tensor],
+    zeros: tf.Tensor,
+    plain: bool = False,
+) -> tf.Tensor:
+    """The sum of `term(k, inputs)` for k below `count`. It may read no other tensor.
+
+    Each derivative is such a loop again, so none keeps anything per step.
+    """
+
+    # A term's own tape must still record, so the inputs are hidden and recording goes on.
+    hidden = inputs if plain else [tf.stop_gradient(x) for x in inputs]
+
+    def step(k: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        total += term(k, hidden)
+        total.set_shape(zeros.shape)
+        return k + 1, total
+
+    start = 0, tf.stop_gradient(zeros)
+    with push_forwardprop_state():  # or forward mode, while it works, would silence that tape
+        result = tf.while_loop(lambda k, _: k < count, step, start, parallel_iterations=1)[1]
+
+    def pull_back(
+        given: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
+    ) -> Gradients:
+        def along(i: int) -> tf.Tensor:
+            def pulled(k: tf.Tensor, own: Sequence[tf.Tensor]) -> tf.Tensor:
+                chosen = [j == i for j in range(len(own) - 1)]
+                return gradients_of(lambda *x: term(k, x), own[:-1], own[-1], chosen)[i]
+
+            return summed_loop(
+                pulled, given[-1], [*given[:-1], upstream], tf.zeros_like(given[i]), plain
+            )
+
+        return [along(i) if wanted[i] else None for i in range(len(given))]
+
+    return result if plain else with_derivative(lambda: result, [*inputs, count], pull_back)
+
+
+def gradients_of(
+    function: Callable[..., Any],
+    inputs: Sequence[tf.Tensor],
+    upstream: Any,
+    wanted: Sequence[bool],
+) -> Gradients:
+    """Differentiates an expression, to the inputs that are wanted."""
+    inputs = [tf.identity(tensor) for tensor in inputs]
+    sources = [tensor for tensor, needed in zip(inputs, wanted, strict=False) if needed]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        result = function(*inputs)
+    found = iter(tape.gradient(result, sources, upstream, unconnected_gradients="zero"))
+    return [tf.convert_to_tensor(next(found)) if needed else None for needed in wanted]
 
 
 def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) -> tf.Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tf_resampler._core.algebra import guarded_product
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._portable import sums, taps
@@ -41,8 +42,8 @@ def _differentiable(
 
 
 def _dot(upstream: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
-    """A slope of zero stops a NaN upstream, as at a void point."""
-    return tf.reduce_sum(tf.raw_ops.MulNoNan(x=upstream, y=slope), -1)
+    """A slope of zero stops a NaN upstream, as at a void point, and the reverse."""
+    return tf.reduce_sum(guarded_product(upstream, slope), -1)
 
 
 def _to_warp(s: Sampling, part: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
@@ -85,7 +86,7 @@ def _dots_back(
     s: Sampling, vectors: list[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
 ) -> Gradients:
     upstream = tf.expand_dims(upstream, -1)
-    to_vectors = upstream * sample(s, plain) if wanted[2] else None
+    to_vectors = guarded_product(upstream, sample(s, plain)) if wanted[2] else None
     return [*_sample_back(s, [], upstream * vectors[0], wanted, plain), to_vectors]
 
 

@@ -8,8 +8,16 @@ from tf_resampler._core.splines import prefilter_weights
 from tf_resampler._portable import coordinates
 
 
-def prefilter(data: tf.Tensor, axis: int, degree: int, fill_mode: str) -> tf.Tensor:
+def prefilter(
+    data: tf.Tensor, axis: int, degree: int, fill_mode: str, transposed: bool = False
+) -> tf.Tensor:
     """`axis` counts from the end."""
+    if transposed and fill_mode == "mirror":  # the other matrices are symmetric
+        # A period of the mirrored axis holds each end once, and every other pixel twice.
+        pixels = tf.range(size_of(data, axis))
+        inner = tf.cast((pixels > 0) & (pixels < size_of(data, axis) - 1), data.dtype)
+        counts = (1 + inner)[(..., *[None] * (-1 - axis))]
+        return counts * prefilter(data / counts, axis, degree, fill_mode)
     weights, size = prefilter_weights(degree, data.dtype.real_dtype).tolist(), size_of(data, axis)
     radius = len(weights) // 2
     indices = tf.range(-radius, size + radius)[: (size + 2 * radius) * tf.sign(size)]

@@ -8,14 +8,15 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import take, weighted
+from tf_resampler._core.algebra import long_sum, take, weighted
 from tf_resampler._core.dtypes import from_real, to_real
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import Size, same, size_of, static_sizes
+from tf_resampler._core.shapes import Size, same, size_of, static_size, static_sizes
 from tf_resampler._core.sparse import as_lines, shaped_like
 from tf_resampler._portable import resize_weights
 from tf_resampler._portable.resize_weights import Band, Entries
 
+_MOST_TERMS = 256
 _SINGLE_TAPS = 12  # more taps than this are taken in groups
 
 
@@ -33,11 +34,25 @@ def _passes(band: Band, groups: int) -> Iterator[Band]:
             yield Band(tf.convert_to_tensor(band.columns[part]), tf.convert_to_tensor(weights))
 
 
+def _tree_sum(terms: tf.Tensor, axis: int) -> tf.Tensor:
+    """In runs, since a float that is added to millions of times loses digits."""
+    count = static_size(terms, axis)
+    if count is None:  # the weights were found in float64 too
+        return long_sum(terms, axis)
+    if count <= _MOST_TERMS:
+        return tf.reduce_sum(terms, axis)
+    runs = -(-count // _MOST_TERMS)
+    places = tf.reshape(tf.range(runs * _MOST_TERMS), [runs, _MOST_TERMS])
+    exists = tf.cast(places < count, terms.dtype)[(..., *[None] * (-1 - axis))]
+    padded = tf.raw_ops.MulNoNan(x=take(terms, tf.minimum(places, count - 1), axis), y=exists)
+    return _tree_sum(tf.reduce_sum(padded, axis), axis)
+
+
 def _apply_band(data: tf.Tensor, band: Band, groups: int, axis: int) -> tf.Tensor:
     def term(part: Band) -> tf.Tensor:
         values = tf.cast(take(data, part.columns, axis), part.weights.dtype)
         values = weighted(part.weights[(..., *[None] * (-1 - axis))], values)
-        return tf.reduce_sum(values, axis - 1) if part.columns.shape.rank == 2 else values
+        return _tree_sum(values, axis - 1) if part.columns.shape.rank == 2 else values
 
     return functools.reduce(operator.add, map(term, _passes(band, groups)))
 
@@ -56,6 +71,9 @@ def apply_entries(data: tf.Tensor, entries: Entries, axis: int, new: Size) -> tf
 def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) -> tf.Tensor:
     axis, new = spatial - 1 - len(r.sizes), r.sizes[spatial]
     old = size_of(data, axis)
+    crowds = isinstance(old, int) and isinstance(new, int) and new > 4 * _MOST_TERMS * old
+    if crowds and data.dtype == tf.float32:  # the gradient would add that many terms one by one
+        return tf.cast(_resize_axis(r, tf.cast(data, tf.float64), spatial, tf.float64), tf.float32)
     if r.scale is not None:
         weights = resize_weights.for_scale(r, spatial, old, new, dtype)
     elif same(old, new) is True and filters.is_interpolating(r.method):

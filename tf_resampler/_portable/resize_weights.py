@@ -11,14 +11,13 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import clipped, exactly, take, zero
+from tf_resampler._core.algebra import as_floats, clipped, exactly, is_finite, take, zero
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import Size
+from tf_resampler._core.shapes import SHORT_AXIS, Size, nan_unless
 
 Array: TypeAlias = Any
 
 _LEAST_TOTAL = 1000 * 2.0**-23  # below which TensorFlow and JAX leave a row empty
-_SHORT_AXIS = 4096  # up to which float32 places the samples, as in TensorFlow and JAX
 _BLOCK = 2**15  # entries that NumPy computes at a time, so that its temporaries stay small
 
 
@@ -88,23 +87,45 @@ def kernel(name: str, distance: Array, two_sided: bool = False) -> Array:
 
 
 def _normalised(weights: Array, total: Array) -> Array:
-    usable = abs(total) > _LEAST_TOTAL
+    usable = ~(abs(total) <= _LEAST_TOTAL)
     return _masked(usable, weights / _masked(usable, total, 1))
 
 
+def _second_kink(tilt: tf.Tensor, centres: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """At a scale of 1 the triangle starts to stretch, so its own kinks are met at one speed from
+    above and at another from below. This zero has what that adds to the mean of both slopes.
+
+    `tilt` is zero too, with the slope of the scale's magnitude there.
+    """
+    distance, speed = tf.stop_gradient(centres - columns), tf.stop_gradient(-centres - 0.5)
+    half_jump = tf.cast(tf.equal(tf.abs(distance), 1), tilt.dtype) / 2
+    return tilt * half_jump * (tf.abs(speed) - tf.abs(speed + distance)) / 2
+
+
 def _filtered(
-    name: str, centres: Array, stretch: Array, n: Size, taps: Size, two_sided: bool | None = None
+    name: str,
+    centres: Array,
+    stretch: Array,
+    n: Size,
+    taps: Size,
+    two_sided: bool | None = None,
+    tilt: Array = None,
 ) -> Band:
     """Weighs `taps` pixels about each centre. Given a rule, they include those of weight zero
     at both ends, which have slopes."""
     xp, dtype = _module(centres), tf.as_dtype(centres.dtype)
-    start, last = centres - stretch * (filters.FILTERS[name].taps / 2), _cast(n, dtype, xp) - 1
+    start = centres - stretch * (filters.FILTERS[name].taps / 2)
+    last = (_cast(n, dtype, xp) if xp is np else as_floats(n, centres)) - 1
     first = _clipped(xp.floor(start) + 1 if two_sided is None else _ceil(start), last)
     columns = first + _range(taps, dtype, xp)[:, None]
     weights = kernel(name, (centres - columns) / stretch, bool(two_sided))
-    weights = _masked(columns <= last, weights)
+    weights = weights if tilt is None else weights + _second_kink(tilt, centres, columns)
+    # The last selection keeps a NaN beyond the kernel from the gradient to the scale.
+    reads = (columns <= last) & (abs(centres - columns) / stretch <= filters.FILTERS[name].taps / 2)
+    weights = _masked(reads, weights)
     total = tf.reduce_sum(weights, 0) if xp is tf else weights.sum(0)
-    return Band(_cast(xp.minimum(columns, last), tf.int32, xp), _normalised(weights, total))
+    weights = _masked(reads, _normalised(weights, total))
+    return Band(_cast(xp.minimum(columns, last), tf.int32, xp), weights)
 
 
 def _step(r: Resizing, n: Array, m: Array) -> Array:
@@ -125,7 +146,7 @@ def _edges(r: Resizing, i: Array, n: Array, m: Array, sums: tf.DType) -> Array:
     if r.method == "nearest" or (sums == tf.float32 and r.method == "cubic" and not r.antialias):
         return xp.where(close, theirs, exact)
     if sums == tf.float32:
-        return xp.where(close & (xp.maximum(n, m) <= _SHORT_AXIS), theirs, exact)
+        return xp.where(close & (xp.maximum(n, m) <= SHORT_AXIS), theirs, exact)
     return exact
 
 
@@ -134,7 +155,7 @@ def _centres(r: Resizing, i: Array, n: Array, m: Array, sums: tf.DType) -> Array
     if r.align_corners:
         return i * (n - 1) / xp.maximum(m - 1, 1)
     centres = _edges(r, i, n, m, sums) - 0.5
-    if r.method == "cubic" and not r.antialias:
+    if r.method == "cubic" and not r.antialias and sums == tf.float32:
         # TensorFlow reads these weights from a table of 1,024 phases.
         return xp.round(centres * 1024) / 1024
     return centres
@@ -201,16 +222,24 @@ def for_resize(r: Resizing, old: Size, new: Size, dtype: tf.DType) -> Band:
 def _scaled_centres(scale: tf.Tensor, translation: tf.Tensor, old: Size, new: Size) -> tf.Tensor:
     def place(dtype: tf.DType) -> tf.Tensor:
         step = 1 / tf.cast(scale, dtype)
-        return (_range(new, dtype, tf) + 0.5) * step - tf.cast(translation, dtype) * step - 0.5
+        return (
+            (as_floats(tf.range(new), step) + 0.5) * step - tf.cast(translation, dtype) * step - 0.5
+        )
 
-    long = _module(old, new).maximum(old, new) > _SHORT_AXIS
+    long = _module(old, new).maximum(old, new) > SHORT_AXIS
     if not isinstance(long, tf.Tensor):
         return place(tf.float64 if long else scale.dtype)
     return tf.where(long, place(tf.float64), tf.cast(place(scale.dtype), tf.float64))
 
 
 def _for_any_scale(
-    r: Resizing, centres: tf.Tensor, stretch: tf.Tensor, rows_at: tf.Tensor, old: Size, new: Size
+    r: Resizing,
+    centres: tf.Tensor,
+    stretch: tf.Tensor,
+    rows_at: tf.Tensor,
+    old: Size,
+    new: Size,
+    tilt: tf.Tensor | None,
 ) -> Entries:
     """The count of entries follows from shapes alone, so that XLA can compile it.
 
@@ -227,33 +256,43 @@ def _for_any_scale(
     rows, columns = _clipped(wanted[0], new - 1), _clipped(wanted[1], old - 1)
     distance = (take(centres, rows) - tf.cast(columns, dtype)) / stretch
     weights = kernel(r.method, distance, r.gradient == "symmetric")
-    weights = _masked(tf.equal(rows, wanted[0]) & tf.equal(columns, wanted[1]), weights)
+    if tilt is not None:
+        weights += _second_kink(tilt, take(centres, rows), tf.cast(columns, dtype))
+    reads = (
+        tf.equal(rows, wanted[0]) & tf.equal(columns, wanted[1]) & (abs(distance) <= row.taps / 2)
+    )
+    weights = _masked(reads, weights)
     total = take(tf.math.unsorted_segment_sum(weights, rows, new), rows)
-    return Entries(rows, columns, _normalised(weights, total))
+    return Entries(rows, columns, _masked(reads, _normalised(weights, total)))
 
 
 def for_scale(r: Resizing, axis: int, old: Size, new: Size, dtype: tf.DType) -> Band | Entries:
     """As `jax.image.scale_and_translate` does it. Differentiable to any order."""
     assert r.scale is not None and r.translation is not None
-    centres = _scaled_centres(r.scale[axis], r.translation[axis], old, new)
-    scale, translation = (tf.cast(x[axis], centres.dtype) for x in (r.scale, r.translation))
-    live = (centres >= -0.5) & (centres <= tf.cast(old, centres.dtype) - 0.5)
+    # Where nothing could check them, a bad scale or translation gives NaN.
+    valid = ~tf.reduce_any(~is_finite(r.scale + r.translation) | tf.equal(r.scale, 0))
+    scale, translation = _masked(valid, r.scale[axis], 1), _masked(valid, r.translation[axis])
+    centres, flaw = _scaled_centres(scale, translation, old, new), tf.cast(nan_unless(valid), dtype)
+    scale, translation = (tf.cast(x, centres.dtype) for x in (scale, translation))
+    live = (centres >= -0.5) & (centres <= as_floats(old, centres) - 0.5)
     centres, two_sided = _masked(live, centres), r.gradient == "symmetric"
-    stretch, most = tf.ones_like(scale), 1.0
+    stretch, most, tilt = tf.ones_like(scale), 1.0, None
     if r.antialias:
-        step = 1 / scale
+        step = tf.abs(1 / scale)
+        if two_sided and r.method == "linear":
+            tilt = _masked(tf.equal(step, 1), tf.abs(scale) - 1)
         # max(step, 1), with the mean of both slopes at 1.
         stretch = tf.maximum(stretch, step)
         stretch = tf.where(tf.equal(step, 1), (step + 1) / 2, stretch) if two_sided else stretch
         known = tf.get_static_value(r.scale)
-        most = math.inf if known is None else max(1 / float(known[axis]), 1)
+        most = math.inf if known is None else max(abs(1 / float(known[axis])), 1)
     if most == 1 or (_module(old, new) is np and most * new <= 2 * max(old, new)):
         taps = int(filters.FILTERS[r.method].taps * most * (1 + 2.0**-20)) + 1
-        columns, weights = _filtered(r.method, centres, stretch, old, taps, two_sided)
-        return Band(columns, tf.cast(_masked(live, weights), dtype))
-    slots = _range(_module(old, new).maximum(old, new), centres.dtype, tf)
+        columns, weights = _filtered(r.method, centres, stretch, old, taps, two_sided, tilt)
+        return Band(columns, tf.cast(_masked(live, weights), dtype) + flaw)
+    slots = as_floats(tf.range(_module(old, new).maximum(old, new)), centres)
     entries = _for_any_scale(
-        r, centres, stretch, (slots + 0.5) * scale + translation - 0.5, old, new
+        r, centres, stretch, (slots + 0.5) * scale + translation - 0.5, old, new, tilt
     )
     weights = _masked(tf.gather(live, entries.rows), entries.weights)
-    return entries._replace(weights=tf.cast(weights, dtype))
+    return entries._replace(weights=tf.cast(weights, dtype) + flaw)

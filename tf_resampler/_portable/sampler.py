@@ -1,17 +1,18 @@
 """Sampling and splatting from standard TensorFlow ops: checks, dtypes and unknown ranks."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import take, weighted
+from tf_resampler._core.algebra import guarded_product, long_sum, take, weighted
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import (
     Size,
     branch_on_rank,
+    nan_unless,
     require,
     reshape,
     same,
@@ -20,6 +21,7 @@ from tf_resampler._core.shapes import (
 )
 from tf_resampler._portable import antialias, linear, sums, taps
 from tf_resampler._portable.coordinates import both
+from tf_resampler._portable.derivative import Gradients, with_derivative
 from tf_resampler._tf_private import in_save_context
 
 
@@ -104,7 +106,7 @@ def _widened(values: tf.Tensor) -> tf.Tensor:
 def _copy_pixels(s: Sampling) -> tf.Tensor:
     """`nearest` without arithmetic, which would round large labels."""
     picks = [tap for (tap,) in taps.axes_of(s, tf.float32)]
-    values = tf.gather(sums.rows_of(s.data), sum(tap.row for tap in picks))
+    values = tf.gather(taps.rows_of(s.data), sum(tap.row for tap in picks))
     inside = functools.reduce(both, (tap.inside for tap in picks))
     fill = tf.zeros((), s.data.dtype) if s.fill is None else s.fill
     return values if inside is None else tf.where(tf.expand_dims(inside, -1), values, fill)
@@ -114,7 +116,19 @@ def _plus_fill(s: Sampling, samples: tf.Tensor, weight: Callable[[], tf.Tensor])
     if s.fill is None:
         return samples
     fill = _widened(tf.broadcast_to(s.fill, [size_of(s.data, -1)]))
-    return samples + weighted(weight(), fill)
+    share = weight()
+    if _is_plain(s):
+        return samples + weighted(share, fill)
+
+    def pull_back(
+        inputs: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], _: bool
+    ) -> Gradients:
+        share, fill = inputs
+        points = list(range(upstream.shape.rank - 1))
+        to_share = tf.reduce_sum(guarded_product(upstream, fill), -1, True) if wanted[0] else None
+        return [to_share, long_sum(weighted(share, upstream), points) if wanted[1] else None]
+
+    return samples + with_derivative(lambda: weighted(share, fill), [share, fill], pull_back)
 
 
 def _sample_integers(s: Sampling) -> tf.Tensor:
@@ -160,6 +174,10 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
     def build(rank: int) -> tf.Tensor:
         _check(s, rank, s.data.shape)
         result = _sample(_with_known_ranks(s, rank))
+        if s.image_index is not None and (result.dtype.is_floating or result.dtype.is_complex):
+            exists = (s.image_index >= 0) & (s.image_index < size_of(s.data, 0))
+            flaws = nan_unless(exists)[(..., *[None] * (result.shape.rank - 1))]
+            result += tf.cast(flaws, result.dtype)  # for where nothing could check the index
         if s.warp.shape.rank is not None:
             return result
         shape = tf.shape(result)

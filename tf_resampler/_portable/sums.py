@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import at_least_one, weighted
+from tf_resampler._core.algebra import at_least_one, guarded_product, weighted
 from tf_resampler._core.shapes import reshape, size_of
-from tf_resampler._portable.taps import Tap
+from tf_resampler._portable.taps import Tap, may_be_empty, rows_of
 from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, wrap
 
 _UNROLLED = 16  # more taps than this make a loop, which bounds both the graph and its memory
@@ -118,10 +118,6 @@ def _channels(tensor: tf.Tensor) -> int | None:
     return channels
 
 
-def _may_be_empty(data: tf.Tensor) -> bool:
-    return not all(data.shape.as_list()[1:-1])
-
-
 def has_long_rows(data: tf.Tensor) -> bool:
     """Whether the time goes into passes over the channels, which XLA would fuse."""
     return (_channels(data) or 0) >= _FEW_CHANNELS.stop and not enclosing_xla_context()
@@ -132,18 +128,6 @@ def joined_last(parts: list[tf.Tensor]) -> tf.Tensor:
     if enclosing_xla_context():
         return tf.stack(parts, -1)
     return tf.transpose(tf.stack(parts), [*range(1, parts[0].shape.rank + 1), 0])
-
-
-def rows_of(data: tf.Tensor) -> tf.Tensor:
-    """[pixels, C]. An empty spatial axis gets one pixel, for taps of weight zero to point at."""
-    if _may_be_empty(data):
-        sizes = [size_of(data, axis) for axis in range(1, data.shape.rank - 1)]
-        data = tf.pad(data, [[0, 0], *([0, at_least_one(n) - n] for n in sizes), [0, 0]])
-    channels = size_of(data, -1)
-    # With no channels, -1 would be ambiguous, and no row is read.
-    rows = tf.reshape(data, [-(channels // at_least_one(channels)), channels])
-    rows.set_shape([None, _channels(data)])
-    return rows
 
 
 def _short_rows(rows: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
@@ -194,10 +178,21 @@ def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> t
     rows = rows_of(data)
 
     def term(tap: Tap) -> tf.Tensor:
-        dots = tf.reduce_sum(tf.gather(rows, tap.row) * vectors, -1)
+        dots = tf.reduce_sum(guarded_product(tf.gather(rows, tap.row), vectors), -1)
         return tf.raw_ops.MulNoNan(x=dots, y=tap.weight)
 
     return _sum_of(term, axes, _channels(data))
+
+
+def _may_crowd(values: tf.Tensor, layout: tf.Tensor) -> bool:
+    """Whether a pixel may get so many terms that their sum in float32 would lose digits.
+
+    A graph may be bound for LiteRT, which has no float64, and so goes by the average.
+    """
+    first = int(not (values.shape[:1] + layout.shape[:1]).is_fully_defined())
+    points, pixels = (x.shape[first:-1].num_elements() for x in (values, layout))
+    most = 2**15 if tf.executing_eagerly() else 1024 * (pixels or math.inf)
+    return points is not None and points > most
 
 
 def scatter(
@@ -208,6 +203,9 @@ def scatter(
     padded = [at_least_one(n) for n in sizes]
     pixels = math.prod(tf.cast(n, axes[0][0].row.dtype) for n in (batch, *padded))
     compiled = enclosing_xla_context()
+    if values.dtype == tf.float32 and _may_crowd(values, layout):
+        wide = [[tap._replace(weight=tf.cast(tap.weight, tf.float64)) for tap in a] for a in axes]
+        return tf.cast(scatter(tf.cast(values, tf.float64), wide, layout, plain), tf.float32)
 
     def sums_of(values: tf.Tensor) -> tf.Tensor:
         def add(total: tf.Tensor | None, taps: list[Tap]) -> tf.Tensor:
@@ -228,7 +226,7 @@ def scatter(
     else:
         sums = sums_of(values)
     sums = reshape(sums, [batch, *padded, size_of(values, -1)])
-    if _may_be_empty(layout):
+    if may_be_empty(layout):
         sums = sums[(slice(None), *map(slice, sizes))]
         sums.set_shape(layout.shape[:-1].concatenate(values.shape[-1:]))
     return sums

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import at_least_one, clipped, exactly, zero
+from tf_resampler._core.algebra import at_least_one, clipped, exactly, take, zero
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, reshape, size_of
@@ -90,25 +90,32 @@ def _convolved(window: _Window, stencil: filters.Table) -> _Window:
 
 
 def _locate(
-    x: tf.Tensor,
+    place: coordinates.Coordinate,
     size: Size,
     options: Options,
     axis: int,
     order: int,
-    dtype: tf.DType,
+    dtypes: tuple[tf.DType, tf.DType],
     plain: bool,
 ) -> tuple[tf.Tensor, _Window]:
-    """The cell, and the weights about it."""
-    name, smooth = options.interpolation, options.gradient == "smooth"
-    own_order = 0 if smooth else order
+    """The cell, and the weights about it, in these two dtypes."""
+    name, smooth, x = options.interpolation, options.gradient == "smooth", place.x
+    (index_dtype, dtype), own_order = dtypes, 0 if smooth else order
     if options.picks_one_pixel():
-        cell = coordinates.nearest_cell(x, size, options, axis)
-        weight = zero(tf.cast(x - cell, dtype)) if plain else tf.zeros_like(x, dtype)
+        cell = coordinates.nearest_index(place, size, options, axis, index_dtype)
+        weight = zero(tf.cast(x - tf.round(x), dtype)) if plain else tf.zeros_like(x, dtype)
         window = _Window(0, [weight if own_order else weight + 1])
     else:
-        x = x + 0.5 if filters.FILTERS[name].shift else x
+        if filters.FILTERS[name].formula and own_order > 3:
+            raise ValueError(f"{name} has at most 3 derivatives along an axis")
         cell = tf.floor(x)
         fraction = x - cell
+        if filters.FILTERS[name].shift:  # x + 0.5 would be rounded
+            past = tf.cast(fraction >= 0.5, x.dtype)
+            cell, fraction = cell + past, fraction + (0.5 - past)
+        cell = coordinates.as_index(
+            cell, place.origin, size, options.fill_mode_of(axis), index_dtype
+        )
         # Found before narrowing, which must not move a point onto a knot.
         knot = tf.equal(fraction, 0)
         build = _plain_window if plain else _window
@@ -119,7 +126,7 @@ def _locate(
     return cell, window
 
 
-def _index_dtype(data: tf.Tensor) -> tf.DType:
+def index_dtype_of(data: tf.Tensor) -> tf.DType:
     """Small devices lack int64, so it is used only where the data may be huge."""
     batch, *spatial, channels = data.shape.as_list()
     huge = None in spatial or math.prod([batch or 2**10, *spatial, channels or 1]) >= 2**31
@@ -149,9 +156,25 @@ def _images(s: Sampling, dtype: tf.DType) -> tuple[tf.Tensor | None, tf.Tensor |
     return tf.cast(image, dtype), None if s.image_index is None else tf.equal(image, index)
 
 
+def may_be_empty(data: tf.Tensor) -> bool:
+    return not all(data.shape.as_list()[1:-1])
+
+
+def rows_of(data: tf.Tensor) -> tf.Tensor:
+    """[pixels, C]. An empty spatial axis gets one pixel, for taps of weight zero to point at."""
+    if may_be_empty(data):
+        sizes = [size_of(data, axis) for axis in range(1, data.shape.rank - 1)]
+        data = tf.pad(data, [[0, 0], *([0, at_least_one(n) - n] for n in sizes), [0, 0]])
+    channels = size_of(data, -1)
+    # With no channels, -1 would be ambiguous, and no row is read.
+    rows = tf.reshape(data, [-(channels // at_least_one(channels)), channels])
+    rows.set_shape([None, data.shape.as_list()[-1]])
+    return rows
+
+
 def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]]:
     """The taps along each axis, x first, with weights of `dtype`. The ranks must be known."""
-    options, rank, index_dtype = s.options, s.data.shape.rank - 2, _index_dtype(s.data)
+    options, rank, index_dtype = s.options, s.data.shape.rank - 2, index_dtype_of(s.data)
     # Which pixel is nearest must not depend on the data's dtype.
     wide = s.warp.dtype == tf.float64 or (dtype == tf.float64 and not options.picks_one_pixel())
     warp = tf.cast(s.warp, tf.float64 if wide else tf.float32)
@@ -168,15 +191,16 @@ def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]
         order = options.order[component] if options.order else 0
         size, margin = size_of(s.data, rank - axis), options.margin_of(axis)
         size = size if isinstance(size, int) else tf.cast(size, index_dtype)
-        x, scale, live = coordinates.coordinate(s, components[component], axis, size - 2 * margin)
+        place = coordinates.coordinate(s, components[component], axis, size - 2 * margin)
+        scale, live = place.scale, place.live
         if not (isinstance(size, int) and size):
-            live, size = both(live, tf.greater(size, 0)), at_least_one(size)  # see `sums.rows_of`
-        cell, (lead, weights, gap) = _locate(x, size, options, axis, order, dtype, plain)
+            live, size = both(live, tf.greater(size, 0)), at_least_one(size)  # see `rows_of`
+        dtypes = index_dtype, dtype
+        own, (lead, weights, gap) = _locate(place, size, options, axis, order, dtypes, plain)
         lead -= margin
         if order and options.coordinates != "pixels":
             weights = [w * tf.cast(scale**order, dtype) for w in weights]
 
-        own = coordinates.as_index(cell, size, fill_mode, index_dtype)
         earlier = own if gap is None else own - tf.cast(gap, index_dtype)
         starts = [earlier if 2 * k < len(weights) else own for k in range(len(weights))]
         indices = [start + (k - lead) if k != lead else start for k, start in enumerate(starts)]
@@ -188,6 +212,21 @@ def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]
         insides = [both(inside, live) for _, inside in pixels]
         axes.append([Tap(*tap) for tap in zip(rows, weights, insides, strict=True)])
     return axes
+
+
+def read_pixels(s: Sampling, pixels: list[tf.Tensor], fill: tf.Tensor) -> tf.Tensor:
+    """The extended data at these integer coordinates, x first. `s.warp` gives only their shape."""
+    dtype, rank = pixels[0].dtype, len(pixels)
+    row, inside = _images(s, dtype)
+    for axis in reversed(range(rank)):
+        size = tf.cast(size_of(s.data, rank - axis), dtype)
+        ((pixel, holds),) = coordinates.fold(
+            [pixels[axis]], at_least_one(size), s.options.fill_mode_of(axis)
+        )
+        row = pixel if row is None else row * at_least_one(size) + pixel
+        inside = both(inside, None if holds is None else holds & (size > 0))
+    values = take(rows_of(s.data), row)
+    return values if inside is None else tf.where(inside[..., None], values, fill)
 
 
 def fill_weight(s: Sampling, dtype: tf.DType, plain: bool = False) -> tf.Tensor:

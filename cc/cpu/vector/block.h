@@ -51,11 +51,22 @@ struct Span {
 
 // Written by read_points: what their coordinates are computed from, padded to whole vectors.
 struct Points {
-  int64_t matrix_batch = -1;  // whose matrix is staged
-  const void* entries;        // of the warp, or a Matrix; doubles if the source is `in_double`
+  int64_t matrix_number = -1;  // of the one that is prepared
+  PreparedMatrix matrix;
+  bool in_double;
+  const void* entries = nullptr;         // of a warp; doubles if `in_double`
   alignas(64) int32_t index[3][kPitch];  // in the grid; not for a plain warp
   alignas(64) char staged_entries[3 * kPitch * sizeof(double)];
 };
+
+template <class A>
+Layout<A> layout_of(const Plan<A>& plan) {
+  Layout<A> layout{plan.rank, int(plan.channels), bytes_of(plan.dtype), {1, 1, 1},
+                   {},        plan.wraps()};
+  for (int a = 0; a < plan.rank; ++a)
+    layout.size[a] = int32_t(plan.axis[a].size), layout.stride[a] = int32_t(plan.axis[a].stride);
+  return layout;
+}
 
 template <class A>
 struct WindowsInput : Layout<A>, Span, Points {};

@@ -36,11 +36,8 @@ TFR_INLINE auto contract(Tap tap, Weight weight, Outer... outer) {
     decltype(contract<kTaps, kAxis - 1>(tap, weight, 0, outer...)) sum{};
     unroll<kTaps>([&](auto k) TFR_LAMBDA {
       const auto inner = contract<kTaps, kAxis - 1>(tap, weight, int(k), outer...);
-      // Only one of the first two products can be fused. The compiler's choice would vary the bits.
       const auto add = [&](auto& total, auto term, auto factor) {
-        total = k == 0   ? term * factor
-                : k == 1 ? total + rounded_product(term, factor)
-                         : total + term * factor;
+        total = k == 0 ? term * factor : fused(term, factor, total);
       };
       add(sum.value, inner.value, weight(k, kAxis));
       add(sum.slope[kAxis], inner.value, weight(kTaps + k, kAxis));

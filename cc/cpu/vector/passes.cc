@@ -1,4 +1,6 @@
 // This instruction set's passes, as the driver sees them.
+#include <new>
+
 #include "cc/cpu/vector/data_gradient.h"
 #include "cc/cpu/vector/sparse_axis.h"
 
@@ -9,18 +11,13 @@ namespace tfr {
 namespace {
 
 template <class A>
-class BlockPasses final : public Passes<A> {
+class BlockPasses final : public PlainPasses<A> {
  public:
   explicit BlockPasses(const Job<A>& job)
       : job_(job), values_(choose_stages(job.values, Purpose::kValues)) {
     const Plan<A>& plan = job.values;
     if (job.slopes.rank) slopes_ = choose_stages(job.slopes, Purpose::kSlopes);
-    layout_ = {
-        plan.rank, int(plan.channels), bytes_of(plan.dtype), {1, 1, 1}, {}, plan.wraps(), false,
-        fill_};
-    for (int a = 0; a < plan.rank; ++a)
-      layout_.size[a] = int32_t(plan.axis[a].size),
-      layout_.stride[a] = int32_t(plan.axis[a].stride);
+    layout_ = layout_of(plan), layout_.fill = fill_;
     for (int c = 0; c < plan.channels; ++c) {
       fill_[c] = Fill(plan, job.buffers).at<A>(c);
       layout_.filled |= fill_[c] != 0;
@@ -66,18 +63,17 @@ class BlockPasses final : public Passes<A> {
 };
 
 template <class A>
-Passes<A>* new_passes(const Job<A>& job) {
+PlainPasses<A>* new_plain_passes(const Job<A>& job) {
   return new BlockPasses<A>(job);
 }
 
 template <class A>
-constexpr Kernels<A> kernels_with(StretchedKernels<A> (*stretched)(TfrDtype)) {
-  return {stretched, sum_runs<A>, resize_bytes, new_passes<A>, narrow_array<A>, multiply_axis<A>};
-}
+constexpr Kernels<A> kKernels{sum_runs<A>,         resize_bytes,
+                              new_plain_passes<A>, new_stretched_passes<A>,
+                              narrow_array<A>,     multiply_axis<A>};
 
 }  // namespace
 
-const InstructionSet TFR_KERNELS_OF(TFR_ISA){kernels_with(stretched_kernels),
-                                             kernels_with<double>(nullptr)};
+const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>};
 
 }  // namespace tfr

@@ -1,8 +1,6 @@
 // The first two stages: which points a block holds, and their coordinates.
 #pragma once
 
-#include <new>
-
 #include "cc/cpu/vector/block.h"
 
 namespace tfr {
@@ -57,11 +55,6 @@ template <class X, class A>
 void find_entries(const Job<A>& job, const Span& span, Points& points) {
   const Plan<A>& plan = job.values;
   points.entries = points.staged_entries;
-  if (plan.source.is_matrix()) {
-    if (std::exchange(points.matrix_batch, span.batch) != span.batch)
-      read_matrix(plan, job.warp, span.batch, *new (points.staged_entries) Matrix<X>);
-    return;
-  }
   constexpr int N = kLanes<X> > kLanes<A> ? kLanes<X> : kLanes<A>;
   const int64_t first = span.warp_first * plan.rank;
   if (plan.source.dtype == (sizeof(X) == 4 ? kTfrFloat32 : kTfrFloat64) && span.count % N == 0) {
@@ -77,18 +70,30 @@ void find_entries(const Job<A>& job, const Span& span, Points& points) {
 }
 
 template <class A>
+TFR_RARE void prepare(const Job<A>& job, int64_t number, Points& points) {
+  points.matrix = prepare_matrix(job.values, job.warp, number);
+  points.in_double = points.matrix.in_double;
+}
+
+template <class A>
 TFR_INLINE void read_points(const Job<A>& job, const Span& span, Points& points) {
   const Source& source = job.values.source;
   if (source.kind != Source::kWarp) number_points(source, job.values.rank, span, points);
-  source.in_double ? find_entries<double>(job, span, points)
-                   : find_entries<float>(job, span, points);
+  if (source.is_matrix()) {
+    const int64_t number = source.warp_of(span.batch);
+    if (std::exchange(points.matrix_number, number) != number) prepare(job, number, points);
+  } else {
+    points.in_double = source.in_double;
+    source.in_double ? find_entries<double>(job, span, points)
+                     : find_entries<float>(job, span, points);
+  }
 }
 
 template <int kRank, class X, class A>
 TFR_INLINE Projection<Vec<X>> project(const Plan<A>& plan, const Points& points, int64_t i) {
   Vec<X> index[kRank];
   unroll<kRank>([&](auto a) { index[a] = convert<X>(load<kLanes<X>>(points.index[a] + i)); });
-  return {plan, kRank, *static_cast<const Matrix<X>*>(points.entries), index};
+  return {plan, kRank, points.matrix.in<X>(), index};
 }
 
 // Reads the pixel coordinates of a vector of points. With kPlain it only serves a warp in pixels.
@@ -101,10 +106,12 @@ class PositionReader {
         entries_(static_cast<const X*>(points.entries)),
         kind_(kPlain ? Source::kWarp : plan.source.kind),
         reversed_(plan.source.reversed),
-        normalised_(!kPlain && plan.source.normalised) {}
+        normalised_(!kPlain && plan.source.normalised),
+        snap_(kind_ >= Source::kAffine ? points.matrix.in<X>().snap : 0) {}
 
-  TFR_INLINE void read(int64_t i, Vec<X>* x) const {
+  TFR_INLINE void read(int64_t i, Coordinate<Vec<X>>* coordinates) const {
     constexpr int N = kLanes<X>;
+    Vec<X> x[kRank];
     if (kind_ >= Source::kAffine) {
       const Projection<Vec<X>> projection = project<kRank, X>(plan_, points_, i);
       unroll<kRank>([&](auto a) { x[a] = projection.mapped[a]; });
@@ -114,11 +121,12 @@ class PositionReader {
       unroll<kRank>([&](auto a) { x[a] = every<kRank, a>(entry); });
       if (reversed_) std::swap(x[0], x[kRank - 1]);
     }
-    if (kind_ == Source::kFlow)
-      unroll<kRank>([&](auto a) { x[a] = convert<X>(load<N>(points_.index[a] + i)) - x[a]; });
-    if (normalised_)
-      unroll<kRank>(
-          [&](auto a) { x[a] = unnormalise<VectorMath>(x[a], map_in<X>(plan_.axis[a])); });
+    unroll<kRank>([&](auto a) {
+      const Vec<X> pixel =
+          kind_ == Source::kFlow ? convert<X>(load<N>(points_.index[a] + i)) : Vec<X>{};
+      coordinates[a] =
+          in_pixels<VectorMath>(x[a], pixel, kind_, normalised_, map_in<X>(plan_.axis[a]), snap_);
+    });
   }
 
  private:
@@ -127,6 +135,7 @@ class PositionReader {
   const X* entries_;
   const Source::Kind kind_;
   const bool reversed_, normalised_;
+  const X snap_;
 };
 
 // How many points the next block of the same batch element holds.

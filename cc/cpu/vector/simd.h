@@ -106,6 +106,23 @@ TFR_INLINE Vec<T, kLanesOf<V>> convert(V value) {
   return __builtin_convertvector(value, Vec<T, kLanesOf<V>>);
 }
 
+// a * b + c, with one rounding wherever the machine can. The compiler's own choice varies the bits.
+template <class V, class B>
+TFR_INLINE V fused(V a, B factor, V c) {
+  const V b = factor - V{};
+#ifdef __FMA__
+  constexpr bool kFloat = sizeof(Element<V>) == 4;
+  if constexpr (sizeof a == 16 && kFloat) return _mm_fmadd_ps(a, b, c);
+  if constexpr (sizeof a == 32 && kFloat) return _mm256_fmadd_ps(a, b, c);
+  if constexpr (sizeof a == 32 && !kFloat) return _mm256_fmadd_pd(a, b, c);
+#endif
+#ifdef __AVX512F__
+  if constexpr (sizeof a == 64 && kFloat) return _mm512_fmadd_ps(a, b, c);
+  if constexpr (sizeof a == 64 && !kFloat) return _mm512_fmadd_pd(a, b, c);
+#endif
+  return a * b + c;
+}
+
 // A bit for each negative lane. Lanes of 64 bits must be masks, and may get two.
 template <class I>
 TFR_INLINE uint32_t signs(I values) {
@@ -322,6 +339,16 @@ struct VectorMath {
   template <class V>
   static TFR_INLINE V down(V x) {
     return round<1>(x);
+  }
+  template <class V>
+  static TFR_INLINE V root(V x) {
+    [[maybe_unused]] constexpr bool kFloat = sizeof(Element<V>) == 4;
+#if defined(__AVX512F__)
+    if constexpr (kFloat) return V(_mm512_maskz_sqrt_ps(-1, __m512(x)));
+#elif defined(__AVX2__)
+    if constexpr (kFloat) return V(_mm256_sqrt_ps(__m256(x)));
+#endif
+    return generate<kLanesOf<V>>([&](int lane) { return Element<V>(sqrt(x[lane])); });
   }
   // For |i| up to a little over 2^22, or i within a little of [0, period).
   template <class I>

@@ -109,8 +109,13 @@ void choose_copy(const Plan<float>&, Stages<float>&);
 template <class A>
 void choose_scatter(const Plan<A>&, Stages<A>&);
 
+// The first half of the windows stage: cells and fractions, of whole vectors of points.
+template <class A>
+void locate(const Plan<A>&, const WindowsInput<A>&, int begin, int end, Windows<A>&);
+template <class A>
+StretchedPasses<A>* new_stretched_passes(const Job<A>&);
+
 // These serve the passes that need no blocks.
-StretchedKernels<float> stretched_kernels(TfrDtype);
 template <class A>
 void sum_runs(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
 void resize_bytes(const BilinearRow&, float* output);

@@ -84,10 +84,10 @@ __attribute__((noinline, flatten)) void fetch_later_image(const Job<A>& job, Blo
   asm volatile("");  // as in `prefetch`
   const int64_t row_bytes = int64_t{b.stride[1]} * b.element_bytes;
   for (int i = 0; i + N <= b.count; i += N) {
-    Vec<float> x[2];
+    Coordinate<Vec<float>> x[2];
     positions.read(i, x);
-    const Vec<int32_t> offset = convert<int32_t>(x[0] * float(b.streams.pixel_bytes) +
-                                                 VectorMath::down(x[1]) * float(row_bytes));
+    const Vec<int32_t> offset = convert<int32_t>(x[0].offset * float(b.streams.pixel_bytes) +
+                                                 VectorMath::down(x[1].offset) * float(row_bytes));
     unroll<N / kSample>([&](auto k) {
       // Into the second level, which can wait on more lines at once.
       for (const int64_t row : {int64_t{0}, row_bytes})

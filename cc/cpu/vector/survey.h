@@ -24,7 +24,7 @@ Reach reach_of(const Block<A>& b) {
 template <class A>
 __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A>& b,
                                               Reach& reach) {
-  if (plan.source.in_double || plan.filter.rounding != Rounding::kNone) return false;
+  if (b.in_double || plan.filter.rounding != Rounding::kNone) return false;
   using V = Vec<float>;
   V low = V{} + kTameCell, high{}, total{};
   unroll<3>([&](auto a) {
@@ -33,9 +33,10 @@ __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A
     for (int64_t i = 0, count = b.count; i < count; i += kLanes<float>) {
       prefetch(reinterpret_cast<uintptr_t>(b.entries) + i * (a + 1) * sizeof(float) + 4096,
                sizeof(V) * (a + 1));
-      V x[a + 1];
+      Coordinate<V> x[a + 1];
       positions.read(i, x);
-      low = lesser(low, x[a]), high = greater(high, x[a]), total += x[a];
+      const V cell = VectorMath::down(x[a].offset) + x[a].origin;
+      low = lesser(low, cell), high = greater(high, cell), total += cell;
     }
   });
   const float least = least_lane(low), most = greatest_lane(high);

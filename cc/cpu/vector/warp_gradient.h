@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cc/core/point.h"
+#include "cc/cpu/point_passes.h"
 #include "cc/cpu/vector/forward.h"
 
 namespace tfr {
@@ -15,7 +15,8 @@ const A* upstream_of(const Job<A>& job, Block<A>& b) {
   const Plan<A>& p = job.values;
   constexpr int kSpare = 4 * kOverhang;
   const int64_t first = b.first * b.channels, count = b.count * b.channels;
-  if (!is_half(p.dtype) && !b.sorted && first + count + kSpare <= p.batch * p.points * p.channels) {
+  if (bytes_of(p.dtype) == sizeof(A) && !b.sorted &&
+      first + count + kSpare <= p.batch * p.points * p.channels) {
     return static_cast<const A*>(job.buffers.grad_output) + first;
   }
   read_rows(b, job.buffers.grad_output, p.dtype, b.channels, b.staged);
@@ -78,7 +79,7 @@ class WarpGradient {
       if (b_.rank != a + 1) return;
       repair<a + 1>();
       if (!job_.slopes.source.is_matrix()) return write_entries<a + 1>();
-      job_.slopes.source.in_double ? sum_matrix<a + 1, double>() : sum_matrix<a + 1, float>();
+      b_.in_double ? sum_matrix<a + 1, double>() : sum_matrix<a + 1, float>();
     });
   }
 
@@ -116,7 +117,8 @@ class WarpGradient {
     });
   }
 
-  // A tap of weight zero may have let a NaN or an infinity through. This also clears spare lanes.
+  // A weight or an upstream gradient of zero may have let a NaN or an infinity through. This also
+  // clears spare lanes.
   template <int kRank>
   void repair() {
     Vec<A> total{};
@@ -131,8 +133,7 @@ class WarpGradient {
       if (all_finite(gradient, kRank)) continue;
       std::fill_n(gradient, kRank, 0);
       if (!b_.left_out || !b_.left_out[i])
-        differentiate_point(job_.slopes, job_.buffers, b_.batch - b_.batch % job_.sharers,
-                            job_.sharers, b_.point(i), gradient);
+        differentiate_point(job_, b_.batch - b_.batch % job_.sharers, b_.point(i), gradient);
       unroll<kRank>([&](auto a) { dots_[a][i] = gradient[a]; });
     }
   }

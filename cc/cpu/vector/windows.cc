@@ -27,7 +27,8 @@ __attribute__((noinline, flatten)) void locate_as(const Plan<A>& plan, const Win
   using V = Vec<X>;
   const PositionReader<kRank, X, A> positions(plan, b);
   for (int i = begin; i < end; i += kLanes<X>) {
-    V x[kRank], cell[kRank], largest{};
+    Coordinate<V> x[kRank];
+    V cell[kRank], largest{};
     positions.read(i, x);
     unroll<kRank>([&](auto a) {
       V fraction;
@@ -44,15 +45,18 @@ __attribute__((noinline, flatten)) void locate_as(const Plan<A>& plan, const Win
   }
 }
 
+}  // namespace
+
 template <class A>
-TFR_INLINE void locate(const Plan<A>& plan, const WindowsInput<A>& b, int begin, int end,
-                       Windows<A>& w) {
+void locate(const Plan<A>& plan, const WindowsInput<A>& b, int begin, int end, Windows<A>& w) {
   unroll<3>([&](auto a) {
     if (b.rank != a + 1) return;
-    (plan.source.in_double ? locate_as<a + 1, double, A>
-                           : locate_as<a + 1, float, A>)(plan, b, begin, end, w);
+    (b.in_double ? locate_as<a + 1, double, A> : locate_as<a + 1, float, A>)(plan, b, begin, end,
+                                                                             w);
   });
 }
+
+namespace {
 
 // One axis of a vector of points, of which some have taps beyond the image. `weight` holds kSets
 // sets of `taps` weights. They move to the pixels that the fill mode makes them read, in a window
@@ -228,20 +232,24 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>
     scale[a] = plan.axis[a].rule[1].scale;
     stride[a] = b.stride[a];
     lead[a] = A(plan.axis[a].rule[0].lead);
-    if (kTaps == 1) how[a] = splitting_of(plan, a);
+    if (kTaps == 1) how[a] = splitting_of(plan, a), how[a].has_origin &= !kPlain;
   });
   const PositionReader<kRank, A, A, kPlain> positions(plan, b);
   const bool leftward = kSets == 2 && request.leftward;
   uint64_t others = 0;
   V least = V{} + 1;
   for (int64_t i = 0, count = b.count; i < count; i += N) {
-    V x[kRank], cell[kRank], fraction[kRank];
+    Coordinate<V> x[kRank];
+    V cell[kRank], fraction[kRank];
     I start[kRank], offset{};
     Vec<Bits> margins{};
     positions.read(i, x);
     unroll<kRank>([&](auto a) {
       split<VectorMath, A>(x[a], how[a], cell[a], fraction[a]);
-      if (leftward) cell[a] = -1 - VectorMath::down(-x[a]), fraction[a] = x[a] - cell[a];
+      if (leftward) {
+        const V below = -1 - VectorMath::down(-x[a].offset);
+        cell[a] = below + x[a].origin, fraction[a] = x[a].offset - below;
+      }
       // Floats that are not negative are ordered as their bits are, with NaN last.
       const Vec<Bits> bits = Vec<Bits>(kTaps == 4 ? cell[a] - lead[a] : cell[a]);
       margins |= bits | (limit[a] - 1 - bits);
@@ -289,19 +297,22 @@ template <class Shape, int kSets, class A>
 __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInput<A>& b,
                                            WindowsRequest request, Windows<A>& w) {
   constexpr int N = kLanes<A>;
-  assert(b.count > 0 && b.count <= kBlockPoints && b.entries);
+  assert(b.count > 0 && b.count <= kBlockPoints);
   const int spare = size_windows<Shape>(plan, b, request, w);
   if constexpr (Shape::kTaps > 0) {
     request.raised = -1;
     uint64_t others = ~uint64_t{0} >> (64 - divide_up(b.count, N));
-    if (plan.source.in_double == (sizeof(A) == 8)) {
+    const bool is_tame = b.in_double == (sizeof(A) == 8);
+    if (is_tame) {
       others = plan.source.kind == Source::kWarp && !plan.source.normalised
                    ? make_tame_windows<Shape, kSets, true>(plan, b, request, spare, w)
                    : make_tame_windows<Shape, kSets, false>(plan, b, request, spare, w);
+    } else {
+      locate(plan, b, 0, divide_up(b.count, N) * N, w);
     }
     for (; others; others &= others - 1) {
       const int i = __builtin_ctzll(others) * N;
-      locate(plan, b, i, i + N, w);
+      if (is_tame) locate(plan, b, i, i + N, w);
       make_located_window_vector<Shape, kSets>(plan, b, request, i, w);
     }
   } else {
@@ -332,6 +343,8 @@ void choose_windows(const Plan<A>& plan, Stages<A>& stages) {
   });
 }
 
+template void locate(const Plan<float>&, const WindowsInput<float>&, int, int, Windows<float>&);
+template void locate(const Plan<double>&, const WindowsInput<double>&, int, int, Windows<double>&);
 template void choose_windows(const Plan<float>&, Stages<float>&);
 template void choose_windows(const Plan<double>&, Stages<double>&);
 

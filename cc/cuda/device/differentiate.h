@@ -5,10 +5,23 @@
 
 namespace tfr::cuda {
 
-// A lane's share of the gradient to a point's coordinates, x first.
+// A lane's share of the gradient at a point.
 template <class A>
-struct Slopes {
-  A along[3] = {};
+struct Slopes : Pull<A> {
+  TFR_DEVICE Slopes() : Pull<A>{} {}
+
+  TFR_DEVICE void add(const Slopes& other) {
+    each_axis(K.rank, [&](int a) { this->to_point[a] += other.to_point[a]; });
+    each_pair(K.antialiases ? K.rank : 0,
+              [&](int a, int b) { this->to_inverse.at[a][b] += other.to_inverse.at[a][b]; });
+  }
+
+  TFR_DEVICE bool bends_footprint() const {
+    bool bends = false;
+    each_pair(K.antialiases ? K.rank : 0,
+              [&](int a, int b) { bends |= this->to_inverse.at[a][b] != 0; });
+    return bends;
+  }
 };
 
 template <class A, class I>
@@ -23,7 +36,7 @@ TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A
       constexpr int a = decltype(axis)::value;
       A slope[kMaxChunk];
       InnerTaps<A, I, a>(call, point).gather(call, channel, slope);
-      repeat(K.chunk, [&](int c) { slopes.along[a] += slope[c] * upstream[c]; });
+      repeat(K.chunk, [&](int c) { slopes.to_point[a] += slope[c] * upstream[c]; });
     });
   });
   return slopes;
@@ -39,8 +52,8 @@ TFR_DEVICE Slopes<A> differentiate_general(const Call<A>& call, I index) {
     for_each_chunk<I>(call, [&](I channel) {
       A upstream[kMaxChunk], slope[kMaxChunk];
       load<kChannels>(call.buffers.grad_output, element_of(call, index, channel), upstream);
-      if (taps.gather(call, channel, slope))
-        repeat(K.chunk, [&](int c) { slopes.along[a] += slope[c] * upstream[c]; });
+      taps.gather(call, channel, slope);
+      repeat(K.chunk, [&](int c) { slopes.to_point[a] += guarded_product(slope[c], upstream[c]); });
     });
   });
   return slopes;
@@ -49,8 +62,10 @@ TFR_DEVICE Slopes<A> differentiate_general(const Call<A>& call, I index) {
 // Sets the slopes, which start at zero, of the thread's points from `first` on that exist.
 template <class A, class I>
 TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
-  const auto differentiate_stretched = [&](const auto& point) {
-    point.differentiate(slopes->along, threadIdx.x % K.lanes, K.lanes);
+  const auto differentiate_stretched = [&](const auto& point, auto s) {
+    for_each_chunk<I>(call, [&](I channel) {
+      point.template differentiate<decltype(s), kMaxChunk>(channel, K.chunk, *slopes);
+    });
   };
   if (if_stretched<kFloats>(call, first, differentiate_stretched)) return;
   ThreadPoints<A, I> points;
@@ -59,7 +74,7 @@ TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
     A checksum = 0;
     repeat(K.points, [&](int k) {
       slopes[k] = differentiate_inner(call, points.point[k], points.index(k));
-      repeat(K.rank, [&](int a) { checksum += slopes[k].along[a]; });
+      repeat(K.rank, [&](int a) { checksum += slopes[k].to_point[a]; });
     });
     if (checksum == checksum) return;
   }
@@ -68,17 +83,26 @@ TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
     const Slopes<A> found = differentiate_general(call, points.index(k));
     // Indexing by k would move the array out of the registers.
     repeat(K.points, [&](int j) {
-      repeat(K.rank,
-             [&](int a) { slopes[j].along[a] = j == k ? found.along[a] : slopes[j].along[a]; });
+      repeat(K.rank, [&](int a) {
+        slopes[j].to_point[a] = j == k ? found.to_point[a] : slopes[j].to_point[a];
+      });
     });
   });
 }
 
-// Returns whether this lane has the point's gradient, which is ordered as the warp is.
-template <class A>
-TFR_DEVICE bool sum_lanes(const Slopes<A>& slopes, A* gradient) {
-  repeat(K.rank, [&](int a) { gradient[component_of(a)] = group_sum(slopes.along[a], K.lanes); });
-  return threadIdx.x % K.lanes == 0;
+// Returns whether this lane has the gradient of the point at `index`, which is ordered as the warp
+// is. It has then written the point's debts.
+template <class A, class I>
+TFR_DEVICE bool sum_lanes(const Call<A>& call, I index, bool exists, Slopes<A> slopes,
+                          A* gradient) {
+  repeat(K.rank,
+         [&](int a) { gradient[component_of(a)] = group_sum(slopes.to_point[a], K.lanes); });
+  each_pair(K.antialiases ? K.rank : 0, [&](int a, int b) {
+    slopes.to_inverse.at[a][b] = group_sum(slopes.to_inverse.at[a][b], K.lanes);
+  });
+  if (!exists || threadIdx.x % K.lanes != 0) return false;
+  if (slopes.bends_footprint()) Neighbourhood<A, I>(call, index).owe_neighbours(slopes.to_inverse);
+  return true;
 }
 
 template <class A, class I>
@@ -89,7 +113,7 @@ TFR_DEVICE void differentiate(const Call<A>& call) {
   repeat(K.points, [&](int k) {
     const I index = first + k * (kThreads / K.lanes);
     A gradient[3];
-    if (sum_lanes(slopes[k], gradient) && index < I(call.count))
+    if (sum_lanes(call, index, index < I(call.count), slopes[k], gradient))
       store<kCoordinates>(call.buffers.grad_warp, I(index * K.rank), gradient);
   });
 }
@@ -108,13 +132,27 @@ TFR_DEVICE void differentiate_shared(const Call<A>& call) {
   for (I batch = begin; batch < end; ++batch) {
     Slopes<A> slopes;
     find_slopes(call, I(batch * points + point), &slopes);
-    repeat(K.rank, [&](int a) { sums.along[a] += slopes.along[a]; });
+    sums.add(slopes);
   }
   A gradient[3];
-  if (!sum_lanes(sums, gradient) || !exists) return;
+  if (!sum_lanes(call, I(begin * points + point), exists, sums, gradient)) return;
   if (!call.parts.sums)
     return store<kCoordinates>(call.buffers.grad_warp, group * K.rank, gradient);
   repeat(K.rank, [&](int k) { call.parts.sums[group * K.rank + k] = gradient[k]; });
+}
+
+// Near a horizon, float's own depth would be no approximation of the point's.
+template <class X, class A, class I>
+TFR_DEVICE Projection<X> rounded_projection_of(const Call<A>& call, I batch, I point) {
+  if (K.kind != Source::kProjective || K.in_double || !matrix_of(call, batch).in_double)
+    return projection_of<X>(call, batch, point);
+  const Projection<double> wide = projection_of<double>(call, batch, point);
+  Projection<X> rounded;
+  repeat(K.rank, [&](int a) {
+    rounded.place[a] = X(wide.place[a]), rounded.mapped[a] = X(wide.mapped[a]);
+  });
+  rounded.depth = X(wide.depth);
+  return rounded;
 }
 
 // A team takes one part of a batch element's points. The gradient is linear in the slopes, so each
@@ -130,18 +168,31 @@ TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
   with_precision([&](auto zero) {
     using X = decltype(zero);
     Matrix<X> sums{};
+    Matrix<A> through_footprint{};
+    Slopes<A> uniform;  // an affine map's footprint is pulled back once
     TFR_NO_UNROLL
     for (I point = begin + team.member / K.lanes; point < end; point += team.size / K.lanes) {
       Slopes<A> slopes;
       find_slopes(call, I(batch * points + point), &slopes);
-      const X terms[] = {X(slopes.along[0]), X(slopes.along[1]), X(slopes.along[2])};
-      projection_of<X>(call, batch, point)
+      const X terms[] = {X(slopes.to_point[0]), X(slopes.to_point[1]), X(slopes.to_point[2])};
+      rounded_projection_of<X>(call, batch, point)
           .pull_back(K.rank, K.kind == Source::kProjective, terms, sums);
+      if (K.kind == Source::kAffine) {
+        uniform.add(slopes);
+      } else if (slopes.bends_footprint()) {
+        Neighbourhood<A, I>(call, I(batch * points + point))
+            .pull_back_to_matrix(slopes.to_inverse, through_footprint);
+      }
     }
+    if (uniform.bends_footprint())
+      Neighbourhood<A, I>(call, I(batch * points))
+          .pull_back_to_matrix(uniform.to_inverse, through_footprint);
     const LocalPlan<A> plan(call);
     for_each_matrix_entry(plan, [&](int row, int column, int k) {
-      const X sum = group_sum(sums.at[row][column], team.size);
+      const X own = sums.at[row][column] + (K.antialiases ? through_footprint.at[row][column] : 0);
+      const X total = group_sum(own, team.size);
       if (!exists || team.member != 0) return;
+      const double sum = total / matrix_of(call, batch).divisor;
       const int64_t entry = team.number * plan.source.entries + k;
       if (!call.parts.sums)
         return write_float(call.buffers.grad_warp, TfrDtype(K.warp_dtype), entry, sum);

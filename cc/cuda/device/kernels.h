@@ -9,10 +9,12 @@
 #include "cc/cuda/device/tiles.h"
 
 #define TFR_KERNELS(X)    \
+  X(prepare_matrices)     \
   X(sample)               \
   X(differentiate)        \
   X(differentiate_shared) \
   X(differentiate_matrix) \
+  X(settle_debts)         \
   X(sum_parts)            \
   X(scatter)              \
   X(scatter_tiles)        \

@@ -8,7 +8,6 @@
 #else
 
 #define TFR_DEVICE __device__ __forceinline__
-#define TFR_NO_UNROLL _Pragma("unroll 1")
 #define TFR_ASSERT(condition)
 // For an array's size or a template's argument. The emulation learns K at run time, so it takes
 // `otherwise`.

@@ -7,26 +7,31 @@
 
 namespace tfr::cuda {
 
-// The fields of the Plan that cc/core reads for a point's source and its fill value. A local one
-// costs nothing: the compiler sees the constants through it.
+TFR_DEVICE int component_of(int a) { return K.reversed ? K.rank - 1 - a : a; }
+
+// The fields of the Plan that cc/core reads. A local one costs nothing: the compiler sees the
+// constants through it.
 template <class A>
 struct LocalPlan : Plan<A> {
   explicit TFR_DEVICE LocalPlan(const Call<A>& call) {
     this->rank = K.rank, this->output_dtype = TfrDtype(K.output_dtype), this->fills = K.fills;
-    this->images = call.images;
+    this->dtype = TfrDtype(K.dtype), this->channels = K.channels ? K.channels : call.channels;
     Source& source = this->source;
     source.kind = Source::Kind(K.kind), source.dtype = TfrDtype(K.warp_dtype);
     source.normalised = K.normalised, source.reversed = K.reversed;
-    source.shared = false;  // so cc/core is given warp_of(batch), which needs no division
-    source.sees_behind = K.sees_behind;
+    source.in_double = K.in_double, source.sees_behind = K.sees_behind;
     source.entries = (K.rank + (K.kind == Source::kProjective)) * (K.rank + 1);
     this->filter.rounding = table<Filter<A>>().rounding;
     TFR_UNROLL_ON_GPU
     for (int a = 0; a < K.rank; ++a) {
       Axis<A>& axis = this->axis[a];
-      axis.size = call.axis[a].size, axis.reflects_ties = K.axis[a].reflects_ties;
+      source.grid[a] = call.grid[a].value;
+      axis.size = call.axis[a].size, axis.stride = a ? call.axis[a].stride : this->channels;
+      axis.fill_mode = TfrFillMode(K.axis[a].fill_mode), axis.period = call.axis[a].period;
+      axis.reflects_ties = K.axis[a].reflects_ties, axis.component = component_of(a);
       axis.map32 = call.axis[a].map32, axis.map64 = call.axis[a].map64;
       axis.map32.bounded = axis.map64.bounded = K.axis[a].bounded;
+      axis.rule[1].two_sided = K.axis[a].window[1].two_sided;
     }
   }
 };
@@ -37,7 +42,10 @@ TFR_DEVICE I warp_of(const Call<A>& call, I batch) {
   return batch;
 }
 
-TFR_DEVICE int component_of(int a) { return K.reversed ? K.rank - 1 - a : a; }
+template <class A, class I>
+TFR_DEVICE const Prepared<A>& matrix_of(const Call<A>& call, I batch) {
+  return call.matrices[warp_of(call, batch)];
+}
 
 template <class I, class A>
 TFR_DEVICE I channels_of(const Call<A>& call) {
@@ -71,17 +79,15 @@ TFR_DEVICE void grid_index_of(const Call<A>& call, I point, X* index) {
 template <class X, class A, class I>
 TFR_DEVICE Projection<X> projection_of(const Call<A>& call, I batch, I point) {
   const LocalPlan<A> plan(call);
-  Matrix<X> matrix;
   X index[3];
-  read_matrix(plan, call.buffers.warp, warp_of(call, batch), matrix);
   grid_index_of(call, point, index);
-  return {plan, K.rank, matrix, index};
+  return {plan, K.rank, matrix_of(call, batch).template in<X>(), index};
 }
 
 // It does not branch, so a thread can have the reads of several points in flight.
 template <class A, class I, class X>
 struct Position {
-  X x[3];
+  Coordinate<X> x[3];
   I origin;  // of the image, in elements
   bool has_image;
 
@@ -93,33 +99,69 @@ struct Position {
     has_image = !K.indexed || (image >= 0 && image < call.images);
     origin = (K.indexed ? I(image) : batch) * I(call.image_step);
 
+    X entry[3], pixel[3] = {}, snap = 0;
     if (K.kind >= Source::kAffine) {
       const Projection<X> projection = projection_of<X>(call, batch, point);
-      repeat(K.rank, [&](int a) { x[a] = projection.mapped[a]; });
+      repeat(K.rank, [&](int a) { entry[a] = projection.mapped[a]; });
+      if (K.warp_dtype == kTfrFloat64) snap = matrix_of(call, batch).template in<X>().snap;
     } else {
-      X entries[3], own_pixel[3];
+      X entries[3];
       const I place = K.shared ? warp_of(call, batch) * I(call.points.value) + point : index;
       load<kCoordinates>(call.buffers.warp, I(place * K.rank), entries);
-      if (K.kind == Source::kFlow) grid_index_of(call, point, own_pixel);
-      repeat(K.rank, [&](int a) {
-        const X entry = entries[component_of(a)];
-        x[a] = K.kind == Source::kFlow ? own_pixel[a] - entry : entry;
-      });
+      if (K.kind == Source::kFlow) grid_index_of(call, point, pixel);
+      repeat(K.rank, [&](int a) { entry[a] = entries[component_of(a)]; });
     }
-    if (K.normalised)
-      repeat(K.rank, [&](int a) { x[a] = unnormalise<ScalarMath>(x[a], map_in<X>(plan.axis[a])); });
+    repeat(K.rank, [&](int a) {
+      x[a] = in_pixels<ScalarMath>(entry[a], pixel[a], Source::Kind(K.kind), K.normalised,
+                                   map_in<X>(plan.axis[a]), snap);
+    });
   }
 };
 
+// Whether the point's matrix needs double, in a kernel that is compiled for float.
+template <class A, class I>
+TFR_DEVICE bool outgrows_float(const Call<A>& call, I index) {
+  if (K.in_double || K.kind < Source::kAffine) return false;
+  split_off(index, call.points);
+  return matrix_of(call, index).in_double;
+}
+
 // Calls f with a value of the type that cells and fractions are found in.
 template <class F>
-TFR_DEVICE void with_precision(F f) {
-  if constexpr (TFR_FIXED(K.in_double, true)) {
-    if (K.in_double) f(double{});
+TFR_DEVICE void with_precision(F f, bool outgrown = false) {
+  if constexpr (TFR_FIXED(K.in_double || K.kind >= Source::kAffine, true)) {
+    if (K.in_double || outgrown) return f(double{});
   }
-  if constexpr (TFR_FIXED(!K.in_double, true)) {
-    if (!K.in_double) f(float{});
+  if constexpr (TFR_FIXED(!K.in_double, true)) f(float{});
+}
+
+// Any point, wherever it lies. A stretched kernel's cells start at the pixel below.
+template <class A, class I>
+struct GeneralPoint : Site<A> {
+  I origin;
+
+  TFR_DEVICE GeneralPoint(const Call<A>& call, I index, bool is_stretched = false) {
+    const auto place = [&](auto zero) {
+      const Position<A, I, decltype(zero)> position(call, index);
+      const LocalPlan<A> plan(call);
+      this->is_void = !position.has_image, origin = position.origin;
+      repeat(K.rank, [&](int a) {
+        const bool periodic =
+            K.axis[a].fill_mode != kTfrConstant && K.axis[a].fill_mode != kTfrClamp;
+        this->at[a] = locate<A>(position.x[a], is_stretched ? Splitting{} : splitting_of(plan, a),
+                                periodic ? call.axis[a].period : 0);
+        this->is_void |= this->at[a].cell == kVoidCell;
+      });
+    };
+    with_precision(place, outgrows_float(call, index));
   }
+};
+
+// For the results of a batch element whose image index is out of range, which nothing could check.
+template <class A, class I>
+TFR_DEVICE bool lacks_image(const Call<A>& call, I index) {
+  split_off(index, call.points);
+  return K.indexed && uint32_t(call.buffers.image_index[index]) >= call.images;
 }
 
 }  // namespace tfr::cuda

@@ -100,6 +100,7 @@ struct ResizedChunk {
       gather<kAxis - 1>(call, team, element, sum);
     } else if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
       const AxisTable<A>& table = call.table[kAxis];
+      A lost[kMaxChunk] = {};  // to rounding, in a long sum
       repeat(K.chunk, [&](int c) { sum[c] = 0; });
       TFR_NO_UNROLL
       for (int j = kAxis ? 0 : team.member; j < span[kAxis].count; j += kAxis ? 1 : team.size) {
@@ -112,7 +113,11 @@ struct ResizedChunk {
         if (weight == 0) continue;
         A part[kMaxChunk];
         gather<kAxis - 1>(call, team, element + j * stride[kAxis], part);
-        repeat(K.chunk, [&](int c) { sum[c] += weight * part[c]; });
+        repeat(K.chunk, [&](int c) {
+          const A term = weight * part[c] + lost[c], next = sum[c] + term;
+          if (K.long_sums && next - next == 0) lost[c] = term - (next - sum[c]);
+          sum[c] = next;
+        });
       }
     }
   }

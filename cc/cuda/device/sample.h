@@ -68,6 +68,13 @@ TFR_DEVICE void copy_general(const Call<A>& call, const GeneralPoint<A, I>& poin
 
 template <class A, class I>
 TFR_DEVICE void sample_general(const Call<A>& call, I index) {
+  if (K.output_dtype <= kTfrFloat64 && lacks_image(call, index)) {
+    A nans[kMaxChunk];
+    repeat(K.chunk, [&](int c) { nans[c] = NAN; });
+    return for_each_chunk<I>(call, [&](I channel) {
+      store<kOutput>(call.buffers.output, element_of(call, index, channel), nans);
+    });
+  }
   const GeneralPoint<A, I> point(call, index);
   bool centred = K.copies_centres;
   repeat(K.rank, [&](int a) { centred &= point.at[a].fraction == 0; });
@@ -84,9 +91,12 @@ template <class A, class I>
 TFR_DEVICE void sample(const Call<A>& call) {
   ThreadPoints<A, I> points;
   points.first = points.first_of_thread();
-  const auto sample_stretched = [&](const auto& point) {
-    for_each_chunk<int64_t>(
-        call, [&](int64_t channel) { point.template sample<kMaxChunk>(channel, K.chunk); });
+  const auto sample_stretched = [&](const auto& point, auto s) {
+    for_each_chunk<I>(call, [&](I channel) {
+      A values[kMaxChunk];
+      point.template sample<decltype(s), kMaxChunk>(channel, K.chunk, values);
+      store<kOutput>(call.buffers.output, element_of(call, points.first, channel), values);
+    });
   };
   if (if_stretched<kAnyDtype>(call, points.first, sample_stretched)) return;
   if (!K.copies_centres && points.locate(call)) {

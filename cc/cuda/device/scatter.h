@@ -32,8 +32,8 @@ template <class A, class Point>
 TFR_DEVICE void scatter_stretched(const Call<A>& call, const Point& point) {
   for_each_chunk<int64_t>(call, [&](int64_t channel) {
     unsigned long long terms = 0;
-    point.scatter(channel, channel + K.chunk, [&](int64_t element, A term) {
-      add_terms(call.sink, element, &term, 1), ++terms;
+    point.template scatter<kMaxChunk>(channel, K.chunk, [&](int64_t element, const A* chunk) {
+      add_terms(call.sink, element, chunk, K.chunk), ++terms;
     });
     if (K.in_fixed_point && call.sink.measuring && channel == 0)
       atomicAdd(call.sink.stretched_taps, terms);
@@ -44,7 +44,7 @@ template <class A, class I>
 TFR_DEVICE void scatter(const Call<A>& call) {
   const I index = group_number<I>(K.lanes);
   if (if_stretched<kFloats>(call, index,
-                            [&](const auto& point) { scatter_stretched(call, point); }))
+                            [&](const auto& point, auto) { scatter_stretched(call, point); }))
     return;
   if (index < I(call.count)) scatter_point(call, index);
 }

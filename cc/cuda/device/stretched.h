@@ -1,4 +1,5 @@
-// Under `antialias`, the points whose kernel is stretched. cc/core does all of their work.
+// What a matrix's points share and, under `antialias`, the points whose kernel is stretched.
+// cc/core does all of their work.
 #pragma once
 
 #include "cc/core/stretched_point.h"
@@ -6,45 +7,109 @@
 
 namespace tfr::cuda {
 
-// The further fields that a footprint and a StretchedPoint read.
-template <class A>
-struct StretchedPlan : LocalPlan<A> {
-  explicit TFR_DEVICE StretchedPlan(const Call<A>& call) : LocalPlan<A>(call) {
-    this->dtype = TfrDtype(K.dtype), this->channels = channels_of<int64_t>(call);
-    this->points = call.points.value, this->image_elements = call.image_step;
-    Source& source = this->source;
-    source.shared = K.shared, source.repeats = call.repeats.value, source.in_double = K.in_double;
-    if (!source.is_matrix()) source.entries = this->points * K.rank;
-    repeat(K.rank, [&](int a) {
-      Axis<A>& axis = this->axis[a];
-      source.grid[a] = call.grid[a].value;
-      axis.stride = stride_of<int64_t>(call, a), axis.component = component_of(a);
-      axis.fill_mode = TfrFillMode(K.axis[a].fill_mode), axis.period = call.axis[a].period;
-      axis.rule[1].two_sided = K.axis[a].window[1].two_sided;
-    });
+// A thread per matrix.
+template <class A, class I>
+TFR_DEVICE void prepare_matrices(const Call<A>& call) {
+  const I n = group_number<I>(1);
+  if (n >= I(call.warps)) return;
+  const LocalPlan<A> plan(call);
+  Prepared<A> found{prepare_matrix(plan, call.buffers.warp, n), {}, false};
+  if (K.antialiases && K.kind == Source::kAffine) {
+    const A anywhere[3] = {};
+    const Stretching<ScalarMath, A> stretching(
+        MatrixJacobian<A, A>(plan, found.template in<A>(), anywhere).value(), K.rank);
+    found.footprint = stretching.footprint(), found.is_stretched = stretching.is_stretched();
   }
+  call.matrices[n] = found;
+}
+
+// The map about one point.
+template <class A, class I>
+class Neighbourhood {
+ public:
+  TFR_DEVICE Neighbourhood(const Call<A>& call, I index) : call_(call), plan_(call), batch_(index) {
+    point_ = split_off(batch_, call.points);
+    grid_index_of(call, point_, place_);
+  }
+
+  // Returns whether the point is stretched.
+  TFR_DEVICE bool find_footprint(Footprint<A>& footprint) const {
+    if (K.kind == Source::kAffine) {
+      footprint = matrix_of(call_, batch_).footprint;
+      return matrix_of(call_, batch_).is_stretched;
+    }
+    const Square<A> jacobian =
+        K.kind == Source::kProjective ? of_matrix().value() : of_warp().value;
+    if (!may_stretch<ScalarMath, A>(jacobian, K.rank)) return false;
+    const Stretching<ScalarMath, A> stretching(jacobian, K.rank);
+    footprint = stretching.footprint();
+    return stretching.is_stretched();
+  }
+
+  TFR_DEVICE void pull_back_to_matrix(const Square<A>& to_inverse, Matrix<A>& sums) const {
+    const MatrixJacobian<A, A> jacobian = of_matrix();
+    const A none[3] = {};
+    jacobian.pull_back(
+        none, Stretching<ScalarMath, A>(jacobian.value(), K.rank).pull_back(to_inverse), sums);
+  }
+
+  TFR_DEVICE void owe_neighbours(const Square<A>& to_inverse) const {
+    const WarpJacobian<A> jacobian = of_warp();
+    write_debts(K.rank, jacobian.start,
+                Stretching<ScalarMath, A>(jacobian.value, K.rank).pull_back(to_inverse),
+                call_.debts + int64_t(place_in_warps()) * debts_per_point(K.rank));
+  }
+
+ private:
+  TFR_DEVICE I place_in_warps() const {
+    return warp_of(call_, batch_) * I(call_.points.value) + point_;
+  }
+  TFR_DEVICE MatrixJacobian<A, A> of_matrix() const {
+    const A place[] = {A(place_[0]), A(place_[1]), A(place_[2])};
+    return {plan_, matrix_of(call_, batch_).template in<A>(), place};
+  }
+  TFR_DEVICE WarpJacobian<A> of_warp() const {
+    return {plan_, call_.buffers.warp, I(place_in_warps() * K.rank), place_};
+  }
+
+  const Call<A>& call_;
+  const LocalPlan<A> plan_;
+  I batch_, point_;
+  int32_t place_[3] = {};
 };
+
+// A thread per point of the warps.
+template <class A, class I>
+TFR_DEVICE void settle_debts(const Call<A>& call) {
+  const I point = group_number<I>(1);
+  I warp = point;
+  int32_t place[3] = {};
+  grid_index_of(call, split_off(warp, call.points), place);
+  if (warp < I(call.warps))
+    collect_debts(LocalPlan<A>(call), call.debts, point, place, call.buffers.grad_warp);
+}
 
 enum Dtypes { kAnyDtype, kFloats };
 
-// If the point exists and is stretched, calls f(its StretchedPoint) and returns true.
+// If the point exists and is stretched, calls f(its StretchedPoint, a value of the storage type)
+// and returns true.
 template <Dtypes kDtypes, class A, class I, class F>
 TFR_DEVICE bool if_stretched(const Call<A>& call, I index, F f) {
   if constexpr (TFR_FIXED(K.antialiases != 0, true)) {
-    if (!K.antialiases || index >= I(call.count)) return false;
-    const StretchedPlan<A> plan(call);
-    I batch = index;
-    const I point = split_off(batch, call.points);
-    int64_t place[3] = {};
-    grid_index_of(call, point, place);
-    const Footprint<A> footprint = footprint_at<A>(plan, call.buffers.warp, batch, point, place);
-    if (!footprint.is_stretched) return false;
-    const Filter<A>& profile = table<Filter<A>[2]>()[1];
+    Footprint<A> footprint;
+    if (!K.antialiases || index >= I(call.count) || lacks_image(call, index) ||
+        !Neighbourhood<A, I>(call, index).find_footprint(footprint))
+      return false;
+    const LocalPlan<A> plan(call);
+    const GeneralPoint<A, I> site(call, index, true);
+    const StretchedPoint<A, decltype(signed_like(I{}))> point(
+        plan, table<Filter<A>[2]>()[1], call.buffers, footprint, site, site.origin,
+        index * channels_of<I>(call));
     with_type(TfrDtype(K.dtype), [&](auto s) {
       using S = decltype(s);
       if constexpr (std::is_same_v<SumType<S>, A> &&
                     (kDtypes == kAnyDtype || !std::is_integral_v<S>))
-        f(StretchedPoint<A, S>(plan, profile, call.buffers, footprint, batch, point));
+        f(point, s);
     });
   }
   return K.antialiases;

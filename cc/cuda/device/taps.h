@@ -86,7 +86,7 @@ struct InnerPoint {
       using X = decltype(zero);
       const Position<A, I, X> position(call, index);
       const LocalPlan<A> plan(call);
-      is_inner = position.has_image, origin = position.origin;
+      is_inner = position.has_image && !outgrows_float(call, index), origin = position.origin;
       repeat(K.rank, [&](int a) {
         X whole, rest;
         split<ScalarMath, X>(position.x[a], splitting_of(plan, a), whole, rest);
@@ -126,27 +126,6 @@ struct InnerTaps {
       A value[kMaxChunk];
       load<kChannels>(call.buffers.data, element, value);
       repeat(K.chunk, [&](int c) { sum[c] += w * value[c]; });
-    });
-  }
-};
-
-template <class A, class I>
-struct GeneralPoint {
-  bool is_void;
-  I origin;
-  Location<A> at[3];
-
-  TFR_DEVICE GeneralPoint(const Call<A>& call, I index) {
-    with_precision([&](auto zero) {
-      const Position<A, I, decltype(zero)> position(call, index);
-      const LocalPlan<A> plan(call);
-      is_void = !position.has_image, origin = position.origin;
-      repeat(K.rank, [&](int a) {
-        const bool periodic =
-            K.axis[a].fill_mode != kTfrConstant && K.axis[a].fill_mode != kTfrClamp;
-        at[a] = locate<A>(position.x[a], splitting_of(plan, a), periodic ? call.axis[a].period : 0);
-        is_void |= at[a].cell == kVoidCell;
-      });
     });
   }
 };
@@ -198,18 +177,15 @@ struct GeneralTaps {
 
   TFR_DEVICE I step(int a, int j) const { return offset[a][j]; }
 
-  // Returns whether anything had a weight.
-  TFR_DEVICE bool gather(const Call<A>& call, I channel, A* sum) const {
+  TFR_DEVICE void gather(const Call<A>& call, I channel, A* sum) const {
     const Fill fill(LocalPlan<A>(call), call.buffers);
-    bool touched = fill_weight != 0;
-    repeat(K.chunk, [&](int c) { sum[c] = touched ? fill_weight * fill.at<A>(channel + c) : 0; });
+    repeat(K.chunk,
+           [&](int c) { sum[c] = fill_weight != 0 ? fill_weight * fill.at<A>(channel + c) : 0; });
     for_each_tap<true>(*this, I(first + channel), A(1), [&](int64_t element, A w) {
       A value[kMaxChunk];
       load<kChannels>(call.buffers.data, element, value);
       repeat(K.chunk, [&](int c) { sum[c] += w * value[c]; });
-      touched = true;
     });
-    return touched;
   }
 };
 

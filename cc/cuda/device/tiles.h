@@ -2,9 +2,9 @@
 // bounding box in shared memory, and adds the box to the gradient with few, wide atomics.
 //
 // Shared memory adds integers natively, so the box is in fixed point, at a scale set by the tile's
-// largest upstream gradient. The points that it would serve badly are left over, and then take
-// scatter.h's path, a lane per channel: those that are not inner, those with a small or non-finite
-// gradient, and all of them if the box is too large.
+// largest upstream gradient. A term that would keep few digits there goes straight to the gradient.
+// Some points are left over, and then take scatter.h's path, a lane per channel: those that are not
+// inner, those with a gradient that is not finite, and all of them if the box is too large.
 #pragma once
 
 #include "cc/cuda/device/scatter.h"
@@ -34,9 +34,9 @@ TFR_RARE void add_carry(Box box, uint32_t place, A* sums, A carry) {
 
 template <class A, class I>
 class Tile {
-  // The largest upstream gradient becomes at most 2^28, and one 2^8 times smaller keeps 20 bits.
+  // The largest upstream gradient becomes at most 2^28, and a term in the box keeps 18 bits.
   static constexpr int kScaleBits = 28;
-  static constexpr float kLeastScaled = 1 << 19;
+  static constexpr float kLeastScaled = 1 << 17;
   static constexpr int kBoxPack = TFR_FIXED(K.box_pack ? K.box_pack : 1, 1);
 
  public:
@@ -114,11 +114,10 @@ class Tile {
     for (uint32_t i = threadIdx.x; i < (elements_ + 3) / 4; i += kThreads) quads[i] = {};
     __syncthreads();
     repeat(K.points, [&](int k) {
-      bool is_zero = true, fits = point_[k].is_inner;
+      bool is_zero = true, fits = point_[k].is_inner && scale_ != 0;
       repeat(K.channels, [&](int c) {
-        const float upstream = upstream_[k][c], scaled = fabs(upstream * scale_);
-        is_zero &= upstream == 0;
-        fits &= upstream == 0 || (scaled >= kLeastScaled && scaled < INFINITY);
+        is_zero &= upstream_[k][c] == 0;
+        fits &= fabs(upstream_[k][c]) < INFINITY;
       });
       if (is_zero || !exists_[k]) return;
       if (fits) return add_point(point_[k], upstream_[k]);
@@ -169,6 +168,14 @@ class Tile {
 
   TFR_DEVICE void add_point(const InnerPoint<A, I>& point, const A* upstream) {
     InnerTaps<A, I> taps(call_, point);
+    const auto is_small = [&](A scaled) { return fabs(scaled) < kLeastScaled; };
+    for_each_tap<false>(taps, taps.first, A(1), [&](int64_t element, A weight) {
+      repeat(K.channels, [&](int c) {
+        const A term = weight * upstream[c];
+        if (is_small(weight * (upstream[c] * scale_)) && term != 0)
+          atomicAdd(call_.sink.sums + element + c, term);
+      });
+    });
     I first = 0, stride = 1;
     repeat(K.rank, [&](int a) {
       const I unit = a ? 1 : K.channels;
@@ -181,7 +188,8 @@ class Tile {
     int bit = 0;
     for_each_tap<false>(taps, first, A(1), [&](int64_t place, A weight) {
       repeat(K.channels, [&](int c) {
-        const int32_t term = round_to_int(weight * (upstream[c] * scale_));
+        const A scaled = weight * (upstream[c] * scale_);
+        const int32_t term = is_small(scaled) ? 0 : round_to_int(scaled);
         const int32_t before = atomicAdd(shared_.sums + place + c, term);
         const int32_t after = int32_t(uint32_t(before) + uint32_t(term));
         if (((before ^ after) & (term ^ after)) < 0) carries |= uint64_t{1} << bit;

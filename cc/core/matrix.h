@@ -1,0 +1,190 @@
+// The points that a matrix makes of a grid, and the way back from their gradient to the matrix's.
+//
+// Everything here is ordered by axis, x first. `V` is one X or a vector of them.
+#pragma once
+
+#include "cc/core/coordinates.h"
+
+namespace tfr {
+
+// In pixels. Float serves a matrix where it errs by no more than this, and a snap may add as much.
+constexpr double kMostError = 0.0025;
+// A float64 matrix's point this near a pixel centre is on it.
+constexpr double kLeastSnap = 1e-10;
+
+// Row 3 gives the depth, and column 3 is the shift.
+template <class V>
+struct Matrix {
+  static constexpr int kLast = 3;
+  V at[4][4];
+};
+
+template <class X>
+struct Transform : Matrix<X> {
+  X snap;         // in pixels; points this near a centre are on it
+  int32_t bends;  // otherwise the depth is 1 everywhere
+};
+
+// One matrix, as the kernels use it.
+struct PreparedMatrix {
+  Transform<double> wide;
+  Transform<float> narrow;
+  double divisor;  // of the stored entries; a homography's scale means nothing, and may be extreme
+  int32_t in_double;
+
+  template <class X>
+  TFR_INLINE const Transform<X>& in() const {
+    if constexpr (sizeof(X) == 4) {
+      return narrow;
+    } else {
+      return wide;
+    }
+  }
+};
+
+inline namespace TFR_ISA {
+
+template <class X, class A>
+TFR_INLINE const Map<X>& map_in(const Axis<A>& axis) {
+  if constexpr (sizeof(X) == 4) {
+    return axis.map32;
+  } else {
+    return axis.map64;
+  }
+}
+
+template <class Math, class V, class X>
+TFR_INLINE V snapped(V x, X reach) {
+  const V centre = Math::nearest(x);
+  return Math::magnitude(x - centre) <= reach ? centre : x;
+}
+
+// Calls f(row, column, index in the stored matrix).
+template <class A, class F>
+TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
+  const int rank = plan.rank, rows = rank + (plan.source.kind == Source::kProjective);
+  const auto ours = [&](int k) { return k == rank ? 3 : plan.source.reversed ? rank - 1 - k : k; };
+  TFR_UNROLL_ON_GPU
+  for (int row = 0; row < rows; ++row) {
+    TFR_UNROLL_ON_GPU
+    for (int column = 0; column <= rank; ++column)
+      f(ours(row), ours(column), row * (rank + 1) + column);
+  }
+}
+
+// A bound on the error, in pixels, of any point of the grid that float computes.
+template <class A>
+TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m) {
+  constexpr int kLast = Matrix<double>::kLast;
+  double low[3], high[3];
+  TFR_UNROLL_ON_GPU
+  for (int a = 0; a < plan.rank; ++a) {
+    const Map<double>& map = plan.axis[a].map64;
+    low[a] = map.start / map.divisor;
+    high[a] = (double(plan.source.grid[a] - 1) * map.step + map.start) / map.divisor;
+  }
+  const auto magnitude_of_terms = [&](int row) {
+    double sum = fabs(m.at[row][kLast]);
+    TFR_UNROLL_ON_GPU
+    for (int a = 0; a < plan.rank; ++a) sum += fabs(m.at[row][a] * high[a]);
+    return sum;
+  };
+  double largest = 0, middle = m.at[kLast][kLast], swing = 0;
+  TFR_UNROLL_ON_GPU
+  for (int a = 0; a < plan.rank; ++a) {
+    largest = greater(largest, magnitude_of_terms(a) * plan.axis[a].map64.scale);
+    middle += m.at[kLast][a] * (low[a] + high[a]) / 2;
+    swing += fabs(m.at[kLast][a]) * (high[a] - low[a]) / 2;
+  }
+  if (m.bends) {
+    const double least_depth = greater(fabs(middle) - swing, 0.0);
+    largest *= (1 + magnitude_of_terms(kLast) / least_depth) / least_depth;
+  }
+  // An entry, its product and each sum are rounded, and a normalised point thrice more.
+  return largest * (plan.rank + 2 + 3 * plan.source.normalised) * (kEpsilon<float> / 2);
+}
+
+// Matrix `n` of those in `warp`.
+template <class A>
+TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, int64_t n) {
+  const Source& source = plan.source;
+  PreparedMatrix p{};
+  double* const last = p.wide.at[p.wide.kLast];
+  last[3] = p.divisor = 1;
+  for_each_matrix_entry(plan, [&](int row, int column, int k) {
+    p.wide.at[row][column] = read_float<double>(warp, source.dtype, n * source.entries + k);
+  });
+  const double tilt = fabs(last[0]) + fabs(last[1]) + fabs(last[2]), size = tilt + fabs(last[3]);
+  p.wide.bends = !(tilt == 0 && (last[3] > 0 || (last[3] < 0 && source.sees_behind)));
+  if (!p.wide.bends) {
+    p.divisor = last[3];
+  } else if (size >= 0x1p-1022 && size < double(INFINITY)) {
+    p.divisor = bit_cast<double>(bit_cast<uint64_t>(size) >> 52 << 52);  // which rounds nothing
+  }
+  for_each_matrix_entry(plan, [&](int row, int column, int) {
+    p.narrow.at[row][column] = float(p.wide.at[row][column] /= p.divisor);
+  });
+  const double error = error_in_float(plan, p.wide);
+  p.in_double = source.in_double || !(error <= kMostError);
+  p.narrow.bends = p.wide.bends;
+  if (source.dtype == kTfrFloat64 && !source.normalised)
+    p.wide.snap = kLeastSnap, p.narrow.snap = p.in_double ? 0 : float(error + kLeastSnap);
+  return p;
+}
+
+// A point of the result's grid under a matrix. Products are rounded before they are summed, so that
+// `nearest` picks the same pixel on every device.
+template <class V>
+struct Projection {
+  V place[3];   // in the grid
+  V mapped[3];  // after the division by the depth; NaN where the point is void
+  V depth;
+
+  Projection() = default;
+
+  template <class X, class A>
+  TFR_INLINE Projection(const Plan<A>& plan, int rank, const Transform<X>& m, const V* index) {
+    TFR_UNROLL
+    for (int a = 0; a < rank; ++a) {
+      const Map<X>& map = map_in<X>(plan.axis[a]);
+      place[a] =
+          plan.source.normalised ? (index[a] * map.step + map.start) / map.divisor : index[a];
+    }
+    const auto row = [&](int r) {
+      V sum = rounded_product(place[0], m.at[r][0]);
+      TFR_UNROLL
+      for (int a = 1; a < rank; ++a) sum += rounded_product(place[a], m.at[r][a]);
+      return sum + m.at[r][m.kLast];
+    };
+    TFR_UNROLL
+    for (int a = 0; a < rank; ++a) mapped[a] = row(a);
+    depth = V{} + 1;
+    if (plan.source.kind != Source::kProjective || !m.bends) return;
+    depth = row(m.kLast);
+    const V nan = V{} + X(NAN);
+    depth = plan.source.sees_behind ? (depth == 0 ? nan : depth) : (depth > 0 ? depth : nan);
+    TFR_UNROLL
+    for (int a = 0; a < rank; ++a) mapped[a] /= depth;
+  }
+
+  // Adds the point's share of the prepared matrix's gradient, given that to `mapped`.
+  TFR_INLINE void pull_back(int rank, bool projective, const V* gradient, Matrix<V>& sums,
+                            V to_depth = V{}) const {
+    const auto add_row = [&](int r, V factor) {
+      TFR_UNROLL
+      for (int a = 0; a < rank; ++a) sums.at[r][a] += factor * place[a];
+      sums.at[r][sums.kLast] += factor;
+    };
+    TFR_UNROLL
+    for (int a = 0; a < rank; ++a) {
+      // A void or far point has a gradient of zero, which must stop its NaN.
+      const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;
+      add_row(a, factor);
+      if (projective) to_depth -= factor == 0 ? V{} : factor * mapped[a];
+    }
+    if (projective) add_row(sums.kLast, to_depth);
+  }
+};
+
+}  // namespace TFR_ISA
+}  // namespace tfr

@@ -1,0 +1,207 @@
+"""Every public function's gradient to every float argument, against its own central differences."""
+
+import inspect
+import itertools
+
+import numpy as np
+import tensorflow as tf
+
+from tests.helpers import reference
+from tests.helpers.support import Case
+from tf_resampler import layers
+from tools.api_reference import public_objects
+
+_random = np.random.default_rng(5)
+
+
+def noise(*shape, scale=1.0, mean=0.0):
+    return np.asarray(mean + scale * _random.standard_normal(shape))
+
+
+PHOTO, FILL = noise(2, 7, 8, 2), noise(2)
+WARP = 1.7 * reference.pixel_grid(4, 5, dtype=float) + noise(2, 4, 5, 2, scale=0.3)
+GRID, FLOW = WARP / 4 - 1, noise(2, 7, 8, 2, scale=0.8)
+THETA = noise(2, 2, 3, scale=0.1) + np.eye(2, 3)
+HOMOGRAPHY = noise(2, 3, 3, scale=0.02) + np.diag([1.6, 1.3, 1])
+FLAT = HOMOGRAPHY.reshape(2, 9)[:, :8]
+POINTS = noise(2, 5, 2, scale=1.5, mean=3.5)
+SAMPLED = {"data": PHOTO, "warp": WARP, "fill_value": FILL}
+
+# Each function's arguments. Those that are float arrays are differentiated.
+CASES = {
+    "affine_grid": {"theta": THETA, "size": (3, 4)},
+    "affine_transform": {"data": PHOTO, "matrix": HOMOGRAPHY, "size": (4, 5), "fill_value": FILL},
+    "crop_and_resize": {
+        "image": PHOTO,
+        "boxes": np.float64([[0.13, 0.07, 0.88, 1.21], [0.9, 0.83, 0.21, 0.02]]),
+        "box_indices": [1, 0],
+        "crop_size": (3, 4),
+        "extrapolation_value": FILL,
+    },
+    "grid_sample": {"input": PHOTO, "grid": GRID, "fill_value": FILL},
+    "resampler": SAMPLED,
+    "resize": {"data": PHOTO, "size": (3, 11)},
+    "scale_and_translate": {
+        "data": PHOTO,
+        "size": (4, 9),
+        "scale": np.float64([-0.57, 1.21]),
+        "translation": np.float64([4.1, -0.33]),
+    },
+    "slopes": SAMPLED,
+    "spatial_transformer_sampler": {
+        "x": np.moveaxis(PHOTO, -1, 1),
+        "grid": np.moveaxis(GRID, -1, 1),
+        "fill_value": FILL,
+    },
+    "splat": {"values": noise(2, 4, 5, 2), "warp": WARP, "size": (6, 7)},
+    "spline_filter": {"data": PHOTO},
+    "image.angles_to_projective_transforms": {
+        "angles": noise(2),
+        "image_height": noise(2, mean=9),
+        "image_width": noise(2, mean=9),
+    },
+    "image.compose_transforms": {"transforms": np.stack([FLAT, FLAT[::-1]])},
+    "image.dense_image_warp": {"image": PHOTO, "flow": FLOW, "fill_value": FILL},
+    "image.interpolate_bilinear": {"grid": PHOTO, "query_points": POINTS, "fill_value": FILL},
+    "image.interpolate_spline": {
+        "train_points": POINTS,
+        "train_values": noise(2, 5, 3),
+        "query_points": noise(2, 4, 2, mean=3),
+        "order": 2,
+        "regularization_weight": np.array(0.1),
+    },
+    "image.resampler": SAMPLED,
+    "image.rotate": {"images": PHOTO, "angles": noise(2), "fill_value": FILL},
+    "image.shear_x": {"image": PHOTO, "level": noise(2, scale=0.6), "replace": FILL},
+    "image.shear_y": {"image": PHOTO, "level": noise(2, scale=0.6), "replace": FILL},
+    "image.sparse_image_warp": {
+        "image": PHOTO,
+        "source_control_point_locations": POINTS + noise(2, 5, 2, scale=0.4),
+        "dest_control_point_locations": POINTS,
+        "regularization_weight": np.array(0.1),
+        "fill_value": FILL,
+    },
+    "image.transform": {"images": PHOTO, "transforms": FLAT, "fill_value": FILL},
+    "image.translate": {"images": PHOTO, "translations": noise(2, 2), "fill_value": FILL},
+    "image.translate_xy": {"image": PHOTO, "translate_to": noise(2, 2), "replace": FILL},
+    "image.translations_to_projective_transforms": {"translations": noise(2, 2)},
+    "image.transform_ops.flat_transforms_to_matrices": {"transforms": FLAT},
+    "image.transform_ops.matrices_to_flat_transforms": {"transform_matrices": HOMOGRAPHY},
+    "fields.compose": {"u": FLOW, "v": FLOW[::-1]},
+    "fields.from_control_points": {
+        "points": noise(2, 6, 6, 2),
+        "size": (7, 8),
+        "spacing": np.float64([2.7, 3.1]),
+    },
+    "fields.integrate": {"velocity": FLOW, "steps": 2},
+    "fields.jacobian_determinant": {"u": FLOW},
+    "fields.resize": {"u": FLOW, "size": (5, 11)},
+    "fields.warp": {"data": PHOTO, "u": FLOW, "fill_value": FILL},
+    "layers.DenseImageWarp": {"image": PHOTO, "flow": FLOW},
+    "layers.Resampler": {"data": PHOTO, "warp": WARP},
+    "layers.SpatialTransformer": {"image": PHOTO, "theta": 1.4 * THETA},
+}
+NOT_NUMERICAL = {"backend", "register_addons_ops", "register_onnx_ops"}
+
+KERNELS = ["linear", "cubic", "nearest", "bspline2", "lanczos3", "spline3"]
+# The values to try, wherever a function has the keyword.
+OPTIONS = {
+    "interpolation": KERNELS,
+    "mode": KERNELS,
+    "method": KERNELS,
+    "fill_mode": reference.FILL_MODES,
+    "padding_mode": ["zeros", "border", "reflection"],
+    "gradient": ["symmetric", "right"],  # `smooth` is no derivative of the values, by design
+    "indexing": ["xy", "ij"],
+    "antialias": [False, True],
+    "shared_warp": [False, True],
+    "align_corners": [False, True],
+    "clip_behind": [False, True],
+    "expand": [False, True],
+    "degree": [3, 2, 4, 5],
+    "num_boundary_points": [0, 1],
+    "interpolation_order": [2, 3],
+}
+# Keywords that change no derivative, or only a layout.
+OTHERS = {"name", "smoothing", "data_format", "size", "output_shape", "kwargs", "fill_value"}
+REFUSED = {
+    "resize": {"method": ["spline3"]},
+    "scale_and_translate": {"method": ["spline3", "nearest"]},
+    "spline_filter": {"fill_mode": ["constant", "nearest"]},
+}
+
+
+def keywords_of(function):
+    kinds = (
+        [k for k in function.__mro__ if k.__module__ == layers.__name__][:-1]
+        if inspect.isclass(function)
+        else [function]
+    )
+    return {name for kind in kinds for name in inspect.signature(kind).parameters}
+
+
+def settings_of(name, function):
+    """Each value of each option, and each again under `antialias`, in few calls."""
+    keywords, refused = keywords_of(function), REFUSED.get(name, {})
+    values = {
+        key: [value for value in listed if value not in refused.get(key, ())]
+        for key, listed in OPTIONS.items()
+        if key in keywords
+    }
+    stretches = [{"antialias": value} for value in values.pop("antialias", ())] or [{}]
+    for k, stretch in itertools.product(
+        range(max(map(len, values.values()), default=1)), stretches
+    ):
+        setting = {key: listed[k % len(listed)] for key, listed in values.items()} | stretch
+        if not (setting.get("antialias") and "spline3" in setting.values()):
+            yield setting
+
+
+class GradientsTest(Case):
+    def test_every_function_and_option_is_covered(self):
+        objects = public_objects()
+        self.assertEqual(objects.keys() - NOT_NUMERICAL, CASES.keys())
+        for name, arguments in CASES.items():
+            self.assertEqual(
+                keywords_of(objects[name]) - arguments.keys() - OPTIONS.keys() - OTHERS, set(), name
+            )
+
+    def test_gradients_equal_central_differences(self):
+        objects = public_objects()
+        for name, arguments in CASES.items():
+            for setting in self.thinned(list(settings_of(name, objects[name]))):
+                self.check(objects[name], arguments, setting, f"{name} {setting}")
+
+    def thinned(self, settings):
+        return settings
+
+    def check(self, function, arguments, setting, note):
+        floats = {k: v for k, v in arguments.items() if isinstance(v, np.ndarray)}
+
+        def call(values):
+            if inspect.isclass(function):
+                return function(dtype="float64", **setting)(list(values.values()))
+            results = tf.nest.flatten(function(**(arguments | setting | values)))
+            return tf.concat([tf.reshape(result, [-1]) for result in results], 0)
+
+        tensors = {k: tf.constant(v) for k, v in floats.items()}
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            result = call(tensors)
+        upstream = self.noise(*result.shape, dtype=float)
+        found = tape.gradient(result, tensors, tf.constant(upstream))
+        for key, value in floats.items():
+            move = self.noise(*value.shape, dtype=float)
+            below, above = (
+                call(tensors | {key: tf.constant(value + h * move)}) for h in (-1e-7, 1e-7)
+            )
+            slope = np.sum(tf.convert_to_tensor(found[key]) * move)
+            self.close(slope, np.sum((above - below) * upstream) / 2e-7, 2e-6, f"{note} to {key}")
+
+
+class PortableGradientsTest(GradientsTest):
+    backend = "portable"
+
+    def thinned(self, settings):
+        """The plain and the antialiased default, and one more, since eager gathers are slow."""
+        return [*settings[:2], *self.random.permutation(settings[2:])[:1]]
