@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 if _find_spec("tensorflow") is None:
     raise ImportError("tf_resampler needs TensorFlow: `pip install tensorflow` or `tensorflow-cpu`")
 
-from tf_resampler import _addons, fields, image, layers
+from tf_resampler import fields, image, layers
 from tf_resampler._backend import backend
+from tf_resampler._frontends import uncovered as _uncovered
+from tf_resampler._frontends.affine import affine_transform
 from tf_resampler._frontends.crops import crop_and_resize
 from tf_resampler._frontends.grids import affine_grid, grid_sample, spatial_transformer_sampler
 from tf_resampler._frontends.resizes import resize, scale_and_translate
 from tf_resampler._frontends.sampler import resampler, slopes, splat, spline_filter
-from tf_resampler._frontends.transforms import affine_transform
 from tf_resampler._native import sparse as _sparse  # noqa: F401  # stored models need its gradients
-from tf_resampler._native.legacy_ops import register_addons_ops
+from tf_resampler._native.addons_ops import register_addons_ops
 from tf_resampler._onnx import register_onnx_ops
 
 __version__ = "2.0.0"
@@ -41,4 +42,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    __getattr__ = _addons.explain_missing(__name__)
+    __getattr__ = _uncovered.explain_missing(__name__)

@@ -14,7 +14,7 @@ from tf_resampler import _traces
 from tf_resampler._core.options import choose
 from tf_resampler._native import gpu, loader
 from tf_resampler._tf_private import (
-    eager_context,
+    eager_device,
     enclosing_xla_context,
     scoped_devices,
     variable_creators,
@@ -46,12 +46,6 @@ def _current() -> str:
 _open_blocks: list[str] = []  # on any thread
 
 
-# Only a program that asks for the portable path has TensorFlow's cache wrapped.
-@functools.cache
-def _guard_traces() -> None:
-    _traces.keep_portable_apart(lambda: _current() == "portable")
-
-
 @contextlib.contextmanager
 def backend(name: str) -> Iterator[None]:
     """Selects what calls in a `with` block, on this thread and its replicas, are built from.
@@ -65,12 +59,14 @@ def backend(name: str) -> Iterator[None]:
             environment variable `TF_RESAMPLER_BACKEND`.
     """
     name = choose("backend", name, _BACKENDS)
-    if name == "portable":
-        _guard_traces()
+    traces = _traces.kept_apart(lambda: _current() == "portable")
     token = _chosen.set(name)
     _open_blocks.append(name)
     try:
-        with tf.variable_creator_scope(_Marker(name)):
+        with (
+            tf.variable_creator_scope(_Marker(name)),
+            traces if name == "portable" else contextlib.nullcontext(),
+        ):
             yield
     finally:
         _open_blocks.remove(name)
@@ -91,7 +87,10 @@ def _obstacle() -> str:
     if on_tpu or tf.config.get_visible_devices("TPU"):
         return "there are no TPU kernels; backend('portable') silences this"
     if not library.has_xla and enclosing_xla_context():
-        return f"XLA cannot call the kernels in TensorFlow {tf.__version__}"
+        return (
+            f"XLA cannot call the kernels, since {library.why_no_xla}. Keras's `fit` uses XLA on a "
+            "GPU by default: compile with jit_compile=False, or use TensorFlow 2.20 or later"
+        )
     return ""
 
 
@@ -115,6 +114,11 @@ def _gpu_obstacle(scopes: Iterable[str]) -> str:
 
 # Eager calls must be cheap, and the devices are fixed once one has run.
 @functools.cache
+def _has_gpus() -> bool:
+    return bool(gpu.ordinals())
+
+
+@functools.cache
 def _eager_obstacles(scope: str) -> tuple[str, str]:
     return _obstacle(), _gpu_obstacle([scope])
 
@@ -123,9 +127,8 @@ def is_native(data: tf.Tensor) -> bool:
     name = _current()
     if name == "portable":
         return False
-    context = eager_context()
-    if context.executing_eagerly():
-        general, of_gpu = _eager_obstacles(context.device_name)
+    if tf.executing_eagerly():
+        general, of_gpu = _eager_obstacles(eager_device() if _has_gpus() else "")
     else:
         general, of_gpu = _obstacle(), _gpu_obstacle(scoped_devices())
     if not (general or of_gpu):

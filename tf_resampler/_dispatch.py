@@ -3,31 +3,23 @@
 import functools
 from collections.abc import Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from tf_resampler import _backend
 from tf_resampler._core import arguments, splines
+from tf_resampler._core.axes import branch_on_rank, move_channels, reshape
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling, layout_of, layout_with, unshared
-from tf_resampler._core.shapes import (
-    Size,
-    TensorLike,
-    branch_on_rank,
-    move_channels,
-    reshape,
-    shape_of,
-    static_shape,
-    static_size,
-)
+from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_shape, static_size
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import separable as native_separable
+from tf_resampler._portable import maps as portable_maps
 from tf_resampler._portable import prefilter as portable_prefilter
 from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
-from tf_resampler._tf_private import EagerTensor, eager_constant, enclosing_xla_context
+from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
 
 
 def _sample(s: Sampling, name: str | None) -> tf.Tensor:
@@ -97,9 +89,16 @@ def sample_planes(
     return reshape(result, [batch, channels, *shape_of(warp)[1:-1]])
 
 
+def matrices(
+    form: str, parameters: tf.Tensor, old: Sequence[Size] = (1, 1), new: Sequence[Size] = (1, 1)
+) -> tf.Tensor:
+    """For `sample_by_matrix`. Only a rotation reads the sizes of the data and of the result."""
+    return portable_maps.matrices(form, parameters, old, new)
+
+
 def sample_by_matrix(
     data: tf.Tensor,
-    matrix: TensorLike,
+    matrix: tf.Tensor,
     sizes: Sequence[Size] | None,
     options: Options,
     fill: tf.Tensor | None,
@@ -108,9 +107,6 @@ def sample_by_matrix(
 ) -> tf.Tensor:
     """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
     by default data's."""
-    if isinstance(matrix, np.ndarray):
-        # A copy, since the user may change the array before a tape reads it.
-        matrix = eager_constant(matrix.copy()) if tf.executing_eagerly() else tf.constant(matrix)
     if image_index is None and static_size(matrix, 0) in (None, 1):
         options = options._replace(shared_warp=True)
     if sizes is None and data.shape.rank is not None:

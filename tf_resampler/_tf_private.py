@@ -1,72 +1,98 @@
-"""Every private name of TensorFlow's that the package uses. Check them for each new version."""
+"""TensorFlow's private names, for what has no public equal. Check them for each new version.
 
+Each is looked up by the feature that needs it, so that a missing one costs only that feature.
+"""
+
+import contextlib
+import functools
+import operator
+import pkgutil
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.function.polymorphism.function_cache import FunctionCache, FunctionContext
-from tensorflow.python.eager.context import context as eager_context
-from tensorflow.python.eager.execute import must_record_gradient
-from tensorflow.python.eager.forwardprop_util import pack_tangents, push_forwardprop_state
-from tensorflow.python.eager.record import record_operation, stop_recording
-from tensorflow.python.framework.config import disable_op_determinism
-from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
-from tensorflow.python.framework.op_def_registry import get as op_definition
 
-# Several times faster than `tf.reshape`.
-from tensorflow.python.ops.gen_array_ops import reshape as eager_reshape
-from tensorflow.python.ops.gradients_util import PossibleTapeGradientTypes
-from tensorflow.python.ops.parallel_for.pfor import RegisterPFor, wrap
-from tensorflow.python.saved_model.save_context import in_save_context
-
-__all__ = [
-    "FunctionCache",
-    "FunctionContext",
-    "RegisterPFor",
-    "disable_op_determinism",
-    "eager_context",
-    "eager_reshape",
-    "in_save_context",
-    "must_record_gradient",
-    "op_definition",
-    "push_forwardprop_state",
-    "record_operation",
-    "stop_recording",
-    "wrap",
-]
-
-EagerTensor = tf.__internal__.EagerTensor
-enclosing_xla_context = tf.__internal__.get_enclosing_xla_context
-eager_shape = EagerTensor._shape_tuple
+_TRACING, _PORTABLE = "tracing", "the portable path"
+_VECTORISING, _ONNX = "tf.vectorized_map", "the export to ONNX"
 
 
-def eager_constant(array: Any) -> tf.Tensor:
-    """A quick `tf.constant` of a NumPy array, on the CPU. It may share the array's memory."""
-    return EagerTensor(array, None)
+class MissingNameError(RuntimeError):
+    """This TensorFlow lacks a private name."""
 
 
-def host_array(tensor: tf.Tensor) -> Any:
-    """An eager tensor's own memory, as a NumPy array; or None if that is on another device."""
-    local = tensor.device == "/job:localhost/replica:0/task:0/device:CPU:0"
-    return tensor._numpy() if local else None
+def private(path: str, feature: str, owner: Any = None) -> Any:
+    """An attribute of `owner`, or else a name within the package `tensorflow`."""
+    try:
+        if owner is None:
+            return pkgutil.resolve_name(f"tensorflow.{path}")
+        return operator.attrgetter(path)(owner)
+    except (ImportError, AttributeError) as error:
+        raise MissingNameError(
+            f"for {feature}, tf_resampler needs the private name {path!r}, which TensorFlow "
+            f"{tf.__version__} lacks: upgrade tf_resampler, or use an earlier TensorFlow"
+        ) from error
+
+
+def _function(path: str, feature: str) -> Callable[..., Any]:
+    find = functools.cache(lambda: private(path, feature))
+    return lambda *arguments: find()(*arguments)
+
+
+disable_op_determinism = _function("python.framework.config:disable_op_determinism", "`check`")
+eager_mode = _function("python.eager.context:eager_mode", "constants in traced calls")
+enclosing_xla_context = _function("__internal__:get_enclosing_xla_context", _TRACING)
+in_save_context = _function("python.saved_model.save_context:in_save_context", _PORTABLE)
+op_definition = _function("python.framework.op_def_registry:get", "Addons' ops")
+push_forwardprop_state = _function(
+    "python.eager.forwardprop_util:push_forwardprop_state", _PORTABLE
+)
+record_operation = _function("python.eager.record:record_operation", _PORTABLE)
+stop_recording = _function("python.eager.record:stop_recording", _PORTABLE)
+wrap = _function("python.ops.parallel_for.pfor:wrap", _VECTORISING)
+_eager_context = _function("python.eager.context:context", "GPUs")
+_pack_tangents = _function("python.eager.forwardprop_util:pack_tangents", "traced splines")
+_tape_types = _function("python.ops.gradients_util:PossibleTapeGradientTypes", _PORTABLE)
+# Only to skip conversions.
+EagerTensor: Any = getattr(getattr(tf, "__internal__", None), "EagerTensor", None)
+
+
+def RegisterPFor(op: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
+    """Without a converter, `tf.vectorized_map` says that it runs the op in a loop."""
+
+    def register(converter: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        with contextlib.suppress(MissingNameError):
+            private("python.ops.parallel_for.pfor:RegisterPFor", _VECTORISING)(op)(converter)
+        return converter
+
+    return register
+
+
+def forget_gradient(name: str) -> None:
+    """Undoes `tf.RegisterGradient`."""
+    del private("python.framework.ops:gradient_registry._registry", _PORTABLE)[name]
+
+
+def eager_device() -> str:
+    return str(private("device_name", "GPUs", _eager_context()))
 
 
 def scoped_devices() -> Iterator[str]:
     """The `tf.device` scopes around the graph that is being built, innermost first."""
     graph = tf.compat.v1.get_default_graph()
     while graph is not None:
-        for scope in graph._device_function_stack.peek_objs():
+        for scope in private("_device_function_stack.peek_objs", "GPUs", graph)():
             if scope.fast_string_merge:  # and so not a user's function
                 yield scope.string_merge(tf.compat.v1.NodeDef())
         if graph.building_function and graph.name.startswith("Dataset_"):
             yield "CPU"  # where tf.data runs its functions
         graph = graph.outer_graph if graph.building_function else None
-    yield eager_context().device_name
+    yield eager_device()
 
 
 def variable_creators() -> list[Any]:
     """Those of this thread's open scopes, innermost last. A replica's thread inherits them."""
-    return [creator for _, creator in tf.compat.v1.get_default_graph()._variable_creator_stack]
+    graph = tf.compat.v1.get_default_graph()
+    return [creator for _, creator in private("_variable_creator_stack", "replicas", graph)]
 
 
 def wanted_inputs(op: Any) -> list[bool]:
@@ -77,7 +103,7 @@ def wanted_inputs(op: Any) -> list[bool]:
 
 def has_tangents(*tensors: tf.Tensor) -> bool:
     """Whether forward mode is following any of them."""
-    return bool(pack_tangents(list(tensors)).tangents)
+    return bool(_pack_tangents(list(tensors)).tangents)
 
 
 def attribute_reader(op: Any) -> Callable[[str], Any]:
@@ -88,7 +114,7 @@ def attribute_reader(op: Any) -> Callable[[str], Any]:
 
 def add_conversion(pfor: Any, tensor: tf.Tensor, stacked: tf.Tensor) -> None:
     """Tells `tf.vectorized_map` the result of an op that it has not yet converted."""
-    pfor._add_conversion(tensor, wrap(stacked, True))
+    private("_add_conversion", _VECTORISING, pfor)(tensor, wrap(stacked, True))
 
 
 def set_pfor_converter(op: tf.Operation, converter: Callable[[Any], Any]) -> None:
@@ -103,7 +129,7 @@ def in_control_flow_graph() -> bool:
 
 def is_watched(tensor: tf.Tensor) -> bool:
     """Whether a tape or a forward accumulator would record an op on it."""
-    return bool(PossibleTapeGradientTypes([tensor]))
+    return bool(_tape_types([tensor]))
 
 
 def hide_from_autograph(function: Callable[..., Any]) -> None:
@@ -119,7 +145,9 @@ def loop_graphs(op: tf.Operation) -> tuple[Any, Any]:
 def called_graph(op: tf.Operation) -> Any:
     """The body of the function that an op calls."""
     definition = op.graph._get_function(op.get_attr("f").name).cached_definition
-    return function_def_to_graph(definition, input_shapes=[x.shape for x in op.inputs])
+    return private("python.framework.function_def_to_graph:function_def_to_graph", _ONNX)(
+        definition, input_shapes=[x.shape for x in op.inputs]
+    )
 
 
 def branch_graphs(op: tf.Operation) -> tuple[Any, Any]:
@@ -129,5 +157,6 @@ def branch_graphs(op: tf.Operation) -> tuple[Any, Any]:
 
 def op_types_of(graph: tf.Graph) -> set[str]:
     """With those of the functions, branches and loops that it holds."""
-    inner = (function.cached_definition.node_def for function in graph._functions.values())
+    functions = private("_functions", "backend('portable')", graph)
+    inner = (function.cached_definition.node_def for function in functions.values())
     return {op.type for op in graph.get_operations()} | {n.op for nodes in inner for n in nodes}

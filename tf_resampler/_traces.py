@@ -1,16 +1,22 @@
 """Keeps cached traces that hold the kernels' ops out of what is built on the portable path.
 
 A `tf.function` in a layer, or around a model, was traced in training, and an export would reuse
-that trace. TensorFlow has no public way to add to the key of its cache, so the cache is wrapped.
+that trace. TensorFlow has no public way to add to the key of its cache, so the cache is wrapped for
+as long as a block is open.
 """
 
+import contextlib
+import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from tf_resampler._tf_private import FunctionCache, FunctionContext, op_types_of
+from tf_resampler._tf_private import op_types_of, private
 
+_CACHES, _FEATURE = "core.function.polymorphism.function_cache", "backend('portable')"
+_lock = threading.Lock()
+_blocks: list[tuple[Any, Any]] = []  # for each that is open, on any thread: the cache's own methods
 _known = weakref.WeakKeyDictionary[Any, bool]()
 
 
@@ -22,13 +28,10 @@ def _holds_kernels(trace: Any) -> bool:
 
 
 def _aside(context: Any) -> Any:
-    return FunctionContext(("tf_resampler portable", context))
+    return private(f"{_CACHES}:FunctionContext", _FEATURE)(("tf_resampler portable", context))
 
 
-def keep_portable_apart(is_portable: Callable[[], bool]) -> None:
-    """While `is_portable()`, such a function is traced anew, and keeps its old trace for later."""
-    lookup, add = FunctionCache.lookup, FunctionCache.add
-
+def _wrapped(lookup: Any, add: Any, is_portable: Callable[[], bool]) -> tuple[Any, Any]:
     def portable_lookup(cache: Any, signature: Any, context: Any = None) -> Any:
         found = lookup(cache, signature, context)
         if found is not None and is_portable() and _holds_kernels(found):
@@ -50,4 +53,23 @@ def keep_portable_apart(is_portable: Callable[[], bool]) -> None:
                     return
         add(cache, trace, context)
 
-    FunctionCache.lookup, FunctionCache.add = portable_lookup, portable_add
+    return portable_lookup, portable_add
+
+
+@contextlib.contextmanager
+def kept_apart(is_portable: Callable[[], bool]) -> Iterator[None]:
+    """While `is_portable()`, such a function is traced anew, and keeps its old trace for later."""
+    cache = private(f"{_CACHES}:FunctionCache", _FEATURE)
+    with _lock:
+        lookup, add = (
+            _blocks[0] if _blocks else (private(k, _FEATURE, cache) for k in ("lookup", "add"))
+        )
+        cache.lookup, cache.add = _wrapped(lookup, add, is_portable)
+        _blocks.append((lookup, add))
+    try:
+        yield
+    finally:
+        with _lock:
+            _blocks.pop()
+            if not _blocks:
+                cache.lookup, cache.add = lookup, add

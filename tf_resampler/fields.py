@@ -8,24 +8,17 @@ import numbers
 from collections.abc import Sequence
 
 import tensorflow as tf
+from typing_extensions import Unpack
 
 from tf_resampler._core.algebra import masking_product, take
 from tf_resampler._core.arguments import as_coordinates, as_data, as_parameters, as_sizes, shaped
+from tf_resampler._core.assertions import checked, require
 from tf_resampler._core.dtypes import sum_dtype
-from tf_resampler._core.options import flag
-from tf_resampler._core.shapes import (
-    SHORT_AXIS,
-    Size,
-    TensorLike,
-    checked,
-    require,
-    same,
-    size_of,
-    static_size,
-)
+from tf_resampler._core.options import SamplerOptions, flag
+from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, same, size_of, static_size
 from tf_resampler._frontends import resizes
-from tf_resampler._frontends.symbolic import public
-from tf_resampler._frontends.warps import dense_image_warp
+from tf_resampler._frontends.public import public
+from tf_resampler.image.dense_image_warp import dense_image_warp
 
 __all__ = ["compose", "from_control_points", "integrate", "jacobian_determinant", "resize", "warp"]
 
@@ -49,17 +42,11 @@ def _require_same_grid(data: tf.Tensor, field: tf.Tensor, names: tuple[str, str]
         require(same(size_of(data, axis), size_of(field, axis)), message)
 
 
-@public("fields.warp")
+@public("fields.warp", without=("indexing", "shared_warp"), fill_mode="nearest")
 def warp(
     data: TensorLike,
     u: TensorLike,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "nearest",
-    fill_value: TensorLike = 0.0,
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    antialias: bool = False,
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Gives `data(p + u(p))`. The options are those of `resampler`, but edges are clamped.
 
@@ -69,43 +56,28 @@ def warp(
     """
     data, (u, _) = as_data(data), _as_field(u, "u")
     _require_same_grid(data, u, ("data", "u"))
-    return dense_image_warp(
-        data,
-        -u,
-        interpolation=interpolation,
-        fill_mode=fill_mode,
-        fill_value=fill_value,
-        gradient=gradient,
-        smoothing=smoothing,
-        antialias=antialias,
-    )
+    return dense_image_warp(data, -u, **options)
 
 
-@public("fields.compose")
+@public("fields.compose", without=("indexing", "shared_warp", "fill_value"), fill_mode="nearest")
 def compose(
     u: TensorLike,
     v: TensorLike,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "nearest",
-    gradient: str = "symmetric",
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Gives `v + warp(u, v)`: the field that warps as `u` and then `v` do, with its options."""
     (u, _), (v, _) = _as_field(u, "u"), _as_field(v, "v")
     _require_same_grid(u, v, ("u", "v"))
     wider = u.dtype if u.dtype.size > v.dtype.size else v.dtype
     u, v = tf.cast(u, wider), tf.cast(v, wider)
-    return v + warp(u, v, interpolation=interpolation, fill_mode=fill_mode, gradient=gradient)
+    return v + warp(u, v, **options)
 
 
-@public("fields.integrate")
+@public("fields.integrate", without=("indexing", "shared_warp", "fill_value"), fill_mode="nearest")
 def integrate(
     velocity: TensorLike,
     steps: int = 7,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "nearest",
-    gradient: str = "symmetric",
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """The displacement after unit time in a stationary velocity field, by scaling and squaring.
 
@@ -122,14 +94,7 @@ def integrate(
     # Negated, it is a flow, which the sampler takes as it is.
     flow = tf.cast(velocity, sum_dtype(velocity.dtype)) * -(0.5 ** int(count))
     for _ in range(int(count)):
-        flow += dense_image_warp(
-            flow,
-            flow,
-            interpolation=interpolation,
-            fill_mode=fill_mode,
-            gradient=gradient,
-            shared_warp=False,
-        )
+        flow += dense_image_warp(flow, flow, shared_warp=False, **options)
     return tf.cast(-flow, velocity.dtype)
 
 

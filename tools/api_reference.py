@@ -6,6 +6,8 @@ import textwrap
 from typing import Any
 
 import tf_resampler
+from tf_resampler._core.options import SamplerOptions
+from tf_resampler._frontends.public import OPTIONS_HEADING
 from tools import ROOT
 
 PAGE = ROOT / "docs" / "api.md"
@@ -27,7 +29,15 @@ def public_objects() -> dict[str, Any]:
 
 def _parameters(value: Any) -> list[inspect.Parameter]:
     found = inspect.signature(value.__init__ if inspect.isclass(value) else value).parameters
-    return [p.replace(annotation=p.empty) for p in found.values() if p.name != "self"]
+    named = [
+        p.replace(annotation=p.empty) for p in found.values() if p.name not in ("self", "options")
+    ]
+    options = getattr(value, "option_defaults", {}).items()
+    named += [inspect.Parameter(k, inspect.Parameter.KEYWORD_ONLY, default=v) for k, v in options]
+    takes_keras_keywords = inspect.isclass(value) and "options" in found
+    return (
+        named + [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)] * takes_keras_keywords
+    )
 
 
 def parameters() -> dict[str, list[list[str]]]:
@@ -39,7 +49,7 @@ def parameters() -> dict[str, list[list[str]]]:
 
 
 def _markdown(docstring: str) -> str:
-    text = re.sub(r"\n {8}", " ", inspect.cleandoc(docstring))
+    text = re.sub(r"\n {8}", " ", inspect.cleandoc(docstring).partition(OPTIONS_HEADING)[0])
     text = re.sub(r"^ {4}(\w+): ", r"- `\1`: ", text, flags=re.M)
     text = re.sub(r"^(Args|Raises):$", r"**\1**\n", text, flags=re.M)
     return re.sub(r"\n {4}", " ", text.replace("Returns:", "**Returns**"))
@@ -49,6 +59,12 @@ def render() -> str:
     parts = [
         "# API reference",
         "Made from the docstrings by `python -m tools.api_reference`.",
+        "## Options",
+        "The functions and layers below share these. Each signature shows its own defaults.",
+        "\n".join(
+            f"- `{name}`: {hint.__metadata__[1]}"
+            for name, hint in SamplerOptions.__annotations__.items()
+        ),
     ]
     for name, value in public_objects().items():
         if name == "image.resampler":

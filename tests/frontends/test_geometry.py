@@ -230,7 +230,7 @@ class GeometryTest(Case):
 
     def test_bad_matrices(self):
         data = self.noise(2, 4, 5, 1)
-        for matrix in (np.eye(4), np.eye(2), np.ones(6), np.ones((1, 3))):
+        for matrix in (np.eye(5), np.eye(2), np.ones(6), np.ones((1, 3))):
             with self.assertRaisesRegex(ValueError, r"matrix must be \[R, R \+ 1\].*got data"):
                 affine_transform(data, matrix)
 

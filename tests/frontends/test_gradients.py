@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from tests.helpers import reference
 from tests.helpers.support import Case
-from tf_resampler import layers
-from tools.api_reference import public_objects
+from tools.api_reference import parameters, public_objects
 
 _random = np.random.default_rng(5)
 
@@ -124,6 +123,7 @@ OPTIONS = {
 }
 # Keywords that change no derivative, or only a layout.
 OTHERS = {"name", "smoothing", "data_format", "size", "output_shape", "kwargs", "fill_value"}
+KEYWORDS = {name: {p[0] for p in listed} for name, listed in parameters().items()}
 REFUSED = {
     "resize": {"method": ["spline3"]},
     "scale_and_translate": {"method": ["spline3", "nearest"]},
@@ -131,18 +131,9 @@ REFUSED = {
 }
 
 
-def keywords_of(function):
-    kinds = (
-        [k for k in function.__mro__ if k.__module__ == layers.__name__][:-1]
-        if inspect.isclass(function)
-        else [function]
-    )
-    return {name for kind in kinds for name in inspect.signature(kind).parameters}
-
-
-def settings_of(name, function):
+def settings_of(name):
     """Each value of each option, and each again under `antialias`, in few calls."""
-    keywords, refused = keywords_of(function), REFUSED.get(name, {})
+    keywords, refused = KEYWORDS[name], REFUSED.get(name, {})
     values = {
         key: [value for value in listed if value not in refused.get(key, ())]
         for key, listed in OPTIONS.items()
@@ -163,13 +154,13 @@ class GradientsTest(Case):
         self.assertEqual(objects.keys() - NOT_NUMERICAL, CASES.keys())
         for name, arguments in CASES.items():
             self.assertEqual(
-                keywords_of(objects[name]) - arguments.keys() - OPTIONS.keys() - OTHERS, set(), name
+                KEYWORDS[name] - arguments.keys() - OPTIONS.keys() - OTHERS, set(), name
             )
 
     def test_gradients_equal_central_differences(self):
         objects = public_objects()
         for name, arguments in CASES.items():
-            for setting in self.thinned(list(settings_of(name, objects[name]))):
+            for setting in self.thinned(list(settings_of(name))):
                 self.check(objects[name], arguments, setting, f"{name} {setting}")
 
     def thinned(self, settings):

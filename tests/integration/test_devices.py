@@ -38,7 +38,7 @@ class UnfitGpuTest(Case):
         self.obstacle = mock.Mock(side_effect=lambda ordinal: "no NVRTC" * (ordinal == 2))
         pretence = {"ordinals": lambda: [2, 0], "describe": lambda _: "sm_90"}
         self.stack.enter_context(mock.patch.multiple(gpu, obstacle=self.obstacle, **pretence))
-        for cached in (_backend._eager_obstacles, _backend._warn_once):
+        for cached in (_backend._has_gpus, _backend._eager_obstacles, _backend._warn_once):
             cached.cache_clear()
             self.addCleanup(cached.cache_clear)
         self.warnings = self.stack.enter_context(warnings.catch_warnings(record=True))

@@ -5,12 +5,13 @@ them.
 """
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.assertions import checked, require
 from tf_resampler._core.dtypes import narrow
 from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import (
@@ -18,12 +19,10 @@ from tf_resampler._core.shapes import (
     SHORT_AXIS,
     Size,
     TensorLike,
-    checked,
-    require,
     static_shape,
     static_value,
 )
-from tf_resampler._tf_private import EagerTensor, must_record_gradient
+from tf_resampler._tf_private import EagerTensor, eager_mode
 
 _PLAIN = (int, float, np.number, np.ndarray)
 
@@ -42,9 +41,9 @@ def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
     return tf.ensure_shape(tensor, expected)
 
 
-def _holds_tensors(values: Any) -> bool:
+def holds_tensors(values: Any) -> bool:
     if isinstance(values, list | tuple):
-        return any(map(_holds_tensors, values))
+        return any(map(holds_tensors, values))
     # Keras 3's variables are not TensorFlow's.
     return not isinstance(values, _PLAIN) and (tf.is_tensor(values) or hasattr(values, "trainable"))
 
@@ -66,14 +65,14 @@ def unmasked(values: TensorLike, name: str) -> TensorLike:
 def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf.Tensor:
     """Python's real numbers get the dtype `numbers_as`, if that is given."""
     values = unmasked(values, name)
-    if not isinstance(values, list | tuple) or not _holds_tensors(values):
+    if not isinstance(values, list | tuple) or not holds_tensors(values):
         try:
             return tf.convert_to_tensor(
                 values, dtype_hint=None if hasattr(values, "dtype") else numbers_as
             )
         except (ValueError, TypeError) as error:
             raise type(error)(f"{name} must be an array of numbers: {error}") from None
-    parts = [tf.convert_to_tensor(x) if _holds_tensors(x) else x for x in tf.nest.flatten(values)]
+    parts = [tf.convert_to_tensor(x) if holds_tensors(x) else x for x in tf.nest.flatten(values)]
     given = {x.dtype for x in parts if tf.is_tensor(x)}
     if any(d.is_complex for d in given) or any(
         np.iscomplexobj(x) for x in parts if not tf.is_tensor(x)
@@ -85,7 +84,7 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
     def stacked(item: Any) -> tf.Tensor:
         if isinstance(item, list | tuple):
             return tf.stack([stacked(x) for x in item])
-        return tf.cast(item if _holds_tensors(item) else np.asarray(item), dtype)
+        return tf.cast(item if holds_tensors(item) else np.asarray(item), dtype)
 
     return stacked(values)
 
@@ -98,7 +97,7 @@ def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 
             return list(sizes)
     elif isinstance(sizes, tf.TensorShape):
         items = sizes.as_list()
-    elif _holds_tensors(sizes):
+    elif holds_tensors(sizes):
         sizes = tf.convert_to_tensor(sizes)
         if not sizes.shape.is_fully_defined():
             if len(lengths) > 1:
@@ -113,7 +112,7 @@ def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 
 
 def _as_size(item: TensorLike, name: str, least: int) -> Size:
     message = f"{name} must be at least {least} and at most 2^30 on every axis; got"
-    if _holds_tensors(item):
+    if holds_tensors(item):
         item = tf.convert_to_tensor(item)
         if item.dtype.is_integer and static_value(item) is None:
             wide = tf.cast(shaped(item, f"each of {name}'s entries"), tf.int64)
@@ -169,7 +168,7 @@ def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float
 
 def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
     """Angles, boxes or matrices in float32, or in float64 if `precision` or a tensor is that."""
-    tensors = [x for x in tf.nest.flatten(values) if _holds_tensors(x)]
+    tensors = [x for x in tf.nest.flatten(values) if holds_tensors(x)]
     wide = precision.real_dtype == tf.float64 or any(x.dtype == "float64" for x in tensors)
     dtype = tf.float64 if wide else tf.float32
     return narrow(as_coordinates(values, name, dtype), dtype)
@@ -182,31 +181,37 @@ def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
     return bool(max(largest, longest) <= SHORT_AXIS and not 0 < largest < 1e-20)
 
 
-def as_host_or_tensor(
+def as_map(
     values: TensorLike, name: str, data: tf.Tensor | None = None, options: Options | None = None
-) -> Any:
-    """The parameters of a map of `data`. They are a NumPy array if no gradient can be wanted: NumPy
-    is far quicker than eager ops at making a matrix."""
+) -> tf.Tensor:
+    """The parameters of a map of `data`. Numbers keep their precision, but under `nearest`, whose
+    ties must fall as those of TensorFlow's float32 do."""
     precision = tf.float32 if data is None or options is None else precision_of(data, options)
-    if type(values) is EagerTensor:
-        if (
-            "CPU" in values.device
-            and values.dtype.is_floating
-            and tf.executing_eagerly()
-            and not must_record_gradient()
-        ):
-            wide = tf.float64 in (values.dtype, precision)
-            return values.numpy().astype(np.float64 if wide else np.float32, copy=False)
-    elif not _holds_tensors(values):
-        array = np.asarray(unmasked(values, name))
-        if array.dtype.kind in "fiu":
-            narrows = precision == tf.float32 and (
-                data is None
-                or (array.dtype.kind == "f" and array.itemsize <= 4)
-                or (options.picks_one_pixel() and float32_serves(array, static_shape(data) or ()))  # type: ignore[union-attr]
-            )
-            return array.astype(np.float32 if narrows else np.float64, copy=False)
-    return as_parameters(values, name, precision)
+    if type(values) is EagerTensor and (values.dtype is precision or values.dtype is tf.float64):
+        return values
+    if (
+        holds_tensors(values)
+        or (array := np.asarray(unmasked(values, name))).dtype.kind not in "fiu"
+    ):
+        return as_parameters(values, name, precision)
+    narrows = precision is tf.float32 and (
+        data is None
+        or options is None
+        or (array.dtype.kind == "f" and array.itemsize <= 4)
+        or (options.picks_one_pixel() and float32_serves(array, static_shape(data) or ()))
+    )
+    # A copy, since the user may change the array before a tape reads it.
+    return tf.constant(array.astype(np.float32 if narrows else np.float64))
+
+
+def folded(build: Callable[[], Any], *inputs: TensorLike) -> Any:
+    """If `build` reads only these numbers, a graph gets its result as constants. An export then
+    need not compute in float64, which LiteRT lacks."""
+    if tf.executing_eagerly() or holds_tensors(inputs):
+        return build()
+    with eager_mode():
+        arrays = tf.nest.map_structure(np.asarray, build())
+    return tf.nest.map_structure(tf.constant, arrays)
 
 
 def resolving(
@@ -248,7 +253,7 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
             np.array(bounded if items is value else bounded[0], dtype.as_numpy_dtype)
         )
     value = unmasked(value, name)
-    fill = _as_tensor(value if _holds_tensors(value) else np.asarray(value), name, tf.float64)
+    fill = _as_tensor(value if holds_tensors(value) else np.asarray(value), name, tf.float64)
     if fill.dtype.is_complex and not dtype.is_complex:
         raise TypeError(f"{name} is complex, but the data is {dtype.name}")
     if fill.dtype == tf.string:

@@ -6,18 +6,10 @@ import tensorflow as tf
 
 from tf_resampler._core.algebra import as_floats, exactly
 from tf_resampler._core.arguments import float32_serves, precision_of
+from tf_resampler._core.assertions import checked, nan_unless
+from tf_resampler._core.axes import branch_on_rank, reshape
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import (
-    SHORT_AXIS,
-    Size,
-    branch_on_rank,
-    checked,
-    nan_unless,
-    reshape,
-    size_of,
-    static_size,
-    static_value,
-)
+from tf_resampler._core.shapes import SHORT_AXIS, Size, size_of, static_size, static_value
 
 _LONG_AXIS = 4 * SHORT_AXIS
 

@@ -1,14 +1,18 @@
-"""The sampler's options, parsed once and then carried as one value."""
+"""The sampler's options: declared once, parsed once, and then carried as one value.
+
+To add one, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
+"""
 
 import functools
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.filters import SAMPLER_NAMES
+from tf_resampler._core.shapes import TensorLike
 
 _T = TypeVar("_T")
 
@@ -20,6 +24,65 @@ PERIODIC = FILL_MODES[2:]
 GRADIENTS = ("symmetric", "right", "smooth")
 CHANNELS_FIRST = {"channels_last": False, "channels_first": True}
 MAX_SMOOTHING = 8
+
+
+class CommonOptions(TypedDict, total=False):
+    """The options that no function takes by position. Each has its default and its description."""
+
+    gradient: Annotated[
+        str,
+        "symmetric",
+        'The rule for the gradient to the coordinates: `"symmetric"`, `"right"` or `"smooth"`.',
+    ]
+    smoothing: Annotated[
+        float,
+        0.0,
+        'Under `"smooth"`, the width in pixels, at most 8, of a Gaussian that blurs the gradient '
+        "but not the values.",
+    ]
+    antialias: Annotated[
+        bool,
+        False,
+        "Widens the kernel where the map shrinks the data. A warp's points must then form a grid "
+        "of R axes.",
+    ]
+
+
+class SamplerOptions(CommonOptions, total=False):
+    """All of them. A function takes them as `**options: Unpack[SamplerOptions]`."""
+
+    interpolation: Annotated[
+        str,
+        "linear",
+        '`"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"quintic"`, `"lanczos3"`, '
+        '`"lanczos5"`, `"bspline2"` to `"bspline5"`, or `"spline2"` to `"spline5"`.',
+    ]
+    fill_mode: Annotated[
+        str | Sequence[str],
+        "constant",
+        'How the data extends beyond its edges: `"constant"`, `"nearest"`, `"wrap"`, `"mirror"` '
+        'or `"reflect"`; or a list of one per spatial axis, ordered as in the data.',
+    ]
+    fill_value: Annotated[
+        TensorLike,
+        0.0,
+        'The value outside under `"constant"`, and at a NaN coordinate: a scalar, or one per '
+        "channel.",
+    ]
+    indexing: Annotated[
+        str,
+        "xy",
+        '`"xy"` orders coordinates as (x, y, z), and `"ij"` as the axes are, (z, y, x).',
+    ]
+    shared_warp: Annotated[
+        bool,
+        False,
+        "Lets coordinates of batch 1 serve any batch of data, with no copy. Their gradient is "
+        "summed over the batch.",
+    ]
+
+
+DEFAULTS = {name: hint.__metadata__[0] for name, hint in SamplerOptions.__annotations__.items()}
 
 
 class Options(NamedTuple):
@@ -88,17 +151,9 @@ def flag(argument: str, value: Any) -> bool:
     return bool(value)
 
 
-def _parse(
-    interpolation: str,
-    fill_mode: str | Sequence[str],
-    gradient: str,
-    smoothing: float,
-    coordinates: str,
-    indexing: str,
-    shared_warp: bool,
-    antialias: bool,
-) -> Options:
-    gradient = choose("gradient", gradient, GRADIENTS)
+def _parse(coordinates: str, **given: Any) -> Options:
+    given = DEFAULTS | given
+    gradient, smoothing = choose("gradient", given["gradient"], GRADIENTS), given["smoothing"]
     if hasattr(smoothing, "dtype") and np.ndim(known := tf.get_static_value(smoothing)) == 0:
         smoothing = smoothing if known is None else float(known)
     if not isinstance(smoothing, numbers.Real) or not 0 <= smoothing <= MAX_SMOOTHING:
@@ -106,11 +161,12 @@ def _parse(
     if smoothing and gradient != "smooth":
         raise ValueError(f"smoothing needs gradient='smooth'; got gradient={gradient!r}")
     modes: tuple[str, ...] = ()
+    fill_mode = given["fill_mode"]
     if isinstance(fill_mode, list | tuple) and fill_mode:
         modes, fill_mode = tuple(choose("fill_mode", m, FILL_MODES) for m in fill_mode), "constant"
-    indexing = choose("indexing", indexing, ("xy", "ij"))
-    interpolation = translate("interpolation", interpolation, INTERPOLATIONS)
-    antialias = flag("antialias", antialias) and interpolation != "nearest"
+    indexing = choose("indexing", given["indexing"], ("xy", "ij"))
+    interpolation = translate("interpolation", given["interpolation"], INTERPOLATIONS)
+    antialias = flag("antialias", given["antialias"]) and interpolation != "nearest"
     if antialias and gradient == "smooth":
         raise ValueError("antialias=True cannot go with gradient='smooth'")
     if antialias and interpolation in SPLINE_DEGREES:
@@ -125,7 +181,7 @@ def _parse(
         coordinates,
         fill_modes=modes,
         indexing="usual" if (indexing == "ij") == (coordinates == "flow") else indexing,
-        shared_warp=flag("shared_warp", shared_warp),
+        shared_warp=flag("shared_warp", given["shared_warp"]),
         antialias=antialias,
     )
 
@@ -133,28 +189,13 @@ def _parse(
 _parse_cached = functools.lru_cache(maxsize=256)(_parse)
 
 
-def parse(
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "constant",
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    coordinates: str = "pixels",
-    indexing: str = "xy",
-    shared_warp: bool = False,
-    antialias: bool = False,
-) -> Options:
-    modes = tuple(fill_mode) if type(fill_mode) is list else fill_mode
-    arguments = (
-        interpolation,
-        modes,
-        gradient,
-        smoothing,
-        coordinates,
-        indexing,
-        shared_warp,
-        antialias,
-    )
+def parse(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) -> Options:
+    """`more` has those that the caller takes by position, or sets itself. The fill value, which
+    may be a tensor, is no part of the result."""
+    given = {**options, **more, "fill_value": None}
+    if type(given.get("fill_mode")) is list:
+        given["fill_mode"] = tuple(given["fill_mode"])
     try:
-        return _parse_cached(*arguments)
+        return _parse_cached(coordinates, **given)
     except TypeError:  # unhashable: let the checks say which, if any, is invalid
-        return _parse(*arguments)
+        return _parse(coordinates, **given)

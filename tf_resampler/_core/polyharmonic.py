@@ -9,7 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.algebra import is_finite
-from tf_resampler._core.shapes import Size, nan_unless, reshape, size_of
+from tf_resampler._core.assertions import nan_unless
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.shapes import Size, size_of
 from tf_resampler._tf_private import enclosing_xla_context, has_tangents
 
 # How many pairs of a query and a centre are held at once.

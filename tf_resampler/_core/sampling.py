@@ -6,16 +6,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tf_resampler._core.assertions import require
 from tf_resampler._core.options import Options
-from tf_resampler._core.shapes import (
-    Size,
-    require,
-    same,
-    shape_of,
-    size_of,
-    static_size,
-    static_sizes,
-)
+from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_sizes
 
 
 class Sampling(NamedTuple):

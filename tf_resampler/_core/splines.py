@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import at_least_one, clipped, is_finite, take
+from tf_resampler._core.assertions import require
 from tf_resampler._core.dtypes import narrow, sum_dtype
 from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES, Options
 from tf_resampler._core.sampling import Sampling, layout_with
-from tf_resampler._core.shapes import require, same, shape_of, size_of, static_size, static_value
+from tf_resampler._core.shapes import same, shape_of, size_of, static_size, static_value
 
 # Takes the data, an axis counted from the end, the degree, a periodic fill mode, and whether to
 # apply the transpose.

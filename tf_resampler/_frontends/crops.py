@@ -1,54 +1,38 @@
 """Boxes cut from a batch of images."""
 
-from typing import Any
-
-import numpy as np
 import tensorflow as tf
+from typing_extensions import Unpack
 
 from tf_resampler import _dispatch
 from tf_resampler._core.arguments import (
     as_data,
     as_fill,
-    as_host_or_tensor,
+    as_map,
     as_sizes,
+    folded,
     resolving,
     shaped,
 )
-from tf_resampler._core.options import (
-    INTERPOLATIONS,
-    Options,
-    parse,
-    translate,
-)
+from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.options import INTERPOLATIONS, CommonOptions, Options, parse, translate
 from tf_resampler._core.shapes import (
     Size,
     TensorLike,
-    require,
     same,
+    shape_of,
     size_of,
     static_shape,
-    static_size,
+    static_sizes,
     static_value,
 )
-from tf_resampler._frontends.symbolic import public
+from tf_resampler._frontends.public import public
 
 
-def _matrices(boxes: Any) -> Any:
-    """They map 0 and 1 to a box's two ends. `boxes` is a tensor or a NumPy array."""
-    xp = np if isinstance(boxes, np.ndarray) else tf
-    top, left, bottom, right = boxes.T if xp is np else tf.unstack(boxes, 4, 1)
-    zero = xp.zeros_like(top)
-    return xp.reshape(xp.stack([right - left, zero, left, zero, bottom - top, top], 1), [-1, 2, 3])
-
-
-def _as_boxes(boxes: TensorLike, image: tf.Tensor, options: Options) -> Any:
-    boxes = as_host_or_tensor(boxes, "boxes", image, options)
-    if isinstance(boxes, np.ndarray) and boxes.shape[1:] == (4,):
-        return boxes
-    boxes = tf.convert_to_tensor(boxes)
-    return (
-        tf.reshape(boxes, [0, 4]) if static_shape(boxes) == [0] else shaped(boxes, "boxes", "N", 4)
-    )
+def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tensor:
+    boxes, rank = as_map(boxes, "boxes", image, options), image.shape.rank - 2
+    boxes = reshape(boxes, [0, 2 * rank]) if static_shape(boxes) == [0] else boxes
+    return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), [1] * rank, [1] * rank)
 
 
 @public("crop_and_resize")
@@ -60,49 +44,48 @@ def crop_and_resize(
     method: str = "bilinear",
     extrapolation_value: TensorLike = 0.0,
     name: str | None = None,
-    *,
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    antialias: bool = False,
+    **options: Unpack[CommonOptions],
 ) -> tf.Tensor:
-    """Cuts boxes from images and resizes them, as `tf.image.crop_and_resize` does.
+    """Cuts boxes from signals, images or volumes and resizes them, as TensorFlow does images.
 
-    No image is copied per box, and both gradients are deterministic on a GPU too. The keyword
-    options are those of `resampler`.
+    No image is copied per box, and both gradients are deterministic on a GPU too.
 
     Args:
-        image: `[B, H, W, C]`.
-        boxes: `[N, 4]`, each (y1, x1, y2, x2); 0 and 1 are the centres of the outermost pixels.
+        image: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
+        boxes: `[N, 2 R]`: one corner and then the other, ordered as the axes are, as in
+            (y1, x1, y2, x2). 0 and 1 are the centres of the outermost pixels.
         box_indices: `[N]`: the image of each box.
-        crop_size: `[height, width]`.
+        crop_size: The crops' spatial shape.
         method: `"bilinear"`, `"nearest"`, or another of `resampler`'s interpolations.
         extrapolation_value: The value of points outside the image: a scalar, or one per channel.
         name: A scope for the ops.
 
     Returns:
-        `[N, height, width, C]` in float32, or in image's dtype if that is float64, complex or
-        bool.
+        `[N, *crop_size, C]` in float32, or in image's dtype if that is float64, complex or bool.
     """
     interpolation = translate("method", method, INTERPOLATIONS)
-    options = parse(
-        interpolation, "nearest", gradient, smoothing, "box", antialias=antialias
-    ).ties_away()
+    parsed = parse(options, "box", interpolation=interpolation, fill_mode="nearest").ties_away()
     with tf.name_scope(name or "crop_and_resize"):
-        image = shaped(as_data(image, "image"), "image", "B", "H", "W", "C")
-        given, boxes = boxes, _as_boxes(boxes, image, options)
-        count = len(boxes) if isinstance(boxes, np.ndarray) else size_of(boxes, 0)
-        indices = _as_indices(box_indices, count, size_of(image, 0))
-        sizes = as_sizes(crop_size, "crop_size", [2], least=1)
-        if 0 in (static_size(image, 1), static_size(image, 2)):
-            options = options._replace(fill_mode="constant")
+        image = as_data(image, "image")
+        if image.shape.rank is None:
+            unknown = tf.is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
+            ranks = [2] if unknown else [1, 2, 3]
+        else:
+            ranks = [min(max(image.shape.rank - 2, 1), 3)]
+            shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
+        sizes = as_sizes(crop_size, "crop_size", ranks, least=1)
+        image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
+        matrices = folded(lambda: _matrices(boxes, image, parsed), boxes)
+        images, *spatial, _ = shape_of(image)
+        indices = _as_indices(box_indices, size_of(matrices, 0), images)
+        if 0 in static_sizes(spatial):
+            parsed = parsed._replace(fill_mode="constant")
         widened = image.dtype.is_integer or image.dtype in (tf.float16, tf.bfloat16)
         fill = as_fill(
             extrapolation_value, tf.float32 if widened else image.dtype, "extrapolation_value"
         )
-        crops = _dispatch.sample_by_matrix(
-            image, _matrices(boxes), sizes, options, fill, indices, widened
-        )
-        return resolving(crops, given, "boxes", [size_of(image, 1), size_of(image, 2)])
+        crops = _dispatch.sample_by_matrix(image, matrices, sizes, parsed, fill, indices, widened)
+        return resolving(crops, boxes, "boxes", spatial)
 
 
 def _as_indices(box_indices: TensorLike, boxes: Size, images: Size) -> tf.Tensor:

@@ -1,8 +1,10 @@
 """Sampling on normalised grids, with the conventions of PyTorch and of Chainer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import tensorflow as tf
+from typing_extensions import Unpack
 
 from tf_resampler import _dispatch
 from tf_resampler._core import matrices
@@ -15,39 +17,27 @@ from tf_resampler._core.arguments import (
     precision_of,
     shaped,
 )
+from tf_resampler._core.axes import move_channels, reshape
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import (
     CHANNELS_FIRST,
     INTERPOLATIONS,
     Options,
+    SamplerOptions,
     flag,
     parse,
     translate,
 )
-from tf_resampler._core.shapes import (
-    TensorLike,
-    move_channels,
-    reshape,
-    size_of,
-    static_size,
-    static_sizes,
-)
-from tf_resampler._frontends.symbolic import public
+from tf_resampler._core.shapes import TensorLike, size_of, static_size, static_sizes
+from tf_resampler._frontends.public import public
 
 # PyTorch and ONNX mean a = -0.75 by these two.
 _MODES = {**INTERPOLATIONS, "bicubic": "cubic_sharp", "cubic": "cubic_sharp"}
-_PADDINGS = {"zeros": "constant", "border": "nearest", "reflection": "reflect"}
+_PADDINGS = {"zeros": "constant", "border": "nearest", "reflection": "reflect", "wrap": "wrap"}
 
 
 def grid_options(
-    mode: str,
-    padding_mode: str | Sequence[str],
-    align_corners: bool,
-    gradient: str,
-    smoothing: float,
-    indexing: str,
-    shared_warp: bool,
-    antialias: bool,
+    mode: str, padding_mode: str | Sequence[str], align_corners: bool, options: Mapping[str, Any]
 ) -> Options:
     corners = flag("align_corners", align_corners)
     paddings = {**_PADDINGS, "reflection": "mirror"} if corners else _PADDINGS
@@ -57,11 +47,9 @@ def grid_options(
     else:
         fill_mode = translate("padding_mode", padding_mode, paddings)
     interpolation, coordinates = translate("mode", mode, _MODES), "corners" if corners else "edges"
-    options = parse(
-        interpolation, fill_mode, gradient, smoothing, coordinates, indexing, shared_warp, antialias
-    )
+    parsed = parse(options, coordinates, interpolation=interpolation, fill_mode=fill_mode)
     # PyTorch reflects a coordinate before it rounds it.
-    return options._replace(reflect_ties=True) if interpolation == "nearest" else options
+    return parsed._replace(reflect_ties=True) if interpolation == "nearest" else parsed
 
 
 def channels_last(data: tf.Tensor, name: str) -> tf.Tensor:
@@ -71,7 +59,7 @@ def channels_last(data: tf.Tensor, name: str) -> tf.Tensor:
     return move_channels(data, True)
 
 
-@public("grid_sample")
+@public("grid_sample", without=("interpolation", "fill_mode"))
 def grid_sample(
     input: TensorLike,
     grid: TensorLike,
@@ -80,24 +68,20 @@ def grid_sample(
     align_corners: bool = False,
     *,
     data_format: str = "channels_last",
-    fill_value: TensorLike = 0.0,
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    indexing: str = "xy",
-    antialias: bool = False,
-    shared_warp: bool = False,
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Samples `input` on a normalised grid, as PyTorch and ONNX do.
 
-    The options from `fill_value` on are those of `resampler`. A coordinate that misses a pixel
-    centre only by rounding is on it, so an identity grid returns the input exactly.
+    A coordinate that misses a pixel centre only by rounding is on it, so an identity grid returns
+    the input exactly.
 
     Args:
         input: `[B, H, W, C]` or `[B, D, H, W, C]`.
         grid: `[B, h, w, 2]` or `[B, d, h, w, 3]`, ordered (x, y, z); the image spans -1 to 1.
         mode: `"bilinear"`, `"nearest"`, `"bicubic"` (Keys with a = -0.75, in 3-D too), or another
             of `resampler`'s interpolations.
-        padding_mode: `"zeros"`, `"border"` or `"reflection"`; or a list of one per spatial axis.
+        padding_mode: `"zeros"`, `"border"`, `"reflection"` or `"wrap"`; or a list of one per
+            spatial axis.
         align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their edges.
         data_format: With `"channels_first"`, `input` and the result have PyTorch's layout. That
             costs two transposes, except for up to four channels on the CPU.
@@ -105,15 +89,13 @@ def grid_sample(
     Returns:
         `[B, h, w, C]` or `[B, d, h, w, C]`, of input's dtype.
     """
-    options = grid_options(
-        mode, padding_mode, align_corners, gradient, smoothing, indexing, shared_warp, antialias
-    )
+    parsed = grid_options(mode, padding_mode, align_corners, options)
     channels_first = translate("data_format", data_format, CHANNELS_FIRST)
     input = as_data(input, "input")
-    grid = as_coordinates(grid, "grid", precision_of(input, options))
-    check_pair(input, grid, ("input", "grid"), options.shared_warp)
+    grid = as_coordinates(grid, "grid", precision_of(input, parsed))
+    check_pair(input, grid, ("input", "grid"), parsed.shared_warp)
     sample = _dispatch.sample_planes if channels_first else _dispatch.sample
-    return sample(input, grid, options, fill_value)
+    return sample(input, grid, parsed, options["fill_value"])
 
 
 @public("affine_grid")
@@ -145,19 +127,9 @@ def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False
 def spatial_transformer_sampler(
     x: TensorLike,
     grid: TensorLike,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "constant",
-    fill_value: TensorLike = 0.0,
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    indexing: str = "xy",
-    antialias: bool = False,
-    shared_warp: bool = False,
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Samples `x` on a normalised grid, as Chainer and cuDNN do.
-
-    The keyword options are those of `resampler`.
 
     Args:
         x: `[B, C, H, W]`.
@@ -166,14 +138,12 @@ def spatial_transformer_sampler(
     Returns:
         `[B, C, h, w]`, of x's dtype.
     """
-    options = parse(
-        interpolation, fill_mode, gradient, smoothing, "corners", indexing, shared_warp, antialias
-    )
+    parsed = parse(options, "corners")
     x = shaped(as_data(x, "x"), "x", "B", "C", "H", "W")
-    grid = shaped(as_coordinates(grid, "grid", precision_of(x, options)), "grid", "B", 2, "h", "w")
+    grid = shaped(as_coordinates(grid, "grid", precision_of(x, parsed)), "grid", "B", 2, "h", "w")
     grid = move_channels(grid, True)
-    check_pair(x, grid, ("x", "grid"), options.shared_warp)
-    return _dispatch.sample_planes(x, grid, options, fill_value)
+    check_pair(x, grid, ("x", "grid"), parsed.shared_warp)
+    return _dispatch.sample_planes(x, grid, parsed, options["fill_value"])
 
 
 def sample_by_theta(

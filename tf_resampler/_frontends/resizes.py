@@ -8,10 +8,11 @@ import tensorflow as tf
 from tf_resampler import _dispatch
 from tf_resampler._core import filters
 from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, shaped
+from tf_resampler._core.assertions import require
 from tf_resampler._core.options import choose, flag, translate
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, require, size_of
-from tf_resampler._frontends.symbolic import public
+from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, size_of
+from tf_resampler._frontends.public import public
 
 _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES

@@ -3,25 +3,17 @@
 from collections.abc import Sequence
 
 import tensorflow as tf
+from typing_extensions import Unpack
 
 from tf_resampler import _dispatch
-from tf_resampler._core.arguments import (
-    as_coordinates,
-    as_data,
-    as_fill,
-    as_sizes,
-    precision_of,
-)
+from tf_resampler._core.arguments import as_coordinates, as_data, as_fill, as_sizes, precision_of
+from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.dtypes import promote, sum_dtype
-from tf_resampler._core.options import (
-    INTERPOLATIONS,
-    PERIODIC,
-    choose,
-    parse,
-)
+from tf_resampler._core.options import INTERPOLATIONS, PERIODIC, SamplerOptions, choose, parse
 from tf_resampler._core.sampling import Sampling, layout_with
-from tf_resampler._core.shapes import TensorLike, branch_on_rank, require, size_of, static_size
-from tf_resampler._frontends.symbolic import public
+from tf_resampler._core.shapes import TensorLike, size_of, static_size
+from tf_resampler._frontends.public import public
 
 
 def _check_name(name: str | None) -> None:
@@ -41,15 +33,7 @@ def resampler(
     data: TensorLike,
     warp: TensorLike,
     name: str | None = None,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "constant",
-    fill_value: TensorLike = 0.0,
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    indexing: str = "xy",
-    antialias: bool = False,
-    shared_warp: bool = False,
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Samples `data` at the coordinates in `warp`.
 
@@ -61,87 +45,55 @@ def resampler(
         warp: `[B, ..., R]`, with one coordinate per spatial axis, ordered (x, y, z), in pixels.
             Pixel centres are the integers.
         name: The op's name.
-        interpolation: `"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"quintic"`,
-            `"lanczos3"`, `"lanczos5"`, `"bspline2"` to `"bspline5"`, or `"spline2"` to `"spline5"`.
-        fill_mode: How the data extends beyond its edges: `"constant"`, `"nearest"`, `"wrap"`,
-            `"mirror"` or `"reflect"`; or a list of one per spatial axis, ordered as in data.
-        fill_value: The value outside under `"constant"`, and at a NaN coordinate: a scalar, or one
-            per channel.
-        gradient: The rule for the gradient to `warp`: `"symmetric"`, `"right"` or `"smooth"`.
-        smoothing: Under `"smooth"`, the width in pixels, at most 8, of a Gaussian that blurs the
-            gradient but not the values.
-        indexing: `"ij"` orders the coordinates as data's axes are, (z, y, x).
-        antialias: Widens the kernel where the warp shrinks the data. The points must then form a
-            grid of R axes.
-        shared_warp: Lets a warp of batch 1 serve any batch of data, with no copy. Its gradient is
-            summed over the batch.
 
     Returns:
         `[B, ..., C]`, of data's dtype. Integers are rounded and saturated.
     """
     if name is not None:
         _check_name(name)
-    options = parse(
-        interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp, antialias
-    )
-    return _dispatch.sample(data, warp, options, fill_value, name)
+    return _dispatch.sample(data, warp, parse(options), options["fill_value"], name)
 
 
-@public("splat")
+@public("splat", without=("fill_value", "smoothing", "antialias"))
 def splat(
     values: TensorLike,
     warp: TensorLike,
     size: TensorLike,
     name: str | None = None,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "constant",
-    gradient: str = "symmetric",
-    indexing: str = "xy",
-    shared_warp: bool = False,
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Adds `values` into zeros at the coordinates in `warp`: the exact transpose of `resampler`.
+
+    `fill_mode` says where the parts that fall outside go: `"constant"` drops them.
 
     Args:
         values: `[B, ..., C]`, of a float or complex dtype.
         warp: `[B, ..., R]`, as for `resampler`.
         size: The result's spatial shape: `[W]`, `[H, W]` or `[D, H, W]`.
         name: The op's name.
-        interpolation: As for `resampler`.
-        fill_mode: Where the parts that fall outside go. `"constant"` drops them.
-        gradient: As for `resampler`.
-        indexing: As for `resampler`.
-        shared_warp: As for `resampler`.
 
     Returns:
         `[B, *size, C]`, of values' dtype.
     """
     _check_name(name)
-    options = parse(interpolation, fill_mode, gradient, 0.0, "pixels", indexing, shared_warp)
+    parsed = parse(options)
     values = as_data(values, "values")
     if values.dtype.is_integer or values.dtype.is_bool:
         raise TypeError(f"values must hold floats or complex numbers, not {values.dtype.name}")
-    warp = as_coordinates(warp, "warp", precision_of(values, options))
+    warp = as_coordinates(warp, "warp", precision_of(values, parsed))
     if warp.shape.rank is not None and warp.shape.rank < 2:
         raise ValueError(f"warp must be [B, ..., R]; got {warp.shape}")
     rank = static_size(warp, -1)
     sizes = as_sizes(size, "size", [rank] if rank in (1, 2, 3) else [1, 2, 3])
-    layout = layout_with(size_of(values if options.shared_warp else warp, 0), sizes)
-    return _dispatch.splat(Sampling(layout, warp, options), values, name)
+    layout = layout_with(size_of(values if parsed.shared_warp else warp, 0), sizes)
+    return _dispatch.splat(Sampling(layout, warp, parsed), values, name)
 
 
-@public("slopes")
+@public("slopes", without=("antialias",))
 def slopes(
     data: TensorLike,
     warp: TensorLike,
-    *,
-    interpolation: str = "linear",
-    fill_mode: str | Sequence[str] = "constant",
-    fill_value: TensorLike = 0.0,
-    gradient: str = "symmetric",
-    smoothing: float = 0.0,
-    indexing: str = "xy",
-    shared_warp: bool = False,
+    **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Each of `resampler`'s samples' derivatives to its coordinates, under the `gradient` rule.
 
@@ -151,15 +103,15 @@ def slopes(
         `[B, ..., C, R]`, with the last axis ordered as the warp's. It has data's dtype, or float32
         if that is an integer's.
     """
-    options = parse(interpolation, fill_mode, gradient, smoothing, "pixels", indexing, shared_warp)
+    parsed = parse(options)
     data = as_data(data)
     if data.dtype.is_bool:
         raise TypeError("bool data has no slopes")
     dtype = tf.float32 if data.dtype.is_integer else data.dtype
     data = tf.cast(data, sum_dtype(data.dtype)) if data.dtype.is_integer else data
-    warp = as_coordinates(warp, "warp", precision_of(data, options))
+    warp = as_coordinates(warp, "warp", precision_of(data, parsed))
     _require_data_rank(data)
-    s = Sampling(data, warp, options, as_fill(fill_value, data.dtype))
+    s = Sampling(data, warp, parsed, as_fill(options["fill_value"], data.dtype))
     return tf.cast(_dispatch.slopes(s), dtype)
 
 

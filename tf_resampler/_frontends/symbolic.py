@@ -1,20 +1,15 @@
-"""What every public function shares: a call on Keras's symbolic tensors becomes a layer."""
+"""The layer that a call on Keras's symbolic tensors becomes. Stored files name this module."""
 
 import base64
-import functools
-import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.arguments import unmasked
-from tf_resampler._core.shapes import with_assertions
-from tf_resampler._tf_private import hide_from_autograph
 
-_P = ParamSpec("_P")
-_functions: dict[str, Callable[..., Any]] = {}
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # A larger constant becomes a weight, and its configuration holds bytes in place of a list.
 _MOST_INLINE = 1024
 _NO_AUTOCAST = {"autocast" if hasattr(tf.keras, "ops") else "experimental_autocast": False}
@@ -93,7 +88,7 @@ class FunctionCall(SamplingLayer):
         arguments = {k: _restored(v, weights.get(k)) for k, v in config["constants"].items()}
         # Keras 2 unwraps a list of one tensor when it loads a model.
         arguments.update(zip(config["symbolic"], tf.nest.flatten(inputs), strict=True))
-        return _functions[config["function"]](**arguments)
+        return FUNCTIONS[config["function"]](**arguments)
 
     def get_config(self) -> dict[str, Any]:
         config = self._own_config()
@@ -165,29 +160,7 @@ def _is_symbolic(value: Any) -> bool:
     return type(value).__name__ == "KerasTensor"
 
 
-def _call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
+def call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
     symbolic = {name: value for name, value in arguments.items() if _is_symbolic(value)}
     constants = {k: _storable(k, v) for k, v in arguments.items() if k not in symbolic}
     return FunctionCall(key, list(symbolic), constants)(list(symbolic.values()))
-
-
-def public(key: str) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
-    """Stored `.keras` files name the function by `key`, so that never changes."""
-
-    def decorate(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
-        @functools.wraps(function)
-        def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> tf.Tensor:
-            for value in (*args, *kwargs.values()):
-                if type(value).__name__ == "KerasTensor":
-                    bound = inspect.signature(function).bind(*args, **kwargs)
-                    return _call_as_layer(key, bound.arguments)
-            if tf.executing_eagerly():
-                return function(*args, **kwargs)
-            return with_assertions(lambda: function(*args, **kwargs))
-
-        assert key not in _functions, key
-        _functions[key] = wrapper
-        hide_from_autograph(wrapper)
-        return wrapper
-
-    return decorate

@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.algebra import guarded_product, long_sum
+from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, layout_of, unshared
-from tf_resampler._core.shapes import branch_on_rank
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
 from tf_resampler._portable.derivative import Gradients, gradients_of

@@ -8,17 +8,10 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from tf_resampler._core.algebra import is_finite, weighted
+from tf_resampler._core.axes import move_channels, reshape
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import (
-    SHORT_AXIS,
-    Size,
-    move_channels,
-    reshape,
-    same,
-    size_of,
-    static_sizes,
-)
+from tf_resampler._core.shapes import SHORT_AXIS, Size, same, size_of, static_sizes
 from tf_resampler._onnx.translation import onnx_node
 from tf_resampler._portable import coordinates, taps
 

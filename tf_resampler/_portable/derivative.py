@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from tf_resampler._tf_private import (
+    forget_gradient,
     in_control_flow_graph,
     is_watched,
     push_forwardprop_state,
@@ -130,7 +131,8 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
     with value.graph.gradient_override_map({"IdentityN": name}):
         result = tf.identity_n([value, *inputs])[0]
     set_pfor_converter(result.op, lambda op: _vectorized(op, pull_back))
-    # The registry lives for ever, and must not keep the graph alive.
+    # A SavedModel finds each gradient by a name of its own, which lasts as long as the graph.
+    weakref.finalize(value.graph, forget_gradient, name).atexit = False
     graph, op_name = weakref.ref(value.graph), result.op.name
 
     @tf.RegisterGradient(name)

@@ -12,8 +12,9 @@ import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import as_floats, clipped, exactly, is_finite, take, zero
+from tf_resampler._core.assertions import nan_unless
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import SHORT_AXIS, Size, nan_unless
+from tf_resampler._core.shapes import SHORT_AXIS, Size
 
 Array: TypeAlias = Any
 

@@ -7,18 +7,11 @@ import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import guarded_product, long_sum, take, weighted
+from tf_resampler._core.assertions import nan_unless, require
+from tf_resampler._core.axes import branch_on_rank, reshape
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import (
-    Size,
-    branch_on_rank,
-    nan_unless,
-    require,
-    reshape,
-    same,
-    size_of,
-    static_size,
-)
+from tf_resampler._core.shapes import Size, same, size_of, static_size
 from tf_resampler._portable import antialias, linear, sums, taps
 from tf_resampler._portable.coordinates import both
 from tf_resampler._portable.derivative import Gradients, with_derivative

@@ -12,7 +12,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.algebra import at_least_one, guarded_product, weighted
-from tf_resampler._core.shapes import reshape, size_of
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.shapes import size_of
 from tf_resampler._portable.taps import Tap, may_be_empty, rows_of
 from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, wrap
 

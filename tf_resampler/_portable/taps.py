@@ -14,9 +14,10 @@ import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import at_least_one, clipped, exactly, take, zero
+from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import Size, reshape, size_of
+from tf_resampler._core.shapes import Size, size_of
 from tf_resampler._portable import coordinates
 from tf_resampler._portable.coordinates import both
 

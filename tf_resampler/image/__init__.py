@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tf_resampler._addons import explain_missing
+from tf_resampler._frontends.uncovered import explain_missing
 
 # Three functions have their module's name. A module takes its name here only when first imported,
 # which is now, so the functions keep it.

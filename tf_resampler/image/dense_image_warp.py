@@ -2,10 +2,105 @@
 
 from typing import TYPE_CHECKING
 
-from tf_resampler._addons import add_tracing, explain_missing
-from tf_resampler._frontends.warps import dense_image_warp, interpolate_bilinear
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import as_coordinates, as_data, check_pair, precision_of, shaped
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.options import SamplerOptions, parse
+from tf_resampler._core.shapes import TensorLike, size_of, static_shape, static_sizes
+from tf_resampler._frontends.public import public
+from tf_resampler._frontends.uncovered import explain_missing
+from tf_resampler.image._tracing import add_tracing
 
 __all__ = ["dense_image_warp", "interpolate_bilinear"]
+
+
+def _at_every_pixel(flow: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+    ours, theirs = static_shape(flow), static_shape(image)
+    if ours is None or theirs is None or (ours[1:-1] == theirs[1:-1] and None not in ours[1:-1]):
+        return flow
+    pairs = zip(ours[1:-1], theirs[1:-1], strict=False)
+    if len(ours) != len(theirs) or any(
+        n not in (None, 1, size) and size is not None for n, size in pairs
+    ):
+        raise ValueError(
+            f"flow must have image's spatial shape; got image {image.shape} and flow {flow.shape}"
+        )
+    shape = [size_of(flow, 0), *(size_of(image, a) for a in range(1, len(ours) - 1)), len(ours) - 2]
+    flow = tf.broadcast_to(flow, shape)
+    flow.set_shape(static_sizes(shape))
+    return flow
+
+
+@public("dense_image_warp", fill_mode="nearest", indexing="ij", shared_warp=True)
+def dense_image_warp(
+    image: TensorLike,
+    flow: TensorLike,
+    name: str | None = None,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Warps an image or a volume by a flow: `output[b, p] = image[b, p - flow[b, p]]`.
+
+    As in Addons, the edges are clamped by default, and points of batch 1 serve every image.
+
+    Args:
+        image: `[B, H, W, C]` or `[B, D, H, W, C]`.
+        flow: `[B, H, W, 2]` or `[B, D, H, W, 3]`, in pixels, ordered as the axes are: (y, x) or
+            (z, y, x), unless `indexing` is `"xy"`. An axis of size 1 is broadcast.
+        name: The op's name.
+
+    Returns:
+        A tensor of image's dtype and spatial shape.
+    """
+    parsed = parse(options, "flow")
+    image = as_data(image, "image")
+    flow = as_coordinates(flow, "flow", precision_of(image, parsed))
+    if image.shape.rank and flow.shape.rank is not None and flow.shape.rank < image.shape.rank:
+        flow = reshape(
+            flow,
+            [1] * (image.shape.rank - flow.shape.rank)
+            + [size_of(flow, a) for a in range(flow.shape.rank)],
+        )
+    check_pair(image, flow, ("image", "flow"), parsed.shared_warp)
+    flow = _at_every_pixel(flow, image)
+    return _dispatch.sample(image, flow, parsed, options["fill_value"], name)
+
+
+@public(
+    "interpolate_bilinear",
+    without=("interpolation", "indexing", "antialias"),
+    fill_mode="nearest",
+    shared_warp=True,
+)
+def interpolate_bilinear(
+    grid: TensorLike,
+    query_points: TensorLike,
+    indexing: str = "ij",
+    name: str | None = None,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Samples an image at a list of points.
+
+    As in Addons, the edges are clamped by default, and points of batch 1 serve every image.
+
+    Args:
+        grid: `[B, H, W, C]`.
+        query_points: `[B, N, 2]`, in pixels.
+        indexing: `"ij"` if a point is (row, column), or `"xy"` if it is (column, row).
+        name: The op's name.
+
+    Returns:
+        `[B, N, C]`, of grid's dtype.
+    """
+    parsed = parse(options, indexing=indexing)
+    grid = shaped(as_data(grid, "grid"), "grid", "B", "H", "W", "C")
+    points = as_coordinates(query_points, "query_points", precision_of(grid, parsed))
+    points = shaped(points, "query_points", "B", "N", 2)
+    check_pair(grid, points, ("grid", "query_points"), parsed.shared_warp)
+    return _dispatch.sample(grid, points, parsed, options["fill_value"], name)
+
 
 add_tracing(dense_image_warp)
 add_tracing(interpolate_bilinear)

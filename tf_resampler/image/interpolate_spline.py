@@ -1,5 +1,125 @@
-"""Addons' module of `interpolate_spline`."""
+"""Addons' module of interpolation between scattered points."""
 
-from tf_resampler._frontends.scattered import interpolate_spline
+import numbers
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler._core import polyharmonic
+from tf_resampler._core.algebra import is_finite
+from tf_resampler._core.arguments import as_coordinates, as_data, shaped
+from tf_resampler._core.assertions import checked, require, with_assertions
+from tf_resampler._core.shapes import TensorLike, same, size_of, static_size, static_value
+from tf_resampler._frontends.public import public
 
 __all__ = ["interpolate_spline"]
+
+
+def in_float64(values: TensorLike, name: str, *shape: int | str) -> tf.Tensor:
+    return tf.cast(shaped(as_coordinates(values, name, tf.float64), name, *shape), tf.float64)
+
+
+def whole_number(value: TensorLike, name: str, least: int) -> int:
+    known = static_value(tf.convert_to_tensor(value)) if tf.is_tensor(value) else value
+    if known is None and value is not None:
+        raise ValueError(f"{name} must be known when the call is traced")
+    known = known[()] if isinstance(known, np.ndarray) else known
+    if not isinstance(known, numbers.Real) or known % 1 != 0 or known < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
+    return int(float(known))
+
+
+def _check_batches(**tensors: tf.Tensor) -> None:
+    sizes = [size_of(tensor, 0) for tensor in tensors.values()]
+    message = f"{', '.join(tensors)} must have the same batch size, or 1; got"
+    for k, a in enumerate(sizes):
+        for b in sizes[:k]:
+            require(same(a, b) | same(a, 1) | same(b, 1), message, *sizes)
+
+
+def check_counts(**tensors: tf.Tensor) -> None:
+    a, b = (size_of(tensor, 1) for tensor in tensors.values())
+    require(same(a, b), f"{' and '.join(tensors)} must list as many points; got", a, "and", b)
+
+
+def epsilon_of(points: TensorLike) -> float:
+    """Python's numbers and integers are as exact as float64."""
+    dtype = tf.as_dtype(getattr(tf.nest.flatten(points)[0], "dtype", tf.float64))
+    return {tf.float32: 2.0**-23, tf.float16: 2.0**-14, tf.bfloat16: 2.0**-14}.get(dtype, 2.0**-52)
+
+
+def checked_fit(
+    points: tf.Tensor,
+    name: str,
+    values: tf.Tensor,
+    order: int,
+    regularization_weight: TensorLike,
+    epsilon: float,
+) -> polyharmonic.Spline:
+    weight = in_float64(regularization_weight, "regularization_weight")
+
+    def checks() -> tuple[tf.Tensor, tf.Tensor]:
+        require(size_of(points, 1) > 0, f"{name} must hold at least one point")
+        require(tf.math.is_finite(points), f"{name} must be finite")
+        message = "regularization_weight must be finite and not negative; got"
+        return points, checked(values, is_finite(weight) & (weight >= 0), message, weight)
+
+    # The solver waits for the checks, or its own error might come first.
+    points, values = with_assertions(checks)
+    # It does not broadcast batches.
+    points, values = (
+        x + tf.zeros((size_of(other, 0), 1, 1), tf.float64)
+        for x, other in ((points, values), (values, points))
+    )
+    return polyharmonic.fit(points, values, order, weight, epsilon)
+
+
+@public("interpolate_spline")
+def interpolate_spline(
+    train_points: TensorLike,
+    train_values: TensorLike,
+    query_points: TensorLike,
+    order: int,
+    regularization_weight: TensorLike = 0.0,
+    name: str = "interpolate_spline",
+) -> tf.Tensor:
+    """Fits a polyharmonic spline to values at scattered points, and evaluates it at others.
+
+    The spline is a plane plus a weighted φ(r) around each point, computed in float64. A point that
+    is listed twice gets the mean of its values. Points that all lie on one line or plane give the
+    linear part no slope across it. Any batch of 1 serves the others.
+
+    Args:
+        train_points: `[B, n, d]`.
+        train_values: `[B, n, k]`.
+        query_points: `[B, m, d]`.
+        order: φ(r) is r^order, times log r if the order is even. 2 gives the thin-plate spline.
+        regularization_weight: Added to the diagonal of the system. Above zero, the spline no longer
+            meets the values exactly.
+
+    Returns:
+        `[B, m, k]`, of train_values' dtype, or float32 if those are integers.
+    """
+    order = whole_number(order, "order", 1)
+    with tf.name_scope(name or "interpolate_spline"):
+        dtype = as_data(train_values, "train_values").dtype
+        points = in_float64(train_points, "train_points", "B", "n", "d")
+        values = in_float64(train_values, "train_values", "B", "n", "k")
+        queries = in_float64(query_points, "query_points", "B", "m", static_size(points, 2) or "d")
+        if not (rank := static_size(queries, 2)):
+            raise ValueError(
+                "the points' last axis must be known when the call is traced, and not empty; "
+                f"got train_points {points.shape} and query_points {queries.shape}"
+            )
+        points = shaped(points, "train_points", "B", "n", rank)
+
+        def checks() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            _check_batches(train_points=points, train_values=values, query_points=queries)
+            check_counts(train_points=points, train_values=values)
+            return points, values, queries
+
+        points, values, queries = with_assertions(checks)
+        epsilon = epsilon_of(train_points)
+        spline = checked_fit(points, "train_points", values, order, regularization_weight, epsilon)
+        result = polyharmonic.evaluate(spline, queries)
+        return tf.cast(result, dtype if dtype.is_floating else tf.float32)

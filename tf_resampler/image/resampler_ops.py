@@ -1,7 +1,7 @@
 """Addons' module of `resampler`."""
 
-from tf_resampler._addons import add_tracing
 from tf_resampler._frontends.sampler import resampler
+from tf_resampler.image._tracing import add_tracing
 
 __all__ = ["resampler"]
 

@@ -1,13 +1,30 @@
 """Addons' module of projective transforms."""
 
-from tf_resampler._frontends.projective import (
-    angles_to_projective_transforms,
-    compose_transforms,
-    flat_transforms_to_matrices,
-    matrices_to_flat_transforms,
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler._core.arguments import as_coordinates, as_sizes
+from tf_resampler._core.assertions import checked, require
+from tf_resampler._core.options import CommonOptions, SamplerOptions, flag, parse
+from tf_resampler._core.shapes import Size, TensorLike, same, size_of, static_value
+from tf_resampler._frontends.public import public
+from tf_resampler._portable import maps as portable_maps
+from tf_resampler.image._batches import (
+    REPLACED,
+    as_batch,
+    as_items,
+    as_matrices,
+    flattened,
+    painted,
+    resample,
+    sizes_of,
 )
-from tf_resampler._frontends.shears import shear_x, shear_y
-from tf_resampler._frontends.transforms import rotate, transform
 
 __all__ = [
     "angles_to_projective_transforms",
@@ -19,3 +36,224 @@ __all__ = [
     "shear_y",
     "transform",
 ]
+
+
+@public("transform")
+def transform(
+    images: TensorLike,
+    transforms: TensorLike,
+    interpolation: str = "nearest",
+    fill_mode: str | Sequence[str] = "constant",
+    output_shape: TensorLike = None,
+    name: str | None = None,
+    fill_value: TensorLike = 0.0,
+    **options: Unpack[CommonOptions],
+) -> tf.Tensor:
+    """Applies projective transforms to images.
+
+    `interpolation`, `fill_mode` and `fill_value` are those of `resampler`, but `"nearest"`
+    rounds ties away from zero, as in Addons.
+
+    Args:
+        images: `[N, H, W, C]`, `[H, W, C]` or `[H, W]`.
+        transforms: `[8]` or `[N, 8]`. Given `[a0, a1, a2, b0, b1, b2, c0, c1]`, output pixel (x, y)
+            samples `((a0 x + a1 y + a2) / k, (b0 x + b1 y + b2) / k)`, with `k = c0 x + c1 y + 1`.
+            Where k is zero it gets `fill_value`.
+        output_shape: `[height, width]`; by default the input's.
+
+    Returns:
+        Images of the input's rank and dtype.
+    """
+    parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
+    with tf.name_scope(name or "transform"):
+        batch, restore = as_batch(images, "images")
+        matrices = as_matrices("flat", transforms, "transforms", batch, parsed)
+        sizes = (
+            sizes_of(batch) if output_shape is None else as_sizes(output_shape, "output_shape", [2])
+        )
+        return restore(
+            resample(batch, matrices, sizes, parsed._replace(sees_behind=True), fill_value)
+        )
+
+
+def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike) -> Size:
+    """The pixels that rotated images span, along the axis of one row of their matrices."""
+    message, known = "angles must be finite under expand=True; got", isinstance(row, np.ndarray)
+    height, width = sizes if known else (tf.cast(size, row.dtype) for size in sizes)
+    # Rounded up below, but for rounding errors.
+    extent = (abs(row[:, 0]) * width + abs(row[:, 1]) * height) * (1 - 2.0**-21)
+    finite = abs(extent) < np.inf
+    require(finite, message, angles)
+    if known:
+        return math.ceil(extent.max(initial=0))
+    # Other ops may run before the check does.
+    return tf.cast(
+        tf.maximum(tf.math.ceil(tf.reduce_max(tf.where(finite, extent, 0))), 0), tf.int32
+    )
+
+
+@public("rotate")
+def rotate(
+    images: TensorLike,
+    angles: TensorLike,
+    interpolation: str = "nearest",
+    fill_mode: str | Sequence[str] = "constant",
+    name: str | None = None,
+    fill_value: TensorLike = 0.0,
+    *,
+    expand: bool = False,
+    **options: Unpack[CommonOptions],
+) -> tf.Tensor:
+    """Rotates images counterclockwise about their centres. The options are those of `transform`.
+
+    Args:
+        images: `[N, H, W, C]`, `[H, W, C]` or `[H, W]`.
+        angles: In radians: a scalar, or `[N]`. One within float32 rounding of a multiple of 90° is
+            exactly that.
+        expand: Whether the canvas is the smallest that holds every rotated image.
+
+    Returns:
+        Images of the input's rank and dtype.
+    """
+    parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
+    with tf.name_scope(name or "rotate"):
+        batch, restore = as_batch(images, "images")
+        old = new = sizes_of(batch)
+        matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, old))
+        if flag("expand", expand):
+            known = static_value(matrices)
+            new = [
+                _canvas((matrices if known is None else known)[:, k], old, angles) for k in (1, 0)
+            ]
+            matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, new))
+        return restore(resample(batch, matrices, new, parsed, fill_value))
+
+
+@public("shear_x", without=REPLACED, interpolation="nearest")
+def shear_x(
+    image: TensorLike,
+    level: TensorLike,
+    replace: TensorLike,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Slides the rows: pixel (x, y) samples `(x + level y, y)`. The options are `transform`'s.
+
+    Args:
+        image: `[H, W, C]`, `[H, W]` or `[N, H, W, C]`.
+        level: A scalar, or `[N]`.
+        replace: What lies outside the image: one value, or one per channel.
+
+    Returns:
+        An image of the input's shape and dtype.
+    """
+    with tf.name_scope("shear_x"):
+        return painted("shear_x", image, level, "level", replace, parse(options))
+
+
+@public("shear_y", without=REPLACED, interpolation="nearest")
+def shear_y(
+    image: TensorLike,
+    level: TensorLike,
+    replace: TensorLike,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Slides the columns: pixel (x, y) samples `(x, y + level x)`. The rest is as in `shear_x`."""
+    with tf.name_scope("shear_y"):
+        return painted("shear_y", image, level, "level", replace, parse(options))
+
+
+@public("flat_transforms_to_matrices")
+def flat_transforms_to_matrices(transforms: TensorLike, name: str | None = None) -> tf.Tensor:
+    """Appends the ninth entry, 1, to transforms.
+
+    Args:
+        transforms: `[8]` or `[N, 8]`, as for `transform`.
+
+    Returns:
+        `[N, 3, 3]`: matrices that take an output pixel (x, y, 1) to the input.
+    """
+    with tf.name_scope(name or "flat_transforms_to_matrices"):
+        return as_matrices("flat", transforms, "transforms")
+
+
+@public("matrices_to_flat_transforms")
+def matrices_to_flat_transforms(
+    transform_matrices: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    """Divides matrices by their last entry, and drops it.
+
+    Args:
+        transform_matrices: `[3, 3]` or `[N, 3, 3]`, which take an output pixel to the input.
+
+    Returns:
+        `[N, 8]`, for `transform`, of the matrices' dtype.
+    """
+    with tf.name_scope(name or "matrices_to_flat_transforms"):
+        matrices = as_coordinates(transform_matrices, "transform_matrices")
+        message = "transform_matrices must have shape [3, 3] or [N, 3, 3]; got"
+        if not any(matrices.shape.is_compatible_with(s) for s in ([3, 3], [None, 3, 3])):
+            raise ValueError(f"{message} {matrices.shape}")
+        square = same(size_of(matrices, -2), 3) & same(size_of(matrices, -1), 3)
+        require(square, message, tf.shape(matrices))
+        rows, last = tf.split(tf.reshape(matrices, [-1, 9]), [8, 1], 1)
+        message = "a matrix whose last entry is zero has no flat form"
+        return checked(rows / last, tf.not_equal(last, 0), message)
+
+
+@public("multiply_transforms")
+def _product(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """This is no matmul, which GPUs round to TF32."""
+    m, n = size_of(first, 0), size_of(second, 0)
+    message = "transforms must have the same number of rows, or one; got"
+    require(same(m, n) | same(m, 1) | same(n, 1), message, m, "and", n)
+    dtype = tf.float64 if tf.float64 in (first.dtype, second.dtype) else tf.float32
+    return tf.reduce_sum(tf.cast(first, dtype)[..., None] * tf.cast(second, dtype)[:, None], 2)
+
+
+@public("compose_transforms")
+def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None) -> tf.Tensor:
+    """Makes one transform that does what several do in turn, with a single resampling.
+
+    Args:
+        transforms: A list of transforms, each `[8]` or `[N, 8]`, in the order they are applied.
+
+    Returns:
+        `[N, 8]`, for `transform`.
+    """
+    stacked = tf.is_tensor(transforms) and transforms.shape.rank  # type: ignore[attr-defined]
+    steps = tf.unstack(transforms) if stacked else transforms
+    if not np.iterable(steps) or not (steps := list(steps)):
+        raise ValueError(f"transforms must list at least one transform; got {transforms}")
+    with tf.name_scope(name or "compose_transforms"):
+        # Each step is public, so that the list may hold Keras's symbolic tensors.
+        matrices = map(flat_transforms_to_matrices, steps)
+        return matrices_to_flat_transforms(functools.reduce(_product, matrices))
+
+
+@public("angles_to_projective_transforms")
+def angles_to_projective_transforms(
+    angles: TensorLike, image_height: TensorLike, image_width: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    """The transforms that `rotate` applies.
+
+    Args:
+        angles: In radians, counterclockwise: a scalar, or `[N]`.
+        image_height: In pixels: a scalar, or one per angle.
+        image_width: Likewise.
+
+    Returns:
+        `[N, 8]`, for `transform`.
+    """
+    with tf.name_scope(name or "angles_to_projective_transforms"):
+        if type(image_height) is type(image_width) is int and min(image_height, image_width) >= 0:
+            return flattened(
+                as_matrices("rotation", angles, "angles", sizes=[(image_height, image_width)] * 2)
+            )
+        angles, sizes = as_items(angles, "angles", []), []
+        for key, size in (("image_height", image_height), ("image_width", image_width)):
+            sizes.append(as_items(size, key, []))
+            given, count = tf.size(sizes[-1]), tf.size(angles)
+            message = f"{key} must be one number, or one per angle; got"
+            require(same(given, count) | same(given, 1), message, given, "for", count)
+        # The op takes only whole sizes, and one pair of them.
+        return flattened(portable_maps.matrices("rotation", angles, sizes, sizes))

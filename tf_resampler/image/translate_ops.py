@@ -1,10 +1,88 @@
 """Addons' module of translations."""
 
-from tf_resampler._addons import add_tracing
-from tf_resampler._frontends.projective import translations_to_projective_transforms
-from tf_resampler._frontends.shears import translate_xy
-from tf_resampler._frontends.transforms import translate
+from collections.abc import Sequence
+
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler._core.options import CommonOptions, SamplerOptions, parse
+from tf_resampler._core.shapes import TensorLike
+from tf_resampler._frontends.public import public
+from tf_resampler.image._batches import (
+    REPLACED,
+    as_batch,
+    as_matrices,
+    flattened,
+    painted,
+    resample,
+    sizes_of,
+)
+from tf_resampler.image._tracing import add_tracing
 
 __all__ = ["translate", "translate_xy", "translations_to_projective_transforms"]
+
+
+@public("translate")
+def translate(
+    images: TensorLike,
+    translations: TensorLike,
+    interpolation: str = "nearest",
+    fill_mode: str | Sequence[str] = "constant",
+    name: str | None = None,
+    fill_value: TensorLike = 0.0,
+    **options: Unpack[CommonOptions],
+) -> tf.Tensor:
+    """Moves images right by dx and down by dy. The options are those of `transform`.
+
+    Args:
+        images: `[N, H, W, C]`, `[H, W, C]` or `[H, W]`.
+        translations: `[dx, dy]` in pixels, or `[N, 2]`.
+
+    Returns:
+        Images of the input's shape and dtype.
+    """
+    parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
+    with tf.name_scope(name or "translate"):
+        batch, restore = as_batch(images, "images")
+        matrices = as_matrices("translation", translations, "translations", batch, parsed)
+        return restore(resample(batch, matrices, sizes_of(batch), parsed, fill_value))
+
+
+@public("translate_xy", without=REPLACED, interpolation="nearest")
+def translate_xy(
+    image: TensorLike,
+    translate_to: TensorLike,
+    replace: TensorLike,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Moves an image right by dx and down by dy. The options are `transform`'s.
+
+    Args:
+        image: `[H, W, C]`, `[H, W]` or `[N, H, W, C]`.
+        translate_to: `[dx, dy]` in pixels, or `[N, 2]`.
+        replace: What lies outside the image: one value, or one per channel.
+
+    Returns:
+        An image of the input's shape and dtype.
+    """
+    with tf.name_scope("translate_xy"):
+        return painted("translation", image, translate_to, "translate_to", replace, parse(options))
+
+
+@public("translations_to_projective_transforms")
+def translations_to_projective_transforms(
+    translations: TensorLike, name: str | None = None
+) -> tf.Tensor:
+    """The transforms that `translate` applies.
+
+    Args:
+        translations: `[dx, dy]` in pixels, or `[N, 2]`.
+
+    Returns:
+        `[N, 8]`, for `transform`.
+    """
+    with tf.name_scope(name or "translations_to_projective_transforms"):
+        return flattened(as_matrices("translation", translations, "translations"))
+
 
 add_tracing(translate)

@@ -1,0 +1,76 @@
+"""Transforms by a matrix, in 1-D to 3-D."""
+
+import numpy as np
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import as_data, as_fill, as_map, as_sizes, holds_tensors
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.options import SamplerOptions, flag, parse
+from tf_resampler._core.shapes import TensorLike, shape_of, static_shape, static_value
+from tf_resampler._frontends.public import public
+
+
+@public("affine_transform", without=("shared_warp",))
+def affine_transform(
+    data: TensorLike,
+    matrix: TensorLike,
+    size: TensorLike = None,
+    *,
+    clip_behind: bool = False,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Samples `data` where `matrix` sends each pixel of the result, with no warp in memory.
+
+    This is `scipy.ndimage.affine_transform` with `indexing="ij"`, and OpenCV's `warpAffine` and
+    `warpPerspective` with an inverse map.
+
+    Args:
+        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
+        matrix: `[R, R + 1]`, or `[R + 1, R + 1]` for a perspective, with or without a batch axis.
+            It multiplies (x, y, z, 1), in pixels. Any multiple of a perspective matrix, a negative
+            one too, gives the same result. Where its last row gives zero, a point gets
+            `fill_value`.
+        size: The result's spatial shape; by default data's.
+        clip_behind: For a camera's matrix, whose sign has a meaning: a point whose last row gives
+            less than zero lies behind the camera, and gets `fill_value` too.
+
+    Returns:
+        `[B, *size, C]`, of data's dtype. It lacks the batch axis if both arguments do.
+    """
+    parsed = parse(options)._replace(sees_behind=not flag("clip_behind", clip_behind))
+    data, is_constant = as_data(data), not holds_tensors(matrix)
+    matrix = as_map(matrix, "matrix", data, parsed)
+    shape = static_shape(matrix)
+    if shape is None:
+        matrix = tf.reshape(matrix, tf.concat([[-1], tf.shape(matrix)[-2:]], 0))
+        shape = [None] * 3
+        matrix.set_shape(shape)
+    ranks = [
+        rank
+        for rank in (1, 2, 3)
+        if len(shape) in (2, 3)
+        and shape[-1] in (None, rank + 1)
+        and shape[-2] in (None, rank, rank + 1)
+        and (data.shape.rank in (None, rank + 2) or (data.shape.rank, shape[-1]) == (rank + 1,) * 2)
+    ]
+    if not ranks:
+        raise ValueError(
+            "data must have R spatial axes and a channel axis, and matrix must be [R, R + 1] or "
+            "[R + 1, R + 1]; either may have a batch axis too; "
+            f"got data {data.shape} and matrix {shape}"
+        )
+    rank, sizes = ranks[0], None if size is None else as_sizes(size, "size", ranks)
+    if is_constant and not tf.executing_eagerly():  # which an export then knows
+        known = static_value(matrix).reshape(-1, *shape[-2:])
+        matrix = tf.constant(
+            known[:, :rank] if (known[:, rank:] == np.eye(rank + 1)[rank]).all() else known
+        )
+    elif len(shape) == 2:
+        matrix = reshape(matrix, [1, *shape_of(matrix)])
+    is_single = data.shape.rank == rank + 1
+    data = reshape(data, [1, *shape_of(data)]) if is_single else data
+    fill = as_fill(options["fill_value"], data.dtype)
+    result = _dispatch.sample_by_matrix(data, matrix, sizes, parsed, fill)
+    return reshape(result, shape_of(result)[1:]) if is_single and len(shape) == 2 else result

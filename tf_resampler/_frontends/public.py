@@ -1,0 +1,86 @@
+"""What every public function shares: its options, its assertions, and Keras's symbolic tensors."""
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, ParamSpec, get_args
+
+import tensorflow as tf
+
+from tf_resampler._core.assertions import with_assertions
+from tf_resampler._core.options import DEFAULTS, SamplerOptions
+from tf_resampler._frontends.symbolic import FUNCTIONS, call_as_layer
+from tf_resampler._tf_private import hide_from_autograph
+
+_P = ParamSpec("_P")
+OPTIONS_HEADING = "\n\nOptions:\n"
+
+
+def options_of(function: Any, without: Collection[str] = (), **defaults: Any) -> dict[str, Any]:
+    """The defaults of the options that its `**options` is annotated with."""
+    kinds = get_args(function.__annotations__.get("options"))
+    names = [name for kind in kinds for name in kind.__annotations__ if name in DEFAULTS]
+    return {name: defaults.get(name, DEFAULTS[name]) for name in names if name not in without}
+
+
+def documented(docstring: str | None, options: Mapping[str, Any]) -> str | None:
+    """With a section on these options."""
+    hints, indents = (
+        SamplerOptions.__annotations__,
+        {"initial_indent": " " * 4, "subsequent_indent": " " * 8},
+    )
+    entries = [
+        f"{name}={value!r}: {hints[name].__metadata__[1]}" for name, value in options.items()
+    ]
+    section = "\n".join(textwrap.fill(entry, 92, **indents) for entry in entries)  # type: ignore[arg-type]
+    return (
+        inspect.cleandoc(docstring) + OPTIONS_HEADING + section
+        if docstring and options
+        else docstring
+    )
+
+
+def unknown_keywords(caller: str, given: Iterable[str], accepted: Collection[str]) -> TypeError:
+    wrong = ", ".join(repr(name) for name in given if name not in accepted)
+    return TypeError(
+        f"{caller}() got an unexpected keyword argument {wrong}; it takes {', '.join(accepted)}"
+    )
+
+
+def public(
+    key: str, without: Collection[str] = (), **defaults: Any
+) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
+    """Stored `.keras` files name the function by `key`, so that never changes.
+
+    The function gets all of its `**options` but those in `without`, with `defaults` in place of
+    the usual ones. They stay out of its signature, where a `tf.function` would bind them.
+    """
+
+    def decorate(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
+        options, signature = options_of(function, without, **defaults), inspect.signature(function)
+        accepted = dict.fromkeys(
+            name for name in (*signature.parameters, *options) if name != "options"
+        )
+        call: Callable[..., tf.Tensor] = function
+
+        @functools.wraps(function)
+        def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> tf.Tensor:
+            if kwargs and not kwargs.keys() <= accepted.keys():
+                raise unknown_keywords(function.__name__, kwargs, accepted)
+            for value in (*args, *kwargs.values()):
+                if type(value).__name__ == "KerasTensor":
+                    named = signature.bind(*args, **kwargs).arguments
+                    return call_as_layer(key, named.pop("options", {}) | named)
+            if tf.executing_eagerly():
+                return call(*args, **(options | kwargs))
+            return with_assertions(lambda: call(*args, **(options | kwargs)))
+
+        assert key not in FUNCTIONS, key
+        FUNCTIONS[key] = wrapper
+        wrapper.__doc__ = documented(function.__doc__, options)
+        wrapper.__dict__["option_defaults"] = options
+        hide_from_autograph(wrapper)
+        return wrapper
+
+    return decorate

@@ -1,0 +1,119 @@
+"""What Addons' image functions share: images of rank 2 to 4, and one map for all or for each."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import as_data, as_fill, as_map, folded
+from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.options import Options
+from tf_resampler._core.shapes import (
+    Size,
+    TensorLike,
+    same,
+    shape_of,
+    size_of,
+    static_shape,
+    static_size,
+)
+from tf_resampler._portable.maps import item_shape
+
+# The options that the functions with a `replace` do not take.
+REPLACED = ("fill_value", "indexing", "shared_warp")
+
+
+def as_batch(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """[N, H, W, C], and a function that gives a result the original rank."""
+    images = as_data(images, name)
+    message = f"{name} must be [H, W], [H, W, C] or [N, H, W, C]; got"
+    rank = images.shape.rank
+    if rank == 4:
+        return images, lambda result: result
+    if rank in (2, 3):
+        batch = reshape(images, [1, *shape_of(images), 1][:4])
+        return batch, lambda result: reshape(result, shape_of(result)[1 : 1 + rank])
+    if rank is not None:
+        raise ValueError(f"{message} {images.shape}")
+    rank, shape = tf.rank(images), tf.shape(images)
+    require((rank >= 2) & (rank <= 4), message, shape)
+    start = tf.cast(rank < 4, tf.int32)
+    padded = tf.concat([tf.ones([start], tf.int32), shape, [1]], 0)[:4]
+    batch = tf.ensure_shape(tf.reshape(images, padded), [None] * 4)
+    return batch, lambda result: tf.reshape(result, tf.shape(result)[start : start + rank])
+
+
+def sizes_of(batch: tf.Tensor) -> list[Size]:
+    return shape_of(batch)[1:-1]
+
+
+def as_items(values: TensorLike, name: str, item: list[int], *of: Any) -> tf.Tensor:
+    """One item, or one per image. `of` may give the images and the options."""
+    values = as_map(values, name, *of)
+    shape = static_shape(values)
+    if shape is not None and item in (shape, shape[1:]):
+        return values
+    if not any(values.shape.is_compatible_with(shape) for shape in (item, [None, *item])):
+        each = ", ".join(map(str, ["N", *item]))
+        raise ValueError(f"{name} must have shape {item} or [{each}]; got {values.shape}")
+    if item:
+        require(same(size_of(values, -1), item[0]), f"{name} must have {item[0]} columns")
+    return tf.reshape(values, [-1, *item])
+
+
+def as_matrices(
+    form: str, values: TensorLike, name: str, *of: Any, sizes: Sequence[Sequence[Size]] = ()
+) -> tf.Tensor:
+    """[N, 2 or 3, 3]. A rotation needs the `sizes` of the images and of the result."""
+
+    def build() -> tf.Tensor:
+        return _dispatch.matrices(form, as_items(values, name, item_shape(form, 2), *of), *sizes)
+
+    return folded(build, values, sizes)
+
+
+def flattened(matrices: tf.Tensor) -> tf.Tensor:
+    """Addons' rows of eight numbers, from affine matrices."""
+    return tf.pad(reshape(matrices, [size_of(matrices, 0), 6]), [[0, 0], [0, 2]])
+
+
+def _colour(replace: TensorLike, batch: tf.Tensor) -> TensorLike:
+    """A fill value. Unlike one, `replace` may list a single value for all channels."""
+    colour = as_fill(replace, batch.dtype, "replace")
+    if colour is None or colour.shape.rank == 0:
+        return 0.0 if colour is None else colour
+    colour = tf.reshape(colour, [-1])
+    given, channels = size_of(colour, 0), size_of(batch, 3)
+    message = "replace must hold one value, or one per channel; got"
+    require(same(given, channels) | same(given, 1), message, given, "for", channels)
+    return colour[0] if static_size(colour, 0) == 1 else tf.broadcast_to(colour, [channels])
+
+
+def resample(
+    batch: tf.Tensor,
+    matrices: tf.Tensor,
+    sizes: Sequence[Size],
+    options: Options,
+    fill_value: TensorLike,
+) -> tf.Tensor:
+    count, given = size_of(batch, 0), size_of(matrices, 0)
+    message = "there must be one transform, or one per image; got"
+    require(same(given, count) | same(given, 1), message, given, "for", count)
+    fill = as_fill(fill_value, batch.dtype)
+    return _dispatch.sample_by_matrix(batch, matrices, sizes, options.ties_away(), fill)
+
+
+def painted(
+    form: str,
+    image: TensorLike,
+    values: TensorLike,
+    name: str,
+    replace: TensorLike,
+    options: Options,
+) -> tf.Tensor:
+    """AutoAugment's shears and shift, which paint the pixels that they vacate."""
+    batch, restore = as_batch(image, "image")
+    matrices = as_matrices(form, values, name, batch, options)
+    return restore(resample(batch, matrices, sizes_of(batch), options, _colour(replace, batch)))

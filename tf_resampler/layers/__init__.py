@@ -1,0 +1,15 @@
+"""Layers for `tf.keras`, whether that is Keras 3 or Keras 2.
+
+Under mixed precision, data that is interpolated is cast to the compute dtype. Data that is only
+copied, as labels are, and coordinates never are.
+"""
+
+from typing import TYPE_CHECKING
+
+from tf_resampler._frontends.uncovered import explain_missing
+from tf_resampler.layers._pairs import DenseImageWarp, Resampler, SpatialTransformer
+
+__all__ = ["DenseImageWarp", "Resampler", "SpatialTransformer"]
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_missing(__name__)

@@ -1,0 +1,81 @@
+"""What the layers share: their options, which are their configuration."""
+
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler._core.options import CHANNELS_FIRST, SamplerOptions, choose
+from tf_resampler._frontends.public import documented, options_of, unknown_keywords
+from tf_resampler._frontends.symbolic import SamplingLayer
+
+# Those of Keras 2 and of Keras 3, besides the ones in `LayerOptions`.
+_KERAS_KEYWORDS = (
+    "activity_regularizer",
+    "autocast",
+    "batch_input_shape",
+    "dynamic",
+    "input_shape",
+)
+
+
+class LayerOptions(SamplerOptions, total=False):
+    name: str | None
+    dtype: Any
+    trainable: bool
+
+
+def serializable(key: str) -> Any:
+    """Stored `.keras` files name the layer by `key`, so that never changes."""
+    return tf.keras.utils.register_keras_serializable("tf_resampler", key)
+
+
+def storable(value: Any) -> Any:
+    """Plain numbers and tuples, which Keras neither tracks nor fails to store."""
+    if isinstance(value, list | tuple):
+        return tuple(map(storable, value))
+    return storable(np.asarray(value).tolist()) if hasattr(value, "dtype") else value
+
+
+class OptionsLayer(SamplingLayer):
+    """Stores the `**options` of a subclass's constructor, and the `settings` that it names itself.
+
+    The subclass's statement takes `without` and defaults, as `public` does.
+    """
+
+    option_defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+
+    def __init_subclass__(cls, without: Collection[str] = (), **defaults: Any) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("tf_resampler."):  # a user's subclass inherits them
+            cls.option_defaults = MappingProxyType(options_of(cls.__init__, without, **defaults))
+            cls.__doc__ = documented(cls.__doc__, cls.option_defaults)
+
+    def __init__(self, settings: dict[str, Any], data_format: str | None, **kwargs: Any) -> None:
+        settings = settings | {k: kwargs.pop(k, v) for k, v in self.option_defaults.items()}
+        accepted = [*settings, "data_format", "name", "dtype", "trainable", *_KERAS_KEYWORDS]
+        if kwargs.keys() - accepted:
+            raise unknown_keywords(type(self).__name__, kwargs, accepted)
+        super().__init__(**kwargs)
+        data_format = data_format or tf.keras.backend.image_data_format()
+        settings["data_format"] = choose("data_format", data_format, CHANNELS_FIRST)
+        self._setting_names = tuple(settings)
+        for name, value in settings.items():
+            setattr(self, name, storable(value))
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.option_defaults}
+
+    def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
+        """Given a shape function, Keras 3 would take every result for the compute dtype."""
+        return tf.keras.Operation.compute_output_spec(self, inputs)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **{k: getattr(self, k) for k in self._setting_names}}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        # Stored layers from before this setting were channels last.
+        return cls(**{"data_format": "channels_last", **config})

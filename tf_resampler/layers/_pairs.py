@@ -1,0 +1,114 @@
+"""The layers that take data and coordinates."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler._core.arguments import as_coordinates, as_data, as_sizes
+from tf_resampler._core.assertions import with_assertions
+from tf_resampler._core.axes import move_channels
+from tf_resampler._core.options import CHANNELS_FIRST, Options, flag, parse
+from tf_resampler._core.shapes import static_shape
+from tf_resampler._frontends import grids, sampler
+from tf_resampler.image.dense_image_warp import dense_image_warp
+from tf_resampler.layers._base import LayerOptions, OptionsLayer, serializable
+
+
+class _PairLayer(OptionsLayer):
+    _copies: bool
+
+    def _sample(self, data: tf.Tensor, coordinates: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        if not isinstance(inputs, Sequence) or len(inputs) != 2:
+            raise ValueError(f"{type(self).__name__} takes a list of two tensors; got {inputs}")
+        data = as_data(inputs[0])
+        if data.dtype.is_floating and not self._copies:
+            data = tf.cast(data, self.compute_dtype)
+        if not CHANNELS_FIRST[self.data_format]:
+            return self._sample(data, inputs[1])
+        return move_channels(self._sample(grids.channels_last(data, "data"), inputs[1]), False)
+
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> Any:
+        specs = [tf.TensorSpec(shape) for shape in input_shape]
+        traced = tf.function(self.call, autograph=False).get_concrete_function(specs)
+        shape = static_shape(traced.structured_outputs)
+        # Keras 3 has tuples for shapes.
+        return tuple(shape) if shape and hasattr(tf.keras, "ops") else tf.TensorShape(shape)
+
+
+@serializable("Resampler")
+class Resampler(_PairLayer):
+    """Calls `resampler` on the inputs `[data, warp]`, with these options.
+
+    Args:
+        data_format: `"channels_last"` or `"channels_first"`, for the data and the result; by
+            default Keras's own setting. The warp has its coordinates last in both.
+    """
+
+    def __init__(self, *, data_format: str | None = None, **options: Unpack[LayerOptions]) -> None:
+        super().__init__({}, data_format, **options)
+        self._copies = parse(self._options()).picks_one_pixel()
+
+    def _sample(self, data: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
+        return sampler.resampler(data, warp, **self._options())
+
+
+@serializable("DenseImageWarp")
+class DenseImageWarp(Resampler, fill_mode="nearest", indexing="ij", shared_warp=True):
+    """Calls `image.dense_image_warp` on the inputs `[image, flow]`, with `Resampler`'s options.
+
+    With `data_format="channels_first"` the flow has its components first too, as a convolution
+    gives them, unless its shape shows that they are last.
+    """
+
+    def _sample(self, image: tf.Tensor, flow: tf.Tensor) -> tf.Tensor:
+        if CHANNELS_FIRST[self.data_format]:
+            flow = as_coordinates(flow, "flow")
+            shape = static_shape(flow) or []
+            are_last = len(shape) > 2 and shape[-1] == len(shape) - 2 != shape[1]
+            flow = flow if are_last else grids.channels_last(flow, "flow")
+        return dense_image_warp(image, flow, **self._options())
+
+
+@serializable("SpatialTransformer")
+class SpatialTransformer(_PairLayer, without=("interpolation", "fill_mode", "shared_warp")):
+    """Gives `grid_sample` of `affine_grid` for the inputs `[image, theta]`, with these options.
+
+    `theta` is `[B, 2, 3]` or `[B, 6]` for an image, and `[B, 3, 4]` or `[B, 12]` for a volume. One
+    of batch 1 serves every image.
+
+    Args:
+        size: The output's spatial shape; by default the image's.
+        data_format: As for `Resampler`.
+    """
+
+    def __init__(
+        self,
+        size: Sequence[int] | None = None,
+        *,
+        mode: str = "bilinear",
+        padding_mode: str | Sequence[str] = "zeros",
+        align_corners: bool = False,
+        data_format: str | None = None,
+        **options: Unpack[LayerOptions],
+    ) -> None:
+        settings = {
+            "size": None if size is None else as_sizes(size, "size", [2, 3]),
+            "mode": mode,
+            "padding_mode": padding_mode,
+            "align_corners": flag("align_corners", align_corners),
+        }
+        super().__init__(settings, data_format, **options)
+        self._copies = self._parsed().picks_one_pixel()
+
+    def _parsed(self) -> Options:
+        return grids.grid_options(self.mode, self.padding_mode, self.align_corners, self._options())
+
+    def _sample(self, image: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
+        return with_assertions(
+            lambda: grids.sample_by_theta(image, theta, self.size, self._parsed(), self.fill_value)
+        )
