@@ -7,6 +7,7 @@ from pathlib import Path
 from setuptools import Command, Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build import build
+from setuptools.errors import CompileError
 
 ROOT = Path(__file__).resolve().parent
 sys.path.append(str(ROOT / "tf_resampler"))
@@ -38,13 +39,17 @@ class BuildNative(Command):
             shutil.copytree(kernels, package / "_built" / kernels.name)
 
     def build_kernels(self, folder: Path) -> Path | None:
-        store.remove_other_kernels(targets.kernels(), folder)
+        store.remove_other_kernels(folder)
+        if not recipe.may_build() or not recipe.find_compiler():
+            return None  # the first import says what is missing
         try:
             return store.add(targets.kernels(), folder)
         except compiler.BuildError as error:
-            # pip hides this, but the first import tries again and tells the user.
-            self.warn(f"the kernels were not built: {error}")
-            return None
+            raise CompileError(
+                f"{error}\nThe kernels did not compile. Name another compiler in CXX, or set "
+                "TF_RESAMPLER_BUILD=0 to install and import without them, on the slower "
+                "portable path."
+            ) from None
 
 
 class Build(build):

@@ -9,7 +9,7 @@ from tf_resampler._build import compiler, recipe, store, targets
 from tf_resampler._native import loader
 
 
-def build(force: bool, user: bool) -> None:
+def build(force: bool, user: bool, every_isa: bool) -> None:
     if not recipe.on_linux():
         raise compiler.BuildError(recipe.NOT_LINUX)
     in_package = not user and store.is_writable(store.PACKAGE_STORE)
@@ -19,9 +19,11 @@ def build(force: bool, user: bool) -> None:
         elsewhere = None if force else next(iter(store.find(target)), None)
         return store.add(target, destination, force, elsewhere)
 
-    kernels = loader.open_kernels(add(targets.kernels()))
+    needed = list(recipe.instruction_sets()) if every_isa else recipe.runnable_sets()[:1]
+    built = [target for target in targets.kernels_with(*needed) if store.find(target)]
+    kernels = loader.open_kernels(add(built[0] if built else targets.kernels(needed)))
     if in_package:
-        store.remove_other_kernels(targets.kernels(), destination)
+        store.remove_other_kernels(destination)
     # With no compiler, the binding of a release wheel is all there can be.
     shipped = [] if recipe.find_compiler() else store.find(targets.binding(for_release=True))
     binding = shipped[0] if shipped else add(targets.binding())
@@ -32,7 +34,7 @@ def build(force: bool, user: bool) -> None:
         print(f"XLA takes the portable path, since {library.why_no_xla}")
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m tf_resampler")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show what works on this machine")
@@ -40,14 +42,15 @@ def main() -> None:
     builder = commands.add_parser("build", help="build what is missing, even if it failed before")
     builder.add_argument("--force", action="store_true", help="reuse nothing")
     builder.add_argument("--user", action="store_true", help="build into the per-user cache")
-    arguments = parser.parse_args()
+    builder.add_argument("--every-isa", action="store_true", help="build for other processors too")
+    arguments = parser.parse_args(words)
     if arguments.command == "info":
         _diagnosis.info()
     elif arguments.command == "check":
         sys.exit(0 if _diagnosis.check() else 1)
     else:
         try:
-            build(arguments.force, arguments.user)
+            build(arguments.force, arguments.user, arguments.every_isa)
         except (compiler.BuildError, OSError) as error:
             sys.exit(f"tf_resampler could not be built: {error}")
 

@@ -20,6 +20,8 @@ def _rows() -> Iterator[tuple[str, str]]:
     yield "built for", f"TensorFlow {library.built_for}"
     yield "folder", str(library.folder)
     yield "instruction set", f"{library.isa} (supported: {', '.join(library.supported_isas)})"
+    if library.faster_isa:
+        yield "faster", f"this processor has {library.faster_isa}: run `{loader.BUILD_COMMAND}`"
     ordinals = gpu.ordinals()
     for index, ordinal in enumerate(ordinals):
         cause = gpu.obstacle(ordinal)

@@ -21,7 +21,7 @@ _OTHER_PATCHES = ["tensorflow==2.15.0", "tensorflow-cpu==2.16.1", "tensorflow==2
 _FIRST_WITH_XLA = [2, 20]
 _IN_THE_WHEEL = (
     r"tf_resampler/(py\.typed|[\w/]+\.py|cc/(core|cpu|cuda|ops|tensorflow)/[\w/]+\.(h|cc))"
-    r"|tf_resampler/_built/(kernels|binding)-[\w.-]+/libtf_resampler_\w+\.so"
+    r"|tf_resampler/_built/(kernels|binding)-[\w.-]+/(libtf_resampler_\w+\.so|sha256\.json)"
     r"|tf_resampler-[\d.]+\.dist-info/.*"
 )
 # The experiment's process goes on to XLA, which saves importing TensorFlow again.
@@ -47,9 +47,13 @@ def _release_wheel() -> Path:
     return wheels[-1]
 
 
-def _check(python: Path, wanted: str, compiles: bool) -> str:
+def _check(python: Path, wanted: str, compiles: bool, installer: str) -> str:
     """Returns the experiment's result, from a folder and a cache that hold nothing else."""
     pip = [python, "-m", "pip", "--quiet", "--no-cache-dir"]
+    install = {
+        "pip": [*pip, "install", "--no-compile"],
+        "uv": [shutil.which("uv"), "pip", "install", "--quiet", "--python", python],
+    }[installer]
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(ROOT / "examples" / "jacobian.py", folder)
         variables = environments.variables(TF_RESAMPLER_BACKEND="native", XDG_CACHE_HOME=folder)
@@ -57,7 +61,7 @@ def _check(python: Path, wanted: str, compiles: bool) -> str:
             variables |= {"PATH": folder, "CXX": ""}
         here = {"cwd": folder, "env": variables}
         try:
-            environments.run(*pip, "install", "--no-compile", wanted, **here)
+            environments.run(*install, wanted, **here)
             result = subprocess.run(
                 [python, "-c", _PROGRAM], capture_output=True, text=True, **here
             )
@@ -75,6 +79,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.check_packages", description=__doc__)
     parser.add_argument("requirements", nargs="*", help="TensorFlows, in place of the usual ones")
     parser.add_argument("--only", choices=["git", "wheel"])
+    parser.add_argument("--installer", choices=["pip", "uv"], default="pip")
+    parser.add_argument("--python", default=sys.executable, help="a version, or a path")
     environments.add_keep_option(parser)
     arguments = parser.parse_args()
     cases = []
@@ -88,8 +94,10 @@ def main() -> None:
         # Naming the installed TensorFlow keeps pip to a NumPy that it accepts.
         extra = "tensorflow-cpu" if "tensorflow-cpu" in requirement else "tensorflow"
         wanted = f"tf_resampler[{extra},examples] @ {package}"
-        with environments.with_packages(requirement, keep=arguments.keep) as python:
-            result = _check(python, wanted, compiles=kind == "git")
+        with environments.with_packages(
+            requirement, keep=arguments.keep, base=arguments.python
+        ) as python:
+            result = _check(python, wanted, kind == "git", arguments.installer)
         print(f"passed: {kind} under {requirement}: {result}", flush=True)
 
 

@@ -47,14 +47,16 @@ def install(python: Path, *requirements: str | Path) -> None:
 
 
 @contextlib.contextmanager
-def with_packages(first: str, *others: str, keep: Path | None = None) -> Iterator[Path]:
+def with_packages(
+    first: str, *others: str, keep: Path | None = None, base: str = sys.executable
+) -> Iterator[Path]:
     """Yields the environment's Python. `conda-forge` stands for that channel's TensorFlow."""
     with workspace(first, keep) as folder:
         python = folder / "bin" / "python"
         if first == CONDA:
             create_conda(folder, "python=3.11", "tensorflow=*=cpu*")
         elif not folder.exists():
-            run("uv", "venv", "--quiet", "--python", sys.executable, folder)
+            run("uv", "venv", "--quiet", "--python", base, folder)
         install(python, "pip", *([] if first == CONDA else [first]), *others)
         yield python
 

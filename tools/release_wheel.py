@@ -46,6 +46,7 @@ def _pack(folders: set[Path], tools: Path, scratch: Path) -> None:
         copy = shutil.copytree(folder, tree / "tf_resampler" / "_built" / folder.name)
         # conda's compiler records the path of its own libraries.
         run(tools / "patchelf", "--remove-rpath", *copy.glob("*.so"))
+        store.seal(copy)
     run(tools / "wheel", "pack", "--dest-dir", scratch / "unpacked", tree)
     loaded_first = [recipe.KERNELS, *recipe.tensorflow_libraries(recipe.XLA)]
     run(
@@ -72,7 +73,8 @@ def main() -> None:
         environments.create_conda(toolchain, *_TOOLCHAIN)
         os.environ["CXX"] = str(toolchain / "bin" / f"{_MACHINE}-conda-linux-gnu-g++")
         bindings = {_add_binding(name, built, keep) for name in environments.RELEASED_FOR}
-        _pack({store.add(targets.kernels(), built), *bindings}, python.parent, Path(scratch))
+        kernels = store.add(targets.kernels(recipe.instruction_sets()), built)
+        _pack({kernels, *bindings}, python.parent, Path(scratch))
 
 
 if __name__ == "__main__":

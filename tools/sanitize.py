@@ -24,11 +24,7 @@ _ISAS = ("baseline", "avx2", "avx512")
 
 
 def _for_one_isa(units: list[recipe.Unit], isa: str) -> list[recipe.Unit]:
-    """Its kernels stand in for the others', which the fuzzer then skips."""
-    others = [other for other in _ISAS if other != isa]
-    kept = [unit for unit in units if unit.name.split("_")[0] not in others]
-    aliases = [f"-D{other}_kernels={isa}_kernels" for other in others]
-    return standalone.with_flags(kept, [*aliases, f'-DTFR_ONLY_ISA="{isa}"'])
+    return [unit for unit in units if unit.name.split("_")[0] not in {*_ISAS} - {isa}]
 
 
 def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
@@ -48,7 +44,7 @@ def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
 
 def _on_arm(rounds: int, seed: int) -> None:
     os.environ["CXX"] = "aarch64-linux-gnu-g++"
-    units = standalone.fuzzer(standalone.emulated(recipe.kernel_units("aarch64")))
+    units = standalone.fuzzer(standalone.emulated(recipe.kernel_units(machine="aarch64")))
     program = standalone.build("fuzz_arm", standalone.with_flags(units, ["-UNDEBUG"]), ["-static"])
     subprocess.run(["qemu-aarch64", str(program), str(rounds), str(seed)], check=True)
 

@@ -51,9 +51,8 @@ def fuzzer(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
 
 def kernels_library() -> Path:
     """The library that an import would load. It is built if there is none."""
-    target = targets.kernels()
-    folders = store.find(target) or [store.add(target, store.store_for_imports())]
-    return folders[0] / recipe.KERNELS
+    built = store.find(*targets.kernels_with())
+    return (built or [store.add(targets.kernels(), store.store_for_imports())])[0] / recipe.KERNELS
 
 
 def emulated_library() -> Path:

@@ -284,7 +284,8 @@ int main(int count, char** arguments) {
     if (round % 2 == 0) tfr::check_resize();
   }
   const int32_t routes = tfr_cpu_take_routes();
-  if (rounds >= 150 && routes != 2 * kTfrStretched - 1)
+  const int32_t absent = devices == " baseline" ? kTfrUnrolled : 0;
+  if (rounds >= 150 && (routes | absent) != 2 * kTfrStretched - 1)
     tfr::fail("some route was never taken; those taken were " + std::to_string(routes));
   std::printf("%d rounds agree:%s%s\n", rounds, devices.c_str(), tfr::checks_cuda() ? " cuda" : "");
 }

@@ -16,11 +16,7 @@
 
 namespace tfr {
 
-#ifdef TFR_ONLY_ISA
-constexpr const char* kInstructionSets[] = {TFR_ONLY_ISA};
-#else
 constexpr const char* kInstructionSets[] = {"baseline", "avx2", "avx512"};
-#endif
 
 using Bytes = std::vector<char>;
 inline std::mt19937_64 generator;

@@ -2,15 +2,12 @@
 //
 // The scatter has no atomics. Each task owns a band of one image's gradient, and skips the blocks
 // of points that miss it. So the order of every sum is the same for any number of threads.
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 #include <memory>
 #include <numeric>
 #include <vector>
 
-#include "cc/core/sparse.h"
 #include "cc/cpu/crowding.h"
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
@@ -117,7 +114,12 @@ class Driver {
  private:
   // Leaves `others_` null if no point is stretched, and the job's `stretched` unless some are not.
   void find_stretched() {
-    std::unique_ptr<StretchedPasses<A>> passes(kernels_.new_stretched_passes(job_));
+    std::unique_ptr<StretchedPasses<A>> passes;
+    if constexpr (sizeof(A) == 4) {
+      passes.reset(selected_set().new_stretched_passes(job_));
+    } else {
+      passes = new_point_passes(job_);
+    }
     const int64_t warps = p_.batch && p_.points ? p_.source.warps : 0;
     const bool is_uniform = p_.source.kind == Source::kAffine;
     stretched_.resize(is_uniform ? warps : warps * p_.points);
@@ -261,50 +263,7 @@ void run(TfrProblem p, const TfrBuffers& buffers, const TfrThreads* pool) {
   Driver<float>(p, buffers, pool).run();
 }
 
-template <class A>
-void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrThreads* pool) {
-  const int threads = useful_threads(pool, double(p.outer) * p.inner * (p.entries + p.rows));
-  if (p.products) {
-    return run_ranges(pool, threads, p.entries, [&](int64_t begin, int64_t end) {
-      A* products = static_cast<A*>(buffers.output);
-      for (int64_t entry = begin; entry < end; ++entry)
-        products[entry] = entry_product<A>(p, buffers, entry, 0, 1);
-    });
-  }
-  if (p.outer == 0 || p.inner == 0) return;
-  const auto multiply = selected_kernels<A>().multiply_axis;
-  ask_for_huge_pages(buffers.output, p.outer * p.rows * p.inner * sizeof(A));
-  if (p.outer >= 16 * threads) {
-    run_ranges(pool, threads, divide_up<int64_t>(p.outer, 8), [&](int64_t begin, int64_t end) {
-      multiply(p, buffers, 8 * begin, std::min(8 * end, p.outer) - 8 * begin, 0, p.rows);
-    });
-  } else {
-    run_ranges(pool, threads, p.rows, [&](int64_t begin, int64_t end) {
-      multiply(p, buffers, 0, p.outer, begin, end - begin);
-    });
-  }
-}
-
 }  // namespace
-
-void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
-  if (bytes < int64_t{2 * kHugePage}) return;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(memory);
-  const uintptr_t begin = (address + kHugePage - 1) & -kHugePage,
-                  end = (address + bytes) & -kHugePage;
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
-}
-
-void* workspace() {
-  struct alignas(64) Memory {
-    char bytes[kWorkspaceBytes];
-  };
-  thread_local const std::unique_ptr<Memory> memory(new Memory);
-  return memory.get();
-}
 
 void note_route(TfrRoute route) {
   if (!(routes.load(std::memory_order_relaxed) & route)) routes |= route;
@@ -321,11 +280,4 @@ const char* tfr_cpu_run(const TfrProblem* p, const TfrBuffers* buffers, const Tf
       return "an image index lies outside [0, data's batch)";
   }
   return tfr::unless_out_of_memory([&] { tfr::run(*p, *buffers, pool); });
-}
-
-const char* tfr_cpu_run_axis(const TfrAxisProblem* p, const TfrAxisBuffers* buffers,
-                             const TfrThreads* pool) {
-  return tfr::unless_out_of_memory([&] {
-    (p->dtype == kTfrFloat64 ? tfr::run_axis<double> : tfr::run_axis<float>)(*p, *buffers, pool);
-  });
 }

@@ -17,14 +17,16 @@ struct Build {
 // Slowest first.
 const std::vector<Build>& supported() {
   static const std::vector<Build> builds = [] {
-    std::vector<Build> found{{"baseline", &baseline_kernels}};
+    std::vector<Build> found;
+    const auto add = [&](const char* name, const InstructionSet* kernels, bool runs) {
+      if (kernels && runs) found.push_back({name, kernels});
+    };
+    add("baseline", &baseline_kernels, true);
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return found;
-    found.push_back({"avx2", &avx2_kernels});
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq")) {
-      found.push_back({"avx512", &avx512_kernels});
-    }
+    add("avx2", &avx2_kernels, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
+    add("avx512", &avx512_kernels,
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+            __builtin_cpu_supports("avx512dq"));
 #endif
     return found;
   }();
@@ -38,14 +40,7 @@ std::atomic<const Build*>& selected() {
 
 }  // namespace
 
-template <>
-const Kernels<float>& selected_kernels() {
-  return selected().load()->kernels->floats;
-}
-template <>
-const Kernels<double>& selected_kernels() {
-  return selected().load()->kernels->doubles;
-}
+const InstructionSet& selected_set() { return *selected().load()->kernels; }
 
 }  // namespace tfr
 
@@ -55,7 +50,7 @@ const char* tfr_cpu_select_isa(const char* name) {
     tfr::selected() = &build;
     return nullptr;
   }
-  return "this machine does not support that instruction set";
+  return "this machine or this build lacks that instruction set";
 }
 
 const char* tfr_cpu_isa() { return tfr::selected().load()->name; }

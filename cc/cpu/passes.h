@@ -1,11 +1,10 @@
 // What the driver, which is built once, asks of vector/, which is built per instruction set.
 #pragma once
 
-#include <cstddef>
-#include <exception>
 #include <type_traits>
 
 #include "cc/core/footprint.h"
+#include "cc/cpu/memory.h"
 
 namespace tfr {
 
@@ -108,9 +107,7 @@ struct BilinearRow {
 template <class A>
 struct Kernels {
   void (*sum_runs)(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
-  void (*resize_bytes)(const BilinearRow&, float* output);
   PlainPasses<A>* (*new_plain_passes)(const Job<A>&);
-  StretchedPasses<A>* (*new_stretched_passes)(const Job<A>&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
                         int64_t lines, int64_t first_row, int64_t rows);
@@ -119,32 +116,26 @@ struct Kernels {
 struct InstructionSet {
   Kernels<float> floats;
   Kernels<double> doubles;
+  void (*resize_bytes)(const BilinearRow&, float* output);
+  StretchedPasses<float>* (*new_stretched_passes)(const Job<float>&);
 };
 
-extern const InstructionSet baseline_kernels, avx2_kernels, avx512_kernels;
+// A build may lack any of them.
+extern const InstructionSet baseline_kernels __attribute__((weak)),
+    avx2_kernels __attribute__((weak)), avx512_kernels __attribute__((weak));
+
+const InstructionSet& selected_set();
 
 template <class A>
-const Kernels<A>& selected_kernels();
-
-// The calling thread's scratch memory, aligned to a cache line. A caller's stack may be small.
-constexpr size_t kWorkspaceBytes = 512 << 10;
-void* workspace();
-
-void note_route(TfrRoute);
-
-// A large result is often fresh from the system, and faulting it in 4 KiB at a time takes longer
-// than computing it.
-void ask_for_huge_pages(void* memory, int64_t bytes);
-
-template <class F>
-const char* unless_out_of_memory(F f) {
-  try {
-    f();
-    return nullptr;
-  } catch (const std::exception&) {
-    return "out of memory for scratch space";
+const Kernels<A>& selected_kernels() {
+  if constexpr (sizeof(A) == 4) {
+    return selected_set().floats;
+  } else {
+    return selected_set().doubles;
   }
 }
+
+void note_route(TfrRoute);
 
 // Calls f with `value` as a compile-time constant, if it is one of these, and otherwise as it is.
 template <int... kValues, class F>

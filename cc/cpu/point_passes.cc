@@ -62,9 +62,15 @@ struct Neighbourhood {
 };
 
 template <class A>
-class PointPasses final : public Passes<A> {
+class PointPasses final : public StretchedPasses<A> {
  public:
   explicit PointPasses(const Job<A>& job) : job_(job), plan_(job.values) {}
+
+  void find_stretched(int64_t begin, int64_t end, uint8_t* stretched) const override {
+    for_each_point(plan_.source.repeats, begin, end, [&](const Visit& v) {
+      stretched[in_warps(v.task.batch, v.task.point)] = v.near.is_stretched();
+    });
+  }
 
   void sample(int64_t begin, int64_t end) const override {
     std::vector<A> values(plan_.antialiases ? plan_.channels : 0);
@@ -118,6 +124,10 @@ class PointPasses final : public Passes<A> {
     }
   };
 
+  int64_t in_warps(int64_t batch, int64_t point) const {
+    return plan_.source.warp_of(batch) * plan_.points + point;
+  }
+
   void for_each_point(int64_t sharers, int64_t begin, int64_t end,
                       const std::function<void(const Visit&)>& f) const {
     for (int64_t block = begin; block < end; ++block) {
@@ -125,6 +135,7 @@ class PointPasses final : public Passes<A> {
       const int64_t first = block % job_.blocks * job_.block_points;
       const PointSource<A> source(plan_, job_.buffers.warp, batch);
       for (int64_t i = first; i < std::min(first + job_.block_points, plan_.points); ++i) {
+        if (job_.stretched && !job_.stretched[in_warps(batch, i)]) continue;
         const Neighbourhood<A> near(job_, source, batch, i);
         const auto footprint = near.is_stretched() ? near.stretching->footprint() : Footprint<A>{};
         f({block, source, near, {job_, batch, i, source.site(i, near.is_stretched()), footprint}});
@@ -153,7 +164,7 @@ class PointPasses final : public Passes<A> {
   }
 
   void write_entries(const Visit& v, const A* to_point, const Square<A>& to_jacobian) const {
-    const int64_t point = plan_.source.warp_of(v.task.batch) * plan_.points + v.task.point;
+    const int64_t point = in_warps(v.task.batch, v.task.point);
     for (int a = 0; a < plan_.rank; ++a) {
       write_float(job_.buffers.grad_warp, plan_.source.dtype,
                   point * plan_.rank + plan_.axis[a].component, to_point[a]);
@@ -170,7 +181,7 @@ class PointPasses final : public Passes<A> {
 }  // namespace
 
 template <class A>
-std::unique_ptr<Passes<A>> new_point_passes(const Job<A>& job) {
+std::unique_ptr<StretchedPasses<A>> new_point_passes(const Job<A>& job) {
   return std::make_unique<PointPasses<A>>(job);
 }
 
@@ -217,11 +228,10 @@ void StretchedTask<A>::scatter(const Band<A>& band) const {
   }
 }
 
-template std::unique_ptr<Passes<float>> new_point_passes(const Job<float>&);
-template std::unique_ptr<Passes<double>> new_point_passes(const Job<double>&);
+template std::unique_ptr<StretchedPasses<float>> new_point_passes(const Job<float>&);
+template std::unique_ptr<StretchedPasses<double>> new_point_passes(const Job<double>&);
 template void differentiate_point(const Job<float>&, int64_t, int64_t, float*);
 template void differentiate_point(const Job<double>&, int64_t, int64_t, double*);
 template struct StretchedTask<float>;
-template struct StretchedTask<double>;
 
 }  // namespace tfr

@@ -7,8 +7,9 @@
 
 namespace tfr {
 
+// They take every point or, if the job lists those that are stretched, only those.
 template <class A>
-std::unique_ptr<Passes<A>> new_point_passes(const Job<A>&);
+std::unique_ptr<StretchedPasses<A>> new_point_passes(const Job<A>&);
 
 // The gradient to a plain point's coordinates, x first, summed over the sharers from `batch` on.
 template <class A>

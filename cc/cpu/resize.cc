@@ -333,13 +333,14 @@ class Resizer {
       const auto row = [&](int64_t k) {
         return reinterpret_cast<const uint8_t*>(plane.rows) + runs.index[k] * plane.stride;
       };
-      kernels_.resize_bytes({{row(0), row(runs.count - 1)},
-                             {float(runs.weight[0]), runs.count == 2 ? float(runs.weight[1]) : 0},
-                             t.pairs.offset.data(),
-                             {t.pairs.weight[0].data(), t.pairs.weight[1].data()},
-                             t.x.rows(),
-                             plan_.channels},
-                            static_cast<float*>(buffers_.output) + first_output(t, s, y));
+      selected_set().resize_bytes(
+          {{row(0), row(runs.count - 1)},
+           {float(runs.weight[0]), runs.count == 2 ? float(runs.weight[1]) : 0},
+           t.pairs.offset.data(),
+           {t.pairs.weight[0].data(), t.pairs.weight[1].data()},
+           t.x.rows(),
+           plan_.channels},
+          static_cast<float*>(buffers_.output) + first_output(t, s, y));
     }
     return true;
   }

@@ -1,7 +1,24 @@
 // Under XLA each op becomes a custom call, which carries its TfrCall as an attribute.
 #include "cc/tensorflow/binding.h"
+
+// xla_op_kernel.h only names what these headers define. They hold most of XLA, and would double
+// the time of the first import. With their guards defined, they are skipped.
+#define TENSORFLOW_COMPILER_TF2XLA_XLA_COMPILER_H_
+#define TENSORFLOW_COMPILER_TF2XLA_XLA_CONTEXT_H_
+#define TENSORFLOW_COMPILER_TF2XLA_XLA_EXPRESSION_H_
+#define TENSORFLOW_COMPILER_TF2XLA_XLA_RESOURCE_H_
+#define XLA_HLO_EVALUATOR_HLO_EVALUATOR_H_
+#define XLA_HLO_IR_DFS_HLO_VISITOR_H_
+#define XLA_HLO_IR_HLO_COMPUTATION_H_
+namespace tensorflow {
+class XlaCompiler;
+class XlaContext;
+class XlaExpression;
+class XlaResource;
+extern const char *const DEVICE_CPU_XLA_JIT, *const DEVICE_GPU_XLA_JIT;
+}  // namespace tensorflow
+
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
-#include "tensorflow/compiler/tf2xla/xla_op_registry.h"
 #include "xla/ffi/api/ffi.h"
 #include "xla/hlo/builder/xla_builder.h"
 #include "xla/shape_util.h"

@@ -32,14 +32,14 @@ class LoadingTest(Case):
     def setUp(self):
         super().setUp()
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        self.kernels, self.binding = store.find(targets.kernels())[0], loader.require().folder
+        self.kernels, self.binding = store.find(*targets.kernels_with())[0], loader.require().folder
         self.set(XDG_CACHE_HOME=str(self.folder), CALLS=str(self.folder / "calls"))
-        self.set(CXX=FAKE_COMPILER, TF_RESAMPLER_BUILD="")
+        self.set(CXX=FAKE_COMPILER, TF_RESAMPLER_BUILD="", TF_RESAMPLER_ISA="")
         self.patch(store, "stores", lambda: [store.user_store()])
         self.addCleanup(_backend._warn_once.cache_clear)
         self.addCleanup(_backend._eager_obstacles.cache_clear)
 
-        def make(folder, _):
+        def make(_sets, folder, _scratch):
             (folder / recipe.KERNELS).symlink_to(self.kernels / recipe.KERNELS)
 
         self.patch(targets, "_make_kernels", make)
@@ -98,6 +98,40 @@ class LoadingTest(Case):
         self.load()
         self.patch(recipe, "KERNEL_FLAGS", ("-O2",))
         self.assertRegex(self.load(), "^tf_resampler compiles its kernels.*\n$")
+
+    def test_damaged_builds_are_made_again(self):
+        self.load()
+        kernels, binding = store.find(targets.kernels())[0], loader.require().folder
+
+        def replace(path, content):
+            path.unlink(missing_ok=True)
+            path.write_bytes(content)
+
+        start = (self.binding / recipe.OPS).read_bytes()[:8192]
+        for damage, news in (
+            (lambda: replace(binding / recipe.OPS, start), "binding"),
+            (lambda: replace(binding / targets.XLA_LOG, b""), "binding"),
+            (lambda: max(binding.glob("*.so")).unlink(), "binding"),
+            (lambda: replace(kernels / recipe.KERNELS, start), "kernels"),
+            (lambda: (shutil.rmtree(kernels), kernels.touch()), "kernels"),
+        ):
+            damage()
+            self.assertRegex(self.load(), f"^tf_resampler compiles its {news}.*\n$")
+            self.assertEqual(loader.require().has_xla, (self.binding / recipe.XLA).exists())
+
+    def test_build_for_another_processor_serves_until_a_faster_one_is_asked_for(self):
+        fastest = recipe.runnable_sets()[0]
+        if fastest == "baseline":
+            self.skipTest("this processor has only the baseline")
+        store.add(targets.kernels([]), store.user_store())
+        self.assertNotIn("kernels", self.load())
+        self.patch(loader.Library, "supported_isas", ["baseline"])
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            __main__.main(["info"])
+            self.assertEmpty(store.find(targets.kernels()))
+            __main__.main(["build", "--user"])
+        self.assertRegex(printed.getvalue(), f"this processor has {fastest}{CURE}")
+        self.assertLen(store.find(targets.kernels()), 1)
 
     def test_variable_turns_building_off(self):
         self.set(TF_RESAMPLER_BUILD="0")
@@ -213,5 +247,6 @@ class EnvironmentTest(Case):
                 __main__.main()
 
     def test_unknown_instruction_set(self):
+        self.stack.enter_context(mock.patch.dict(os.environ, TF_RESAMPLER_ISA="mmx"))
         with self.assertRaisesRegex(ValueError, "TF_RESAMPLER_ISA must be one of .*baseline"):
-            loader.require().select_isa("mmx")
+            loader._load()

@@ -1,5 +1,7 @@
 """The build logic, which needs no TensorFlow: many processes, interruptions and failures."""
 
+import errno
+import fcntl
 import os
 import shutil
 import signal
@@ -22,7 +24,7 @@ import signal, sys, tools
 from pathlib import Path
 from _build import recipe, store, targets
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-recipe.kernel_units = lambda: [recipe.Unit("only", "cc/ops/api.cc", ())]
+recipe.kernel_units = lambda *_: [recipe.Unit("only", "cc/ops/api.cc", ())]
 print(store.add_once(targets.kernels(), Path(sys.argv[1])))
 """
 
@@ -89,6 +91,64 @@ def test_interruption_leaves_nothing_behind(tmp_path, calls, hold, number):
     folder = Path(start(tmp_path / "store").communicate()[0].strip())
     assert (folder / recipe.KERNELS).exists()
     assert sorted(folder.parent.iterdir()) == [folder, folder.with_suffix(".lock")]
+
+
+@pytest.fixture
+def one_unit(monkeypatch):
+    monkeypatch.setattr(recipe, "kernel_units", lambda *_: [recipe.Unit("a", "cc/ops/api.cc", ())])
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, 524])
+def test_builders_need_no_lock(tmp_path, calls, hold, one_unit, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, "no locks here")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    target, place = targets.kernels(), tmp_path / "store"
+    with ThreadPoolExecutor() as pool:
+        builders = [pool.submit(store.add_once, target, place) for _ in range(3)]
+        try:
+            wait_until(lambda: len(calls()) == 3)
+        finally:
+            hold.unlink()
+    assert {builder.result() for builder in builders} == {place / target.name}
+    assert [path.name for path in place.glob("*/*.so")] == [recipe.KERNELS]
+
+
+@pytest.mark.parametrize("rest", [b"", b"\0" * 64])
+def test_damaged_record_of_a_failure_is_ignored(tmp_path, calls, one_unit, monkeypatch, rest):
+    monkeypatch.setenv("REFUSE", "a.o")
+    with pytest.raises(compiler.BuildError, match="refused"):
+        store.add_once(targets.kernels(), tmp_path)
+    next(tmp_path.glob("*.log")).write_bytes(rest)
+    monkeypatch.setenv("REFUSE", "")
+    assert (store.add_once(targets.kernels(), tmp_path) / recipe.KERNELS).exists()
+
+
+@pytest.mark.skipif(not recipe.instruction_sets(), reason="this machine has only the baseline")
+@pytest.mark.parametrize("runnable", [["avx512", "avx2"], ["avx2"], []])
+def test_install_compiles_what_this_processor_uses(tmp_path, calls, monkeypatch, runnable):
+    monkeypatch.setattr(recipe, "runnable_sets", lambda: [*runnable, "baseline"])
+    store.add(targets.kernels(), tmp_path)
+    built = {name.split("_")[0] for name in calls() if name.endswith("_windows.o")}
+    assert built == {*runnable[:1], "baseline"}
+    assert all(name in targets.kernels_with()[0].name for name in runnable)
+
+
+def test_closed_folder_on_the_path(tmp_path):
+    (tmp_path / "closed").mkdir(0)
+    program = """
+import os, sys, tools
+from _build import store
+from _native.gpu_libraries import nvrtc_libraries
+store.stores(), nvrtc_libraries()
+os.chdir(sys.argv[1])
+sys.path[:] = ["closed", "closed/inner"]
+if os.getuid() == 0:  # whom no folder refuses
+    os.setuid(65534)
+store.stores(), nvrtc_libraries()
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], cwd=ROOT, check=True)
 
 
 def test_killed_compiler_is_tried_again(tmp_path, monkeypatch):
@@ -167,7 +227,7 @@ def test_second_install_compiles_nothing(tree, calls):
         name, files = build_wheel(tree)
         assert "-py3-none-linux_" in name
         assert {recipe.KERNELS, "ops.cc", "loader.py"} <= set(files)
-        assert len(calls()) == len(recipe.kernel_units()) + 1
+        assert len(calls()) == len(recipe.kernel_units(recipe.runnable_sets()[:1])) + 1
 
 
 def test_checkout_finds_the_kernels_that_pip_installed(tree, calls, monkeypatch):
@@ -182,8 +242,17 @@ def test_editable_install_builds_into_the_checkout(tree, calls):
     assert (tree / "tf_resampler" / "_built" / targets.kernels().name / recipe.KERNELS).exists()
 
 
-def test_install_survives_a_missing_compiler(tree, monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
+def test_failed_build_fails_the_install(tree, calls, monkeypatch, capfd):
+    monkeypatch.setenv("REFUSE", "baseline_copy.o")
+    with pytest.raises(subprocess.CalledProcessError):
+        build_wheel(tree)
+    printed = capfd.readouterr().err
+    assert "baseline_copy.o: error: refused" in printed and "TF_RESAMPLER_BUILD=0" in printed
+
+
+@pytest.mark.parametrize("variable", [("CXX", "no-such-compiler"), ("TF_RESAMPLER_BUILD", "0")])
+def test_install_without_the_kernels(tree, monkeypatch, variable):
+    monkeypatch.setenv(*variable)
     files = build_wheel(tree)[1]
     assert "ops.cc" in files and recipe.KERNELS not in files
 

@@ -1,5 +1,7 @@
 """Sizes at which the CPU sorts scattered points, and writes results past the cache."""
 
+import platform
+
 import numpy as np
 import tensorflow as tf
 
@@ -20,14 +22,17 @@ class CachePathsTest(Case):
     def setUp(self):
         super().setUp()
         self.stack.enter_context(tf.device("/CPU:0"))
+        # x86's baseline unrolls nothing.
+        is_minimal = loader.require().isa == "baseline" and platform.machine() == "x86_64"
+        self.unrolled = ANY_SHAPE if is_minimal else UNROLLED
         routes_taken()
 
     def test_each_problem_takes_its_documented_path(self):
         for dtype, rank, options, route in (
-            (np.float32, 2, {}, UNROLLED),
-            (np.float16, 3, {"fill_mode": ["wrap", "nearest", "constant"]}, UNROLLED),
-            (np.float32, 2, {"interpolation": "cubic", "indexing": "ij"}, UNROLLED),
-            (np.int64, 2, {"interpolation": "nearest"}, UNROLLED),
+            (np.float32, 2, {}, self.unrolled),
+            (np.float16, 3, {"fill_mode": ["wrap", "nearest", "constant"]}, self.unrolled),
+            (np.float32, 2, {"interpolation": "cubic", "indexing": "ij"}, self.unrolled),
+            (np.int64, 2, {"interpolation": "nearest"}, self.unrolled),
             (np.float32, 1, {}, ANY_SHAPE),
             (np.float32, 2, {"interpolation": "lanczos3"}, ANY_SHAPE),
             (np.int64, 2, {}, POINT_BY_POINT),
@@ -48,7 +53,7 @@ class CachePathsTest(Case):
         values, to_data, to_warp = run(warp, upstream)
         self.assertTrue(routes_taken() & route)
         parts = list(zip(*map(run, np.split(warp, 8, 1), np.split(upstream, 8, 1)), strict=True))
-        self.assertEqual(routes_taken(), UNROLLED)
+        self.assertEqual(routes_taken(), self.unrolled)
         self.close(values, np.concatenate(parts[0], 1), tolerance)
         self.close(to_data, sum(parts[1]), tolerance)
         self.close(to_warp, np.concatenate(parts[2], 1), tolerance)

@@ -6,6 +6,7 @@ import platform
 import shlex
 import shutil
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,9 +22,14 @@ NOT_LINUX = "its kernels are for Linux only; backend('portable') silences this"
 
 COMMON_FLAGS = ("-std=c++17", "-fPIC", "-DNDEBUG")
 # No fast-math: the contract depends on NaN, infinity and the order of sums.
-KERNEL_FLAGS = ("-O3", "-fvisibility=hidden", "-fno-math-errno", "-Wno-psabi")
+KERNEL_FLAGS = ("-fvisibility=hidden", "-fno-math-errno", "-Wno-psabi")
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
-_X86_FLAGS = {"avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq"), "avx2": _AVX2}
+# Beyond the baseline, fastest first. Each flag is also the name that Linux gives to its feature.
+_INSTRUCTION_SETS = {
+    "x86_64": {"avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq"), "avx2": _AVX2}
+}
+# Outside cpu/vector, only these hold loops that a call spends its time in.
+_HOT_SOURCES = ("cc/cpu/prefilter.cc", "cc/cpu/resize.cc", "cc/cpu/sorting.cc")
 
 KERNEL_LINK_FLAGS = ("-pthread", "-ldl")
 
@@ -49,6 +55,10 @@ def on_linux() -> bool:
     return sys.platform == "linux"
 
 
+def may_build() -> bool:
+    return os.environ.get("TF_RESAMPLER_BUILD") != "0"
+
+
 def find_compiler() -> list[str] | None:
     name, *arguments = shlex.split(os.environ.get("CXX", "")) or ["c++"]
     path = shutil.which(name)
@@ -65,20 +75,43 @@ def source_digest(*folders: str) -> str:
     return digest.hexdigest()[:16]
 
 
-def kernel_units(machine: str = platform.machine()) -> list[Unit]:
-    """The long ones come first, so that no core is left with one at the end."""
+def instruction_sets(machine: str = platform.machine()) -> dict[str, tuple[str, ...]]:
+    return _INSTRUCTION_SETS.get(machine, {})
+
+
+def runnable_sets() -> list[str]:
+    """Those of `instruction_sets` that this processor has, and then the baseline."""
+    features = set(Path("/proc/cpuinfo").read_text().split())
+    found = [
+        name for name, flags in instruction_sets().items() if {f[2:] for f in flags} <= features
+    ]
+    return [*found, "baseline"]
+
+
+def kernel_units(
+    sets: Collection[str] | None = None, machine: str = platform.machine()
+) -> list[Unit]:
+    """For the baseline and these instruction sets, or else all.
+
+    The long ones come first, so that no core is left with one at the end.
+    """
     flags = (*COMMON_FLAGS, *KERNEL_FLAGS)
+    faster = instruction_sets(machine)
+    builds = {
+        name: ("-O2", *extra) for name, extra in faster.items() if sets is None or name in sets
+    }
+    builds["baseline"] = ("-O1" if faster else "-O2",)
     # These are vectorised by hand; the compiler's attempts on the rest are slower than none.
     by_hand = (*flags, "-fno-tree-vectorize")
-    instruction_sets = {**(_X86_FLAGS if machine == "x86_64" else {}), "baseline": ()}
-    return [
+    units = [
         Unit(f"{isa}_{Path(source).stem}", source, (*by_hand, *extra, f"-DTFR_ISA={isa}"))
-        for isa, extra in instruction_sets.items()
+        for isa, extra in builds.items()
         for source in _sources("cpu/vector")
-    ] + [
-        Unit(source[3:-3].replace("/", "_"), source, flags)
-        for source in _sources("cpu", "ops", "cuda", "core")
     ]
+    for source in _sources("cpu", "ops", "cuda", "core"):
+        level = "-O3" if source in _HOT_SOURCES else "-O1"
+        units.append(Unit(source[3:-3].replace("/", "_"), source, (*flags, level)))
+    return units
 
 
 def _sources(*folders: str) -> list[str]:
@@ -97,10 +130,13 @@ def binding_units() -> list[Unit]:
     # conda's TensorFlow leaves abseil and protobuf to packages of their own.
     if Path(sys.base_prefix, "conda-meta").is_dir():
         includes.append(f"-I{sys.base_prefix}/include")
-    flags = (*COMMON_FLAGS, "-O1", "-w", *tf.sysconfig.get_compile_flags(), *includes)
+    flags = (*COMMON_FLAGS, "-w", *tf.sysconfig.get_compile_flags(), *includes)
     has_xla = Path(tf.sysconfig.get_include(), "xla/ffi/api/ffi.h").exists()
-    names = ("xla", "ops") if has_xla else ("ops",)
-    return [Unit(name, f"cc/tensorflow/{name}.cc", flags) for name in names]
+    # XLA's takes longer, and has little to do in a call.
+    levels = {"xla": "-O0", "ops": "-O1"} if has_xla else {"ops": "-O1"}
+    return [
+        Unit(name, f"cc/tensorflow/{name}.cc", (*flags, level)) for name, level in levels.items()
+    ]
 
 
 def tensorflow_libraries(binding: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import platform
 import shutil
@@ -12,9 +13,10 @@ from importlib import metadata
 from pathlib import Path
 
 from . import compiler, recipe
-from .targets import Target
+from .targets import Target, kernels_prefix
 
 PACKAGE_STORE = Path(__file__).resolve().parents[1] / "_built"
+_SEAL = "sha256.json"
 
 
 def cache_root() -> Path:
@@ -46,8 +48,27 @@ def stores() -> list[Path]:
     return list(dict.fromkeys([PACKAGE_STORE, *elsewhere, user_store(), *spare]))
 
 
-def find(target: Target) -> list[Path]:
-    return [store / target.name for store in stores() if os.path.isdir(store / target.name)]
+def _digests(folder: Path) -> str:
+    files = sorted(path for path in folder.iterdir() if path.suffix in {".so", ".log"})
+    return json.dumps({path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files})
+
+
+def seal(folder: Path) -> None:
+    (folder / _SEAL).write_text(_digests(folder))
+
+
+def _is_whole(folder: Path) -> bool:
+    """Loading a truncated library would end the process."""
+    try:
+        return (folder / _SEAL).read_bytes() == _digests(folder).encode()
+    except OSError:
+        return False
+
+
+def find(*targets: Target) -> list[Path]:
+    folders = stores()
+    builds = (store / target.name for target in targets for store in folders)
+    return [folder for folder in builds if _is_whole(folder)]
 
 
 def is_writable(store: Path) -> bool:
@@ -68,8 +89,10 @@ def store_for_imports() -> Path:
 
 
 def first_error(log: Path) -> str:
-    lines = log.read_text("utf-8").splitlines()
-    return f"{next((line for line in lines if 'error' in line), lines[0])} (see {log})"
+    """Empty if the log is missing or damaged."""
+    lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
+    causes = [line for line in lines if "error" in line] or lines
+    return f"{causes[0]} (see {log})" if causes and causes[0].isprintable() else ""
 
 
 def add_once(target: Target, store: Path) -> Path:
@@ -79,65 +102,77 @@ def add_once(target: Target, store: Path) -> Path:
         raise compiler.BuildError(recipe.MISSING_COMPILER)
     identity = repr((command, os.path.realpath(command[0]), os.path.getmtime(command[0])))
     log = store / f"{target.name}.{hashlib.sha256(identity.encode()).hexdigest()[:8]}.log"
-    with _turn(target, store) as scratch:
-        if not (store / target.name).exists() and not log.exists():
+    with _turn(target, store):
+        if _is_whole(store / target.name):
+            return store / target.name
+        if not first_error(log):
             try:
-                _make(target, store, scratch)
+                return _make(target, store)
             except compiler.CompilerError as error:
-                (scratch / log.name).write_text(str(error), "utf-8")
-                (scratch / log.name).rename(log)
-    if not (store / target.name).exists():
-        raise compiler.BuildError(f"the compiler failed: {first_error(log)}")
-    return store / target.name
+                log.write_text(str(error), "utf-8")
+    raise compiler.BuildError(f"the compiler failed: {first_error(log) or log}")
 
 
 def add(target: Target, store: Path, force: bool = False, source: Path | None = None) -> Path:
     """Builds the target, or copies it from `source`, unless the store has it."""
-    if force or not (store / target.name).exists():
-        with _turn(target, store) as scratch:
-            if force or not (store / target.name).exists():
-                _make(target, store, scratch, source)
+    if force or not _is_whole(store / target.name):
+        with _turn(target, store):
+            if force or not _is_whole(store / target.name):
+                _make(target, store, force, source)
     return store / target.name
 
 
-def remove_other_kernels(target: Target, store: Path) -> None:
+def remove_other_kernels(store: Path) -> None:
     """For a store that serves one source tree, whose earlier kernels are of no more use."""
-    for path in store.glob("kernels-" + "?" * 16):
-        if path.name != target.name:
+    current = kernels_prefix()
+    for path in store.glob("kernels-*"):
+        if not path.name.startswith(current):
             shutil.rmtree(path, ignore_errors=True)
 
 
 @contextlib.contextmanager
-def _turn(target: Target, store: Path) -> Iterator[Path]:
-    """Waits for other builders of the target, and yields a scratch folder."""
+def _turn(target: Target, store: Path) -> Iterator[None]:
+    """Waits for other builders of the target. That only saves work: many clusters have no locks."""
     import fcntl
 
     store.mkdir(parents=True, exist_ok=True)
-    with open(store / f"{target.name}.lock", "w") as lock:
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            lock = held.enter_context(open(store / f"{target.name}.lock", "w"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _report(f"waits for another process to compile {target.description}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _make(target: Target, store: Path, force: bool = False, source: Path | None = None) -> Path:
+    with tempfile.TemporaryDirectory(prefix="tf_resampler-") as scratch:
+        if source is None:
+            _report(f"compiles {target.description}, once, into {store}")
+            (source := Path(scratch, "made")).mkdir()
+            target.make(source, Path(scratch))
+            seal(source)
+        _publish(source, store / target.name, force)
+    return store / target.name
+
+
+def _publish(source: Path, destination: Path, force: bool) -> None:
+    """By renaming, so that no process sees half a build, and none loses one that it has loaded."""
+    beside = destination.parent
+    with tempfile.TemporaryDirectory(
+        None, "unfinished-", beside, ignore_cleanup_errors=True
+    ) as name:
+        staged = shutil.copytree(source, Path(name, "staged"), symlinks=True)
+        if os.path.lexists(destination) and (force or not _is_whole(destination)):
+            with contextlib.suppress(FileNotFoundError):
+                destination.rename(Path(name, "replaced"))
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            _report(f"waits for another process to compile {target.description}")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        prefix = f"{target.name}.unfinished-"
-        for abandoned in store.glob(f"{prefix}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(None, prefix, store, ignore_cleanup_errors=True) as name:
-            yield Path(name)
-
-
-def _make(target: Target, store: Path, scratch: Path, source: Path | None = None) -> None:
-    staged, destination = scratch / "staged", store / target.name
-    if source:
-        shutil.copytree(source, staged)
-    else:
-        _report(f"compiles {target.description}, once, into {store}")
-        staged.mkdir()
-        target.make(staged, scratch)
-    # Renames, so that no process sees half a build, and none loses one that it has loaded.
-    if destination.exists():
-        destination.rename(scratch / "replaced")
-    staged.rename(destination)
+            staged.rename(destination)
+        except OSError:
+            if not _is_whole(destination):  # or else another builder came first
+                raise
 
 
 def _report(news: str) -> None:

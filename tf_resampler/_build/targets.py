@@ -1,10 +1,12 @@
 """The two things that are built. Each is a folder, whose name tells all that it depends on."""
 
+import functools
 import hashlib
+import itertools
 import platform
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,9 +26,27 @@ def _digest(*facts: object) -> str:
     return hashlib.sha256(repr((platform.machine(), facts)).encode()).hexdigest()[:16]
 
 
-def kernels() -> Target:
-    digest = _digest(recipe.source_digest(*recipe.KERNEL_SOURCES), recipe.kernel_units())
-    return Target(f"kernels-{digest}", "its kernels", _make_kernels)
+def kernels_prefix() -> str:
+    """What the names of these sources' kernels start with."""
+    return f"kernels-{_digest(recipe.source_digest(*recipe.KERNEL_SOURCES), recipe.kernel_units())}"
+
+
+def kernels(sets: Collection[str] | None = None) -> Target:
+    """For the baseline and these instruction sets, or else this processor's fastest."""
+    wanted = recipe.runnable_sets()[:1] if sets is None else sets
+    return _kernels(kernels_prefix(), tuple(s for s in recipe.instruction_sets() if s in wanted))
+
+
+def _kernels(prefix: str, sets: tuple[str, ...]) -> Target:
+    return Target("-".join((prefix, *sets)), "its kernels", functools.partial(_make_kernels, sets))
+
+
+def kernels_with(*needed: str) -> list[Target]:
+    """Every build that holds these instruction sets, with the best for this processor first."""
+    names, runnable, prefix = recipe.instruction_sets(), recipe.runnable_sets(), kernels_prefix()
+    builds = [sets for n in range(len(names) + 1) for sets in itertools.combinations(names, n)]
+    builds.sort(key=lambda sets: [name not in sets for name in runnable])
+    return [_kernels(prefix, sets) for sets in builds if {*needed} <= {*sets, "baseline"}]
 
 
 def binding(for_release: bool = False) -> Target:
@@ -37,7 +57,7 @@ def binding(for_release: bool = False) -> Target:
     """
     import tensorflow as tf
 
-    flags = [flag for flag in recipe.binding_units()[0].flags if not flag.startswith("-I")]
+    flags = [flag for flag in recipe.binding_units()[-1].flags if not flag.startswith("-I")]
     facts = [recipe.source_digest(*recipe.BINDING_SOURCES), flags, tf.version.COMPILER_VERSION]
     if for_release:
         version = re.sub(r"^(\d+\.\d+)\.\d+$", r"\1.x", tf.__version__)
@@ -48,8 +68,8 @@ def binding(for_release: bool = False) -> Target:
     return Target(name, f"its binding to TensorFlow {tf.__version__}", _make_binding)
 
 
-def _make_kernels(folder: Path, scratch: Path) -> None:
-    objects = compiler.compile_units(recipe.kernel_units(), scratch)
+def _make_kernels(sets: Collection[str], folder: Path, scratch: Path) -> None:
+    objects = compiler.compile_units(recipe.kernel_units(sets), scratch)
     flags = [*recipe.KERNEL_LINK_FLAGS, "-Wl,--no-undefined"]
     compiler.link_for_loading(list(objects.values()), folder / recipe.KERNELS, flags)
 

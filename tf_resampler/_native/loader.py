@@ -43,12 +43,15 @@ class Library:
     def supported_isas(self) -> list[str]:
         return str(self.kernels.tfr_cpu_supported_isas().decode()).split()
 
+    @property
+    def faster_isa(self) -> str | None:
+        """One that this processor has, and these kernels were not built for."""
+        fastest = recipe.runnable_sets()[0]
+        return None if fastest in self.supported_isas else fastest
+
     def select_isa(self, name: str) -> None:
         if self.kernels.tfr_cpu_select_isa(name.lower().encode()):
-            raise ValueError(
-                f"TF_RESAMPLER_ISA must be one of {self.supported_isas} on this machine, "
-                f"not {name!r}"
-            )
+            raise ValueError(f"these kernels run here as {self.supported_isas}, not as {name!r}")
 
 
 class UnavailableError(Exception):
@@ -89,7 +92,7 @@ def open_binding(folder: Path, kernels: ctypes.CDLL) -> Library:
 
 def _build(target: targets.Target) -> Path:
     try:
-        if os.environ.get("TF_RESAMPLER_BUILD") == "0":
+        if not recipe.may_build():
             raise compiler.BuildError("TF_RESAMPLER_BUILD is 0")
         return store.add_once(target, store.store_for_imports())
     except (compiler.BuildError, OSError) as error:
@@ -98,15 +101,13 @@ def _build(target: targets.Target) -> Path:
         ) from None
 
 
-def _open(
-    opener: Callable[[Path], _Opened], target: targets.Target, shipped: list[Path]
-) -> _Opened:
-    """Opens the first build that loads."""
-    for folder in shipped:
+def _open(opener: Callable[[Path], _Opened], target: targets.Target, others: list[Path]) -> _Opened:
+    """Opens the first of the other builds that loads, or else the target."""
+    for folder in others:
         try:
             return opener(folder)
         except OSError:
-            continue  # made for a TensorFlow that only looks like this one
+            continue  # made for a system or a TensorFlow that only looks like this one
     for folder in store.find(target) or [_build(target)]:
         try:
             return opener(folder)
@@ -115,17 +116,31 @@ def _open(
     raise UnavailableError(f"it cannot load {target.description} ({cause}); {_REBUILD}")
 
 
+def _pinned_isa() -> list[str]:
+    name = os.environ.get("TF_RESAMPLER_ISA", "").lower()
+    if name and name not in (runnable := recipe.runnable_sets()):
+        raise ValueError(
+            f"TF_RESAMPLER_ISA must be one of {runnable} on this machine, not {name!r}"
+        )
+    return [name] if name else []
+
+
 def _load() -> tuple[Library | None, str]:
     """The library, or why there is none and what repairs that."""
     if not recipe.on_linux():
         return None, recipe.NOT_LINUX
+    pinned = _pinned_isa()
     try:
-        kernels = _open(open_kernels, targets.kernels(), [])
+        built = store.find(*targets.kernels_with(*pinned))
+        kernels = _open(open_kernels, targets.kernels(pinned or None), built)
         binding = targets.binding()
         shipped = [] if store.find(binding) else store.find(targets.binding(for_release=True))
-        return _open(lambda folder: open_binding(folder, kernels), binding, shipped), ""
+        found = _open(lambda folder: open_binding(folder, kernels), binding, shipped)
     except UnavailableError as error:
         return None, str(error)
+    for name in pinned:
+        found.select_isa(name)
+    return found, ""
 
 
 def _is_build_command() -> bool:
@@ -135,8 +150,6 @@ def _is_build_command() -> bool:
 
 # Loaded on import, so that a SavedModel finds the ops.
 library, why_missing = (None, "it is being built") if _is_build_command() else _load()
-if library and os.environ.get("TF_RESAMPLER_ISA"):
-    library.select_isa(os.environ["TF_RESAMPLER_ISA"])
 
 
 def require() -> Library:

@@ -17,13 +17,6 @@ inline namespace TFR_ISA {
 constexpr int kOverhang = 16;
 constexpr int kPitch = kBlockPoints + kOverhang;
 
-// Taps per axis and axes, known at compile time. Zeros mean that the block says.
-template <int kTapCount, int kAxes>
-struct Shape {
-  static constexpr int kTaps = kTapCount, kRank = kAxes;
-};
-using AnyShape = Shape<0, 0>;
-
 // The image's layout, the same for a whole call.
 template <class A>
 struct Layout {

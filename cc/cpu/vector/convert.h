@@ -1,19 +1,10 @@
 // Vectors and arrays between their storage type and the type that sums are taken in.
 #pragma once
 
-#include "cc/cpu/vector/simd.h"
+#include "cc/cpu/vector/unrolled.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
-
-// The storage types that get unrolled code. x86 before AVX2 is too rare to build it for integers.
-#if defined(__x86_64__) && !defined(__AVX2__)
-template <class S>
-constexpr bool kIsCommon = !std::is_integral_v<S>;
-#else
-template <class S>
-constexpr bool kIsCommon = !std::is_integral_v<S> || sizeof(S) == 2 || std::is_same_v<S, uint8_t>;
-#endif
 
 #ifdef __AVX2__
 // kBytes in the low end of a register.

@@ -338,8 +338,8 @@ template <class S, int N, class A>
 __attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
   A* values = static_cast<A*>(output.values);
   bool done = false;
-  // The commonest dtypes get loops of known length for the commonest widths.
-  unroll<std::is_floating_point_v<S> || std::is_same_v<S, uint8_t> ? 3 : 0>([&](auto k) {
+  // Loops of known length, for the commonest widths.
+  unroll<kUnrollsAny && std::is_floating_point_v<S> ? 3 : 0>([&](auto k) {
     if (b.extent[0] == 2 * k + 2) gather_rows<S, N, 2 * k + 2>(b, values), done = true;
   });
   if (!done) gather_rows<S, N, 0>(b, values);
@@ -349,19 +349,19 @@ __attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
 // One point's channels, with no tap of weight zero and no read past the last channel.
 template <class S, class A>
 __attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int raised, A* values) {
-  for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
-    Vec<A, n> sum{};
-    b.for_each_tap(i, raised, [&](int32_t element, int32_t, A weight) {
-      sum += load_as<A, n>(static_cast<const S*>(b.image) + element + c) * weight;
+  for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) { store(values + c, Vec<A, n>{}); });
+  b.for_each_tap(i, raised, [&](int32_t element, int32_t, A weight) {
+    const S* pixel = static_cast<const S*>(b.image) + element;
+    for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
+      store(values + c, load<n>(values + c) + load_as<A, n>(pixel + c) * weight);
     });
-    store(values + c, sum);
   });
 }
 
 template <class S, class Shape, int N, class A>
 void choose_seam(Stages<A>& stages) {
-  stages.gather_seam = gather_seam<S, Shape, N>;
-  if constexpr (!std::is_integral_v<S>) stages.slopes_seam = slopes_seam<S, Shape, N>;
+  if constexpr (kUnrollsSeams<S>)
+    stages.gather_seam = gather_seam<S, Shape, N>, stages.slopes_seam = slopes_seam<S, Shape, N>;
 }
 
 // These return the channels that are read at a time.
@@ -378,6 +378,7 @@ int choose_slots(const Plan<A>& plan, Stages<A>& stages) {
   choose_seam<S, Shape, 4>(stages);
   stages.gather = gather_slots<S, Shape, kChannels>;
   if constexpr (!std::is_integral_v<S>) stages.slopes = slopes_slots<S, Shape, kChannels>;
+  stages.writes_by_points = true;
   return plan.wraps() ? 4 : Slots<A, kChannels>::kWidth;
 }
 
@@ -389,22 +390,18 @@ void choose_gather(const Plan<SumType<S>>& plan, Stages<SumType<S>>& stages) {
   int lanes = channels <= kFew ? kFew : N;
   stages.gather = channels <= kFew ? gather_any<S, kFew, A> : gather_any<S, N, A>;
   stages.gather_carefully = gather_carefully<S, A>;
-  if constexpr (kIsCommon<S>) {
-    with_unrolled_shape(plan, stages, [&](auto shape) {
-      using Shape = decltype(shape);
-      lanes = choose_chunks<S, Shape, N>(stages);
-      if constexpr (N > 8 && !std::is_integral_v<S>) {
-        if (channels <= 8) lanes = choose_chunks<S, Shape, 8>(stages);
-      }
-      unroll<4>([&](auto c) {
-        if (channels == c + 1) lanes = choose_slots<S, Shape, c + 1>(plan, stages);
-      });
-      stages.writes_by_points = channels <= 4;
-      stages.writes_by_channels = channels > 4 && channels % N == 0;
-    });
-  }
+  with_unrolled_shape<S>(plan, stages, [&](auto shape) {
+    using Shape = decltype(shape);
+    lanes = choose_chunks<S, Shape, N>(stages);
+    if constexpr (N > 8 && std::is_same_v<S, float> && Shape::kTaps == 2) {
+      if (channels <= 8) lanes = choose_chunks<S, Shape, 8>(stages);
+    }
+    with_slots<S, Shape>(plan, [&](auto c) { lanes = choose_slots<S, Shape, c>(plan, stages); });
+    stages.writes_by_channels = channels % N == 0;
+  });
   // With three channels, a row of four taps may come in one load.
-  stages.overhang = (divide_up(channels, lanes) * lanes - channels) * (channels == 3 ? 4 : 1);
+  stages.overhang = (divide_up(channels, lanes) * lanes - channels) *
+                    (channels == 3 && stages.writes_by_points ? 4 : 1);
 }
 
 }  // namespace TFR_ISA

@@ -1,4 +1,4 @@
-// The gathers for integers of 8 and 32 bits. Those of 64 take the general path, or are copied.
+// The gathers for integers of up to 32 bits. Those of 64 take the general path, or are copied.
 #include "cc/cpu/vector/gather.h"
 
 namespace tfr {
@@ -6,6 +6,8 @@ inline namespace TFR_ISA {
 
 template void choose_gather<int8_t>(const Plan<float>&, Stages<float>&);
 template void choose_gather<uint8_t>(const Plan<float>&, Stages<float>&);
+template void choose_gather<int16_t>(const Plan<float>&, Stages<float>&);
+template void choose_gather<uint16_t>(const Plan<float>&, Stages<float>&);
 template void choose_gather<int32_t>(const Plan<double>&, Stages<double>&);
 template void choose_gather<uint32_t>(const Plan<double>&, Stages<double>&);
 

@@ -68,12 +68,11 @@ PlainPasses<A>* new_plain_passes(const Job<A>& job) {
 }
 
 template <class A>
-constexpr Kernels<A> kKernels{sum_runs<A>,         resize_bytes,
-                              new_plain_passes<A>, new_stretched_passes<A>,
-                              narrow_array<A>,     multiply_axis<A>};
+constexpr Kernels<A> kKernels{sum_runs<A>, new_plain_passes<A>, narrow_array<A>, multiply_axis<A>};
 
 }  // namespace
 
-const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>};
+const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>, resize_bytes,
+                                             new_stretched_passes};
 
 }  // namespace tfr

@@ -285,9 +285,10 @@ void scatter_carefully(const Block<A>& b, int i, const A* upstream, const Target
 
 template <class Shape, int kChannels, class A>
 void choose_pixel_scatters(Stages<A>& stages) {
-  stages.scatter_seam = scatter_seam<Shape, kChannels, A>;
-  if constexpr (Shape::kTaps == 2 && sizeof(A) == 4)
-    stages.scatter_centres = scatter_centres<Shape, kChannels>;
+  if constexpr (sizeof(A) == 4) {
+    stages.scatter_seam = scatter_seam<Shape, kChannels, A>;
+    if constexpr (Shape::kTaps == 2) stages.scatter_centres = scatter_centres<Shape, kChannels>;
+  }
 }
 
 template <class Shape>
@@ -303,21 +304,20 @@ template <class A>
 void choose_scatter(const Plan<A>& plan, Stages<A>& stages) {
   stages.scatter[0] = stages.scatter[1] = scatter_any<A>;
   stages.scatter_carefully = scatter_carefully<A>;
-  if constexpr (sizeof(A) == 4) {
+  if constexpr (kUnrollsAny && sizeof(A) == 4) {
     if (stages.taps == 1) {
       stages.scatter_centres = plan.rank == 2 ? one_tap_scatter<Shape<1, 2>>(plan.channels)
                                               : one_tap_scatter<Shape<1, 3>>(plan.channels);
     }
   }
-  with_unrolled_shape(plan, stages, [&](auto shape) {
+  with_unrolled_shape<A>(plan, stages, [&](auto shape) {
     using Shape = decltype(shape);
     stages.scatter[0] = stages.scatter[1] = scatter_chunks<Shape, A>;
     choose_pixel_scatters<Shape, 0>(stages);
-    unroll<4>([&](auto c) {
-      if (plan.channels != c + 1) return;
-      choose_pixel_scatters<Shape, c + 1>(stages);
-      unroll<2>(
-          [&](auto clipped) { stages.scatter[clipped] = scatter_slots<Shape, c + 1, clipped, A>; });
+    with_slots<A, Shape>(plan, [&](auto c) {
+      if constexpr (c % 2) choose_pixel_scatters<Shape, c>(stages);
+      stages.scatter[0] = scatter_slots<Shape, c, false, A>;
+      stages.scatter[1] = scatter_slots<Shape, c, true, A>;
     });
   });
 }

@@ -5,8 +5,10 @@
 
 #include "cc/core/dtype.h"
 
-#ifdef __SSE2__
+#ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 // For the lambdas that GCC leaves as calls in spite of `flatten`.

@@ -86,17 +86,25 @@ struct Stages {
   bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>);
 };
 
-// Two lanes are too few to pay for more code.
-template <class A>
-constexpr bool kUnrolls = kLanes<A> >= 4;
-
 // Calls f with the unrolled shape of two taps or more, if the stages have one.
-template <class A, class F>
+template <class S, class A, class F>
 TFR_INLINE void with_unrolled_shape(const Plan<A>& plan, const Stages<A>& stages, F f) {
-  if constexpr (kUnrolls<A>) {
+  if constexpr (unrolls<S>(4)) {
     if (stages.taps == 4) f(Shape<4, 2>{});
+  }
+  if constexpr (unrolls<S>(2)) {
     if (stages.taps == 2) plan.rank == 2 ? f(Shape<2, 2>{}) : f(Shape<2, 3>{});
   }
+}
+
+// Calls f(Count<channels>), if the shape has slots for the plan's.
+template <class S, class Shape, class A, class F>
+TFR_INLINE void with_slots(const Plan<A>& plan, F f) {
+  unroll<4>([&](auto c) {
+    if constexpr (has_slots<S, Shape>(c + 1)) {
+      if (plan.channels == c + 1) f(Count<c + 1>{});
+    }
+  });
 }
 
 template <class A>
@@ -112,8 +120,7 @@ void choose_scatter(const Plan<A>&, Stages<A>&);
 // The first half of the windows stage: cells and fractions, of whole vectors of points.
 template <class A>
 void locate(const Plan<A>&, const WindowsInput<A>&, int begin, int end, Windows<A>&);
-template <class A>
-StretchedPasses<A>* new_stretched_passes(const Job<A>&);
+StretchedPasses<float>* new_stretched_passes(const Job<float>&);
 
 // These serve the passes that need no blocks.
 template <class A>
@@ -122,12 +129,13 @@ void resize_bytes(const BilinearRow&, float* output);
 
 template <class A>
 int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
-  if (!kUnrolls<A> || plan.rank == 1) return 0;
+  if (!kUnrollsAny || plan.rank == 1) return 0;
   if (plan.copies_pixels) return sizeof(A) == 4 && purpose == Purpose::kValues;
   const int taps = plan.unrolled == Unrolled::kLinear                    ? 2
                    : plan.unrolled == Unrolled::kCubic && plan.rank == 2 ? 4
                                                                          : 0;
-  bool fits = with_type(plan.dtype, [](auto s) { return kIsCommon<decltype(s)>; });
+  bool fits =
+      unrolls<A>(taps) && with_type(plan.dtype, [&](auto s) { return unrolls<decltype(s)>(taps); });
   for (int a = 0; a < plan.rank; ++a) fits &= plan.axis[a].size >= taps;
   return fits ? taps : 0;
 }

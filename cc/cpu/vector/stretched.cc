@@ -11,7 +11,8 @@ namespace tfr {
 inline namespace TFR_ISA {
 namespace {
 
-template <class A>
+using A = float;
+
 class Worker {
   static constexpr int N = kLanes<A>;
   using V = Vec<A>;
@@ -19,9 +20,7 @@ class Worker {
  public:
   explicit Worker(const Job<A>& job)
       : job_(job), plan_(job.values), b_(job, layout_of(plan_)), jacobians_(job, b_) {
-    if constexpr (sizeof(A) == 4) {
-      if (b_.channels <= StretchedRows::kMostChannels) rows_.emplace(job, b_);
-    }
+    if (b_.channels <= StretchedRows::kMostChannels) rows_.emplace(job, b_);
   }
 
   void find_stretched(int64_t begin, int64_t end, uint8_t* stretched) {
@@ -152,30 +151,24 @@ class Worker {
   }
 
   TFR_INLINE void sample(int i, A* values) {
-    if constexpr (sizeof(A) == 4) {
-      if (rows_ && !is_void_[i]) {
-        fetch_ahead(i);
-        const TapBox box = box_of(i);
-        if (!rows_->misses(box) && rows_->sample(box, values)) return;
-      }
+    if (rows_ && !is_void_[i]) {
+      fetch_ahead(i);
+      const TapBox box = box_of(i);
+      if (!rows_->misses(box) && rows_->sample(box, values)) return;
     }
     task_of(i).sample(values);
   }
 
   TFR_INLINE void differentiate(int i, const A* upstream) {
-    if constexpr (sizeof(A) == 4) {
-      fetch_ahead(i);
-      const TapBox box = box_of(i);
-      if (rows_ && (rows_->misses(box) || rows_->differentiate(box, upstream, pulls_[i]))) return;
-    }
+    fetch_ahead(i);
+    const TapBox box = box_of(i);
+    if (rows_ && (rows_->misses(box) || rows_->differentiate(box, upstream, pulls_[i]))) return;
     task_of(i).differentiate(pulls_[i]);
   }
 
   TFR_INLINE void scatter(int i, const A* upstream, const Band<A>& band) {
-    if constexpr (sizeof(A) == 4) {
-      const TapBox box = box_of(i);
-      if (rows_ && (rows_->misses(box) || rows_->scatter(box, upstream, band))) return;
-    }
+    const TapBox box = box_of(i);
+    if (rows_ && (rows_->misses(box) || rows_->scatter(box, upstream, band))) return;
     task_of(i).scatter(band);
   }
 
@@ -240,7 +233,6 @@ class Worker {
   Pull<A> pulls_[kBlockPoints];
 };
 
-template <class A>
 class BlockPasses final : public StretchedPasses<A> {
  public:
   explicit BlockPasses(const Job<A>& job) : job_(job) {}
@@ -255,21 +247,15 @@ class BlockPasses final : public StretchedPasses<A> {
   void scatter(const Band<A>& band) const override { new_worker().scatter(band); }
 
  private:
-  static_assert(sizeof(Worker<A>) <= kWorkspaceBytes);
-  Worker<A>& new_worker() const { return *new (workspace()) Worker<A>(job_); }
+  static_assert(sizeof(Worker) <= kWorkspaceBytes);
+  Worker& new_worker() const { return *new (workspace()) Worker(job_); }
 
   const Job<A>& job_;
 };
 
 }  // namespace
 
-template <class A>
-StretchedPasses<A>* new_stretched_passes(const Job<A>& job) {
-  return new BlockPasses<A>(job);
-}
-
-template StretchedPasses<float>* new_stretched_passes(const Job<float>&);
-template StretchedPasses<double>* new_stretched_passes(const Job<double>&);
+StretchedPasses<float>* new_stretched_passes(const Job<float>& job) { return new BlockPasses(job); }
 
 }  // namespace TFR_ISA
 }  // namespace tfr

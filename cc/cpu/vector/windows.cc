@@ -137,13 +137,12 @@ TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, Windo
   return room < exact ? divide_up(request.overhang, b.stride[rank - 1]) : 0;
 }
 
-// Writes the windows of the vector of points at `i`, wherever they lie. An unrolled shape's are
-// those of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other shape's
-// are those of its slope along axis `raised`, or of its values if that is -1.
+// Writes the windows of the located vector of points at `i`, wherever they lie. An unrolled shape's
+// are those of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other
+// shape's are those of its slope along axis `raised`, or of its values if that is -1.
 template <class Shape, int kSets, class A>
 TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
-                                   WindowsRequest request, int i, const Ints<A>* cells,
-                                   const Vec<A>* fractions, Windows<A>& w) {
+                                   WindowsRequest request, int i, Windows<A>& w) {
   constexpr int kTaps = Shape::kTaps;
   using I = Ints<A>;
   using V = Vec<A>;
@@ -155,8 +154,8 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
     const Axis<A>& axis = plan.axis[a];
     const Rule<A>& rule = axis.rule[a == request.raised];
     const int taps = kTaps ? kTaps : rule.count, extent = kTaps ? kTaps : w.extent[a];
-    V fraction = fractions[a];
-    I cell = cells[a];
+    V fraction = load<kLanes<A>>(w.fraction[a] + i);
+    I cell = load<kLanes<A>>(w.cell[a] + i);
     if constexpr (kSets == 2) {
       w.has_centres |= any(fraction == 0);
       if (request.leftward)
@@ -193,27 +192,22 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
   }
   const uint32_t near_end = signs(w.last_offset - offset), seam = wraps ? signs(past_end) : 0;
   if (near_end) offset = offset > w.last_offset ? I{} : offset;
-  w.careful.add_lanes(i, kTaps ? near_end : near_end | seam, b.count);
-  if (kTaps) w.seam.add_lanes(i, seam & ~near_end, b.count);
+  const bool unrolls_seam = kTaps && sizeof(A) == 4 && plan.dtype == kTfrFloat32;
+  w.careful.add_lanes(i, unrolls_seam ? near_end : near_end | seam, b.count);
+  if (unrolls_seam) w.seam.add_lanes(i, seam & ~near_end, b.count);
   if (filled && (at_rim || w.voids.count)) w.rim.add(i);
   store(w.offset + i, offset);
 }
 
-template <class Shape, int kSets, class A>
-TFR_INLINE void make_located_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
-                                           WindowsRequest request, int i, Windows<A>& w) {
-  Ints<A> cells[3];
-  Vec<A> fractions[3];
-  for (int a = 0; a < (Shape::kTaps ? Shape::kRank : b.rank); ++a)
-    cells[a] = load<kLanes<A>>(w.cell[a] + i), fractions[a] = load<kLanes<A>>(w.fraction[a] + i);
-  make_window_vector<Shape, kSets>(plan, b, request, i, cells, fractions, w);
-}
+// A bit per vector of points.
+struct Leftovers {
+  uint64_t located, untamed;  // the first have their cells and fractions
+};
 
-// The same, straight from the warp, and with a short cut for vectors well inside the image. It
-// leaves out those with a huge or NaN coordinate, and returns a bit for each of them.
+// The same, straight from the warp, for the vectors that lie well inside the image.
 template <class Shape, int kSets, bool kPlain, class A>
-TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>& b,
-                                      WindowsRequest request, int spare_slices, Windows<A>& w) {
+TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A>& b,
+                                       WindowsRequest request, int spare_slices, Windows<A>& w) {
   using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
   constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank;
   using I = Ints<A>;
@@ -236,7 +230,7 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>
   });
   const PositionReader<kRank, A, A, kPlain> positions(plan, b);
   const bool leftward = kSets == 2 && request.leftward;
-  uint64_t others = 0;
+  Leftovers others{};
   V least = V{} + 1;
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     Coordinate<V> x[kRank];
@@ -258,10 +252,12 @@ TFR_INLINE uint64_t make_tame_windows(const Plan<A>& plan, const WindowsInput<A>
       V largest{};
       unroll<kRank>([&](auto a) { largest += VectorMath::magnitude(cell[a]); });
       if (any(~(largest < kTameCell))) {
-        others |= uint64_t{1} << (i / N);
+        others.untamed |= uint64_t{1} << (i / N);
       } else {
-        unroll<kRank>([&](auto a) { start[a] = convert<int32_t>(cell[a]); });
-        make_window_vector<Shape, kSets>(plan, b, request, i, start, fraction, w);
+        others.located |= uint64_t{1} << (i / N);
+        unroll<kRank>([&](auto a) {
+          store(w.cell[a] + i, convert<int32_t>(cell[a])), store(w.fraction[a] + i, fraction[a]);
+        });
       }
       continue;
     }
@@ -301,24 +297,22 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
   const int spare = size_windows<Shape>(plan, b, request, w);
   if constexpr (Shape::kTaps > 0) {
     request.raised = -1;
-    uint64_t others = ~uint64_t{0} >> (64 - divide_up(b.count, N));
-    const bool is_tame = b.in_double == (sizeof(A) == 8);
-    if (is_tame) {
+    Leftovers others{~uint64_t{0} >> (64 - divide_up(b.count, N)), 0};
+    if (b.in_double == (sizeof(A) == 8)) {
       others = plan.source.kind == Source::kWarp && !plan.source.normalised
                    ? make_tame_windows<Shape, kSets, true>(plan, b, request, spare, w)
                    : make_tame_windows<Shape, kSets, false>(plan, b, request, spare, w);
     } else {
       locate(plan, b, 0, divide_up(b.count, N) * N, w);
     }
-    for (; others; others &= others - 1) {
-      const int i = __builtin_ctzll(others) * N;
-      if (is_tame) locate(plan, b, i, i + N, w);
-      make_located_window_vector<Shape, kSets>(plan, b, request, i, w);
+    for (uint64_t rest = others.located | others.untamed; rest; rest &= rest - 1) {
+      const int i = __builtin_ctzll(rest) * N;
+      if (others.untamed >> (i / N) & 1) locate(plan, b, i, i + N, w);
+      make_window_vector<Shape, kSets>(plan, b, request, i, w);
     }
   } else {
     locate(plan, b, 0, divide_up(b.count, N) * N, w);
-    for (int i = 0; i < b.count; i += N)
-      make_located_window_vector<Shape, kSets>(plan, b, request, i, w);
+    for (int i = 0; i < b.count; i += N) make_window_vector<Shape, kSets>(plan, b, request, i, w);
   }
   for (int i = 0; b.left_out && i < b.count; ++i) {
     if (b.left_out[i]) w.voids.add(i);
@@ -332,12 +326,12 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
 template <class A>
 void choose_windows(const Plan<A>& plan, Stages<A>& stages) {
   stages.windows = make_windows<AnyShape, 1, A>;
-  if constexpr (sizeof(A) == 4) {
+  if constexpr (kUnrollsAny && sizeof(A) == 4) {
     if (stages.taps == 1)
       stages.windows =
           plan.rank == 2 ? make_windows<Shape<1, 2>, 1, A> : make_windows<Shape<1, 3>, 1, A>;
   }
-  with_unrolled_shape(plan, stages, [&](auto shape) {
+  with_unrolled_shape<A>(plan, stages, [&](auto shape) {
     stages.windows = make_windows<decltype(shape), 1, A>;
     stages.windows_with_slopes = make_windows<decltype(shape), 2, A>;
   });
