@@ -98,9 +98,9 @@ def kernel_units(
     flags = (*COMMON_FLAGS, *KERNEL_FLAGS)
     faster = instruction_sets(machine)
     builds = {
-        name: ("-O2", *extra) for name, extra in faster.items() if sets is None or name in sets
+        name: ("-O3", *extra) for name, extra in faster.items() if sets is None or name in sets
     }
-    builds["baseline"] = ("-O1" if faster else "-O2",)
+    builds["baseline"] = ("-O1" if faster else "-O3",)
     # These are vectorised by hand; the compiler's attempts on the rest are slower than none.
     by_hand = (*flags, "-fno-tree-vectorize")
     units = [
