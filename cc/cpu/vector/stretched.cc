@@ -1,10 +1,9 @@
-// The passes over the points that `antialias` stretches. Their footprints are found a vector of
-// points at a time, and then each point takes its own taps.
+// The passes over the points that `antialias` stretches. They go a vector of points at a time, and
+// hand the general path those that meet a NaN or the tensor's end.
 #include <new>
-#include <optional>
 
 #include "cc/cpu/vector/footprints.h"
-#include "cc/cpu/vector/stretched_rows.h"
+#include "cc/cpu/vector/stretched_taps.h"
 #include "cc/cpu/vector/warp_gradient.h"
 
 namespace tfr {
@@ -19,9 +18,11 @@ class Worker {
 
  public:
   explicit Worker(const Job<A>& job)
-      : job_(job), plan_(job.values), b_(job, layout_of(plan_)), jacobians_(job, b_) {
-    if (b_.channels <= StretchedRows::kMostChannels) rows_.emplace(job, b_);
-  }
+      : job_(job),
+        plan_(job.values),
+        b_(job, layout_of(plan_)),
+        jacobians_(job, b_),
+        taps_(job, b_) {}
 
   void find_stretched(int64_t begin, int64_t end, uint8_t* stretched) {
     for_each_block(job_, b_, plan_.source.repeats, begin, end, [&](int64_t) {
@@ -39,13 +40,21 @@ class Worker {
   void sample(int64_t begin, int64_t end) {
     for_each_block(job_, b_, 1, begin, end, [&](int64_t) {
       if (!prepare()) return;
-      for (int i = 0, run = 0; i <= b_.count; ++i) {
-        if (i < b_.count && is_stretched(i)) {
-          sample(i, b_.staged + i * b_.channels), ++run;
-        } else if (const int first = i - std::exchange(run, 0); first < i) {
-          narrow_array(b_.staged + first * b_.channels, (i - first) * b_.channels,
-                       job_.buffers.output, plan_.output_dtype, (b_.first + first) * b_.channels);
-        }
+      const int channels = b_.channels;
+      for_each_vector([&](int i, Lanes stretched, Lanes reading) {
+        const Lanes undone = taps_.sample(boxes_, reading, stretched & ~reading);
+        for_each_lane(undone, [&](int lane) { task_of(i, lane).sample(taps_.values(lane)); });
+        for_each_lane(stretched, [&](int lane) {
+          for (int c = 0; c < channels; c += 4)
+            store(b_.staged + (i + lane) * channels + c, load<4>(taps_.values(lane) + c));
+        });
+      });
+      for (int first = 0, end; first < b_.count; first = end + 1) {
+        const void* gap = b_.left_out ? memchr(b_.left_out + first, 0, b_.count - first) : nullptr;
+        end = gap ? int(static_cast<const uint8_t*>(gap) - b_.left_out) : b_.count;
+        if (first == end) continue;
+        narrow_array(b_.staged + first * channels, (end - first) * channels, job_.buffers.output,
+                     plan_.output_dtype, (b_.first + first) * channels);
       }
     });
   }
@@ -53,145 +62,141 @@ class Worker {
   void differentiate(int64_t begin, int64_t end) {
     for_each_block(job_, b_, job_.sharers, begin, end, [&](int64_t block) {
       if (!prepare()) return;
-      std::fill_n(pulls_, divide_up(b_.count, N) * N, Pull<A>{});
+      std::fill_n(pulls_, divide_up(b_.count, N), Pull<V>{});
       for_each_sharer(job_, b_, [&](int64_t) {
         const A* upstream = upstream_of(job_, b_);
-        for (int i = 0; i < b_.count; ++i) {
-          if (is_stretched(i) && !is_void_[i]) differentiate(i, upstream + i * b_.channels);
-        }
+        for_each_vector([&](int i, Lanes, Lanes reading) {
+          if (!reading) return;
+          Pull<V>& pull = pulls_[i / N];
+          const Lanes undone =
+              taps_.differentiate(boxes_, reading, upstream + i * b_.channels, pull);
+          for_each_lane(undone, [&](int lane) {
+            Pull<A> own{};
+            task_of(i, lane).differentiate(own);
+            each_axis(b_.rank, [&](int a) { pull.to_point[a][lane] += own.to_point[a]; });
+            each_pair(b_.rank, [&](int a, int c) {
+              pull.to_inverse.at[a][c][lane] += own.to_inverse.at[a][c];
+            });
+          });
+        });
       });
-      pull_back(block);
+      plan_.source.is_matrix() ? pull_to_matrix(block) : pull_to_warp();
     });
   }
 
   void scatter(const Band<A>& band) {
+    const int outer = b_.rank - 1;
     for (int64_t k = 0; k < band.batch_count; ++k) {
       const int64_t begin = band.batch_elements[k] * job_.blocks;
       for_each_block(job_, b_, 1, begin, begin + job_.blocks, [&](int64_t) {
         if (!prepare()) return;
         const A* upstream = upstream_of(job_, b_);
-        // Neighbours write overlapping bytes, so they are kept apart in time.
-        for (int first = 0; first < kSlotStep; ++first) {
-          for (int i = first; i < b_.count; i += kSlotStep) {
-            if (is_stretched(i) && !is_void_[i]) scatter(i, upstream + i * b_.channels, band);
-          }
-        }
+        for_each_vector([&](int i, Lanes, Lanes reading) {
+          // A box that crosses the rim may fold into any band.
+          const Ints<A> first = boxes_.first[outer], end = first + boxes_.count[outer];
+          const Lanes folding = signs(first | (b_.size[outer] - end));
+          if (!(reading & (folding | signs((first - band.rows.end) & (band.rows.begin - end)))))
+            return;
+          for_each_lane(taps_.scatter(boxes_, reading, upstream + i * b_.channels, band),
+                        [&](int lane) { task_of(i, lane).scatter(band); });
+        });
       });
     }
   }
 
  private:
-  bool is_stretched(int i) const { return !b_.left_out || b_.left_out[i]; }
-
-  // Finds the block's cells, footprints and boxes of taps. Returns whether any point is stretched.
+  // Finds the block's cells and footprints. Returns whether any point is stretched.
   bool prepare() {
     if (b_.left_out && !memchr(b_.left_out, 1, b_.count)) return false;
     if (plan_.source.kind == Source::kWarp) number_points(plan_.source, b_.rank, b_, b_);
+    const int vectors = divide_up(b_.count, N);
     b_.voids.count = 0;
-    locate(sites_, b_, 0, divide_up(b_.count, N) * N, b_);
-    memset(is_void_, 0, sizeof is_void_);
-    for (const int i : b_.voids) is_void_[i] = true;
-    Footprint<V> footprint;
-    for (int i = 0; i < b_.count; i += N) {
-      if (i == 0 || plan_.source.kind != Source::kAffine)
-        footprint = Stretching<VectorMath, A, V>(jacobians_.at(i), b_.rank).footprint();
-      footprints_[i / N] = footprint;
-      for (int a = 0; a < 3; ++a) {
-        Boxes& boxes = boxes_[i / N];
-        if (a >= b_.rank) {
-          boxes.first[a] = Ints<A>{}, boxes.count[a] = Ints<A>{} + 1, boxes.distance[a] = V{};
-          continue;
-        }
-        const V fraction = load<N>(b_.fraction[a] + i);
-        const TapRange<VectorMath, V> taps(*job_.profile, fraction, footprint.reach[a]);
-        boxes.first[a] = load<N>(b_.cell[a] + i) + convert<int32_t>(taps.lead);
-        boxes.count[a] = convert<int32_t>(taps.count), boxes.distance[a] = fraction - taps.lead;
-      }
+    locate(sites_, b_, 0, vectors * N, b_);
+    for (int v = 0; v < vectors; ++v) {
+      voids_[v] = 0, stretched_[v] = (1u << lesser(N, b_.count - v * N)) - 1;
+      if (!is_uniform_) footprints_[v] = stretching(v * N).footprint();
     }
+    if (is_uniform_ && std::exchange(footprint_owner_, b_.matrix_number) != b_.matrix_number)
+      footprints_[0] = stretching(0).footprint();
+    for (const int i : b_.voids) voids_[i / N] |= 1u << i % N;
+    for (int i = 0; b_.left_out && i < b_.count; ++i) stretched_[i / N] ^= !b_.left_out[i] << i % N;
     return true;
   }
 
-  StretchedTask<A> task_of(int i) const {
-    StretchedTask<A> task{job_, b_.batch, b_.point(i), {{}, is_void_[i]}, {}};
-    const Footprint<V>& found = footprints_[i / N];
+  __attribute__((noinline)) Stretching<VectorMath, A, V> stretching(int i) {
+    return {jacobians_.at(i), b_.rank};
+  }
+
+  const Footprint<V>& footprint_at(int i) const { return footprints_[is_uniform_ ? 0 : i / N]; }
+
+  // Calls f(first point, the stretched lanes, those of them that read the image), with their boxes.
+  template <class F>
+  TFR_INLINE void for_each_vector(F f) {
+    for (int i = 0; i < b_.count; i += N) {
+      if (const Lanes stretched = stretched_[i / N])
+        f(i, stretched, find_boxes(i, stretched & ~voids_[i / N]));
+    }
+  }
+
+  __attribute__((noinline)) Lanes find_boxes(int i, Lanes lanes) {
+    const Footprint<V>& footprint = footprint_at(i);
+    Ints<A> counts[3];
+    boxes_.inverse = footprint.inverse;
     for (int a = 0; a < b_.rank; ++a) {
-      task.site.at[a] = {b_.cell[a][i], b_.fraction[a][i]};
-      task.footprint.reach[a] = found.reach[a][i % N];
+      const V fraction = load<N>(b_.fraction[a] + i);
+      const TapRange<VectorMath, V> taps(*job_.profile, fraction, footprint.reach[a]);
+      const Ints<A> first = load<N>(b_.cell[a] + i) + convert<int32_t>(taps.lead);
+      boxes_.first[a] = first, boxes_.distance[a] = fraction - taps.lead;
+      counts[a] = convert<int32_t>(taps.count);
+      if (plan_.axis[a].fill_mode == kTfrConstant)
+        lanes &= signs((first - b_.size[a]) & (-first - counts[a]));
+    }
+    if (i + N < b_.count) {
+      boxes_.ahead = 0;
+      for (int a = 0; a < b_.rank; ++a)
+        boxes_.ahead += (int64_t{b_.cell[a][i + N]} - b_.cell[a][i]) * b_.stride[a];
+    }
+    const auto counts_too = (int32_t(lanes) >> iota<N>() & 1) != 0;
+    for (int a = 0; a < b_.rank; ++a)
+      boxes_.count[a] = greatest_lane(counts_too ? counts[a] : Ints<A>{} + 1);
+    return lanes;
+  }
+
+  StretchedTask<A> task_of(int i, int lane) const {
+    StretchedTask<A> task{job_, b_.batch, b_.point(i + lane), {}, {}};
+    const Footprint<V>& found = footprint_at(i);
+    for (int a = 0; a < b_.rank; ++a) {
+      task.site.at[a] = {b_.cell[a][i + lane], b_.fraction[a][i + lane]};
+      task.footprint.reach[a] = found.reach[a][lane];
       for (int c = 0; c < b_.rank; ++c)
-        task.footprint.inverse.at[a][c] = found.inverse.at[a][c][i % N];
+        task.footprint.inverse.at[a][c] = found.inverse.at[a][c][lane];
     }
     return task;
   }
 
-  TFR_INLINE TapBox box_of(unsigned i) const {
-    TapBox box;
-    const Boxes& boxes = boxes_[i / N];
-    unroll<3>([&](auto a) {
-      box.first[a] = boxes.first[a][i % N], box.count[a] = boxes.count[a][i % N];
-      box.distance[a] = float(boxes.distance[a][i % N]);
-      unroll<3>([&](auto c) {
-        box.inverse.at[a][c] = float(footprints_[i / N].inverse.at[a][c][i % N]);
-      });
-    });
-    return box;
-  }
-
-  // A point's taps take too long for the processor to look ahead to the next ones'.
-  TFR_INLINE void fetch_ahead(int i) const {
-    constexpr int kAhead = 6;
-    const unsigned k = i + kAhead;
-    if (int(k) >= b_.count || i % 2) return;
-    const Boxes& boxes = boxes_[k / N];
-    if (boxes.count[2][k % N] > 1) return;
-    const int64_t stride = int64_t{b_.stride[1]} * b_.element_bytes;
-    uintptr_t row =
-        reinterpret_cast<uintptr_t>(b_.image) + boxes.first[1][k % N] * stride +
-        (int64_t{boxes.first[0][k % N]} + boxes.count[0][k % N]) * b_.streams.pixel_bytes;
-    for (int y = lesser(boxes.count[1][k % N], 16); y > 0; --y, row += stride) prefetch(row, 1);
-  }
-
-  TFR_INLINE void sample(int i, A* values) {
-    if (rows_ && !is_void_[i]) {
-      fetch_ahead(i);
-      const TapBox box = box_of(i);
-      if (!rows_->misses(box) && rows_->sample(box, values)) return;
-    }
-    task_of(i).sample(values);
-  }
-
-  TFR_INLINE void differentiate(int i, const A* upstream) {
-    fetch_ahead(i);
-    const TapBox box = box_of(i);
-    if (rows_ && (rows_->misses(box) || rows_->differentiate(box, upstream, pulls_[i]))) return;
-    task_of(i).differentiate(pulls_[i]);
-  }
-
-  TFR_INLINE void scatter(int i, const A* upstream, const Band<A>& band) {
-    const TapBox box = box_of(i);
-    if (rows_ && (rows_->misses(box) || rows_->scatter(box, upstream, band))) return;
-    task_of(i).scatter(band);
-  }
-
-  // From the block's pulls to the warp or the matrix.
-  void pull_back(int64_t block) {
-    const int rank = b_.rank;
+  void pull_to_matrix(int64_t block) {
     Matrix<V> sums{};
+    Square<V> to_inverse{};
     for (int i = 0; i < b_.count; i += N) {
-      Pull<V> pull{};
-      for (int lane = 0; lane < N; ++lane) {
-        const Pull<A>& own = pulls_[i + lane];
-        each_axis(rank, [&](int a) { pull.to_point[a][lane] = own.to_point[a]; });
-        each_pair(rank,
-                  [&](int a, int c) { pull.to_inverse.at[a][c][lane] = own.to_inverse.at[a][c]; });
-      }
+      const Pull<V>& pull = pulls_[i / N];
+      each_pair(b_.rank, [&](int a, int c) { to_inverse.at[a][c] += pull.to_inverse.at[a][c]; });
+      // One footprint takes the whole block's gradient at once.
+      const bool waits = is_uniform_ && i + N < b_.count;
       const Square<V> to_jacobian =
-          Stretching<VectorMath, A, V>(jacobians_.at(i), rank).pull_back(pull.to_inverse);
-      if (plan_.source.is_matrix()) {
-        jacobians_.of_matrix(i).pull_back(pull.to_point, to_jacobian, sums);
-        continue;
-      }
-      for (int lane = 0; lane < lesser(N, b_.count - i); ++lane) {
-        if (!is_stretched(i + lane)) continue;
+          waits ? Square<V>{} : to_jacobian_of(i, std::exchange(to_inverse, {}));
+      jacobians_.of_matrix(i).pull_back(pull.to_point, to_jacobian, sums);
+    }
+    for_each_matrix_entry(plan_, [&](int row, int column, int) {
+      job_.matrix_sums[block].at[row][column] += add_lanes<1>(sums.at[row][column]);
+    });
+  }
+
+  void pull_to_warp() {
+    const int rank = b_.rank;
+    for (int i = 0; i < b_.count; i += N) {
+      if (!stretched_[i / N]) continue;
+      const Square<V> to_jacobian = to_jacobian_of(i, pulls_[i / N].to_inverse);
+      for_each_lane(stretched_[i / N], [&](int lane) {
         const int64_t point = b_.warp_first + i + lane;
         int start[3];
         Square<A> own;
@@ -199,15 +204,15 @@ class Worker {
         each_axis(rank, [&](int a) {
           start[a] = jacobians_.start[a][lane];
           write_float(job_.buffers.grad_warp, plan_.source.dtype,
-                      point * rank + plan_.axis[a].component, pulls_[i + lane].to_point[a]);
+                      point * rank + plan_.axis[a].component, pulls_[i / N].to_point[a][lane]);
         });
         write_debts(rank, start, own, job_.debts + point * debts_per_point(rank));
-      }
+      });
     }
-    if (!plan_.source.is_matrix()) return;
-    for_each_matrix_entry(plan_, [&](int row, int column, int) {
-      job_.matrix_sums[block].at[row][column] += add_lanes<1>(sums.at[row][column]);
-    });
+  }
+
+  __attribute__((noinline)) Square<V> to_jacobian_of(int i, const Square<V>& to_inverse) {
+    return stretching(i).pull_back(to_inverse);
   }
 
   // The plan, but with cells that start at the pixel below, whatever the kernel.
@@ -216,21 +221,18 @@ class Worker {
     return plan;
   }
 
-  struct Boxes {
-    Ints<A> first[3], count[3];
-    V distance[3];
-  };
-
   const Job<A>& job_;
   const Plan<A>& plan_;
   const Plan<A> sites_ = unrounded(plan_);
   Block<A> b_;
   Jacobians<A> jacobians_;
-  std::optional<StretchedRows> rows_;
-  bool is_void_[kBlockPoints];
+  StretchedTaps taps_;
+  const bool is_uniform_ = plan_.source.kind == Source::kAffine;
+  int64_t footprint_owner_ = -1;  // the matrix whose footprint is known
+  Lanes stretched_[kBlockPoints / N], voids_[kBlockPoints / N];
   Footprint<V> footprints_[kBlockPoints / N];
-  Boxes boxes_[kBlockPoints / N];
-  Pull<A> pulls_[kBlockPoints];
+  TapBoxes boxes_{{}, {}, {1, 1, 1}, {}, 0};
+  Pull<V> pulls_[kBlockPoints / N];
 };
 
 class BlockPasses final : public StretchedPasses<A> {
