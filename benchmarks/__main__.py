@@ -7,6 +7,7 @@ from importlib import import_module, metadata
 _SECTIONS = {
     "suite": "suite",
     "jobs": "jobs",
+    "other_sizes": "jobs",
     "imaging": "imaging",
     "awkward": "suite",
     "options": "cliffs",

@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 
-import cv2
 import numpy as np
 import scipy.ndimage
 import tensorflow as tf
@@ -17,20 +16,7 @@ from benchmarks.workloads import Workload
 def _antialiased() -> Iterator[Job]:
     photo = np.float32(photograph())
     tensor, turn = tf.constant(photo[None]), rotation(0.3, 1080, 1920)
-    shrink = turn @ [[4, 0, 1.5], [0, 4, 1.5], [0, 0, 1]]
-
-    def blur_and_warp() -> np.ndarray:
-        # The Gaussian whose variance, with bilinear sampling's, is the stretched triangle's.
-        blurred = cv2.GaussianBlur(photo, (9, 9), np.sqrt(15 / 6))
-        return cv2.warpAffine(blurred, shrink, (480, 270), flags=cv2.WARP_INVERSE_MAP | 1)
-
     call = functools.partial(tf_resampler.affine_transform, tensor)
-    yield Job(
-        "antialias: 1080p, rotated and shrunk 4×",
-        lambda: call(shrink, (270, 480), antialias=True),
-        {"OpenCV": blur_and_warp},
-        2.0,
-    )
     yield Job(
         "antialias: nothing shrinks",
         lambda: call(turn, antialias=True),

@@ -2,7 +2,7 @@
 
 import functools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -14,7 +14,7 @@ import torch.nn.functional as F
 
 import tf_resampler
 from benchmarks import peers
-from benchmarks.suite import ours
+from benchmarks.suite import ours, with_avx2
 from benchmarks.timing import Call, Table, milliseconds, race, ratio
 from benchmarks.workloads import SUITE, Workload
 from tf_resampler import image
@@ -33,9 +33,38 @@ class Job:
     tolerance: float | None
 
 
-def photograph(height: int = 1080, width: int = 1920) -> np.ndarray:
-    coarse = _random.integers(0, 256, (height // 4, width // 4, 3), np.uint8)
-    return cv2.resize(coarse, (width, height))
+@dataclass(frozen=True)
+class Sizes:
+    frame: tuple[int, int] = (1080, 1920)
+    colours: int = 3
+    thumbnail: int = 224
+    features: tuple[int, ...] = (4, 64, 64, 64)
+    planes: tuple[tuple[int, ...], ...] = ((8, 3, 256, 256), (2, 32, 128, 128))
+    tiles: tuple[int, ...] = (64, 64, 64, 3)
+    cube: int = 96
+    scan: tuple[int, ...] = (160, 192, 224)
+    correlations: tuple[int, int] = (46, 62)
+    stamps: Workload = SUITE["stamps"]
+
+
+# No kernel is tuned on these.
+OTHER_SIZES = Sizes(
+    frame=(750, 1333),
+    colours=1,
+    thumbnail=299,
+    features=(3, 57, 75, 40),
+    planes=((5, 2, 200, 333), (3, 21, 90, 130)),
+    tiles=(48, 84, 84, 4),
+    cube=75,
+    scan=(121, 145, 121),
+    correlations=(36, 120),
+    stamps=Workload("", (51, 51), 2, 200, 200),
+)
+
+
+def photograph(height: int = 1080, width: int = 1920, colours: int = 3) -> np.ndarray:
+    coarse = _random.integers(0, 256, (height // 4, width // 4, colours), np.uint8)
+    return cv2.resize(coarse, (width, height)).reshape(height, width, colours)
 
 
 def rotation(angle: float, height: int, width: int) -> np.ndarray:
@@ -47,38 +76,57 @@ def _first(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(array).movedim(-1, 1)
 
 
-def _rotation_job(name: str, photo: np.ndarray) -> Job:
+def _rotation_job(name: str, photo: np.ndarray, angle: float | tf.Tensor = 0.3) -> Job:
     matrix, size = rotation(0.3, *photo.shape[:2]), photo.shape[1::-1]
     theirs = functools.partial(cv2.warpAffine, photo, matrix, size, flags=_INVERSE)
+    call = functools.partial(image.rotate, tf.constant(photo), angle, "bilinear")
+    return Job(name, call, {"OpenCV": theirs}, 0.1)
+
+
+def _pipeline_job(photo: np.ndarray) -> Job:
+    angles = np.linspace(-0.5, 0.5, 64, dtype=np.float32)
+
+    def with_opencv(angle: float) -> np.ndarray:
+        matrix = rotation(float(angle), *photo.shape[:2])
+        turned = cv2.warpAffine(photo, matrix, photo.shape[1::-1], flags=_INVERSE)
+        return turned.reshape(photo.shape)
+
+    def pipeline(turn: Callable[[tf.Tensor], tf.Tensor]) -> Call:
+        examples = tf.data.Dataset.from_tensor_slices(angles).map(turn, tf.data.AUTOTUNE)
+        return examples.batch(len(angles)).get_single_element
+
     return Job(
-        name,
-        functools.partial(image.rotate, tf.constant(photo), 0.3, "bilinear"),
-        {"OpenCV": theirs},
-        0.1,
-    )
-
-
-def _photographs() -> Iterator[Job]:
-    photo = photograph()
-    tensor = tf.constant(photo)
-    row = [0.9, 0.08, 20, -0.05, 0.95, 30, 4e-5, -6e-5]
-    yield Job(
-        "transform, perspective, 1080p uint8",
-        lambda: image.transform(tensor, row, "bilinear"),
+        "64 thumbnails rotated in tf.data",
+        pipeline(lambda angle: image.rotate(photo, angle, "bilinear")),
         {
-            "OpenCV": lambda: cv2.warpPerspective(
-                photo, np.reshape([*row, 1], (3, 3)), (1920, 1080), flags=_INVERSE
-            )
+            "OpenCV": pipeline(lambda angle: tf.numpy_function(with_opencv, [angle], tf.uint8)),
+            "OpenCV/loop": lambda: np.stack([with_opencv(angle) for angle in angles]),
         },
         0.1,
     )
-    yield _rotation_job("rotate, 1080p uint8", photo)
-    yield _rotation_job("rotate, 1080p float32", np.float32(photo))
-    yield _rotation_job("rotate, 224² uint8", photograph(224, 224))
-    warp = Workload("", (1080, 1920), 3, 1, 1).arrays(1)[1]
+
+
+def _photographs(sizes: Sizes) -> Iterator[Job]:
+    photo = photograph(*sizes.frame, sizes.colours)
+    tensor = tf.constant(photo)
+    row = [0.9, 0.08, 20, -0.05, 0.95, 30, 4e-5, -6e-5]
+    matrix = np.reshape([*row, 1], (3, 3))
+    yield Job(
+        "transform, perspective, uint8",
+        functools.partial(image.transform, tensor, tf.constant(row), "bilinear"),
+        {"OpenCV": lambda: cv2.warpPerspective(photo, matrix, sizes.frame[::-1], flags=_INVERSE)},
+        0.1,
+    )
+    yield _rotation_job("rotate, uint8", photo)
+    yield _rotation_job("rotate, float32", np.float32(photo), tf.constant(0.3))
+    thumbnail = photograph(sizes.thumbnail, sizes.thumbnail, sizes.colours)
+    yield _rotation_job("rotate a thumbnail, by a number", thumbnail)
+    yield _rotation_job("rotate a thumbnail, by a tensor", thumbnail, tf.constant(0.3))
+    yield _pipeline_job(thumbnail)
+    warp = Workload("", sizes.frame, 1, 1, 1).arrays(1)[1]
     maps = [np.ascontiguousarray(warp[0, ..., k]) for k in range(2)]
     yield Job(
-        "resampler, 1080p uint8",
+        "resampler, uint8",
         functools.partial(tf_resampler.resampler, tensor[None], tf.constant(warp)),
         {
             "OpenCV": lambda: cv2.remap(photo, warp[0], None, cv2.INTER_LINEAR),
@@ -86,6 +134,27 @@ def _photographs() -> Iterator[Job]:
         },
         0.1,
     )
+
+
+def _antialiased_job(photo: np.ndarray, factor: int) -> Job:
+    (height, width), start = photo.shape[:2], (factor - 1) / 2
+    matrix = rotation(0.3, height, width) @ [[factor, 0, start], [0, factor, start], [0, 0, 1]]
+    size, taps = (height // factor, width // factor), 2 * factor + 1
+
+    def blur_and_warp() -> np.ndarray:
+        # The Gaussian whose variance, with bilinear sampling's, is the stretched triangle's.
+        blurred = cv2.GaussianBlur(photo, (taps, taps), np.sqrt((factor**2 - 1) / 6))
+        return cv2.warpAffine(blurred, matrix, size[::-1], flags=_INVERSE)
+
+    arguments = tf.constant(photo[None]), matrix, size
+    call = functools.partial(tf_resampler.affine_transform, *arguments, antialias=True)
+    return Job(f"antialiased, rotated and shrunk {factor}×", call, {"OpenCV": blur_and_warp}, 2.0)
+
+
+def _antialiased(sizes: Sizes) -> Iterator[Job]:
+    photo = np.float32(photograph(*sizes.frame, sizes.colours))
+    for factor in (2, 4):
+        yield _antialiased_job(photo, factor)
 
 
 def _resize_job(name: str, data: np.ndarray, size: tuple[int, int], antialias: bool) -> Job:
@@ -101,30 +170,35 @@ def _resize_job(name: str, data: np.ndarray, size: tuple[int, int], antialias: b
     return Job(name, lambda: tf_resampler.resize(tensor, size, antialias=antialias), theirs, 0.5)
 
 
-def _resizes() -> Iterator[Job]:
-    photo = photograph()[None]
-    yield _resize_job("resize, 1080p uint8 to 224×398", photo, (224, 398), False)
-    yield _resize_job("the same, antialiased", photo, (224, 398), True)
-    features = _random.random((4, 64, 64, 64), np.float32)
-    yield _resize_job("2× upsampling, 64 channels", features, (128, 128), False)
+def _resizes(sizes: Sizes) -> Iterator[Job]:
+    photo, height = photograph(*sizes.frame, sizes.colours)[None], sizes.thumbnail
+    size = height, height * sizes.frame[1] // sizes.frame[0]
+    yield _resize_job("resize uint8 to a thumbnail", photo, size, False)
+    yield _resize_job("the same, antialiased", photo, size, True)
+    features = _random.random(sizes.features, np.float32)
+    doubled = 2 * features.shape[1], 2 * features.shape[2]
+    yield _resize_job("2× upsampling of features", features, doubled, False)
 
 
-def _networks() -> Iterator[Job]:
-    data, warp, _ = Workload("", (256, 256), 3, 8, 8).arrays(8)
-    planes, grid = np.ascontiguousarray(np.moveaxis(data, -1, 1)), warp / np.float32(127.5) - 1
-    tensors, views = (
-        [tf.constant(planes), tf.constant(grid)],
-        [torch.from_numpy(planes), torch.from_numpy(grid)],
-    )
-    yield Job(
-        "grid_sample, channels first",
+def _planes_job(batch: int, channels: int, *spatial: int) -> Job:
+    data, warp, _ = Workload("", spatial, channels, batch, batch).arrays(batch)
+    grid = np.float32((2 * warp + 1) / spatial[::-1] - 1)
+    arrays = np.ascontiguousarray(np.moveaxis(data, -1, 1)), grid
+    tensors, views = [*map(tf.constant, arrays)], [*map(torch.from_numpy, arrays)]
+    return Job(
+        f"grid_sample, {channels} channels first",
         lambda: tf_resampler.grid_sample(*tensors, data_format="channels_first"),
         {"PyTorch": lambda: F.grid_sample(*views, align_corners=False)},
         1e-4,
     )
 
-    images, target = _random.random((2, 64, 64, 64, 3), np.float32)
-    theta = np.float32(np.eye(2, 3) + _random.uniform(-0.2, 0.2, (64, 2, 3)))
+
+def _networks(sizes: Sizes) -> Iterator[Job]:
+    for shape in sizes.planes:
+        yield _planes_job(*shape)
+
+    images, target = _random.random((2, *sizes.tiles), np.float32)
+    theta = np.float32(np.eye(2, 3) + _random.uniform(-0.2, 0.2, (len(images), 2, 3)))
     layer, variable = tf_resampler.layers.SpatialTransformer(), tf.Variable(theta)
 
     @tf.function
@@ -152,11 +226,11 @@ def _networks() -> Iterator[Job]:
     )
 
 
-def _volumes() -> Iterator[Job]:
-    data, warp, _ = Workload("", (96, 96, 96), 1, 1, 1).arrays(1)
+def _volumes(sizes: Sizes) -> Iterator[Job]:
+    data, warp, _ = Workload("", (sizes.cube,) * 3, 1, 1, 1).arrays(1)
     coordinates = np.moveaxis(warp[0, ..., ::-1], -1, 0).copy()
     yield Job(
-        "3-D B-spline, 96³",
+        "3-D B-spline",
         functools.partial(
             tf_resampler.resampler,
             tf.constant(data),
@@ -171,14 +245,14 @@ def _volumes() -> Iterator[Job]:
         },
         1e-5,
     )
-    scan = _random.integers(-1000, 3000, (1, 160, 192, 224, 1), np.int16)
+    scan = _random.integers(-1000, 3000, (1, *sizes.scan, 1), np.int16)
     theta = np.float32([[0.95, 0.2, 0.05, 0.01], [-0.2, 0.95, 0.1, 0], [-0.03, -0.1, 1, 0.02]])
-    half = (np.array([224, 192, 160]) - 1) / 2
+    half = (np.array(sizes.scan[::-1]) - 1) / 2
     linear = theta[:, :3] * half[:, None] / half
     matrix = np.c_[linear, half * (theta[:, 3] + 1) - linear @ half]
 
     def with_pytorch() -> torch.Tensor:
-        grid = F.affine_grid(torch.from_numpy(theta[None]), (1, 1, 160, 192, 224), True)
+        grid = F.affine_grid(torch.from_numpy(theta[None]), (1, 1, *sizes.scan), True)
         return F.grid_sample(_first(scan).float(), grid, align_corners=True).round().short()
 
     yield Job(
@@ -205,48 +279,57 @@ def _both_ways(name: str, arrays: tuple[np.ndarray, ...]) -> Iterator[Job]:
         yield Job(f"{name}, {way}", getattr(own, way), theirs, None)
 
 
-def _lookups() -> Iterator[Job]:
-    # As in RAFT: each pixel of a 46×62 frame has a map of correlations, read in a 9×9 window.
-    count, window = 46 * 62, np.moveaxis(np.indices((9, 9))[::-1], 0, -1) - 4
-    centres = _random.uniform(0, (61, 45), (count, 1, 1, 2))
+def _lookups(sizes: Sizes) -> Iterator[Job]:
+    # As in RAFT: each pixel of a frame has a map of correlations, read in a 9×9 window.
+    height, width = sizes.correlations
+    count, window = height * width, np.moveaxis(np.indices((9, 9))[::-1], 0, -1) - 4
+    centres = _random.uniform(0, (width - 1, height - 1), (count, 1, 1, 2))
     upstream = _random.standard_normal((count, 9, 9, 1), np.float32)
-    maps = _random.random((count, 46, 62, 1), np.float32)
+    maps = _random.random((count, height, width, 1), np.float32)
     yield from _both_ways("correlation lookup", (maps, np.float32(centres + window), upstream))
-    yield from _both_ways(
-        "float64 stamps", tuple(np.float64(x) for x in SUITE["stamps"].arrays(64))
+    stamps = sizes.stamps.arrays(sizes.stamps.cpu_batch)
+    yield from _both_ways("float64 stamps", tuple(map(np.float64, stamps)))
+
+
+def all_jobs(sizes: Sizes) -> Iterator[Job]:
+    for group in (_photographs, _antialiased, _resizes, _networks, _volumes, _lookups):
+        yield from group(sizes)
+
+
+def _times(job: Job) -> tuple[dict[str, float], str]:
+    """The times, and the fastest peer. "AVX2" is ours too, where the machine has a wider set."""
+    for name, call in job.peers.items() if job.tolerance else ():
+        error = np.abs(
+            np.float64(job.ours()).ravel() - np.float64(np.asarray(call())).ravel()
+        ).mean()
+        if not error <= job.tolerance:
+            raise AssertionError(f"{job.name}: {name} disagrees by {error:.2g}")
+    times = race({"ours": job.ours, **with_avx2(job.ours), **job.peers})
+    return times, min(job.peers, key=times.__getitem__)
+
+
+def run(title: str, jobs: Iterator[Job]) -> tuple[Table, list[list[float]]]:
+    table = Table(
+        f"{title}: ms", ["job", "ours", "fastest peer", "theirs", "speed-up", "with AVX2"]
     )
-
-
-def all_jobs() -> Iterator[Job]:
-    for group in (_photographs, _resizes, _networks, _volumes, _lookups):
-        yield from group()
-
-
-def run(title: str, jobs: Iterator[Job]) -> tuple[Table, list[float]]:
-    table, speedups = (
-        Table(f"{title}: ms", ["job", "ours", "fastest peer", "theirs", "speed-up"]),
-        [],
-    )
+    rows = []
     for job in jobs:
-        for name, call in job.peers.items() if job.tolerance else ():
-            error = np.abs(
-                np.float64(job.ours()).ravel() - np.float64(np.asarray(call())).ravel()
-            ).mean()
-            if not error <= job.tolerance:
-                raise AssertionError(f"{job.name}: {name} disagrees by {error:.2g}")
-        times = race({"ours": job.ours, **job.peers})
-        own, fastest = times.pop("ours"), min(times, key=times.__getitem__)
-        speedups.append(times[fastest] / own)
-        table.add(
-            job.name,
-            milliseconds(own),
-            fastest.split("/")[0],
-            milliseconds(times[fastest]),
-            ratio(speedups[-1]),
-        )
-    return table, speedups
+        times, fastest = _times(job)
+        rows.append([times[fastest] / times.get(name, times["ours"]) for name in ("ours", "AVX2/")])
+        peer = fastest.split("/")[0], milliseconds(times[fastest])
+        table.add(job.name, milliseconds(times["ours"]), *peer, *map(ratio, rows[-1]))
+    return table, rows
+
+
+def _with_means(title: str, sizes: Sizes) -> None:
+    table, rows = run(title, all_jobs(sizes))
+    means = map(statistics.geometric_mean, zip(*rows, strict=True))
+    table.add("geometric mean", "", "", "", *map(ratio, means))
 
 
 def jobs() -> None:
-    table, speedups = run("Whole jobs", all_jobs())
-    table.add("geometric mean", "", "", "", ratio(statistics.geometric_mean(speedups)))
+    _with_means("Whole jobs", Sizes())
+
+
+def other_sizes() -> None:
+    _with_means("Whole jobs at other sizes", OTHER_SIZES)

@@ -19,16 +19,17 @@ def ours(arrays: Iterable[np.ndarray], **options: object) -> peers.Contender:
     return peers.taped("ours", functools.partial(tf_resampler.resampler, **options), *arrays)
 
 
-def _with_isa(isa: str, call: Call) -> Call:
+def with_avx2(call: Call) -> dict[str, Call]:
+    """The call on the AVX2 kernels, if they are built and are not the usual ones."""
     library = loader.require()
     usual = library.isa
 
     def pinned() -> None:
-        library.select_isa(isa)
+        library.select_isa("avx2")
         call()
         library.select_isa(usual)
 
-    return pinned
+    return {"AVX2/": pinned} if "avx2" in {*library.supported_isas} - {usual} else {}
 
 
 def _copier(*arrays: np.ndarray) -> Call:
@@ -51,8 +52,7 @@ def _times(workload: Workload) -> dict[str, dict[str, float]]:
     result = {}
     for direction, floor in floors.items():
         calls = {f"{c.name}/{i}": getattr(c, direction) for i, c in enumerate(contenders)}
-        if "avx2" in loader.require().supported_isas:
-            calls["AVX2/"] = _with_isa("avx2", calls["ours/0"])
+        calls |= with_avx2(calls["ours/0"])
         times = race({name: call for name, call in {**calls, "copy/": floor}.items() if call})
         slowest_first = sorted(times.items(), key=lambda item: -item[1])
         result[direction] = {name.split("/")[0]: time for name, time in slowest_first}
