@@ -30,6 +30,8 @@ struct Launched {
   std::string table;
 };
 std::map<std::string, Launched> last_launched;
+std::string fault;
+int current_device;
 
 template <class Argument>
 void call(void (*function)(const Argument&), const void* argument) {
@@ -83,16 +85,17 @@ const double* share_with_block(double value) {
   return shared_values[number].data();
 }
 
-DeviceScope::DeviceScope(int) {}
-DeviceScope::~DeviceScope() {}
+DeviceScope::DeviceScope(int ordinal) { current_device = ordinal; }
+DeviceScope::~DeviceScope() { current_device = 0; }
 Stream::Stream(void* handle) : handle_(handle) {}
 Stream::~Stream() {}
-int Stream::device() const { return 0; }
+int Stream::device() const { return current_device; }
 int Stream::architecture() const { return 90; }
 std::string Stream::describe() const { return "emulated"; }
 
 void Stream::launch(const Variant& variant, unsigned blocks, const void* argument) {
   const std::lock_guard<std::mutex> lock(launching);
+  if (fault == variant.kernel) return;
   const auto function =
       variant.constants.sums_in_double ? find_kernel<double>(variant) : find_kernel<float>(variant);
   last_launched[variant.kernel] = {variant.constants, std::string(variant.table)};
@@ -113,7 +116,10 @@ void Stream::to_device(void* device, const void* host, int64_t bytes) {
   to_host(device, host, bytes);
 }
 
-DeviceMemory::DeviceMemory(Stream&, int64_t bytes) : address_(bytes ? new char[bytes] : nullptr) {}
+DeviceMemory::DeviceMemory(Stream&, int64_t bytes) {
+  if (fault == "memory") throw OutOfMemory("out of memory");
+  if (bytes) address_ = new char[bytes];
+}
 DeviceMemory::~DeviceMemory() { delete[] address_; }
 
 }  // namespace tfr::cuda
@@ -123,6 +129,9 @@ extern "C" TFR_EXPORT const char* tfr_emulation_kernels() {
 #define TFR_KERNEL_NAME(kernel) #kernel " "
   return TFR_KERNELS(TFR_KERNEL_NAME);
 }
+
+// From now on the kernel of this name does nothing or, given "memory", there is none.
+extern "C" TFR_EXPORT void tfr_emulation_break(const char* name) { tfr::cuda::fault = name; }
 
 // Has NVRTC compile the variant of a kernel that was launched last. Returns the cause of a failure.
 extern "C" TFR_EXPORT const char* tfr_emulation_compile(const char* kernel, int32_t architecture) {

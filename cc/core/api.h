@@ -35,7 +35,8 @@ struct TfrProblem {
   int32_t deterministic;  // CUDA only: the CPU always is
   int32_t general_only;   // bypasses the specialised paths, so that tests can compare the two
   int32_t tiny_caches;    // lets tests reach, at small sizes, what is meant for large images
-  double smoothing;
+  int32_t cuts_off;       // points more than `cutoff` pixels beyond the outermost centres are void
+  double cutoff, smoothing;
   int64_t batch;   // the samples' batch
   int64_t images;  // data's batch: `batch` or 1, or any with an image index
   int64_t

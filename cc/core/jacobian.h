@@ -14,11 +14,16 @@ struct Square {
 
 inline namespace TFR_ISA {
 
-// Calls f(0) to f(rank - 1).
+// Calls f(0) to f(rank - 1). A GPU's compiler must unroll this before it knows the rank.
 template <class F>
 TFR_INLINE void each_axis(int rank, F f) {
-  TFR_UNROLL_ON_GPU
+#ifdef __CUDACC__
+  if (rank > 0) f(0);
+  if (rank > 1) f(1);
+  if (rank > 2) f(2);
+#else
   for (int a = 0; a < rank; ++a) f(a);
+#endif
 }
 
 template <class F>

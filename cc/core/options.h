@@ -43,7 +43,7 @@
   X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */ \
   X(kTfrEdges, "edges")     /* -1 and 1 are their outer edges */             \
   X(kTfrFlow, "flow")       /* subtracted from the point's pixel */          \
-  X(kTfrBox, "box")         /* 0 and 1 are those centres; beyond them is void */
+  X(kTfrBox, "box")         /* 0 and 1 are those centres; the cutoff is 0 by default */
 
 #define TFR_INDEXINGS(X)                                \
   X(kTfrUsual, "usual") /* "xy", but "ij" for a flow */ \

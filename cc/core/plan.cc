@@ -49,7 +49,7 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
 }
 
 template <class X>
-Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
+Map<X> unbounded_map_of(const TfrProblem& p, int64_t size, int64_t count) {
   const bool is_wide = p.warp_dtype == kTfrFloat64 && sizeof(X) == 8;
   const double rounding = 1.5 * (is_wide ? DBL_EPSILON : FLT_EPSILON) * size;
   const X snap =
@@ -57,13 +57,22 @@ Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
   const X middle = X((size - 1) / 2.0);
   const X steps = X(std::max<int64_t>(count - 1, 1));
   switch (p.coordinates) {
-    case kTfrPixels: return {1, 0, 0, false, 1, 0, 1};
-    case kTfrFlow: return {-1, 0, 0, false, 1, 0, 1};
-    case kTfrCorners: return {middle, middle, snap, false, 2, X(1 - count), steps};
-    case kTfrEdges: return {X(size / 2.0), middle, snap, false, 2, X(1 - count), X(count)};
-    case kTfrBox: return {X(size - 1), 0, snap, true, 1, X(count == 1 ? 0.5 : 0), steps};
+    case kTfrPixels: return {1, 0, 0, 1, 0, 1};
+    case kTfrFlow: return {-1, 0, 0, 1, 0, 1};
+    case kTfrCorners: return {middle, middle, snap, 2, X(1 - count), steps};
+    case kTfrEdges: return {X(size / 2.0), middle, snap, 2, X(1 - count), X(count)};
+    case kTfrBox: return {X(size - 1), 0, snap, 1, X(count == 1 ? 0.5 : 0), steps};
   }
   __builtin_unreachable();
+}
+
+template <class X>
+Map<X> map_of(const TfrProblem& p, int64_t size, int64_t count) {
+  Map<X> map = unbounded_map_of<X>(p, size, count);
+  const double cutoff = p.cuts_off ? p.cutoff : 0;
+  map.bounded = p.cuts_off || p.coordinates == kTfrBox;
+  map.low = X(-cutoff), map.high = X(double(size - 1) + cutoff);
+  return map;
 }
 
 Source source_of(const TfrProblem& p) {
@@ -171,6 +180,7 @@ const char* tfr_check(const TfrProblem* problem) {
   if (p.rank < 1 || p.rank > 3) return "data must have 1, 2 or 3 spatial axes";
   if (!(p.smoothing >= 0 && p.smoothing <= 8)) return "smoothing must lie between 0 and 8";
   if (p.smoothing > 0 && p.gradient != kTfrSmooth) return "smoothing needs gradient='smooth'";
+  if (p.cuts_off && !(p.cutoff >= 0)) return "cutoff must be 0 or more";
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
   if (p.widens && p.results != kTfrOutput) return "only values can be widened";
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";

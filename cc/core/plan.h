@@ -33,9 +33,10 @@ template <class X>
 struct Map {
   // Normalised coordinate to pixels. Results within `snap` of a pixel centre are on it.
   X scale, shift, snap;
-  bool bounded;  // results outside [0, scale] are NaN
   // Index i of the result's grid to what a matrix multiplies: (i * step + start) / divisor.
   X step, start, divisor;
+  bool bounded;  // pixels outside [low, high] are void, in any coordinates
+  X low, high;
 };
 
 template <class A>

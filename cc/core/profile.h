@@ -16,7 +16,13 @@ TFR_INLINE A radius_of(const Filter<A>& profile) {
 // The kernel's `order`-th derivative at a distance of 0 or more, and from above at a knot.
 template <class V, class A>
 TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
-  if (profile.unrolled == Unrolled::kLinear && order == 0) return greater(1 - distance, V{});
+  if (profile.unrolled == Unrolled::kLinear && order == 0) {
+#ifdef __CUDACC__
+    return fmax(1 - distance, V{});  // one instruction there
+#else
+    return greater(1 - distance, V{});
+#endif
+  }
   const int lead = (profile.taps - 1) / 2;
   const V place = profile.taps % 2 ? distance + A(0.5) : distance;
   const auto in_cell = [&](int cell) {

@@ -8,13 +8,26 @@ inline namespace TFR_ISA {
 
 // From what the warp holds, or the matrix gives, along axis `a`. `pixel` is a flow's own.
 template <class Math, class V, class X>
-TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
-                                   const Map<X>& map, X snap) {
+TFR_INLINE Coordinate<V> unbounded_in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
+                                             const Map<X>& map, X snap) {
   if (kind == Source::kFlow) return {-entry, pixel};
   if (!normalised) return {snap != 0 ? snapped<Math>(entry, snap) : entry};
-  const V x = snapped<Math>(rounded_product(entry, map.scale) + map.shift, map.snap);
-  if (!map.bounded) return {x};
-  return {lesser(x, map.scale - x) >= 0 ? x : V{} + X(NAN)};
+  return {snapped<Math>(rounded_product(entry, map.scale) + map.shift, map.snap)};
+}
+
+// Whether the cutoff of a bounded map leaves the point.
+template <class V, class X>
+TFR_INLINE auto is_kept(Coordinate<V> x, const Map<X>& map) {
+  return (x.offset >= map.low - x.origin) & (x.offset <= map.high - x.origin);
+}
+
+// As unbounded_in_pixels, but NaN beyond the cutoff.
+template <class Math, class V, class X>
+TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
+                                   const Map<X>& map, X snap) {
+  Coordinate<V> x = unbounded_in_pixels<Math>(entry, pixel, kind, normalised, map, snap);
+  if (map.bounded) x.offset = is_kept(x, map) ? x.offset : V{} + X(NAN);
+  return x;
 }
 
 // The first entry of a batch element's warp or matrix.

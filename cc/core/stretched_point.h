@@ -58,6 +58,11 @@ TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const
   });
 }
 
+// Some of a point's taps along x.
+struct Columns {
+  int first = 0, step = 1;
+};
+
 // `I` is a signed type for offsets within an image. Channels go kChunk at a time, as an S.
 template <class A, class I = int64_t>
 class StretchedPoint {
@@ -156,9 +161,9 @@ class StretchedPoint {
     return !misses_ && (!is_inside_ || (first_[a] < end && first_[a] + count_[a] > begin));
   }
 
-  // Calls add(element of grad_data, terms) for those channels of every tap.
+  // Calls add(element of grad_data, terms) for those channels of every tap in these columns.
   template <int kChunk, class Add>
-  TFR_INLINE void scatter(I first, int count, Add add) const {
+  TFR_INLINE void scatter(I first, int count, Add add, Columns columns = {}) const {
     if (misses_) return;
     A total = 0, row_total = 0, upstream[kChunk];
     for_each_tap<false>(
@@ -167,13 +172,14 @@ class StretchedPoint {
         },
         [&] { total += row_total, row_total = 0; });
     for_chunk<kChunk>(count, [&](int c) { upstream[c] = upstream_at(first + c) / total; });
-    for_each_tap([&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+    const auto add_tap = [&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
       const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
       if (weight == 0 || is_outside) return;
       A terms[kChunk];
       for_chunk<kChunk>(count, [&](int c) { terms[c] = weight * upstream[c]; });
       add(origin_ + first + element, terms);
-    });
+    };
+    for_each_tap(add_tap, [] {}, columns);
   }
 
  private:
@@ -203,9 +209,9 @@ class StretchedPoint {
   // Calls f(tap, x - p, element, whether it reads the fill value instead) for every tap, and
   // end_row() after each row. Without kElements the last two mean nothing.
   template <bool kElements = true, class F, class G>
-  TFR_INLINE void for_each_tap(F f, G end_row) const {
+  TFR_INLINE void for_each_tap(F f, G end_row, Columns columns = {}) const {
     if (misses_) return;
-    kElements&& is_inside_ ? visit<false>(f, end_row) : visit<true>(f, end_row);
+    kElements&& is_inside_ ? visit<false>(f, end_row, columns) : visit<true>(f, end_row, columns);
   }
   template <class F>
   TFR_INLINE void for_each_tap(F f) const {
@@ -213,7 +219,7 @@ class StretchedPoint {
   }
 
   template <bool kMayFold, class F, class G>
-  TFR_INLINE void visit(F f, G end_row) const {
+  TFR_INLINE void visit(F f, G end_row, Columns columns) const {
     TFR_NO_UNROLL
     for (int z = 0; z < (plan_.rank > 2 ? count_[2] : 1); ++z) {
       TFR_NO_UNROLL
@@ -224,7 +230,7 @@ class StretchedPoint {
           if (b > 0) across[a] += inverse_.at[a][b] * distance[b];
         });
         TFR_NO_UNROLL
-        for (int x = 0; x < count_[0]; ++x) {
+        for (int x = columns.first; x < count_[0]; x += columns.step) {
           distance[0] = distance_[0] - A(x);
           TapWeight<A> tap;
           each_axis(plan_.rank,

@@ -87,7 +87,7 @@ struct alignas(8) Span {
 template <class A>
 struct AxisTable {
   Span* spans;  // per index of the result
-  A* weights;   // [slots, indices of the result]: each span's first ones
+  A* weights;   // each span's first ones, as [slots, indices]; windows lie the other way
   A* divisors;  // per row of the forward pass
   int32_t slots;
   int32_t reads;  // the data's size
@@ -98,9 +98,12 @@ template <class A>
 struct ResizeCall {
   TfrResizeBuffers buffers;
   AxisTable<A> table[3];
-  int64_t count;   // of chunks in the result
-  Divisor chunks;  // per pixel
-  int32_t team;    // the threads that share a span, as a power of two
+  int64_t count;       // of teams
+  int64_t channels;    // of a pass, they include the axes before its first
+  Divisor chunks;      // per pixel
+  Divisor runs;        // of K.points indices, along the pass's last axis
+  int32_t first_axis;  // of the plan; table[0] is its
+  int32_t team;        // the threads that share a span, as a power of two
   ResizePlan<A> plan;
 };
 

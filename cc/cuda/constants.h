@@ -38,7 +38,7 @@ struct Constants {
 
   // How the work is divided.
   int32_t channels;                // or 0, if they are counted at run time
-  int32_t lanes;                   // threads that share a point: a power of two, up to 32
+  int32_t lanes;                   // threads that share a point: 1, 2, 4... 32; 0 for a Team
   int32_t chunk;                   // channels that a lane holds at a time
   int32_t pack;                    // channels that move with one instruction
   int32_t output_pack, warp_pack;  // the same for the output, and for coordinates

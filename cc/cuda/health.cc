@@ -1,5 +1,6 @@
 #include "cc/cuda/health.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <memory>
@@ -8,25 +9,33 @@
 namespace tfr::cuda {
 namespace {
 
-// It is the commonest variant, so that its compilation is seldom wasted. Its points lie inside,
-// across the rim and outside.
+// These are the commonest variants, so that their compilation is seldom wasted. The points lie
+// inside, on pixel centres, across the rim and outside.
 void compare_with_cpu(Stream& stream) {
   constexpr int kSide = 8, kChannels = 3, kPoints = 600;
+  using Image = float[kSide * kSide * kChannels];
+  using Warp = float[kPoints * 2];
+  using Samples = float[kPoints * kChannels];
   struct Arrays {
-    float data[kSide * kSide * kChannels], warp[kPoints * 2], output[kPoints * kChannels];
+    Image data, grad_data;
+    Warp warp, grad_warp;
+    Samples output, grad_output;
   };
   const auto expected = std::make_unique<Arrays>(), found = std::make_unique<Arrays>();
   for (int i = 0; i < kSide * kSide * kChannels; ++i) expected->data[i] = 1 + i * 37 % 101;
   for (int i = 0; i < kPoints * 2; ++i) expected->warp[i] = i * 29 % 83 / 8.f - 1.5f;
+  for (int i = 0; i < kPoints * kChannels; ++i) expected->grad_output[i] = i * 5 % 7 - 3;
 
   TfrProblem p{};
-  p.results = kTfrOutput, p.rank = 2, p.dtype = p.warp_dtype = kTfrFloat32;
+  p.rank = 2, p.dtype = p.warp_dtype = kTfrFloat32;
   p.interpolation = kTfrLinear, p.batch = p.images = p.warps = 1, p.channels = kChannels;
   p.size[0] = p.size[1] = kSide, p.size[2] = p.grid[1] = p.grid[2] = 1;
   p.points = p.grid[0] = kPoints;
   const auto buffers_in = [](Arrays* arrays) {
     TfrBuffers buffers{};
     buffers.data = arrays->data, buffers.warp = arrays->warp, buffers.output = arrays->output;
+    buffers.grad_data = arrays->grad_data, buffers.grad_warp = arrays->grad_warp;
+    buffers.grad_output = arrays->grad_output;
     return buffers;
   };
 
@@ -34,15 +43,20 @@ void compare_with_cpu(Stream& stream) {
   const TfrBuffers on_gpu = buffers_in(reinterpret_cast<Arrays*>(memory.get())),
                    on_cpu = buffers_in(expected.get());
   stream.to_device(memory.get(), expected.get(), sizeof(Arrays));
-  if (const char* error = tfr_cuda_run(&p, &on_gpu, stream.handle()))
-    throw std::runtime_error(error);
-  stream.to_host(found.get(), memory.get(), sizeof(Arrays));
-  if (const char* error = tfr_cpu_run(&p, &on_cpu, nullptr)) throw std::runtime_error(error);
-  // Every product and sum is exact.
-  for (int i = 0; i < kPoints * kChannels; ++i) {
-    if (found->output[i] != expected->output[i])
-      throw std::runtime_error("its result in a small check differs from the CPU's");
+  for (const int32_t results : {int32_t{kTfrOutput}, kTfrGradData | kTfrGradWarp}) {
+    p.results = results;
+    run_sampler(stream, p, on_gpu);
+    if (const char* error = tfr_cpu_run(&p, &on_cpu, nullptr)) throw std::runtime_error(error);
   }
+  stream.to_host(found.get(), memory.get(), sizeof(Arrays));
+  // Every product and sum is exact, in any order.
+  const auto compare = [](const std::string& name, const auto& ours, const auto& theirs) {
+    if (!std::equal(std::begin(ours), std::end(ours), theirs))
+      throw std::runtime_error("in a small check, its " + name + " differs from the CPU's");
+  };
+  compare("result", found->output, expected->output);
+  compare("gradient to the data", found->grad_data, expected->grad_data);
+  compare("gradient to the warp", found->grad_warp, expected->grad_warp);
 }
 
 const char* switched_off() {
@@ -68,9 +82,15 @@ const char* obstacle_of(Stream& stream) {
 
   const std::lock_guard<std::mutex> lock(verdict.checking);
   if (!verdict.known) {
-    const char* cause = switched_off();
-    if (!cause) cause = cause_of_failure([&] { compare_with_cpu(stream); });
-    verdict.obstacle = cause ? cause : "", verdict.known = true;
+    try {
+      if (const char* cause = switched_off()) throw std::runtime_error(cause);
+      compare_with_cpu(stream);
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      verdict.obstacle = error.what();
+    }
+    verdict.known = true;
   }
   return verdict.obstacle.empty() ? nullptr : verdict.obstacle.c_str();
 }
@@ -82,9 +102,13 @@ const char* tfr_cuda_obstacle(int32_t device) {
   const char* obstacle = switched_off();
   if (obstacle) return obstacle;
   const char* failure = cause_of_failure([&] {
-    const DeviceScope scope(device);
-    Stream stream(nullptr);
-    obstacle = obstacle_of(stream);
+    try {
+      const DeviceScope scope(device);
+      Stream stream(nullptr);
+      obstacle = obstacle_of(stream);
+    } catch (const OutOfMemory&) {
+      // Callers keep this answer. Each op asks again before it runs.
+    }
   });
   return failure ? failure : obstacle;
 }

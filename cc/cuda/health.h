@@ -5,7 +5,11 @@
 
 namespace tfr::cuda {
 
-// Why the stream's GPU cannot, or null. Each GPU is checked once, against the CPU.
+// Why the stream's GPU cannot, or null. Each GPU is checked once, against the CPU. If memory is too
+// short for that, this throws, and checks again when it is next asked.
 const char* obstacle_of(Stream&);
+
+// sampler.cc. As tfr_cuda_run, for a valid problem, but it throws.
+void run_sampler(Stream&, const TfrProblem&, const TfrBuffers&);
 
 }  // namespace tfr::cuda

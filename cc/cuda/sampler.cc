@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "cc/cuda/arguments.h"
-#include "cc/cuda/stream.h"
+#include "cc/cuda/health.h"
 
 namespace tfr::cuda {
 namespace {
@@ -129,29 +129,34 @@ class Launcher {
   }
 
   void scatter() {
-    const int64_t elements = data_elements(p_), scratch_bytes = bytes_of_sink(p_);
-    Sink<A>& sink = call_.sink;
-    sink.sums = static_cast<A*>(scratch_bytes ? call_.buffers.scratch : call_.buffers.grad_data);
-    stream_.clear(sink.sums, scratch_bytes ? scratch_bytes : elements * sizeof(A));
     k_.fills = 0;
-    share_for_adding();
+    open_sink();
     if (p_.deterministic) {
+      Sink<A>& sink = call_.sink;
       sink.bits = 61 - std::ilogb(double(call_.count) * taps_);
       sink.stretched_taps = static_cast<unsigned long long*>(call_.buffers.scratch);
       sink.words = sink.stretched_taps + 1;
-      sink.scales = reinterpret_cast<uint32_t*>(sink.words + elements * sink.kWords);
+      sink.scales = reinterpret_cast<uint32_t*>(sink.words + data_elements(p_) * sink.kWords);
       k_.in_fixed_point = sink.measuring = true;
       launch("scatter", call_.count, kThreads / k_.lanes);
       sink.measuring = false;
     }
     if (p_.deterministic || plan_.antialiases || !scatter_in_tiles())
       launch("scatter", call_.count, kThreads / k_.lanes);
-    if (!scratch_bytes) return;
-    Constants k{};
-    k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices;
-    k.dtype = p_.dtype, k.in_fixed_point = k_.in_fixed_point, k.antialiases = k_.antialiases;
-    stream_.launch({"write_totals", k}, elements, kThreads,
-                   Totals<A>{sink, elements, call_.buffers.grad_data});
+    close_sink();
+  }
+
+  // With many channels both gradients give a point the same lanes. A blur is for the slopes alone.
+  bool can_do_both() const {
+    return p_.results == (kTfrGradData | kTfrGradWarp) && p_.channels > kMaxChunk &&
+           data_elements(p_) > 0 && !plan_.source.is_matrix() && !plan_.source.shared &&
+           !plan_.is_flat && !plan_.antialiases && !p_.deterministic && p_.smoothing == 0;
+  }
+
+  void differentiate_both() {
+    open_sink();
+    launch("differentiate_both", call_.count, kThreads / k_.lanes);
+    close_sink();
   }
 
   static int64_t grad_warp_bytes(const TfrProblem& p) {
@@ -159,6 +164,23 @@ class Launcher {
   }
 
  private:
+  void open_sink() {
+    const int64_t scratch_bytes = bytes_of_sink(p_);
+    call_.sink.sums =
+        static_cast<A*>(scratch_bytes ? call_.buffers.scratch : call_.buffers.grad_data);
+    stream_.clear(call_.sink.sums, scratch_bytes ? scratch_bytes : data_elements(p_) * sizeof(A));
+    share_for_adding();
+  }
+
+  void close_sink() {
+    if (!bytes_of_sink(p_)) return;
+    Constants k{};
+    k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices;
+    k.dtype = p_.dtype, k.in_fixed_point = k_.in_fixed_point, k.antialiases = k_.antialiases;
+    stream_.launch({"write_totals", k}, data_elements(p_), kThreads,
+                   Totals<A>{call_.sink, data_elements(p_), call_.buffers.grad_data});
+  }
+
   void differentiate_points() {
     const Source& source = plan_.source;
     share_for_reading(call_.buffers.grad_output, !source.is_matrix() && !source.shared);
@@ -252,7 +274,8 @@ class Launcher {
     const TfrBuffers& b = call_.buffers;
     adds_four_ = sizeof(A) == 4 && !p_.deterministic && stream_.architecture() >= 90 &&
                  pack_for(4, kTfrFloat32, call_.sink.sums) == 4;
-    const bool packed = adds_four_ && pack_for(plan_.channels, plan_.dtype, b.grad_output) >= 4;
+    const bool packed =
+        adds_four_ && pack_for(plan_.channels, plan_.dtype, b.grad_output, b.data) >= 4;
     k_.chunk = k_.pack = packed ? 4 : 1;
     k_.channels = plan_.channels <= 4 ? int32_t(plan_.channels) : 0;
     // Eight lanes fill a sector of memory. More would only leave some idle.
@@ -318,9 +341,12 @@ void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
     Launcher<A>(stream, p, buffers, Purpose::kValues).prepare_matrices();
   if (p.results == kTfrOutput && has_work)
     Launcher<A>(stream, p, buffers, Purpose::kValues).sample();
-  if (p.results & kTfrGradWarp) {
-    has_work ? Launcher<A>(stream, p, buffers, Purpose::kSlopes).differentiate()
-             : stream.clear(buffers.grad_warp, Launcher<A>::grad_warp_bytes(p));
+  if (p.results & kTfrGradWarp && has_work) {
+    Launcher<A> launcher(stream, p, buffers, Purpose::kSlopes);
+    if (launcher.can_do_both()) return launcher.differentiate_both();
+    launcher.differentiate();
+  } else if (p.results & kTfrGradWarp) {
+    stream.clear(buffers.grad_warp, Launcher<A>::grad_warp_bytes(p));
   }
   if (p.results & kTfrGradData && data_elements(p) > 0) {
     has_work ? Launcher<A>(stream, p, buffers, Purpose::kValues).scatter()
@@ -329,6 +355,11 @@ void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
 }
 
 }  // namespace
+
+void run_sampler(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
+  (needs_double(p) ? run<double> : run<float>)(stream, with_exact_sums_if_crowded(p), buffers);
+}
+
 }  // namespace tfr::cuda
 
 int64_t tfr_cuda_scratch_bytes(const TfrProblem* p) {
@@ -342,8 +373,6 @@ const char* tfr_cuda_run(const TfrProblem* p, const TfrBuffers* buffers, void* h
   if (const char* error = tfr_check(p)) return error;
   return tfr::cuda::cause_of_failure([&] {
     tfr::cuda::Stream stream(handle);
-    (tfr::needs_double(*p)
-         ? tfr::cuda::run<double>
-         : tfr::cuda::run<float>)(stream, tfr::cuda::with_exact_sums_if_crowded(*p), *buffers);
+    tfr::cuda::run_sampler(stream, *p, *buffers);
   });
 }

@@ -1,4 +1,7 @@
 // Launches the kernels of the resize and of the spline prefilter.
+#include <algorithm>
+#include <vector>
+
 #include "cc/cuda/arguments.h"
 #include "cc/cuda/stream.h"
 
@@ -7,76 +10,168 @@ namespace {
 
 constexpr int64_t kMostWeights = 1 << 20;  // in one axis's table
 
-// For a span of `taps`, so that each thread has four or more.
-int team_for(int64_t taps) { return lesser(5, ceil_log2(taps / 8 + 1)); }
+// For a span of `taps`, so that each thread has eight or more.
+int team_for(int64_t taps) { return lesser(5, ceil_log2(taps / 16 + 1)); }
 
+// The taps that every span fits in, or 0 if a kernel is stretched or an axis is shorter.
+template <class A>
+int window_of(const ResizePlan<A>& plan) {
+  if (plan.transposed || plan.weights == plan.kOnePixel) return 0;
+  const int window = plan.weights == plan.kByArea ? 2 : plan.profile.taps;
+  for (int a = 0; a < plan.rank; ++a) {
+    const ResizeAxis& axis = plan.axis[a];
+    const bool may_shrink = axis.from > axis.to || plan.placement == plan.kByScale;
+    if ((may_shrink && (plan.stretches || plan.weights == plan.kByArea)) || axis.from < window ||
+        axis.to * window > kMostWeights)
+      return 0;
+  }
+  return window;
+}
+
+// One launch of `resize`, along `rank` axes from `first_axis` on.
+template <class A>
+struct Pass {
+  int first_axis, rank;
+  int64_t channels;
+  int64_t reads, writes;  // elements
+  A* output;              // in scratch memory, but for the last pass
+};
+
+// For a problem that has a batch and channels.
 template <class A>
 class Resizer {
  public:
-  Resizer(const TfrResizeProblem& p, const TfrResizeBuffers& buffers) : p_(p) {
+  Resizer(const TfrResizeProblem& p, const TfrResizeBuffers& buffers)
+      : p_(p), copies_(tfr_resize_copies(&p)) {
     call_.buffers = buffers;
     call_.plan = make_resize_plan<A>(p);
+    window_ = window_of(call_.plan);
     // The host cannot read a scale, so it leaves twice the room that the sizes suggest.
     ResizePlan<A> likely = call_.plan;
-    if (p.has_parameters) likely.placement = likely.kByEdges, weighs_taps_ = true;
+    if (p.has_parameters) likely.placement = likely.kByEdges;
     for (int a = 0; a < p.rank; ++a) {
       AxisTable<A>& table = call_.table[a];
       const int64_t size = p.transposed ? p.from[a] : p.to[a];
       table.size = divisor_of(size), table.reads = int32_t(p.transposed ? p.to[a] : p.from[a]);
-      taps_[a] = AxisWeights<A>(likely, a, nullptr).most_taps();
-      table.slots = int32_t(lesser(taps_[a] << p.has_parameters, kMostWeights / size));
-      weighs_taps_ |= table.slots < taps_[a];
+      taps_[a] = window_ ? window_ : AxisWeights<A>(likely, a, nullptr).most_taps();
+      table.slots =
+          window_ ? window_ : int32_t(lesser(taps_[a] << p.has_parameters, kMostWeights / size));
       reserve(table.spans, size), reserve(table.weights, table.slots * size);
       reserve(table.divisors, p.to[a]);
     }
+    choose_passes();
+    for (size_t i = 0; i + 1 < passes_.size(); ++i) reserve(passes_[i].output, passes_[i].writes);
   }
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
-  void run(Stream& stream) {
-    Constants k{};
-    k.sums_in_double = sizeof(A) == 8;
-    int64_t rows = 0, indices = 0, pixels = p_.batch, shrinkage = 0, taps = 0;
-    for (int a = 0; a < p_.rank; ++a) {
-      rows += p_.to[a], indices += call_.table[a].size.value, pixels *= call_.table[a].size.value;
-      shrinkage = greater(shrinkage, p_.from[a] / p_.to[a]), taps = greater(taps, taps_[a]);
+  void run(Stream& stream) const {
+    tabulate(stream);
+    const void* data = call_.buffers.data;
+    for (const Pass<A>& pass : passes_) {
+      void* output = &pass == &passes_.back() ? call_.buffers.output : pass.output;
+      gather(stream, pass, data, &pass == &passes_.front() ? p_.dtype : kSums, output);
+      data = output;
     }
-    const auto launch = [&](const char* kernel, int64_t items, int team) {
-      call_.team = team;
-      stream.launch({kernel, k}, items, kThreads >> team, call_);
-    };
-    launch("sum_rows", rows, team_for(shrinkage * call_.plan.profile.taps));
-    k.transposed = p_.transposed;
-    launch("tabulate", indices, team_for(taps));
-
-    k.rank = p_.rank, k.copies_pixels = tfr_resize_copies(&p_);
-    k.weighs_taps = weighs_taps_ && !k.copies_pixels;
-    k.long_sums = !k.copies_pixels && (taps > kMostTerms || p_.has_parameters);
-    k.transposed = p_.transposed && k.weighs_taps;
-    k.dtype = p_.dtype,
-    k.output_dtype = k.copies_pixels || k.sums_in_double ? p_.dtype : kTfrFloat32;
-    k.pack = pack_for(p_.channels, p_.dtype, call_.buffers.data);
-    k.channels = p_.channels <= 4 ? int32_t(p_.channels) : 0;
-    k.chunk = k.channels ? k.channels : k.pack;
-    k.output_pack = pack_for(k.chunk, TfrDtype(k.output_dtype), call_.buffers.output);
-    call_.chunks = divisor_of(p_.channels / k.chunk), call_.count = pixels * call_.chunks.value;
-    k.wide_indices = call_.count > INT32_MAX;
-    // Neighbouring threads read neighbouring elements: a pixel's chunks, or else a span's pixels.
-    const bool shares = !k.copies_pixels && (k.channels || call_.count < kEnoughThreads);
-    launch("resize", call_.count, shares ? team_for(taps_[0]) : 0);
   }
 
  private:
+  static constexpr TfrDtype kSums = sizeof(A) == 8 ? kTfrFloat64 : kTfrFloat32;
+
   template <class T>
   void reserve(T*& array, int64_t count) {
     array = reinterpret_cast<T*>(uintptr_t(call_.buffers.scratch) + scratch_bytes_);
-    scratch_bytes_ += divide_up<int64_t>(count * sizeof(T), 8) * 8;
+    scratch_bytes_ += divide_up<int64_t>(count * sizeof(T), 16) * 16;
+  }
+
+  // One pass costs the product of the axes' taps. A pass per axis costs their sum, and an image in
+  // scratch memory. Axes that shrink go first, so that none is larger than the data and the result.
+  void choose_passes() {
+    constexpr double kTapsPerMove = 8;  // what writing an element and reading it again is worth
+    int64_t size[3], elements = p_.batch * p_.channels;
+    std::vector<int> axes;
+    double product = 1, sum = 0;
+    for (int a = 0; a < p_.rank; ++a) {
+      elements *= size[a] = call_.table[a].reads, product *= double(taps_[a]);
+      if (!call_.plan.axis[a].is_identity) axes.push_back(a);
+    }
+    // The rows of the outer axes are long, and move in packs, so those take the larger images.
+    const auto turn = [&](int a) {
+      return int64_t(call_.table[a].size.value) < size[a] ? -a - 1 : a;
+    };
+    std::sort(axes.begin(), axes.end(), [&](int a, int b) { return turn(a) < turn(b); });
+    const int64_t reads = elements;
+    for (const int a : axes) {
+      Pass<A> pass{a, 1, p_.channels, elements, 0, nullptr};
+      for (int inner = 0; inner < a; ++inner) pass.channels *= size[inner];
+      elements /= size[a];
+      pass.writes = elements *= size[a] = call_.table[a].size.value;
+      sum += double(elements) * (double(taps_[a]) + kTapsPerMove);
+      passes_.push_back(pass);
+    }
+    if (copies_ || axes.empty() || double(elements) * (product + kTapsPerMove) < sum)
+      passes_ = {{0, p_.rank, p_.channels, reads, elements, nullptr}};
+  }
+
+  void tabulate(Stream& stream) const {
+    ResizeCall<A> call = call_;
+    Constants k{};
+    k.sums_in_double = sizeof(A) == 8, k.longest_window = window_;
+    int64_t rows = 0, indices = 0, shrinkage = 0, taps = 0;
+    for (int a = 0; a < p_.rank; ++a) {
+      rows += p_.to[a], indices += call.table[a].size.value;
+      shrinkage = greater(shrinkage, p_.from[a] / p_.to[a]), taps = greater(taps, taps_[a]);
+    }
+    const auto launch = [&](const char* kernel, int64_t items, int team) {
+      call.team = team;
+      stream.launch({kernel, k}, items, kThreads >> team, call);
+    };
+    if (window_) return launch("tabulate_windows", rows, 0);
+    launch("sum_rows", rows, team_for(shrinkage * call.plan.profile.taps));
+    k.transposed = p_.transposed;
+    launch("tabulate", indices, team_for(taps));
+  }
+
+  void gather(Stream& stream, const Pass<A>& pass, const void* data, TfrDtype dtype,
+              void* output) const {
+    ResizeCall<A> call = call_;
+    call.buffers.data = data, call.buffers.output = output;
+    call.first_axis = pass.first_axis, call.channels = pass.channels;
+    Constants k{};
+    k.sums_in_double = sizeof(A) == 8, k.rank = pass.rank, k.copies_pixels = copies_;
+    k.wide_indices = greater(pass.reads, pass.writes) > INT32_MAX;
+    int64_t window_taps = 1;
+    for (int a = 0; a < pass.rank; ++a) {
+      call.table[a] = call_.table[pass.first_axis + a], window_taps *= window_;
+      if (copies_ || window_) continue;
+      k.weighs_taps |= p_.has_parameters || call.table[a].slots < taps_[pass.first_axis + a];
+      k.long_sums |= p_.has_parameters || taps_[pass.first_axis + a] > kMostTerms;
+    }
+    k.longest_window = window_, k.unrolled_inner = window_taps <= 64 ? pass.rank : 1;
+    k.transposed = p_.transposed && k.weighs_taps;
+    k.dtype = dtype, k.output_dtype = copies_ ? dtype : kSums;
+    k.pack = pack_for(pass.channels, dtype, data);
+    k.channels = pass.channels <= 4 ? int32_t(pass.channels) : 0;
+    k.chunk = k.channels ? k.channels : k.pack;
+    k.output_pack = pack_for(k.chunk, TfrDtype(k.output_dtype), output);
+    // The rows of a run share their weights along the other axes.
+    k.points = k.longest_window && pass.rank > 1 && window_taps * k.chunk <= 16 ? kMaxPoints : 1;
+    const int64_t rows = call.table[pass.rank - 1].size.value;
+    call.chunks = divisor_of(pass.channels / k.chunk);
+    call.runs = divisor_of(divide_up<int64_t>(rows, k.points));
+    call.count = pass.writes / k.chunk / rows * call.runs.value;
+    // Neighbouring threads read neighbouring elements: a pixel's chunks, or else a span's pixels.
+    const bool shares = !copies_ && !window_ && (k.channels || call.count < kEnoughThreads);
+    call.team = shares ? team_for(taps_[pass.first_axis]) : 0, k.lanes = call.team == 0;
+    stream.launch({"resize", k}, call.count, kThreads >> call.team, call);
   }
 
   const TfrResizeProblem& p_;
+  const bool copies_;
   ResizeCall<A> call_{};
+  std::vector<Pass<A>> passes_;
+  int window_;
   int64_t taps_[3], scratch_bytes_ = 0;
-  bool weighs_taps_ = false;
 };
 
 template <class A>

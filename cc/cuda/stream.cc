@@ -55,8 +55,11 @@ void call(F Driver::* member, Arguments... arguments) {
   if (status == 0) return;
   const char* text = nullptr;
   driver().error_text.call(status, &text);
-  throw std::runtime_error(std::string(function.name) + " failed with CUDA error " +
-                           std::to_string(status) + " (" + (text ? text : "unknown") + ")");
+  const std::string cause = std::string(function.name) + " failed with CUDA error " +
+                            std::to_string(status) + " (" + (text ? text : "unknown") + ")";
+  constexpr int kOutOfMemory = 2;  // CUDA_ERROR_OUT_OF_MEMORY
+  if (status == kOutOfMemory) throw OutOfMemory(cause);
+  throw std::runtime_error(cause);
 }
 
 void pop_context() {

@@ -10,6 +10,11 @@
 
 namespace tfr::cuda {
 
+// The one failure that may pass.
+struct OutOfMemory : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 // One compiled form of a kernel of device/kernels.h.
 struct Variant {
   const char* kernel;

@@ -64,7 +64,9 @@ class Attributes {
   }
 
   // Floats travel as their bits, which no locale changes.
-  double real(const char* name) const { return bit_cast<float>(uint32_t(integer(name, 0))); }
+  double real(const char* name, float absent = 0) const {
+    return bit_cast<float>(uint32_t(integer(name, bit_cast<uint32_t>(absent))));
+  }
 
   Storage storage(const char* name) const {
     const std::string word = words(name).at(0);

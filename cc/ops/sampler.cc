@@ -33,6 +33,7 @@ void prepare(Call& call, const Attributes& attributes) {
   p.antialias = int32_t(attributes.integer("antialias", false));
   p.margin = int32_t(std::clamp<int64_t>(attributes.integer("margin", 0), -1, 1 << 20));
   p.smoothing = attributes.real("smoothing");
+  p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
   p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
   p.results = kKind == Kind::kSample ? kTfrOutput
               : kKind == Kind::kSplat
@@ -223,7 +224,8 @@ constexpr Family kFamily{resolve, run, cuda_scratch_bytes, add_image_index};
 }  // namespace
 
 // A `layout` is an empty tensor of shape [batch, *size, 0]. Unlike a tensor of sizes, it needs no
-// host memory, no constant folding under XLA and no shape inference of its own.
+// host memory, no constant folding under XLA and no shape inference of its own. A `cutoff` of -1
+// is none.
 std::vector<Op> sampler_ops() {
   const std::string options =
       "Twarp: {" + kFloats + "}\nindices: int >= 0 = 0\n" + declare("interpolation", kTfrLinear) +
@@ -231,7 +233,7 @@ std::vector<Op> sampler_ops() {
       "smoothing: float = 0\n" + declare("coordinates", kTfrPixels) + "order: list(int) = []\n" +
       "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
       "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n" +
-      "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\n";
+      "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\ncutoff: float = -1\n";
   const std::string index = "image_index: indices * int32",
                     optional = "fill_value: fills * T\n" + index;
   const std::string values = "T: {" + kAnyDtype + "}\nfills: int >= 0 = 0\n" + options;

@@ -137,6 +137,17 @@ class CudaTest(unittest.TestCase):
             actual = sample(data, reference.pixel_grid(24, 24), interpolation=interpolation)
             np.testing.assert_array_equal(actual, data)
 
+    def test_a_cutoff_leaves_the_fill_value_and_no_gradient(self):
+        data, warp, upstream = reference.scene(self.random, 2, 12)
+        options = {"fill_mode": "mirror", "fill_value": 7.0}
+        kept = (warp >= -0.5) & (warp <= np.array(data.shape[2:0:-1]) - 0.5)
+        assert 0 < kept.all(-1).mean() < 1
+        void = np.where(kept, warp, np.nan)
+        cut = [sample(data, warp, cutoff=0.5, **options)]
+        cut += gradients(data, warp, upstream, cutoff=0.5, **options)
+        expected = [sample(data, void, **options), *gradients(data, void, upstream, **options)]
+        np.testing.assert_equal(cut, expected)
+
     def test_labels_survive(self):
         data = self.random.integers(2**62, size=(1, 24, 24, 2))
         for interpolation in ("nearest", "linear"):

@@ -42,8 +42,10 @@ def launch_every_kernel():
     sample(many, np.ones((9, 1, 2)), interpolation="quintic", fill_mode="wrap", fill_value=1)
     gradients(image, warp, image, antialias=True)
     gradients(image, warp, image)
+    gradients(many[:1], warp[:, :2, :2], many[:1])
     gradients(many, warp[:, :2, :2], many, shared_warp=True, deterministic=True)
     run("ResamplerV2MatrixGrad", [image, np.eye(3)[None], image], Twarp="double", to_data=False)
+    resize(image, (40, 50))
     resize(image, (5, 6), [[1, 2], [3, 4]], transposed=True)
     run("ResamplerV2Prefilter", [image])
     matrix = np.int32([0, 1]), np.int32([0])
@@ -70,8 +72,8 @@ def test_antialiasing_compiles():
 def test_sizes_are_not_compiled_in(cache):
     for shape in ((1, 8, 8, 3), (70, 5, 300, 3)):
         sample_noise(*shape)
-        resize(np.ones(shape, np.uint8), (7, 9), antialias=True)
-        assert [compile_last(kernel) for kernel in ("sample", "tabulate", "resize")] == [""] * 3
+        resize(np.ones(shape, np.uint8), (7, 9))
+        assert {compile_last(name) for name in ("sample", "tabulate_windows", "resize")} == {""}
     assert len(list(cache.iterdir())) == 3
 
 

@@ -46,6 +46,20 @@ def test_resize_and_its_transpose(old, new, channels, interpolation, parameters)
     np.testing.assert_allclose(resize(upstream, old, transposed=True, **options), expected, 0, 1e-9)
 
 
+@pytest.mark.parametrize("interpolation", ["linear", "cubic_sharp", "quintic"])
+@pytest.mark.parametrize(
+    ("old", "new", "channels"),
+    [((6, 7), (13, 9), 3), ((8, 6), (8, 17), 8), ((6, 6, 6), (7, 9, 6), 1)],
+)
+def test_upsampling_takes_a_nan_only_as_far_as_its_weights(old, new, channels, interpolation):
+    data = np.random.default_rng(0).random((2, *old, channels))
+    matrices = [matrix_of(*axis, interpolation) for axis in zip(old, new, strict=True)]
+    expected = multiplied(matrices, data)
+    data[(1, *[2] * len(old), 0)] = np.nan
+    expected[multiplied([abs(m) > 1e-12 for m in matrices], np.isnan(data))] = np.nan
+    np.testing.assert_allclose(resize(data, new, interpolation=interpolation), expected, 0, 1e-12)
+
+
 def test_an_axis_too_long_for_its_table():
     ramp = np.arange(150_000.0)[None, :, None]
     actual = resize(ramp, (300_000,), interpolation="cubic_sharp", align_corners=True)

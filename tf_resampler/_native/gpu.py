@@ -15,12 +15,20 @@ if loader.library:
 
 
 def ordinals() -> list[int]:
-    """The driver's number for each of GPU:0, GPU:1 and so on. A GPU may be hidden, or split."""
-    return [
+    """The driver's number for each of GPU:0, GPU:1 and so on. A GPU may be hidden, or split.
+
+    There are none in a graph for a Session, whose `visible_device_list` is not known yet. Each op
+    then checks the GPU that it runs on.
+    """
+    visible = tf.config.get_visible_devices("GPU")
+    if not visible or not tf.compat.v1.executing_eagerly_outside_functions():
+        return []
+    # TensorFlow numbers them in the driver's order, whatever order they were given in.
+    return sorted(
         int(gpu.name.rpartition(":")[2])
-        for gpu in tf.config.get_visible_devices("GPU")
+        for gpu in set(visible)
         for _ in tf.config.get_logical_device_configuration(gpu) or [gpu]
-    ]
+    )
 
 
 def _ask(name: str, ordinal: int) -> str:

@@ -1,7 +1,7 @@
 // The gradient to the warp or the matrix. It needs no atomics, so it is always reproducible.
 #pragma once
 
-#include "cc/cuda/device/sample.h"
+#include "cc/cuda/device/scatter.h"
 
 namespace tfr::cuda {
 
@@ -24,7 +24,7 @@ struct Slopes : Pull<A> {
   }
 };
 
-template <class A, class I>
+template <bool kScatters = false, class A, class I>
 TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A, I>& point,
                                          I index) {
   Slopes<A> slopes;
@@ -38,6 +38,7 @@ TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A
       InnerTaps<A, I, a>(call, point).gather(call, channel, slope);
       repeat(K.chunk, [&](int c) { slopes.to_point[a] += slope[c] * upstream[c]; });
     });
+    if constexpr (kScatters) scatter_chunk(call, InnerTaps<A, I>(call, point), channel, upstream);
   });
   return slopes;
 }
@@ -116,6 +117,29 @@ TFR_DEVICE void differentiate(const Call<A>& call) {
     if (sum_lanes(call, index, index < I(call.count), slopes[k], gradient))
       store<kCoordinates>(call.buffers.grad_warp, I(index * K.rank), gradient);
   });
+}
+
+// The data's gradient too, from the same reading of the point and of the upstream gradient.
+template <class A, class I>
+TFR_DEVICE void differentiate_both(const Call<A>& call) {
+  const I index = group_number<I>(K.lanes);
+  const bool exists = index < I(call.count);
+  Slopes<A> slopes;
+  if (exists) {
+    InnerPoint<A, I> point;
+    point.locate(call, index);
+    A checksum = NAN;
+    if (point.is_inner) {
+      slopes = differentiate_inner<true>(call, point, index), checksum = 0;
+      repeat(K.rank, [&](int a) { checksum += slopes.to_point[a]; });
+    } else {
+      scatter_taps(call, GeneralTaps<A, I>(call, GeneralPoint<A, I>(call, index)), index);
+    }
+    if (checksum != checksum) slopes = differentiate_general(call, index);
+  }
+  A gradient[3];
+  if (sum_lanes(call, index, exists, slopes, gradient))
+    store<kCoordinates>(call.buffers.grad_warp, I(index * K.rank), gradient);
 }
 
 // A group of lanes takes one point, through one part of the batch elements that share its warp.

@@ -12,6 +12,7 @@
   X(prepare_matrices)     \
   X(sample)               \
   X(differentiate)        \
+  X(differentiate_both)   \
   X(differentiate_shared) \
   X(differentiate_matrix) \
   X(settle_debts)         \
@@ -23,6 +24,7 @@
   X(multiply_entries)     \
   X(sum_rows)             \
   X(tabulate)             \
+  X(tabulate_windows)     \
   X(resize)               \
   X(prefilter)
 

@@ -1,6 +1,8 @@
-// The resize and its transpose. `sum_rows` and `tabulate` write each axis's weights. `resize`
-// gathers along all axes at once, so that no image lies in scratch memory and no sum needs an
-// atomic.
+// The resize and its transpose. A table holds each axis's weights. `resize` gathers along one axis
+// or along all, so no sum needs an atomic.
+//
+// Where no kernel is stretched, every span is a window of K.longest_window pixels, and loops
+// unroll.
 //
 // A table may lack room for a whole span: its axis is very long, or its scale is in a tensor that
 // the host cannot read. With K.weighs_taps, `resize` computes the weights that are missing.
@@ -70,75 +72,145 @@ TFR_DEVICE void tabulate(const ResizeCall<A>& call) {
   });
 }
 
+// Does the work of both kernels above. Weights of zero pad each span to a window.
+template <class A, class I>
+TFR_DEVICE void tabulate_windows(const ResizeCall<A>& call) {
+  with_own_index(call, [&](const Team<int64_t>&, int a, int64_t index, bool exists) {
+    if (!exists) return;
+    const AxisWeights<A> axis(call.plan, a, call.buffers.parameters);
+    const AxisTable<A>& table = call.table[a];
+    auto row = axis.row(index);
+    // A row is longer than a window only if both its ends lie on the kernel's edge.
+    if (row.last - row.first == table.slots && axis.weight(row, row.first) == 0) ++row.first;
+    const int64_t first = lesser<int64_t>(row.first, table.reads - table.slots);
+    table.spans[index] = {int32_t(first), table.slots};
+    A weight[TFR_FIXED(K.longest_window ? K.longest_window : 1, kMaxTaps)];
+    double total = 0;
+    repeat(K.longest_window, [&](int j) {
+      const bool is_read = first + j >= row.first && first + j <= row.last;
+      total += weight[j] = is_read ? axis.weight(row, first + j) : 0;
+    });
+    const A divisor = axis.divisor(A(total));
+    repeat(K.longest_window, [&](int j) {
+      table.weights[index * K.longest_window + j] =
+          divisor == 0 || weight[j] == 0 ? 0 : weight[j] / divisor;
+    });
+  });
+}
+
 // One chunk of a pixel of the result, and the data that it reads.
 template <class A, class I>
 struct ResizedChunk {
-  I index[3];
+  I index[3], stride[3];
   Span span[3];
-  int64_t stride[3];
-  int64_t first;  // the first tap's element
+  I first, result;  // the first tap's element, and the chunk's own
 
-  TFR_DEVICE ResizedChunk(const ResizeCall<A>& call, I number) {
-    first = K.channels ? 0 : split_off(number, call.chunks) * K.chunk;
-    int64_t elements = K.channels ? K.channels : call.plan.channels;
+  ResizedChunk() = default;
+
+  // Chunk `k` of a team's run. A run that passes the axis's end repeats its last.
+  TFR_DEVICE ResizedChunk(const ResizeCall<A>& call, I number, int k) {
+    result = first = K.channels ? 0 : split_off(number, call.chunks) * K.chunk;
+    I elements = K.channels ? K.channels : I(call.channels), results = elements;
     repeat(K.rank, [&](int a) {
-      index[a] = split_off(number, call.table[a].size);
-      span[a] = call.table[a].spans[index[a]];
-      stride[a] = elements, first += span[a].first * elements;
-      elements *= call.table[a].reads;
+      const AxisTable<A>& table = call.table[a];
+      index[a] = K.points > 1 && a == K.rank - 1
+                     ? lesser<I>(split_off(number, call.runs) * K.points + k, table.size.value - 1)
+                     : split_off(number, table.size);
+      span[a] = table.spans[index[a]], stride[a] = elements;
+      first += span[a].first * elements, result += index[a] * results;
+      elements *= table.reads, results *= I(table.size.value);
     });
-    first += number * elements;
+    first += number * elements, result += number * results;
   }
 
-  // Sums over the axes up to kAxis. A team divides the taps along x.
-  template <int kAxis>
-  TFR_DEVICE void gather(const ResizeCall<A>& call, const Team<I>& team, int64_t element,
-                         A* sum) const {
-    if constexpr (kAxis < 0) {
-      load<kChannels>(call.buffers.data, element, sum);
-    } else if (kAxis >= K.rank) {
-      gather<kAxis - 1>(call, team, element, sum);
-    } else if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
-      const AxisTable<A>& table = call.table[kAxis];
+  // Sums over the axes up to kAxis. Without kTested it reads the taps of weight zero too.
+  template <bool kTested, int kAxis = 2>
+  TFR_DEVICE void gather(const ResizeCall<A>& call, const Team<I>& team, I row, A* sum) const {
+    if constexpr (kAxis > 0) {
+      if (kAxis >= K.rank) return gather<kTested, kAxis - 1>(call, team, row, sum);
+    }
+    if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
       A lost[kMaxChunk] = {};  // to rounding, in a long sum
       repeat(K.chunk, [&](int c) { sum[c] = 0; });
-      TFR_NO_UNROLL
-      for (int j = kAxis ? 0 : team.member; j < span[kAxis].count; j += kAxis ? 1 : team.size) {
-        TFR_ASSERT(K.weighs_taps || j < table.slots);
-        const A weight =
-            K.weighs_taps && j >= table.slots
-                ? normalised_weight(AxisWeights<A>(call.plan, kAxis, call.buffers.parameters),
-                                    table.divisors, index[kAxis], span[kAxis].first + j)
-                : table.weights[uint32_t(j) * uint32_t(table.size.value) + index[kAxis]];
-        if (weight == 0) continue;
+      const auto add_tap = [&](int j) {
+        const A weight = weight_of(call, kAxis, j);
+        if (kTested && weight == 0) return;
         A part[kMaxChunk];
-        gather<kAxis - 1>(call, team, element + j * stride[kAxis], part);
+        const I step = j * stride[kAxis];
+        if constexpr (kAxis > 0) {
+          gather<kTested, kAxis - 1>(call, team, row + step, part);
+        } else {
+          // Added in 64 bits, a constant step becomes part of the instruction.
+          load<kChannels>(call.buffers.data,
+                          !kTested && K.channels ? int64_t(row) + step : int64_t(I(row + step)),
+                          part);
+        }
         repeat(K.chunk, [&](int c) {
+          if (!K.long_sums) return void(sum[c] += weight * part[c]);
           const A term = weight * part[c] + lost[c], next = sum[c] + term;
-          if (K.long_sums && next - next == 0) lost[c] = term - (next - sum[c]);
+          if (next - next == 0) lost[c] = term - (next - sum[c]);
           sum[c] = next;
         });
+      };
+      if constexpr (kTested) {
+        // A team divides the taps along the first axis.
+        TFR_NO_UNROLL
+        for (int j = kAxis ? 0 : team.member; j < span[kAxis].count; j += kAxis ? 1 : team.size)
+          add_tap(j);
+      } else if (K.longest_window) {
+        repeat<TFR_FIXED(kAxis < K.unrolled_inner, false)>(K.longest_window, add_tap);
+      } else {
+        for (int j = 0; j < span[kAxis].count; ++j) add_tap(j);
       }
     }
   }
+
+ private:
+  TFR_DEVICE A weight_of(const ResizeCall<A>& call, int a, int j) const {
+    const AxisTable<A>& table = call.table[a];
+    TFR_ASSERT(K.weighs_taps || j < table.slots);
+    if (K.longest_window) return (table.weights + uint32_t(index[a] * K.longest_window))[j];
+    if (!K.weighs_taps || j < table.slots)
+      return table.weights[uint32_t(j) * uint32_t(table.size.value) + uint32_t(index[a])];
+    const AxisWeights<A> axis(call.plan, call.first_axis + a, call.buffers.parameters);
+    return normalised_weight(axis, table.divisors, index[a], span[a].first + j);
+  }
 };
+
+// With no test of a tap, so that many loads are in flight. Returns false if a sum is NaN, which a
+// tap of weight zero may have caused.
+template <class A, class I>
+TFR_DEVICE bool resize_untested(const ResizeCall<A>& call, const Team<I>& team) {
+  ResizedChunk<A, I> chunk[kMaxPoints];
+  A sum[kMaxPoints][kMaxChunk], checksum = -0.f;
+  repeat(K.points, [&](int k) {
+    chunk[k] = {call, team.number, k};
+    chunk[k].template gather<false>(call, team, chunk[k].first, sum[k]);
+    repeat(K.chunk, [&](int c) { checksum += sum[k][c]; });
+  });
+  repeat(K.points, [&](int k) { store<kOutput>(call.buffers.output, chunk[k].result, sum[k]); });
+  return checksum == checksum;
+}
 
 template <class A, class I>
 TFR_DEVICE void resize(const ResizeCall<A>& call) {
-  const Team<I> team(K.copies_pixels ? 0 : call.team);
+  const Team<I> team(K.lanes == 1 ? 0 : call.team);
   const bool exists = team.number < I(call.count);
-  const ResizedChunk<A, I> chunk(call, exists ? team.number : 0);
-  const int64_t element = int64_t(team.number) * K.chunk;
-  if (K.copies_pixels) {
-    RawChunk pixel;
-    if (exists)
-      pixel.load(call.buffers.data, chunk.first), pixel.store(call.buffers.output, element);
-    return;
-  }
-  A sum[kMaxChunk] = {};
-  if (exists) chunk.template gather<2>(call, team, chunk.first, sum);
-  if (team.size > 1) repeat(K.chunk, [&](int c) { sum[c] = group_sum(sum[c], team.size); });
-  if (exists && team.member == 0) store<kOutput>(call.buffers.output, element, sum);
+  const bool is_simple = K.lanes == 1 && !K.copies_pixels && !K.weighs_taps;
+  if (is_simple && (!exists || resize_untested(call, team))) return;
+  repeat<false>(K.points, [&](int k) {
+    const ResizedChunk<A, I> chunk(call, exists ? team.number : 0, k);
+    if (K.copies_pixels) {
+      RawChunk pixel;
+      if (exists)
+        pixel.load(call.buffers.data, chunk.first), pixel.store(call.buffers.output, chunk.result);
+      return;
+    }
+    A sum[kMaxChunk] = {};
+    if (exists) chunk.template gather<true>(call, team, chunk.first, sum);
+    if (team.size > 1) repeat(K.chunk, [&](int c) { sum[c] = group_sum(sum[c], team.size); });
+    if (exists && team.member == 0) store<kOutput>(call.buffers.output, chunk.result, sum);
+  });
 }
 
 }  // namespace tfr::cuda

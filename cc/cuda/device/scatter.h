@@ -8,15 +8,20 @@
 namespace tfr::cuda {
 
 template <class A, class I, class Taps>
+TFR_DEVICE void scatter_chunk(const Call<A>& call, const Taps& taps, I channel, const A* upstream) {
+  for_each_tap<true>(taps, I(taps.first + channel), A(1), [&](int64_t element, A weight) {
+    A terms[kMaxChunk];
+    repeat(K.chunk, [&](int c) { terms[c] = weight * upstream[c]; });
+    add_terms(call.sink, element, terms, K.chunk);
+  });
+}
+
+template <class A, class I, class Taps>
 TFR_DEVICE void scatter_taps(const Call<A>& call, const Taps& taps, I index) {
   for_each_chunk<I>(call, [&](I channel) {
     A upstream[kMaxChunk];
     load<kChannels>(call.buffers.grad_output, element_of(call, index, channel), upstream);
-    for_each_tap<true>(taps, I(taps.first + channel), A(1), [&](int64_t element, A weight) {
-      A terms[kMaxChunk];
-      repeat(K.chunk, [&](int c) { terms[c] = weight * upstream[c]; });
-      add_terms(call.sink, element, terms, K.chunk);
-    });
+    scatter_chunk(call, taps, channel, upstream);
   });
 }
 
@@ -30,14 +35,21 @@ TFR_DEVICE void scatter_point(const Call<A>& call, I index) {
 
 template <class A, class Point>
 TFR_DEVICE void scatter_stretched(const Call<A>& call, const Point& point) {
-  for_each_chunk<int64_t>(call, [&](int64_t channel) {
-    unsigned long long terms = 0;
-    point.template scatter<kMaxChunk>(channel, K.chunk, [&](int64_t element, const A* chunk) {
-      add_terms(call.sink, element, chunk, K.chunk), ++terms;
-    });
-    if (K.in_fixed_point && call.sink.measuring && channel == 0)
-      atomicAdd(call.sink.stretched_taps, terms);
-  });
+  const auto scatter_channels = [&](int64_t first, int count, Columns columns) {
+    unsigned long long taps = 0;
+    const auto add = [&](int64_t element, const A* terms) {
+      repeat(count / K.chunk, [&](int j) {
+        add_terms(call.sink, element + j * K.chunk, terms + j * K.chunk, K.chunk);
+      });
+      ++taps;
+    };
+    point.template scatter<kMaxChunk>(first, count, add, columns);
+    if (K.in_fixed_point && call.sink.measuring && first == 0)
+      atomicAdd(call.sink.stretched_taps, taps);
+  };
+  // With few channels the lanes take neighbouring pixels, so that only one of them weighs each.
+  if (K.channels) return scatter_channels(0, K.channels, {int(threadIdx.x % K.lanes), K.lanes});
+  for_each_chunk<int64_t>(call, [&](int64_t channel) { scatter_channels(channel, K.chunk, {}); });
 }
 
 template <class A, class I>
