@@ -42,11 +42,14 @@ TfrProblem random_problem() {
   p.interpolation =
       common ? pick({kTfrLinear, kTfrLinear, kTfrLinear, kTfrCubic, kTfrBspline, kTfrNearest})
              : any_of<TfrInterpolation>();
+  if (one_in(12)) p.interpolation = kTfrMajority;
   p.gradient = common ? pick({kTfrSymmetric, kTfrRight}) : any_of<TfrGradient>();
   p.coordinates = one_in(2) ? kTfrPixels : any_of<TfrCoordinates>();
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) p.coordinates = kTfrPixels;
   p.indexing = any_of<TfrIndexing>();
   p.reflect_ties = one_in(2);
+  // Off the points' lattice where paths may round a coordinate differently.
+  p.cuts_off = one_in(4), p.cutoff = pick({0.0, 0.5, 1.0, 2.75}) + is_normalised(p) * 0.003;
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
   p.widens = p.results == kTfrOutput && one_in(8);
@@ -79,6 +82,13 @@ TfrProblem random_problem() {
   } else if (!filter.interpolating && one_in(2)) {
     p.margin = between(1, 3);
     for (int a = 0; a < p.rank; ++a) p.size[a] += 2 * margin_of(p, a);
+  }
+  const bool votes = p.interpolation == kTfrMajority;
+  p.skips_nan = !votes && p.dtype <= kTfrFloat64 && !p.antialias && !p.margin && one_in(6);
+  if (votes || p.skips_nan) {
+    p.results = kTfrOutput, p.widens = p.order[0] = p.order[1] = p.order[2] = 0;
+    // These jump, so every path must find the same coordinates.
+    if (is_normalised(p)) p.coordinates = kTfrPixels;
   }
   return p;
 }
@@ -138,6 +148,8 @@ Case random_case() {
   }
   c.finite = p.dtype > kTfrFloat64 || !one_in(5);
   const auto value = [&](int64_t) {
+    if (p.interpolation == kTfrMajority) return random_label();
+    if (p.skips_nan && one_in(5)) return double(NAN);
     if (!c.finite && one_in(30)) return pick<double>({NAN, INFINITY, -INFINITY});
     return uniform(-1, 1) * (p.dtype > kTfrFloat64 ? 100 : 1);
   };
@@ -217,12 +229,14 @@ void compare(const Case& c, const std::string& what, const Bytes& actual, const 
   const bool folds = std::any_of(c.p.fill_mode, c.p.fill_mode + c.p.rank,
                                  [](TfrFillMode mode) { return mode != kTfrConstant; });
   const double summing = sums_in_double(c.p.dtype) && dtype != kTfrFloat32 ? 1e-12 : 3e-5;
+  const bool votes = c.p.interpolation == kTfrMajority;
+  if (votes && actual != expected) fail_on(c.p, what + ": another label won");
   const double tolerance = dtype > kTfrFloat64 ? 1 : unit * (is_half(dtype) ? 0x1p-7 : summing);
   for (size_t i = 0; i < count; ++i) {
     const double a = element(actual, dtype, i), e = element(expected, dtype, i);
     // Taps that fold onto one pixel may cancel before they meet its NaN, or after.
     const bool excused = !c.finite && !std::isfinite(e) && (!std::isfinite(a) || folds);
-    if (a == e || fabs(a - e) <= tolerance || excused) continue;
+    if (a == e || (a != a && e != e) || fabs(a - e) <= tolerance || excused) continue;
     fail_on(c.p, what + " at " + std::to_string(i) + ": " + std::to_string(a) + ", not " +
                      std::to_string(e));
   }
@@ -251,7 +265,7 @@ void check_sampler() {
     if (tfr_cpu_select_isa(isa)) continue;
     const Results alone = run_on_cpu(c, false, 1);
     compare(c, isa, alone, expected);
-    if (c.finite && !(run_on_cpu(c, false, between(2, 7)) == alone))
+    if (c.finite && !c.p.skips_nan && !(run_on_cpu(c, false, between(2, 7)) == alone))
       fail_on(c.p, std::string(isa) + ": threads changed the bits");
   }
   if (!checks_cuda()) return;

@@ -39,6 +39,12 @@ T pick(std::initializer_list<T> items) {
   return items.begin()[generator() % items.size()];
 }
 
+// Few, so that they tie. Some differ only in their low 32 bits, and some only in their high ones.
+inline double random_label() {
+  return pick<double>(
+      {0, -0.0, 1, 2, -3, 200, 0x1p31, 0x1p40, 0x1p40 + 1, 0x1p41, 0x1p63, -INFINITY, NAN, -NAN});
+}
+
 template <class F>
 Bytes make_array(TfrDtype dtype, int64_t count, F value) {
   Bytes bytes(count * bytes_of(dtype));

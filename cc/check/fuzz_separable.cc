@@ -7,6 +7,8 @@
 namespace tfr {
 namespace {
 
+constexpr int kLabels = 4;
+
 struct Entry {
   int64_t row, column;
   double weight;
@@ -91,6 +93,7 @@ TfrResizeProblem random_resize() {
   p.interpolation =
       one_in(2) ? pick({kTfrNearest, kTfrLinear, kTfrCubic}) : any_of<TfrInterpolation>();
   p.profile = one_in(3) ? any_of<TfrProfile>() : kTfrOwnProfile;
+  if (one_in(6)) p.interpolation = kTfrMajority;
   p.antialias = one_in(2), p.align_corners = one_in(4), p.has_parameters = one_in(3);
   p.batch = one_in(40) ? 0 : between(1, 3);
   p.channels = one_in(40) ? 0 : pick({1, 1, 2, 3, 3, 4, 5, 8, 16, 21});
@@ -151,24 +154,44 @@ std::vector<Entry> prefilter_matrix(const TfrPrefilterProblem& p) {
 
 void check_resize() {
   const TfrResizeProblem p = random_resize();
-  const bool copies = tfr_resize_copies(&p), finite = p.dtype > kTfrFloat64 || !one_in(5);
+  const bool copies = tfr_resize_keeps_labels(&p), finite = p.dtype > kTfrFloat64 || !one_in(5);
   int64_t count = p.batch * p.channels;
   for (int a = 0; a < p.rank; ++a) count *= p.transposed ? p.to[a] : p.from[a];
   Bytes parameters = random_parameters(p),
         data = make_array(p.dtype, count, [&](int64_t) {
+          if (votes(p)) return double(between(0, kLabels - 1));
           if (!finite && one_in(50)) return pick<double>({NAN, INFINITY, -INFINITY});
           return uniform(-1, 1) * (p.dtype > kTfrFloat64 ? 100 : 1);
         });
-  Expected expected(data, p.dtype);
-  int64_t inner = p.channels, taps = p.batch * p.channels;
+  int64_t taps = p.batch * p.channels;
+  std::vector<Entry> matrix[3];
   for (int a = 0; a < p.rank; ++a) {
-    const auto matrix =
+    matrix[a] =
         (needs_double(p) ? resize_matrix<double> : resize_matrix<float>)(p, a, on_host(parameters));
-    expected.multiply(matrix, p.to[a], p.from[a], inner, p.transposed);
-    inner *= p.transposed ? p.from[a] : p.to[a], taps *= matrix.size() + 1;
+    taps *= matrix[a].size() + 1;
+  }
+  const auto resized = [&](Expected image) {
+    int64_t inner = p.channels;
+    for (int a = 0; a < p.rank; inner *= p.transposed ? p.from[a] : p.to[a], ++a)
+      image.multiply(matrix[a], p.to[a], p.from[a], inner, p.transposed);
+    return image;
+  };
+  Expected expected = resized({data, p.dtype});
+  // Each label's votes are its mask, resized. Those of a near tie may go either way.
+  std::vector<double> most(expected.values.size(), -1);
+  for (int label = 0; votes(p) && label < kLabels; ++label) {
+    Expected mask(data, p.dtype);
+    for (double& value : mask.values) value = value == label;
+    mask = resized(mask);
+    for (size_t i = 0; i < most.size(); ++i) {
+      const double lead = mask.values[i] - most[i];
+      if (lead > 1e-6) expected.values[i] = label, expected.magnitudes[i] = lead < 1e-5 ? 1e20 : 0;
+      most[i] = greater(most[i], mask.values[i]);
+    }
   }
   check_devices(
-      "resize", expected, copies || needs_double(p) ? p.dtype : kTfrFloat32, copies, taps < 400000,
+      "resize", expected, copies || needs_double(p) ? p.dtype : kTfrFloat32, copies_pixels(p),
+      taps < 400000,
       [&](void* output, const TfrThreads* pool) {
         const TfrResizeBuffers buffers{on_host(data), on_host(parameters), output, nullptr};
         return tfr_cpu_run_resize(&p, &buffers, pool);

@@ -29,6 +29,7 @@ struct TfrProblem {
   TfrIndexing indexing;
   int32_t widens;  // the output and the fill value are float32, whatever the data is
   int32_t antialias;
+  int32_t skips_nan;      // in plain values of floats; all else under `skip_nan` is composed
   int32_t margin;         // axes that are not periodic hold this many extra pixels at each end
   int32_t reflect_ties;   // under `reflect`, a tie rounds as its mirror image in the data does
   int32_t order[3];       // derivatives to take, per component of the warp
@@ -94,7 +95,7 @@ struct TfrResizeProblem {
 struct TfrResizeBuffers {
   const void* data;
   const void* parameters;  // [2, rank]: scales and translations, ordered as in the data
-  void* output;            // the data's dtype if that is float64 or is copied; otherwise float32
+  void* output;            // the data's dtype if that is float64 or labels; otherwise float32
   void* scratch;           // CUDA only
 };
 
@@ -113,7 +114,8 @@ struct TfrThreads;  // in cc/cpu/threads.h
 TFR_EXPORT const char* tfr_check(const TfrProblem*);
 TFR_EXPORT const char* tfr_check_resize(const TfrResizeProblem*);
 TFR_EXPORT const char* tfr_check_prefilter(const TfrPrefilterProblem*);
-TFR_EXPORT int32_t tfr_resize_copies(const TfrResizeProblem*);
+// Whether each result is one of the data's values, in its dtype.
+TFR_EXPORT int32_t tfr_resize_keeps_labels(const TfrResizeProblem*);
 
 TFR_EXPORT const char* tfr_cpu_run(const TfrProblem*, const TfrBuffers*, const TfrThreads*);
 TFR_EXPORT const char* tfr_cpu_run_axis(const TfrAxisProblem*, const TfrAxisBuffers*,

@@ -159,6 +159,7 @@ Filter<A> formula(TfrInterpolation interpolation, bool normalised) {
   switch (interpolation) {
     case kTfrNearest: return one_pixel<A>(Rounding::kToEven);
     case kTfrNearestAway: return one_pixel<A>(Rounding::kAway);
+    case kTfrMajority:
     case kTfrLinear: return unrolled(Unrolled::kLinear, piecewise<A>({{1, -1}}, 1, 0));
     case kTfrCubic: return keys<A>(-0.5);
     case kTfrCubicSharp: return keys<A>(-0.75);

@@ -17,7 +17,8 @@
   X(kTfrNearestAway, "nearest_away") \
   X(kTfrBspline2, "bspline2")        \
   X(kTfrBspline4, "bspline4")        \
-  X(kTfrBspline5, "bspline5")
+  X(kTfrBspline5, "bspline5")        \
+  X(kTfrMajority, "majority")
 
 // The kernels that only resizes have.
 #define TFR_PROFILES(X)              \

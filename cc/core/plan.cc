@@ -12,6 +12,8 @@ namespace {
 
 bool differentiates(const TfrProblem& p) { return p.order[0] || p.order[1] || p.order[2]; }
 
+bool votes(const TfrProblem& p) { return p.interpolation == kTfrMajority; }
+
 // A Gaussian, convolved `order` times with the central difference. Returns the radius.
 template <class A>
 int make_stencil(double sigma, int order, A* stencil) {
@@ -87,7 +89,7 @@ Source source_of(const TfrProblem& p) {
   source.shared = p.warps != p.batch;
   source.warps = p.warps, source.repeats = p.warps && p.batch ? p.batch / p.warps : 1;
   // Which pixel is nearest must not depend on the data's dtype.
-  const bool rounds = filter_for<float>(p.interpolation).taps == 1;
+  const bool rounds = filter_for<float>(p.interpolation).taps == 1 || votes(p);
   const bool is_long_flow =
       source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kTameCell;
   source.in_double = (p.warp_dtype == kTfrFloat64 && (rounds || !source.is_matrix())) ||
@@ -122,7 +124,7 @@ int margin_of(const TfrProblem& p, int a) { return period_of(p.fill_mode[a], 1) 
 
 bool needs_double(const TfrProblem& p) {
   // Float has twice the lanes, and serves any dtype where nothing is summed.
-  return sums_in_double(p.dtype) && !(copies_pixels(p) && p.results == kTfrOutput);
+  return sums_in_double(p.dtype) && !(copies_pixels(p) && p.results == kTfrOutput) && !votes(p);
 }
 
 template <class A>
@@ -159,6 +161,7 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
 
   plan.copies_centres = plan.filter.interpolating && !differentiates(p) && !p.widens;
   plan.copies_pixels = copies_pixels(p);
+  plan.votes = votes(p), plan.skips_nan = p.skips_nan && !plan.copies_pixels;
   plan.antialiases = p.antialias && plan.filter.taps > 1;
   plan.is_flat = slopes && plan.filter.taps == 1 && !smooth;
   plan.is_crowded = double(p.batch) * p.points * p.channels >
@@ -191,6 +194,11 @@ const char* tfr_check(const TfrProblem* problem) {
     if (p.rank < 3 && (p.grid[2] != 1 || (p.rank == 1 && p.grid[1] != 1)))
       return "under antialias, the points must form a grid of one axis per spatial axis";
   }
+  const bool is_plain = p.results == kTfrOutput && !tfr::differentiates(p) && !p.widens;
+  if (tfr::votes(p) && (!is_plain || p.skips_nan))
+    return "majority gives only values, in the data's dtype, and cannot go with skip_nan";
+  if (p.skips_nan && (!is_plain || p.dtype > kTfrFloat64 || p.antialias || p.margin))
+    return "the kernels skip NaN only in values of floats, with no order, antialias or margin";
   if (p.margin < 0 || p.margin > 1024 || (p.margin && (filter.interpolating || filter.taps < 3)))
     return "a margin lies between 0 and 1024, and is for the B-splines";
   for (int a = 0; a < p.rank; ++a) {

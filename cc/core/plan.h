@@ -86,6 +86,8 @@ struct Plan {
 
   bool copies_centres;  // a point on a pixel centre yields that pixel, bit for bit
   bool copies_pixels;   // every point yields one pixel, or the fill value
+  bool votes;           // every point yields the label that has the most weight
+  bool skips_nan;       // see missing.h
   bool antialiases;     // points with a stretched footprint take stretched_point.h
   bool is_flat;         // in a plan for slopes: they are zero everywhere
   bool is_crowded;      // a pixel has so many points, on average, that a scatter in float errs

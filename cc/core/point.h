@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cc/core/fill.h"
+#include "cc/core/missing.h"
 #include "cc/core/source.h"
 #include "cc/core/weights.h"
 
@@ -31,7 +32,7 @@ class Point {
     for (int64_t first = begin; first < end; first += kChunk) {
       const int count = int(lesser<int64_t>(kChunk, end - first));
       A sum[kChunk];
-      gather(first, count, sum);
+      plan_.skips_nan ? gather_skipping(first, count, sum) : gather(first, count, sum);
       with_type(plan_.output_dtype, [&](auto s) {
         auto* output = static_cast<decltype(s)*>(buffers_.output) + index_ * plan_.channels + first;
         for (int c = 0; c < count; ++c) output[c] = narrow<decltype(s)>(sum[c]);
@@ -63,7 +64,32 @@ class Point {
     });
   }
 
+  // Calls f(a tap's element, or -1 for the fill value, its weight).
+  template <class F>
+  TFR_INLINE void for_each_weight(F f) {
+    weigh(-1);
+    visit_weights(f);
+  }
+
  private:
+  template <class F>
+  TFR_INLINE void visit_weights(F f) const {
+    for_each_tap(f);
+    if (fill_weight_ != 0) f(-1, fill_weight_);
+  }
+
+  TFR_INLINE void gather_skipping(int64_t first, int count, A* means) const {
+    for (int c = 0; c < count; ++c) {
+      A sum = 0, missing = 0;
+      visit_weights([&](int64_t pixel, A weight) {
+        const A value = pixel < 0 ? fill_.at<A>(first + c)
+                                  : read_float<A>(buffers_.data, plan_.dtype, pixel + first + c);
+        add_unless_nan(value, weight, sum, missing);
+      });
+      means[c] = mean_of_the_rest(sum, missing);
+    }
+  }
+
   TFR_INLINE A upstream(int64_t channel) const {
     return read_float<A>(buffers_.grad_output, plan_.dtype, index_ * plan_.channels + channel);
   }

@@ -29,7 +29,7 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
     // near.
     const bool is_short = std::max(axis.from, axis.to) <= 4096;
     axis.follows_float32 =
-        plan.placement != plan.kByCorners &&
+        plan.placement != plan.kByCorners && !votes(p) &&
         (plan.weights == plan.kOnePixel || (in_float32 && (is_short || plan.has_phases)));
   }
   return plan;
@@ -51,12 +51,14 @@ const char* tfr_check_resize(const TfrResizeProblem* p) {
   if (p->has_parameters && (p->align_corners || !has_profile))
     return "a scale cannot go with align_corners, 'nearest' or 'area'";
   if (p->align_corners && p->profile == kTfrArea) return "'area' cannot go with align_corners";
+  if (tfr::votes(*p) && (p->has_parameters || p->transposed || p->profile != kTfrOwnProfile))
+    return "majority cannot go with a scale or a profile, and has no transpose";
   if (p->transposed && p->dtype != kTfrFloat32 && p->dtype != kTfrFloat64)
     return "the transpose takes float32 or float64";
   return nullptr;
 }
 
-int32_t tfr_resize_copies(const TfrResizeProblem* p) {
+int32_t tfr_resize_keeps_labels(const TfrResizeProblem* p) {
   return p->profile == kTfrOwnProfile && !p->transposed &&
-         tfr::filter_for<float>(p->interpolation).taps == 1;
+         (tfr::filter_for<float>(p->interpolation).taps == 1 || tfr::votes(*p));
 }

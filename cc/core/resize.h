@@ -33,6 +33,10 @@ struct ResizePlan {
 
 // Whether a problem's plan is a ResizePlan<double>.
 inline bool needs_double(const TfrResizeProblem& p) { return p.dtype == kTfrFloat64; }
+inline bool votes(const TfrResizeProblem& p) { return p.interpolation == kTfrMajority; }
+inline bool copies_pixels(const TfrResizeProblem& p) {
+  return tfr_resize_keeps_labels(&p) && !votes(p);
+}
 
 template <class A>
 ResizePlan<A> make_resize_plan(const TfrResizeProblem&);
@@ -76,11 +80,15 @@ class AxisWeights {
     reach_ = plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_ : (step_ + 1) / 2;
   }
 
+  // Output i lies at start + i * step, but for rounding.
+  TFR_INLINE double start() const { return start_; }
+  TFR_INLINE double step() const { return step_; }
+
   // The pixels that output `i` reads.
   TFR_INLINE Row row(int64_t i) const {
     if (axis_.is_identity) return {{i, i}, i, double(i)};
-    if (!is_valid_) return {{0, 0}, i, 0};
-    if (plan_.weights == plan_.kByArea)
+    // Under a bad scale every pixel has a reader, so that the transpose is NaN everywhere too.
+    if (plan_.weights == plan_.kByArea || !is_valid_)
       return {{i * axis_.from / axis_.to, ((i + 1) * axis_.from - 1) / axis_.to}, i, 0};
     const double centre = centre_of(i), last = double(axis_.from - 1);
     if (plan_.weights == plan_.kOnePixel) {
@@ -111,9 +119,12 @@ class AxisWeights {
   // At least the outputs that read any of these pixels.
   TFR_INLINE Interval readers(Interval pixels) const {
     if (axis_.is_identity) return pixels;
+    if (!is_valid_)
+      return {pixels.first * axis_.to / axis_.from,
+              ((pixels.last + 1) * axis_.to - 1) / axis_.from};
     const double a = (double(pixels.first) - slack() - start_) / step_,
                  b = (double(pixels.last) + slack() - start_) / step_, last = double(axis_.to - 1);
-    if (a != a || b != b || !is_valid_) return {0, axis_.to - 1};
+    if (a != a || b != b) return {0, axis_.to - 1};
     const auto bounded = [&](double i) { return int64_t(greater(lesser(i, last), 0.0)); };
     return {bounded(lesser(a, b)), bounded(greater(a, b) + 1)};
   }

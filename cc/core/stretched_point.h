@@ -155,6 +155,16 @@ class StretchedPoint {
     if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
   }
 
+  // Calls f(a tap's element, or -1 for the fill value, its weight before normalisation).
+  template <class F>
+  TFR_INLINE void for_each_weight(F f) const {
+    if (misses_) return f(-1, 1);
+    for_each_tap([&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+      const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
+      if (weight != 0) f(is_outside ? -1 : origin_ + element, weight);
+    });
+  }
+
   // Whether it may touch these pixels of the outermost axis.
   TFR_INLINE bool may_reach(int64_t begin, int64_t end) const {
     const int a = plan_.rank - 1;

@@ -57,7 +57,7 @@ class Driver {
     // Labels beyond 2^53 survive a pixel centre only on the general path.
     const bool in_blocks = !problem.general_only && p_.is_compact &&
                            p_.channels <= kBlockElements &&
-                           (p_.dtype < kTfrInt64 || p_.copies_pixels);
+                           (p_.dtype < kTfrInt64 || p_.copies_pixels || p_.votes);
     const int64_t fitting =
         in_blocks ? std::min<int64_t>(kBlockElements / p_.channels, kBlockPoints) : 16;
     job_.block_points = int(fitting >= 16 ? fitting / 16 * 16 : fitting);
@@ -116,10 +116,9 @@ class Driver {
   void find_stretched() {
     std::unique_ptr<StretchedPasses<A>> passes;
     if constexpr (sizeof(A) == 4) {
-      passes.reset(selected_set().new_stretched_passes(job_));
-    } else {
-      passes = new_point_passes(job_);
+      if (!p_.votes) passes.reset(selected_set().new_stretched_passes(job_));
     }
+    if (!passes) passes = new_point_passes(job_);
     const int64_t warps = p_.batch && p_.points ? p_.source.warps : 0;
     const bool is_uniform = p_.source.kind == Source::kAffine;
     stretched_.resize(is_uniform ? warps : warps * p_.points);

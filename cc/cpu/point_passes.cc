@@ -7,6 +7,7 @@
 
 #include "cc/core/point.h"
 #include "cc/core/stretched_point.h"
+#include "cc/cpu/ballot.h"
 
 namespace tfr {
 namespace {
@@ -73,6 +74,9 @@ class PointPasses final : public StretchedPasses<A> {
   }
 
   void sample(int64_t begin, int64_t end) const override {
+    if constexpr (sizeof(A) == 4) {
+      if (plan_.votes) return vote(begin, end);
+    }
     std::vector<A> values(plan_.antialiases ? plan_.channels : 0);
     for_each_point(1, begin, end, [&](const Visit& v) {
       if (!v.near.is_stretched()) return v.plain(plan_).template sample<kChunk>(0, plan_.channels);
@@ -123,6 +127,21 @@ class PointPasses final : public StretchedPasses<A> {
       return {plan, task.job.buffers, task.batch, task.point, task.site};
     }
   };
+
+  void vote(int64_t begin, int64_t end) const {
+    Ballot ballot;
+    for_each_point(1, begin, end, [&](const Visit& v) {
+      const int64_t first = (v.task.batch * plan_.points + v.task.point) * plan_.channels;
+      for (int64_t c = 0; c < plan_.channels; ++c) {
+        const auto add = [&](int64_t element, A weight) {
+          ballot.add(key_of_tap(plan_, job_.buffers, element, c), weight);
+        };
+        v.near.is_stretched() ? point_of(plan_, v.task).for_each_weight(add)
+                              : v.plain(plan_).for_each_weight(add);
+        write_label(job_.buffers.output, plan_.dtype, first + c, ballot.take_winner());
+      }
+    });
+  }
 
   int64_t in_warps(int64_t batch, int64_t point) const {
     return plan_.source.warp_of(batch) * plan_.points + point;

@@ -12,6 +12,7 @@
 
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
+#include "cc/cpu/resize_labels.h"
 
 namespace tfr {
 namespace {
@@ -145,7 +146,7 @@ class Resizer {
       : plan_(make_resize_plan<A>(problem)),
         buffers_(buffers),
         pool_(pool),
-        copies_(tfr_resize_copies(&problem)),
+        copies_(copies_pixels(problem)),
         kernels_(selected_kernels<A>()) {
     if (plan_.rank == 1) {
       // Signals become the rows of one image, so that they share each look-up of a weight.
@@ -403,6 +404,7 @@ const char* tfr_cpu_run_resize(const TfrResizeProblem* p, const TfrResizeBuffers
                                const TfrThreads* pool) {
   if (const char* error = tfr_check_resize(p)) return error;
   if (p->batch == 0 || p->channels == 0) return nullptr;
+  if (tfr::votes(*p)) return tfr::resize_labels(*p, *buffers, pool);
   return tfr::unless_out_of_memory([&] {
     tfr::needs_double(*p) ? tfr::Resizer<double>(*p, *buffers, pool).run()
                           : tfr::Resizer<float>(*p, *buffers, pool).run();

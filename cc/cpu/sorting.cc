@@ -20,7 +20,7 @@ constexpr int64_t kLeastPixelBytes = 64;   // shorter rows of results would shar
 template <class A>
 bool reuses_pixels_of_a_large_image(const Job<A>& job, bool scatters) {
   const Plan<A>& p = job.values;
-  if (p.dtype > kTfrFloat64 || p.filter.taps == 1 || p.source.is_matrix()) return false;
+  if (p.dtype > kTfrFloat64 || p.filter.taps == 1 || p.votes || p.source.is_matrix()) return false;
   const int64_t element_bytes = bytes_of(p.dtype);
   const int64_t sum_bytes = scatters ? sizeof(A) : 0;
   double reads = double(p.points) * p.channels;

@@ -10,6 +10,8 @@
   X(filter, "cc/core/filter.h")                      \
   X(footprint, "cc/core/footprint.h")                \
   X(jacobian, "cc/core/jacobian.h")                  \
+  X(labels, "cc/core/labels.h")                      \
+  X(missing, "cc/core/missing.h")                    \
   X(matrix, "cc/core/matrix.h")                      \
   X(options, "cc/core/options.h")                    \
   X(plan, "cc/core/plan.h")                          \
@@ -37,7 +39,8 @@
   X(standard, "cc/cuda/device/standard.h")           \
   X(stretched, "cc/cuda/device/stretched.h")         \
   X(taps, "cc/cuda/device/taps.h")                   \
-  X(tiles, "cc/cuda/device/tiles.h")
+  X(tiles, "cc/cuda/device/tiles.h")                 \
+  X(votes, "cc/cuda/device/votes.h")
 
 #define TFR_EMBED(name, path)                                         \
   asm(".pushsection .rodata\ntfr_text_of_" #name ":\n.incbin \"" path \

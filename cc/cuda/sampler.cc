@@ -111,8 +111,17 @@ class Launcher {
 
   void prepare_matrices() { launch_for_source("prepare_matrices", p_.warps); }
 
+  void vote() {
+    k_.votes = k_.chunk = k_.pack = k_.output_pack = k_.points = 1;
+    k_.channels = plan_.channels <= 4 ? int32_t(plan_.channels) : 0;
+    k_.lanes = lanes_for(plan_.channels, 1);
+    limit_unrolling();
+    launch("vote", call_.count, kThreads / k_.lanes);
+  }
+
   void sample() {
-    k_.copies_pixels = plan_.copies_pixels;
+    if (plan_.votes) return vote();
+    k_.copies_pixels = plan_.copies_pixels, k_.skips_nan = plan_.skips_nan;
     // Any other dtype survives a sum with weights of one and zero.
     k_.copies_centres = plan_.copies_centres && !plan_.copies_pixels && p_.dtype >= kTfrInt64;
     share_for_reading(nullptr, true);

@@ -42,7 +42,7 @@ template <class A>
 class Resizer {
  public:
   Resizer(const TfrResizeProblem& p, const TfrResizeBuffers& buffers)
-      : p_(p), copies_(tfr_resize_copies(&p)) {
+      : p_(p), copies_(copies_pixels(p)) {
     call_.buffers = buffers;
     call_.plan = make_resize_plan<A>(p);
     window_ = window_of(call_.plan);
@@ -109,7 +109,8 @@ class Resizer {
       sum += double(elements) * (double(taps_[a]) + kTapsPerMove);
       passes_.push_back(pass);
     }
-    if (copies_ || axes.empty() || double(elements) * (product + kTapsPerMove) < sum)
+    if (tfr_resize_keeps_labels(&p_) || axes.empty() ||
+        double(elements) * (product + kTapsPerMove) < sum)
       passes_ = {{0, p_.rank, p_.channels, reads, elements, nullptr}};
   }
 
@@ -150,6 +151,10 @@ class Resizer {
     k.longest_window = window_, k.unrolled_inner = window_taps <= 64 ? pass.rank : 1;
     k.transposed = p_.transposed && k.weighs_taps;
     k.dtype = dtype, k.output_dtype = copies_ ? dtype : kSums;
+    if (votes(p_)) {
+      k.chunk = k.points = 1, call.chunks = divisor_of(pass.channels), call.count = pass.writes;
+      return stream.launch({"resize_by_vote", k}, call.count, kThreads, call);
+    }
     k.pack = pack_for(pass.channels, dtype, data);
     k.channels = pass.channels <= 4 ? int32_t(pass.channels) : 0;
     k.chunk = k.channels ? k.channels : k.pack;

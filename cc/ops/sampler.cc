@@ -34,6 +34,7 @@ void prepare(Call& call, const Attributes& attributes) {
   p.margin = int32_t(std::clamp<int64_t>(attributes.integer("margin", 0), -1, 1 << 20));
   p.smoothing = attributes.real("smoothing");
   p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
+  p.skips_nan = int32_t(attributes.integer("skip_nan", false));
   p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
   p.results = kKind == Kind::kSample ? kTfrOutput
               : kKind == Kind::kSplat
@@ -49,8 +50,12 @@ void prepare(Call& call, const Attributes& attributes) {
     if (k < c.orders)
       p.order[k] = int32_t(std::clamp<int64_t>(std::stoll(orders[k]), -1, INT32_MAX));
   }
-  if (storage.is_bool && !(picks_one_pixel(p) && !p.order[0] && !p.order[1] && !p.order[2]))
-    refuse("bool data can only be sampled with interpolation='nearest'");
+  const bool votes = p.interpolation == kTfrMajority;
+  if (storage.is_bool && !votes &&
+      !(picks_one_pixel(p) && !p.order[0] && !p.order[1] && !p.order[2]))
+    refuse("bool data can only be sampled with interpolation='nearest' or 'majority'");
+  if (storage.parts == 2 && (votes || p.skips_nan))
+    refuse("the kernels take only real numbers under majority or skip_nan");
 
   if (kByMatrix && kKind == Kind::kSample) {
     const std::string output = attributes.words("Tout").at(0);
@@ -233,7 +238,8 @@ std::vector<Op> sampler_ops() {
       "smoothing: float = 0\n" + declare("coordinates", kTfrPixels) + "order: list(int) = []\n" +
       "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
       "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n" +
-      "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\ncutoff: float = -1\n";
+      "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\ncutoff: float = -1\n" +
+      "skip_nan: bool = false\n";
   const std::string index = "image_index: indices * int32",
                     optional = "fill_value: fills * T\n" + index;
   const std::string values = "T: {" + kAnyDtype + "}\nfills: int >= 0 = 0\n" + options;

@@ -19,9 +19,12 @@ void prepare_resize(Call& call, const Attributes& attributes) {
   p.has_parameters = int32_t(attributes.integer("scaled", 0));
   call.inputs = 2 + p.has_parameters, call.outputs = 1;
 
-  const bool copies = tfr_resize_copies(&p);
-  if (storage.is_bool && !copies) refuse("bool data can only be resized with 'nearest'");
-  const bool keeps_dtype = copies || storage.parts == 2 || p.dtype == kTfrFloat64;
+  const bool of_labels = tfr_resize_keeps_labels(&p);
+  if (storage.is_bool && !of_labels)
+    refuse("bool data can only be resized with 'nearest' or 'majority'");
+  if (storage.parts == 2 && p.interpolation == kTfrMajority)
+    refuse("complex numbers have no majority");
+  const bool keeps_dtype = of_labels || storage.parts == 2 || p.dtype == kTfrFloat64;
   const std::string wanted = keeps_dtype ? attributes.words("T").at(0) : "float";
   if (attributes.words("Tout").at(0) != wanted) refuse("Tout must be " + wanted);
 }

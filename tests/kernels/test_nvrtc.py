@@ -39,12 +39,22 @@ def sample_noise(*shape):
 def launch_every_kernel():
     image, warp = np.ones((1, 32, 32, 3), np.float32), reference.pixel_grid(32, 32)
     many = np.ones((9, 2, 2, 16), np.float16)
-    sample(many, np.ones((9, 1, 2)), interpolation="quintic", fill_mode="wrap", fill_value=1)
+    sample(
+        many,
+        np.ones((9, 1, 2)),
+        interpolation="quintic",
+        fill_mode="wrap",
+        fill_value=1,
+        skip_nan=True,
+        cutoff=0.5,
+    )
     gradients(image, warp, image, antialias=True)
     gradients(image, warp, image)
     gradients(many[:1], warp[:, :2, :2], many[:1])
     gradients(many, warp[:, :2, :2], many, shared_warp=True, deterministic=True)
     run("ResamplerV2MatrixGrad", [image, np.eye(3)[None], image], Twarp="double", to_data=False)
+    sample(image.astype(np.int64), warp, interpolation="majority", antialias=True)
+    resize(image, (5, 6), interpolation="majority", antialias=True)
     resize(image, (40, 50))
     resize(image, (5, 6), [[1, 2], [3, 4]], transposed=True)
     run("ResamplerV2Prefilter", [image])

@@ -89,6 +89,7 @@ template <class A>
 struct Windows {
   alignas(64) int32_t cell[3][kPitch];
   A fraction[3][kPitch];
+  A kept[kPitch];                   // 1 within the cutoff, and 0 beyond it; only in some vectors
   int32_t start[3][kPitch];         // the window's first pixel
   int32_t offset[kPitch];           // and its element in the image
   A outside[2][3][kPitch];          // the weight of taps outside: [slope][axis]; only if `filled`
@@ -108,6 +109,7 @@ template <class A>
 struct Scratch {
   alignas(64) A staged[kBlockElements + 4 * kOverhang];
   char stored_rows[kBlockElements * sizeof(A)];
+  alignas(64) A missing[kBlockElements + 4 * kOverhang];  // under `skip_nan`
 };
 
 template <class A>

@@ -21,6 +21,13 @@ TFR_INLINE void put(const Output& output, int64_t index, V value) {
   }
 }
 
+struct AsRead {
+  template <class V>
+  TFR_INLINE V operator()(V tap) const {
+    return tap;
+  }
+};
+
 template <class V>
 struct Jet {
   V value;
@@ -65,10 +72,10 @@ class SlotWindows {
     });
   }
 
-  // The slots from point i + kFirst on, where `i` starts a vector.
-  template <int kFirst>
-  TFR_INLINE Jet<V> at(int64_t i) const {
-    if constexpr (kSpan == 4 && kChannels > 1) {
+  // The slots from point i + kFirst on, where `i` starts a vector. It sums f(tap).
+  template <int kFirst, class F = AsRead>
+  TFR_INLINE Jet<V> at(int64_t i, F f = {}) const {
+    if constexpr (kSpan == 4 && kChannels > 1 && std::is_same_v<F, AsRead>) {
       return rows_first<kFirst>(i);
     } else {
       V spans[kSpan][kRows], taps[kRows * kSpan];
@@ -90,7 +97,7 @@ class SlotWindows {
         });
       }
       return contract<kTaps, kRank - 1>(
-          [&](int x, int y, int z = 0) { return taps[x + kTaps * (y + kTaps * z)]; },
+          [&](int x, int y, int z = 0) { return f(taps[x + kTaps * (y + kTaps * z)]); },
           [&](int k, int a) { return Slot::template spread<kFirst>(b_.weight[k][a] + i); });
     }
   }
@@ -184,15 +191,21 @@ class PointWindow {
         [&](auto j) { element_[j / kTaps][j % kTaps] = element(j / kTaps, j % kTaps); });
   }
 
+  // It sums f(tap), for the chunk that starts at channel `c`.
+  template <class F = AsRead>
+  TFR_INLINE Jet<V> at(int64_t c, F f = {}) const {
+    const auto tap = [&](int x, int y, int z = 0) TFR_LAMBDA {
+      return f(load_as<A, N>(corner_ + c + (element_[0][x] + element_[1][y] + element_[2][z])));
+    };
+    return contract<kTaps, kRank - 1>(tap, [&](int k, int a) { return weight_[k * kRank + a]; });
+  }
+
   // Calls f(first channel, jet). Vectors narrower than the machine's are only chosen where one
   // holds all channels.
   template <class F>
   TFR_INLINE void for_each_chunk(int64_t channels, F f) const {
     int64_t c = 0;
-    const auto tap = [&](int x, int y, int z = 0) TFR_LAMBDA {
-      return load_as<A, N>(corner_ + c + (element_[0][x] + element_[1][y] + element_[2][z]));
-    };
-    do f(c, contract<kTaps, kRank - 1>(tap, [&](int k, int a) { return weight_[k * kRank + a]; }));
+    do f(c, at(c));
     while (N == kLanes<A> && (c += N) < channels);
   }
 

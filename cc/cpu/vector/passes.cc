@@ -29,7 +29,9 @@ class BlockPasses final : public PlainPasses<A> {
     Block<A>& block = new_worker().block;
     // A copy takes the fill value whole, and needs no weights for it.
     if (values_.copy) block.filled = false;
-    (values_.copy ? copy_blocks<A> : sample_blocks<A>)(job_, values_, block, begin, end);
+    (values_.copy            ? copy_blocks<A>
+     : job_.values.skips_nan ? skip_nan_in_blocks<A>
+                             : sample_blocks<A>)(job_, values_, block, begin, end);
   }
   void differentiate(int64_t begin, int64_t end) const override {
     Worker& worker = new_worker();

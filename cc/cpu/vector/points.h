@@ -109,6 +109,8 @@ class PositionReader {
         normalised_(!kPlain && plan.source.normalised),
         snap_(kind_ >= Source::kAffine ? points.matrix.in<X>().snap : 0) {}
 
+  // Without kBounded it ignores the cutoff.
+  template <bool kBounded = true>
   TFR_INLINE void read(int64_t i, Coordinate<Vec<X>>* coordinates) const {
     constexpr int N = kLanes<X>;
     Vec<X> x[kRank];
@@ -124,8 +126,10 @@ class PositionReader {
     unroll<kRank>([&](auto a) {
       const Vec<X> pixel =
           kind_ == Source::kFlow ? convert<X>(load<N>(points_.index[a] + i)) : Vec<X>{};
+      const Map<X>& map = map_in<X>(plan_.axis[a]);
       coordinates[a] =
-          in_pixels<VectorMath>(x[a], pixel, kind_, normalised_, map_in<X>(plan_.axis[a]), snap_);
+          kBounded ? in_pixels<VectorMath>(x[a], pixel, kind_, normalised_, map, snap_)
+                   : unbounded_in_pixels<VectorMath>(x[a], pixel, kind_, normalised_, map, snap_);
     });
   }
 

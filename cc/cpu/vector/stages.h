@@ -70,7 +70,7 @@ struct Stages {
   MakeWindows windows;
   bool (*gather)(const Block<A>&, Output);
   void (*gather_carefully)(const Block<A>&, int point, int raised, A* values);
-  void (*copy)(const Block<A>&, const char* fill, char* output);  // if the plan copies pixels
+  void (*copy)(const Block<A>&, const char* fill, char* output);  // if the plan copies or votes
   Scatter scatter[2];  // for a block inside the band, and for one that the band clips
   void (*scatter_carefully)(const Block<A>&, int point, const A* upstream, const Target<A>&);
 
@@ -114,12 +114,15 @@ template <class S>
 void choose_gather(const Plan<SumType<S>>&, Stages<SumType<S>>&);
 void choose_gather_bytes(const Plan<float>&, Stages<float>&);
 void choose_copy(const Plan<float>&, Stages<float>&);
+void choose_vote(const Plan<float>&, Stages<float>&);
 template <class A>
 void choose_scatter(const Plan<A>&, Stages<A>&);
 
 // The first half of the windows stage: cells and fractions, of whole vectors of points.
 template <class A>
 void locate(const Plan<A>&, const WindowsInput<A>&, int begin, int end, Windows<A>&);
+template <class A>
+void skip_nan_in_blocks(const Job<A>&, const Stages<A>&, Block<A>&, int64_t begin, int64_t end);
 StretchedPasses<float>* new_stretched_passes(const Job<float>&);
 
 // These serve the passes that need no blocks.
@@ -135,7 +138,8 @@ int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
                    : plan.unrolled == Unrolled::kCubic && plan.rank == 2 ? 4
                                                                          : 0;
   bool fits =
-      unrolls<A>(taps) && with_type(plan.dtype, [&](auto s) { return unrolls<decltype(s)>(taps); });
+      unrolls<A>(taps) &&
+      (plan.votes || with_type(plan.dtype, [&](auto s) { return unrolls<decltype(s)>(taps); }));
   for (int a = 0; a < plan.rank; ++a) fits &= plan.axis[a].size >= taps;
   return fits ? taps : 0;
 }
@@ -153,6 +157,7 @@ Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
   });
   if constexpr (sizeof(A) == 4) {
     if (plan.copies_pixels) choose_copy(plan, stages);
+    if (plan.votes) choose_vote(plan, stages);
     if (plan.dtype == kTfrUint8) choose_gather_bytes(plan, stages);
   }
   return stages;

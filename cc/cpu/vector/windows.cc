@@ -139,16 +139,18 @@ TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, Windo
 
 // Writes the windows of the located vector of points at `i`, wherever they lie. An unrolled shape's
 // are those of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other
-// shape's are those of its slope along axis `raised`, or of its values if that is -1.
+// shape's are those of its slope along axis `raised`, or of its values if that is -1. With `cuts`,
+// `w.kept` says which points the cutoff leaves.
 template <class Shape, int kSets, class A>
 TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
-                                   WindowsRequest request, int i, Windows<A>& w) {
+                                   WindowsRequest request, int i, bool cuts, Windows<A>& w) {
   constexpr int kTaps = Shape::kTaps;
   using I = Ints<A>;
   using V = Vec<A>;
   const bool filled = b.filled, wraps = b.wraps;
   I offset{}, past_end{};
-  bool at_rim = false;
+  bool at_rim = cuts;
+  const V kept = cuts ? load<kLanes<A>>(w.kept + i) : V{};
   TFR_UNROLL
   for (int a = 0; a < (kTaps ? Shape::kRank : b.rank); ++a) {
     const Axis<A>& axis = plan.axis[a];
@@ -174,12 +176,19 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
     }
     I start = cell - (kTaps == 1 || kTaps == 2 ? 0 : rule.lead), safe = start;
     const int32_t last = b.size[a] - extent;
+    // The window of a point that is cut off only has to lie in the image, and needs no folding.
+    if (cuts)
+      safe = start = convert<int32_t>(kept) != 0 ? start : greater(lesser(start, I{} + last), I{});
     if (extent < taps || signs(start | (last - start))) {
       const A total[] = {rule.total, 0};
       safe = start =
           fold_window<kTaps, kSets>(axis, start, taps, extent, weight, filled, outside, total);
       if (wraps) past_end |= last - start, safe = lesser(start, I{} + last);
       at_rim = true;
+    }
+    if (cuts) {
+      unroll<kSets * kTaps>([&](auto k) { weight[k] *= kept; });
+      unroll<kSets>([&](auto set) { outside[set] = kept != 0 ? outside[set] : V{} + A(set == 0); });
     }
     store(w.start[a] + i, start);
     offset += safe * b.stride[a];
@@ -202,6 +211,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
 // A bit per vector of points.
 struct Leftovers {
   uint64_t located, untamed;  // the first have their cells and fractions
+  uint64_t cut;               // of the first, those that cross the cutoff
 };
 
 // The same, straight from the warp, for the vectors that lie well inside the image.
@@ -230,6 +240,7 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
   });
   const PositionReader<kRank, A, A, kPlain> positions(plan, b);
   const bool leftward = kSets == 2 && request.leftward;
+  const bool bounded = plan.axis[0].map32.bounded;
   Leftovers others{};
   V least = V{} + 1;
   for (int64_t i = 0, count = b.count; i < count; i += N) {
@@ -237,7 +248,14 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
     V cell[kRank], fraction[kRank];
     I start[kRank], offset{};
     Vec<Bits> margins{};
-    positions.read(i, x);
+    positions.template read<false>(i, x);
+    const auto find_kept = [&] {
+      V kept = V{} + 1;
+      unroll<kRank>([&](auto a) { kept = is_kept(x[a], map_in<A>(plan.axis[a])) ? kept : V{}; });
+      return kept;
+    };
+    // Two taps that lie inside have their point between them.
+    if (kTaps != 2 && bounded) margins = Vec<Bits>(find_kept() == 0);
     unroll<kRank>([&](auto a) {
       split<VectorMath, A>(x[a], how[a], cell[a], fraction[a]);
       if (leftward) {
@@ -255,6 +273,10 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
         others.untamed |= uint64_t{1} << (i / N);
       } else {
         others.located |= uint64_t{1} << (i / N);
+        if (bounded) {
+          const V kept = find_kept();
+          store(w.kept + i, kept), others.cut |= uint64_t{any(kept == 0)} << (i / N);
+        }
         unroll<kRank>([&](auto a) {
           store(w.cell[a] + i, convert<int32_t>(cell[a])), store(w.fraction[a] + i, fraction[a]);
         });
@@ -297,7 +319,7 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
   const int spare = size_windows<Shape>(plan, b, request, w);
   if constexpr (Shape::kTaps > 0) {
     request.raised = -1;
-    Leftovers others{~uint64_t{0} >> (64 - divide_up(b.count, N)), 0};
+    Leftovers others{~uint64_t{0} >> (64 - divide_up(b.count, N)), 0, 0};
     if (b.in_double == (sizeof(A) == 8)) {
       others = plan.source.kind == Source::kWarp && !plan.source.normalised
                    ? make_tame_windows<Shape, kSets, true>(plan, b, request, spare, w)
@@ -308,11 +330,12 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
     for (uint64_t rest = others.located | others.untamed; rest; rest &= rest - 1) {
       const int i = __builtin_ctzll(rest) * N;
       if (others.untamed >> (i / N) & 1) locate(plan, b, i, i + N, w);
-      make_window_vector<Shape, kSets>(plan, b, request, i, w);
+      make_window_vector<Shape, kSets>(plan, b, request, i, others.cut >> (i / N) & 1, w);
     }
   } else {
     locate(plan, b, 0, divide_up(b.count, N) * N, w);
-    for (int i = 0; i < b.count; i += N) make_window_vector<Shape, kSets>(plan, b, request, i, w);
+    for (int i = 0; i < b.count; i += N)
+      make_window_vector<Shape, kSets>(plan, b, request, i, false, w);
   }
   for (int i = 0; b.left_out && i < b.count; ++i) {
     if (b.left_out[i]) w.voids.add(i);

@@ -7,10 +7,12 @@
 #include "cc/cuda/device/prefilter.h"
 #include "cc/cuda/device/resize.h"
 #include "cc/cuda/device/tiles.h"
+#include "cc/cuda/device/votes.h"
 
 #define TFR_KERNELS(X)    \
   X(prepare_matrices)     \
   X(sample)               \
+  X(vote)                 \
   X(differentiate)        \
   X(differentiate_both)   \
   X(differentiate_shared) \
@@ -25,6 +27,7 @@
   X(sum_rows)             \
   X(tabulate)             \
   X(tabulate_windows)     \
+  X(resize_by_vote)       \
   X(resize)               \
   X(prefilter)
 

@@ -165,7 +165,6 @@ struct ResizedChunk {
     }
   }
 
- private:
   TFR_DEVICE A weight_of(const ResizeCall<A>& call, int a, int j) const {
     const AxisTable<A>& table = call.table[a];
     TFR_ASSERT(K.weighs_taps || j < table.slots);

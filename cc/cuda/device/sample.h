@@ -67,14 +67,17 @@ TFR_DEVICE void copy_general(const Call<A>& call, const GeneralPoint<A, I>& poin
 }
 
 template <class A, class I>
+TFR_DEVICE void write_nans(const Call<A>& call, I index) {
+  A nans[kMaxChunk];
+  repeat(K.chunk, [&](int c) { nans[c] = NAN; });
+  for_each_chunk<I>(call, [&](I channel) {
+    store<kOutput>(call.buffers.output, element_of(call, index, channel), nans);
+  });
+}
+
+template <class A, class I>
 TFR_DEVICE void sample_general(const Call<A>& call, I index) {
-  if (K.output_dtype <= kTfrFloat64 && lacks_image(call, index)) {
-    A nans[kMaxChunk];
-    repeat(K.chunk, [&](int c) { nans[c] = NAN; });
-    return for_each_chunk<I>(call, [&](I channel) {
-      store<kOutput>(call.buffers.output, element_of(call, index, channel), nans);
-    });
-  }
+  if (K.output_dtype <= kTfrFloat64 && lacks_image(call, index)) return write_nans(call, index);
   const GeneralPoint<A, I> point(call, index);
   bool centred = K.copies_centres;
   repeat(K.rank, [&](int a) { centred &= point.at[a].fraction == 0; });
@@ -82,7 +85,7 @@ TFR_DEVICE void sample_general(const Call<A>& call, I index) {
   const GeneralTaps<A, I> taps(call, point);
   for_each_chunk<I>(call, [&](I channel) {
     A sum[kMaxChunk];
-    taps.gather(call, channel, sum);
+    K.skips_nan ? taps.gather_skipping(call, channel, sum) : taps.gather(call, channel, sum);
     store<kOutput>(call.buffers.output, element_of(call, index, channel), sum);
   });
 }

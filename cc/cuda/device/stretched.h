@@ -89,7 +89,7 @@ TFR_DEVICE void settle_debts(const Call<A>& call) {
     collect_debts(LocalPlan<A>(call), call.debts, point, place, call.buffers.grad_warp);
 }
 
-enum Dtypes { kAnyDtype, kFloats };
+enum Dtypes { kAnyDtype, kFloats, kLabels };
 
 // If the point exists and is stretched, calls f(its StretchedPoint, a value of the storage type)
 // and returns true.
@@ -105,12 +105,16 @@ TFR_DEVICE bool if_stretched(const Call<A>& call, I index, F f) {
     const StretchedPoint<A, decltype(signed_like(I{}))> point(
         plan, table<Filter<A>[2]>()[1], call.buffers, footprint, site, site.origin,
         index * channels_of<I>(call));
-    with_type(TfrDtype(K.dtype), [&](auto s) {
-      using S = decltype(s);
-      if constexpr (std::is_same_v<SumType<S>, A> &&
-                    (kDtypes == kAnyDtype || !std::is_integral_v<S>))
-        f(point, s);
-    });
+    if constexpr (kDtypes == kLabels) {
+      f(point, A{});  // labels are not summed, whatever their type
+    } else {
+      with_type(TfrDtype(K.dtype), [&](auto s) {
+        using S = decltype(s);
+        if constexpr (std::is_same_v<SumType<S>, A> &&
+                      (kDtypes == kAnyDtype || !std::is_integral_v<S>))
+          f(point, s);
+      });
+    }
   }
   return K.antialiases;
 }

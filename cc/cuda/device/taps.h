@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cc/core/fill.h"
+#include "cc/core/missing.h"
 #include "cc/core/weights.h"
 #include "cc/cuda/device/position.h"
 
@@ -172,7 +173,7 @@ struct GeneralTaps {
       const A total = A(K.axis[a].window[a == kRaised].total);
       share.include(reaches_image ? outside : total, total);
     });
-    fill_weight = K.fills ? share.outside : 0;
+    fill_weight = K.fills || K.votes ? share.outside : 0;
   }
 
   TFR_DEVICE I step(int a, int j) const { return offset[a][j]; }
@@ -186,6 +187,21 @@ struct GeneralTaps {
       load<kChannels>(call.buffers.data, element, value);
       repeat(K.chunk, [&](int c) { sum[c] += w * value[c]; });
     });
+  }
+
+  TFR_DEVICE void gather_skipping(const Call<A>& call, I channel, A* mean) const {
+    const Fill fill(LocalPlan<A>(call), call.buffers);
+    A sum[kMaxChunk] = {}, missing[kMaxChunk] = {};
+    repeat(K.chunk, [&](int c) {
+      if (fill_weight != 0)
+        add_unless_nan(fill.at<A>(channel + c), fill_weight, sum[c], missing[c]);
+    });
+    for_each_tap<true>(*this, I(first + channel), A(1), [&](int64_t element, A w) {
+      A value[kMaxChunk];
+      load<kChannels>(call.buffers.data, element, value);
+      repeat(K.chunk, [&](int c) { add_unless_nan(value[c], w, sum[c], missing[c]); });
+    });
+    repeat(K.chunk, [&](int c) { mean[c] = mean_of_the_rest(sum[c], missing[c]); });
   }
 };
 

@@ -1,0 +1,74 @@
+// What `majority` compares. A label's key is a signed integer that is ordered as the labels are.
+// Both zeros have one key, and all NaNs the greatest.
+#pragma once
+
+#include "cc/core/fill.h"
+
+namespace tfr {
+
+// Labels tie if their votes differ by no more than this share of all, so that no rounding decides.
+constexpr float kTiedShare = 0x1p-18f;
+
+inline namespace TFR_ISA {
+
+// The integer that a label of storage type S is read as.
+template <class S>
+using LabelBits =
+    std::conditional_t<sizeof(S) == 8, int64_t,
+                       std::conditional_t<sizeof(S) == 4, int32_t,
+                                          std::conditional_t<std::is_integral_v<S>, S, int16_t>>>;
+
+// `V` is one signed integer that holds LabelBits, or a vector of them.
+template <class S, class V>
+TFR_INLINE V key_of_bits(V bits) {
+  using Range = IntegerRange<LabelBits<S>>;
+  if constexpr (std::is_integral_v<S>) {
+    return std::is_same_v<S, LabelBits<S>> ? bits : bits ^ Range::lowest;
+  } else {
+    constexpr int kFractionBits = sizeof(S) == 8            ? 52
+                                  : sizeof(S) == 4          ? 23
+                                  : std::is_same_v<S, Half> ? 10
+                                                            : 7;
+    constexpr LabelBits<S> kInfinity = Range::highest >> kFractionBits << kFractionBits;
+    const V magnitude = bits & Range::highest;
+    return magnitude > kInfinity ? V{} + Range::highest : bits < 0 ? -magnitude : magnitude;
+  }
+}
+
+template <class S, class V>
+TFR_INLINE V bits_of_key(V key) {
+  if constexpr (std::is_integral_v<S>) {
+    return key_of_bits<S>(key);
+  } else {
+    return key < 0 ? -key | IntegerRange<LabelBits<S>>::lowest : key;
+  }
+}
+
+template <class S>
+TFR_INLINE int64_t key_of(S label) {
+  return key_of_bits<S>(int64_t{bit_cast<LabelBits<S>>(label)});
+}
+
+TFR_INLINE int64_t read_key(const void* array, TfrDtype dtype, int64_t i) {
+  return with_type(dtype,
+                   [&](auto s) { return key_of(static_cast<const decltype(s)*>(array)[i]); });
+}
+
+TFR_INLINE void write_label(void* array, TfrDtype dtype, int64_t i, int64_t key) {
+  with_type(dtype, [&](auto s) {
+    using S = decltype(s);
+    static_cast<S*>(array)[i] = bit_cast<S>(LabelBits<S>(bits_of_key<S>(key)));
+  });
+}
+
+// Of one channel of the pixel that starts at `element`, or of the fill value if that is negative.
+template <class A>
+TFR_INLINE int64_t key_of_tap(const Plan<A>& plan, const TfrBuffers& buffers, int64_t element,
+                              int64_t channel) {
+  if (element >= 0) return read_key(buffers.data, plan.dtype, element + channel);
+  return with_type(
+      plan.dtype, [&](auto s) { return key_of(Fill(plan, buffers).stored<decltype(s)>(channel)); });
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr

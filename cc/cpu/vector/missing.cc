@@ -1,0 +1,169 @@
+// The values under `skip_nan`. Each has two sums: of the pixels that are there, and of the weights
+// of those that are not.
+#include "cc/core/missing.h"
+
+#include "cc/cpu/vector/forward.h"
+#include "cc/cpu/vector/gather.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+namespace {
+
+template <class A>
+struct Sums {
+  A *present, *missing;
+};
+
+// Any point, tap by tap.
+template <class S, class A>
+__attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> sums) {
+  for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
+    Vec<A, n> present{}, missing{};
+    b.for_each_tap(i, -1, [&](int32_t element, int32_t, A weight) {
+      add_unless_nan(load_as<A, n>(static_cast<const S*>(b.image) + element + c), weight, present,
+                     missing);
+    });
+    store(sums.present + i * b.channels + c, present);
+    store(sums.missing + i * b.channels + c, missing);
+  });
+}
+
+constexpr auto kUnlessNan = [](auto tap) TFR_LAMBDA { return tap == tap ? tap : decltype(tap){}; };
+constexpr auto kOneIfNan = [](auto tap) TFR_LAMBDA {
+  return tap == tap ? decltype(tap){} : decltype(tap){} + 1;
+};
+
+// These two return whether their sums may be trusted, as the plain gathers do.
+template <class S, class Shape, int kChannels, class A>
+__attribute__((flatten)) bool sum_slots(const Block<A>& b, Sums<A> sums) {
+  using Slot = Slots<A, kChannels>;
+  constexpr int N = kLanes<A>;
+  const SlotWindows<S, Shape, kChannels> windows(b);
+  Vec<A> total{};
+  for (int64_t i = 0, count = b.count; i < count; i += N) {
+    b.streams.template fetch_in_turn<Shape::kRank * sizeof(A), kChannels * sizeof(S)>(i);
+    Vec<A> present[Slot::kWidth], missing[Slot::kWidth];
+    unroll<Slot::kWidth>([&](auto k) TFR_LAMBDA {
+      present[k] = windows.template at<k * Slot::kPoints>(i, kUnlessNan).value;
+      missing[k] = windows.template at<k * Slot::kPoints>(i, kOneIfNan).value;
+    });
+    unroll<kChannels>([&](auto k) {
+      const Vec<A> packed = Slot::template pack<k>(present);
+      store(sums.present + i * kChannels + k * N, packed), total += packed;
+      store(sums.missing + i * kChannels + k * N, Slot::template pack<k>(missing));
+    });
+  }
+  return has_finite_sum(total);
+}
+
+template <class S, class Shape, class A>
+__attribute__((flatten)) bool sum_chunks(const Block<A>& b, Sums<A> sums) {
+  const int64_t channels = b.channels;
+  Vec<A> total{};
+  for_each_window<S, Shape, kLanes<A>>(b, [&](int64_t i, const auto& window) {
+    for (int64_t c = 0; c < channels; c += kLanes<A>) {
+      const Vec<A> present = window.at(c, kUnlessNan).value;
+      const Vec<A> missing = window.at(c, kOneIfNan).value;
+      store(sums.present + i * channels + c, present), total += present;
+      store(sums.missing + i * channels + c, missing);
+    }
+  });
+  return has_finite_sum(total);
+}
+
+template <class A>
+class Skipper {
+ public:
+  Skipper(const Job<A>& job, const Stages<A>& stages, Block<A>& b)
+      : job_(job), stages_(stages), b_(b), sums_{b.staged, b.missing}, overhang_(stages.overhang) {
+    with_float_type(job.values.dtype, [&](auto s) {
+      using S = decltype(s);
+      if constexpr (std::is_same_v<SumType<S>, A>) {
+        carefully_ = sum_carefully<S, A>;
+        if constexpr (!std::is_class_v<S>) choose_unrolled<S>();
+      }
+    });
+  }
+
+  void sample(int64_t begin, int64_t end) {
+    for_each_block(job_, b_, job_.sharers, begin, end, [&](int64_t) {
+      stages_.windows(job_.values, b_, {overhang_}, b_);
+      for_each_sharer(job_, b_, [&](int64_t sharer) {
+        sharer ? b_.streams.clear() : stream_warp(job_, b_);
+        stream_channels(job_, b_, job_.buffers.output), stream_data(job_, b_);
+        sum_block(), write_block();
+      });
+    });
+  }
+
+ private:
+  template <class S>
+  void choose_unrolled() {
+    with_unrolled_shape<S>(job_.values, stages_, [&](auto shape) {
+      using Shape = decltype(shape);
+      if constexpr (Shape::kTaps == 2) {
+        const int spare = -b_.channels & (kLanes<A> - 1);
+        unrolled_ = sum_chunks<S, Shape, A>, overhang_ = spare;
+        with_slots<S, Shape>(job_.values, [&](auto c) {
+          unrolled_ = sum_slots<S, Shape, c, A>, overhang_ = stages_.overhang;
+        });
+      }
+    });
+  }
+
+  // With no unrolled kernel, the plain gather does the points that read no NaN.
+  void sum_block() {
+    const int channels = b_.channels;
+    bool finite = true;
+    if (b_.last_offset >= 0 && unrolled_) {
+      finite = unrolled_(b_, sums_);
+    } else if (b_.last_offset >= 0) {
+      finite = stages_.gather(b_, {sums_.present, false, false});
+      memset(sums_.missing, 0, b_.count * channels * sizeof(A));
+    }
+    for (const int i : b_.seam) carefully_(b_, i, sums_);
+    for (const int i : b_.careful) carefully_(b_, i, sums_);
+    for (int i = 0; !finite && i < b_.count; ++i) {
+      if (!all_finite(sums_.present + i * channels, channels)) carefully_(b_, i, sums_);
+    }
+    for_each_filled(job_.values, b_, -1, 0, [&](int i, A weight) {
+      for (int c = 0, k = i * channels; c < channels; ++c, ++k)
+        add_unless_nan(b_.fill[c], weight, sums_.present[k], sums_.missing[k]);
+    });
+  }
+
+  void write_block() {
+    const TfrDtype dtype = job_.values.dtype;
+    const bool in_place = bytes_of(dtype) == sizeof(A) && !b_.sorted;
+    A* const means =
+        in_place ? static_cast<A*>(job_.buffers.output) + b_.first * b_.channels : sums_.present;
+    for_each_piece<kLanes<A>>(b_.count * b_.channels, [&, sums = sums_](int k, auto n) {
+      store(means + k, mean_of_the_rest(load<n>(sums.present + k), load<n>(sums.missing + k)));
+    });
+    if (!in_place) write_rows(b_, b_.first, means, job_.buffers.output, dtype, b_.channels, false);
+  }
+
+  const Job<A>& job_;
+  const Stages<A>& stages_;
+  Block<A>& b_;
+  const Sums<A> sums_;
+  int overhang_;
+  void (*carefully_)(const Block<A>&, int, Sums<A>) = nullptr;
+  bool (*unrolled_)(const Block<A>&, Sums<A>) = nullptr;
+};
+
+}  // namespace
+
+template <class A>
+void skip_nan_in_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
+                        int64_t end) {
+  Skipper<A>(job, stages, b).sample(begin, end);
+}
+
+template void skip_nan_in_blocks(const Job<float>&, const Stages<float>&, Block<float>&, int64_t,
+                                 int64_t);
+template void skip_nan_in_blocks(const Job<double>&, const Stages<double>&, Block<double>&, int64_t,
+                                 int64_t);
+
+}  // namespace TFR_ISA
+}  // namespace tfr
