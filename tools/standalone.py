@@ -46,7 +46,7 @@ def emulated(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
 def fuzzer(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
     """It enters below the ops."""
     kept = [unit for unit in units if not unit.source.startswith("cc/ops/")]
-    return [*kept, _check_unit("fuzz"), _check_unit("fuzz_separable")]
+    return [*kept, _check_unit("fuzz"), _check_unit("fuzz_separable"), _check_unit("fuzz_sums")]
 
 
 def kernels_library() -> Path:

@@ -115,7 +115,7 @@ Bytes random_warp(const TfrProblem& p) {
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
     if (p.coordinates == kTfrFlow)
       return x + (coherent ? 0 : between(-9, 9) * (1 + p.size[a] / 16));
-    return p.coordinates == kTfrBox ? x / 4 + 0.5 : x / 2;
+    return p.coordinates >= kTfrUnit ? x / 4 + 0.5 : x / 2;
   });
 }
 
@@ -246,7 +246,7 @@ void compare(const Case& c, const std::string& path, const Results& actual,
              const Results& expected) {
   double slope = 1;  // the chain rule's factor
   const double extent = is_normalised(c.p) ? 1 + std::max({c.p.size[0], c.p.size[1], c.p.size[2]}) /
-                                                     (c.p.coordinates == kTfrBox ? 1.0 : 2.0)
+                                                     (c.p.coordinates >= kTfrUnit ? 1.0 : 2.0)
                                            : 1;
   for (int a = 0; a < 3; ++a) slope *= c.p.order[a] ? extent : 1;
   compare(c, path + ": output", actual.output, expected.output, output_dtype(c.p), slope);
@@ -293,6 +293,7 @@ int main(int count, char** arguments) {
     if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
     tfr::generator.seed(tfr::current_seed = seed + round);
     tfr::check_sampler();
+    tfr::check_sums();
     if (round % 8 == 0) tfr::check_axis();
     if (round % 4 == 1) tfr::check_prefilter();
     if (round % 2 == 0) tfr::check_resize();

@@ -116,5 +116,7 @@ class Pool {
 void check_axis();
 void check_resize();
 void check_prefilter();
+// And fuzz_sums.cc this.
+void check_sums();
 
 }  // namespace tfr

@@ -44,6 +44,7 @@
   X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */ \
   X(kTfrEdges, "edges")     /* -1 and 1 are their outer edges */             \
   X(kTfrFlow, "flow")       /* subtracted from the point's pixel */          \
+  X(kTfrUnit, "unit")       /* 0 and 1 are those edges */                    \
   X(kTfrBox, "box")         /* 0 and 1 are those centres; the cutoff is 0 by default */
 
 #define TFR_INDEXINGS(X)                                \

@@ -63,6 +63,7 @@ Map<X> unbounded_map_of(const TfrProblem& p, int64_t size, int64_t count) {
     case kTfrFlow: return {-1, 0, 0, 1, 0, 1};
     case kTfrCorners: return {middle, middle, snap, 2, X(1 - count), steps};
     case kTfrEdges: return {X(size / 2.0), middle, snap, 2, X(1 - count), X(count)};
+    case kTfrUnit: return {X(size), X(-0.5), snap, 1, X(0.5), X(count)};
     case kTfrBox: return {X(size - 1), 0, snap, 1, X(count == 1 ? 0.5 : 0), steps};
   }
   __builtin_unreachable();

@@ -105,9 +105,15 @@ struct BilinearRow {
 };
 
 template <class A>
+struct SumsJob;
+struct Slice;
+
+template <class A>
 struct Kernels {
   void (*sum_runs)(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
   PlainPasses<A>* (*new_plain_passes)(const Job<A>&);
+  void (*gather_sums)(const SumsJob<A>&, int64_t begin, int64_t end);
+  bool (*scatter_sums)(const SumsJob<A>&, const Slice&);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
                         int64_t lines, int64_t first_row, int64_t rows);

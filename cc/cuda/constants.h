@@ -31,8 +31,9 @@ struct Constants {
   // From the Plan.
   int32_t rank, unrolled, copies_pixels, copies_centres, antialiases, votes, skips_nan;
   int32_t kind, warp_dtype, normalised, reversed, shared, in_double, sees_behind;
-  int32_t fills;    // 0, 1, 2, or 3 for one per channel
-  int32_t indexed;  // there is an image index
+  int32_t fills;                      // 0, 1, 2, or 3 for one per channel
+  int32_t indexed;                    // there is an image index
+  int32_t arrangement, weight_dtype;  // see sums.h
   AxisConstants axis[3];
   int32_t longest_window;
 

@@ -21,6 +21,9 @@
   X(source, "cc/core/source.h")                      \
   X(sparse, "cc/core/sparse.h")                      \
   X(stretched_point, "cc/core/stretched_point.h")    \
+  X(sums, "cc/core/sums.h")                          \
+  X(sums_call, "cc/cuda/sums_call.h")                \
+  X(device_sums, "cc/cuda/device/sums.h")            \
   X(target, "cc/core/target.h")                      \
   X(weights, "cc/core/weights.h")                    \
   X(arguments, "cc/cuda/arguments.h")                \

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cc/cuda/arguments.h"
+#include "cc/cuda/description.h"
 #include "cc/cuda/health.h"
 
 namespace tfr::cuda {
@@ -107,6 +107,11 @@ class Launcher {
     call_.buffers.scratch = static_cast<char*>(buffers.scratch) + bytes_of_maps(p);
     describe_source();
     describe_axes(purpose == Purpose::kSlopes);
+  }
+
+  Description<A> description(int chunk) {
+    k_.chunk = chunk, limit_unrolling();
+    return {k_, call_, filters_[0], taps_};
   }
 
   void prepare_matrices() { launch_for_source("prepare_matrices", p_.warps); }
@@ -368,6 +373,16 @@ void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
 void run_sampler(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
   (needs_double(p) ? run<double> : run<float>)(stream, with_exact_sums_if_crowded(p), buffers);
 }
+
+template <class A>
+Description<A> description_of(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers,
+                              Purpose purpose, int chunk) {
+  return Launcher<A>(stream, p, buffers, purpose).description(chunk);
+}
+template Description<float> description_of(Stream&, const TfrProblem&, const TfrBuffers&, Purpose,
+                                           int);
+template Description<double> description_of(Stream&, const TfrProblem&, const TfrBuffers&, Purpose,
+                                            int);
 
 }  // namespace tfr::cuda
 

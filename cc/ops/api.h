@@ -39,7 +39,7 @@ struct TfrExecutor {
 
 // One op's attributes and shapes. It is plain data, so XLA can carry it from compile to run time.
 struct TfrCall {
-  int64_t words[48];
+  int64_t words[72];
 };
 
 // An attribute as text, or null if the op has none of that name. The items of a list are separated

@@ -3,6 +3,7 @@
 
 #include "cc/cpu/vector/data_gradient.h"
 #include "cc/cpu/vector/sparse_axis.h"
+#include "cc/cpu/vector/sums.h"
 
 #define TFR_PASTE(a, b) a##b
 #define TFR_KERNELS_OF(isa) TFR_PASTE(isa, _kernels)
@@ -70,7 +71,8 @@ PlainPasses<A>* new_plain_passes(const Job<A>& job) {
 }
 
 template <class A>
-constexpr Kernels<A> kKernels{sum_runs<A>, new_plain_passes<A>, narrow_array<A>, multiply_axis<A>};
+constexpr Kernels<A> kKernels{sum_runs<A>,     new_plain_passes<A>, gather_sums<A>,
+                              scatter_sums<A>, narrow_array<A>,     multiply_axis<A>};
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 #include "cc/cuda/device/differentiate.h"
 #include "cc/cuda/device/prefilter.h"
 #include "cc/cuda/device/resize.h"
+#include "cc/cuda/device/sums.h"
 #include "cc/cuda/device/tiles.h"
 #include "cc/cuda/device/votes.h"
 
@@ -21,6 +22,10 @@
   X(sum_parts)            \
   X(scatter)              \
   X(scatter_tiles)        \
+  X(sum_samples)          \
+  X(correlate_samples)    \
+  X(differentiate_sums)   \
+  X(scatter_sums)         \
   X(write_totals)         \
   X(multiply_axis)        \
   X(multiply_entries)     \

@@ -140,6 +140,7 @@ template <class A, class I>
 struct GeneralPoint : Site<A> {
   I origin;
 
+  GeneralPoint() = default;
   TFR_DEVICE GeneralPoint(const Call<A>& call, I index, bool is_stretched = false) {
     const auto place = [&](auto zero) {
       const Position<A, I, decltype(zero)> position(call, index);

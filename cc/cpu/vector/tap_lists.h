@@ -1,0 +1,191 @@
+// The three things that sums of samples do with a list of taps, each over a run of channels: add
+// their pixels up, multiply each by a query, or add a query to each.
+#pragma once
+
+#include <new>
+
+#include "cc/cpu/vector/convert.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// Aligned scratch memory, which only grows. The standard containers' code would be shared between
+// the instruction sets.
+template <class T>
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { operator delete(items_, kAlignment); }
+
+  // Keeps nothing. A whole vector may be read or written at the last item.
+  TFR_RARE T* zeros(int64_t count) {
+    if (count + 16 > room_) {
+      operator delete(std::exchange(items_, nullptr), kAlignment);
+      items_ = static_cast<T*>(operator new((count + 16) * sizeof(T), kAlignment));
+      room_ = count + 16;
+    }
+    return static_cast<T*>(memset(items_, 0, (count + 16) * sizeof(T)));
+  }
+  TFR_INLINE operator T*() const { return items_; }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  T* items_ = nullptr;
+  int64_t room_ = 0;
+};
+
+// Runs of `count` taps, a vector's lanes apart. A tap's place is its pixel's address or, for a
+// scatter, its number.
+template <class A>
+struct TapList {
+  const int64_t* place;
+  const A* weight;
+  int runs, count;
+
+  template <class F>
+  TFR_INLINE void for_each(F f) const {
+    for (int64_t first = 0; first < runs * kLanes<A>; first += kLanes<A>) {
+      for (int64_t i = first; i < first + count; ++i) f(place[i], weight[i]);
+    }
+  }
+};
+
+// Covers `channels` with calls f(first, Count<lanes>, Count<vectors>).
+template <class A, int kMostVectors, class F>
+TFR_INLINE void for_each_stretch(int64_t channels, F f) {
+  constexpr int N = kLanes<A>;
+  int64_t first = 0;
+  for (; first + kMostVectors * N <= channels; first += kMostVectors * N)
+    f(first, Count<N>{}, Count<kMostVectors>{});
+  unroll<7>([&](auto halvings) {
+    constexpr int kLength = kMostVectors * N >> (halvings + 1);
+    if constexpr (kLength > 0) {
+      if (!(channels & kLength)) return;
+      f(first, Count<(kLength < N ? kLength : N)>{}, Count<divide_up(kLength, N)>{});
+      first += kLength;
+    }
+  });
+}
+
+template <class V, class A>
+TFR_INLINE V plus_product(V sum, V value, A weight) {
+  if constexpr (sizeof(V) == kVectorBytes) return fused(value, weight, sum);
+  return sum + value * weight;
+}
+
+// Adds to `sums`. A tap of weight zero must have been given the pixel of zeros.
+template <class S, class A>
+__attribute__((flatten)) void add_taps(const TapList<A>& given, int64_t first_channel,
+                                       int64_t channels, A* sums) {
+  const TapList<A> taps = given;
+  for_each_stretch<A, 8>(channels, [&](int64_t c, auto n, auto vectors) {
+    Vec<A, n> sum[vectors] = {};
+    taps.for_each([&](int64_t place, A weight) {
+      const S* pixel = reinterpret_cast<const S*>(place) + (first_channel + c);
+      unroll<vectors>(
+          [&](auto v) { sum[v] = plus_product(sum[v], load_as<A, n>(pixel + v * n), weight); });
+    });
+    unroll<vectors>([&](auto v) { store(sums + c + v * n, load<n>(sums + c + v * n) + sum[v]); });
+  });
+}
+
+// A pixel of `sums` is `channels` long. Returns the most terms that one of these pixels has had.
+template <class A>
+__attribute__((flatten)) uint32_t spread_taps(const TapList<A>& given, const A* query,
+                                              int64_t channels, A* sums, uint32_t* terms) {
+  const TapList<A> taps = given;
+  for_each_stretch<A, 4>(channels, [&](int64_t c, auto n, auto vectors) {
+    Vec<A, n> value[vectors];
+    unroll<vectors>([&](auto v) { value[v] = load<n>(query + c + v * n); });
+    taps.for_each([&](int64_t place, A weight) {
+      if (weight == 0) return;
+      A* pixel = sums + place * channels + c;
+      unroll<vectors>([&](auto v) {
+        store(pixel + v * n, plus_product(load<n>(pixel + v * n), value[v], weight));
+      });
+    });
+  });
+  uint32_t most = 0;
+  taps.for_each(
+      [&](int64_t place, A weight) { most = greater(most, terms[place] += weight != 0); });
+  return most;
+}
+
+// Each lane of a list has its own query, and its own first channel.
+template <class A>
+struct Queries {
+  const A* values[kLanes<A>];
+  int64_t first_channel[kLanes<A>];
+};
+
+// Lane i is the sum of vector i's lanes.
+template <int kCount, class V>
+TFR_INLINE V lane_sums(const V* v) {
+  if constexpr (kCount == 1) {
+    return v[0];
+  } else {
+    return add_pairs(lane_sums<kCount / 2>(v), lane_sums<kCount / 2>(v + kCount / 2));
+  }
+}
+
+template <class S, class A>
+TFR_RARE A guarded_dot(const S* pixel, const A* query, int64_t channels) {
+  A dot = 0;
+  for (int64_t c = 0; c < channels; ++c) dot += guarded_product(widen<A>(pixel[c]), query[c]);
+  return dot;
+}
+
+template <int kRuns, class S, class A>
+TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& queries,
+                         int64_t channels, A* dots) {
+  constexpr int N = kLanes<A>;
+  const auto pixel_of = [&](int run, int lane) {
+    return reinterpret_cast<const S*>(place[run * N + lane]) + queries.first_channel[lane];
+  };
+  Vec<A> parts[kRuns][N];
+  for (int lane = 0; lane < N; ++lane) {
+    Vec<A> sum[kRuns] = {};
+    const A* query = queries.values[lane];
+    const S* pixel[kRuns];
+    unroll<kRuns>([&](auto run) { pixel[run] = pixel_of(run, lane); });
+    for_each_piece<N>(lane < lanes ? channels : 0, [&](int64_t c, auto n) {
+      const Vec<A, n> factor = load<n>(query + c);
+      unroll<kRuns>([&](auto run) {
+        const Vec<A, n> value = load_as<A, n>(pixel[run] + c);
+        if constexpr (n == N) {
+          sum[run] = fused(value, factor, sum[run]);
+        } else {
+          Vec<A> product{};
+          store(reinterpret_cast<A*>(&product), value * factor);
+          sum[run] += product;
+        }
+      });
+    });
+    unroll<kRuns>([&](auto run) { parts[run][lane] = sum[run]; });
+  }
+  TFR_NO_UNROLL
+  for (int run = 0; run < kRuns; ++run) {
+    const Vec<A> sums = lane_sums<N>(parts[run]);
+    store(dots + run * N, sums);
+    if (!any(sums - sums != 0)) continue;
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (sums[lane] - sums[lane] != 0)
+        dots[run * N + lane] = guarded_dot(pixel_of(run, lane), queries.values[lane], channels);
+    }
+  }
+}
+
+// For `count` taps, of which lane i of each vector has query i. A zero stops a NaN.
+template <class S, class A>
+__attribute__((flatten)) void dot_taps(const int64_t* place, int count, const Queries<A>& queries,
+                                       int64_t channels, A* dots) {
+  constexpr int N = kLanes<A>;
+  int i = 0;
+  for (; i + 4 * N <= count; i += 4 * N) dot_runs<4, S>(place + i, N, queries, channels, dots + i);
+  for (; i < count; i += N)
+    dot_runs<1, S>(place + i, lesser(N, count - i), queries, channels, dots + i);
+}
+
+}  // namespace TFR_ISA
+}  // namespace tfr
