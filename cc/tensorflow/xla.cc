@@ -1,15 +1,18 @@
 // Under XLA each op becomes a custom call, which carries its TfrCall as an attribute.
 #include "cc/tensorflow/binding.h"
 
-// xla_op_kernel.h only names what these headers define. They hold most of XLA, and would double
-// the time of the first import. With their guards defined, they are skipped.
+// These headers hold most of XLA, and would double the time of the first import. With their guards
+// defined, they are skipped, and xla_op_kernel.h gets stand-ins. XlaOpKernelContext then has the
+// wrong layout, so call only those of its methods that are not inline.
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_COMPILER_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_CONTEXT_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_EXPRESSION_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_RESOURCE_H_
-#define XLA_HLO_EVALUATOR_HLO_EVALUATOR_H_
-#define XLA_HLO_IR_DFS_HLO_VISITOR_H_
-#define XLA_HLO_IR_HLO_COMPUTATION_H_
+#define XLA_HLO_BUILDER_VALUE_INFERENCE_H_
+namespace xla {
+class ValueInference {};
+enum ValueInferenceMode { kValue };
+}  // namespace xla
 namespace tensorflow {
 class XlaCompiler;
 class XlaContext;
@@ -143,7 +146,7 @@ class Kernel : public tf::XlaOpKernel {
   void Compile(tf::XlaOpKernelContext* context) override {
     TfrCall call = prepared_;
     Operands operands;
-    for (int i = 0; i < context->num_inputs(); ++i) {
+    for (int i = 0; i < num_inputs(); ++i) {
       const auto shape = context->InputXlaShape(i);
       OP_REQUIRES_OK(context, shape.status());
       operands.add(context->Input(i), *shape);
@@ -155,7 +158,7 @@ class Kernel : public tf::XlaOpKernel {
     Few<Shape> outputs;
     OP_REQUIRES_OK(context, resolve(call, operands.shapes, outputs));
     std::vector<xla::Shape> results;
-    for (int i = 0; i < context->num_outputs(); ++i) {
+    for (int i = 0; i < num_outputs(); ++i) {
       tf::TensorShape representable;
       OP_REQUIRES_OK(context, outputs[i].to(representable));
       results.push_back(Operands::layout_of(context->output_xla_type(i), outputs[i]));
@@ -170,7 +173,7 @@ class Kernel : public tf::XlaOpKernel {
         context->builder(), kTarget, operands.values, xla::ShapeUtil::MakeTupleShape(results),
         operands.layouts, "{call = array<i64: " + words + ">}", false, {}, nullptr,
         xla::CustomCallSchedule::SCHEDULE_NONE, xla::CustomCallApiVersion::API_VERSION_TYPED_FFI);
-    for (int i = 0; i < context->num_outputs(); ++i) {
+    for (int i = 0; i < num_outputs(); ++i) {
       xla::XlaOp output = xla::GetTupleElement(tuple, i);
       for (size_t axis = 0; axis < outputs[i].dims.size(); ++axis) {
         if (const TfrDim dim = outputs[i].dims[axis]; dim.tag)
