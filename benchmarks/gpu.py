@@ -17,7 +17,7 @@ from benchmarks.timing import Call, Table, milliseconds, race, ratio, wall_clock
 from benchmarks.workloads import AWKWARD, SUITE, Workload
 
 if TYPE_CHECKING:
-    from tf_resampler._native.c_interface import Kernels
+    from tools.c_interface import Kernels
 
 _WAYS = ("forward", "backward")
 

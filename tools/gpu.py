@@ -10,10 +10,9 @@ import subprocess
 import sys
 
 from _build import recipe
-from _native import c_interface
 from _native.gpu_libraries import nvrtc_libraries
 
-from tools import ROOT, standalone
+from tools import ROOT, c_interface, standalone
 
 _STEPS = ("test", "sanitize", "time")
 

@@ -123,7 +123,9 @@ class DeviceTest(Case):
     @unittest.skipUnless(HAS_GPU, "needs a GPU")
     def test_stored_ops_run_on_a_gpu_without_the_kernels(self):
         program = """
+            from tf_resampler import _backend
             from tf_resampler._native import gpu, trials
+            _backend._gpu_obstacle = lambda _: ''  # as if the ops had been stored
             assert gpu.obstacle(gpu.ordinals()[0])
             assert all(t.error_on("GPU:0", False) <= t.tolerance for t in trials.every_trial())
         """

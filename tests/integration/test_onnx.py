@@ -307,13 +307,6 @@ class ResizeTest(OnnxCase):
     def test_other_methods(self, method):
         self.check(lambda x: tfr.resize(x, (3, 6), method), *self.images(), opset=15)
 
-    def test_sparse_product_of_release_1_1(self):
-        from tf_resampler._core.sparse import Matrix
-        from tf_resampler._native import sparse
-
-        matrix = Matrix([0, 2, 2, 4], [0, 2, 9, -1, 0], [0.5, 2.0, 3.0, 4.0, 5.0])
-        self.check(lambda x: sparse.multiply(x, matrix, -2), *self.images(), opset=15)
-
 
 class RefusalTest(OnnxCase):
     def refuses(self, words, function, *specs, opset=15):
@@ -341,6 +334,11 @@ class RefusalTest(OnnxCase):
                 return tf.gradients(function(x, other) ** 2, x)
 
             self.refuses("gradient", gradient, tf.TensorSpec(IMAGE.shape))
+
+    def test_a_models_own_solver_is_left_alone(self):
+        traced, specs = tf.function(lambda x: tf.linalg.solve(x, x + 1)), [tf.TensorSpec([3, 3])]
+        model, _ = tf2onnx.convert.from_function(traced, specs, opset=15)
+        self.assertCountEqual(kinds_of(model.graph), ["Add", "MatrixSolve"])
 
     def test_inside_a_branch(self):
         def branching(x):

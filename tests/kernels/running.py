@@ -10,10 +10,9 @@ import os
 
 import numpy as np
 
-from tools import standalone
+from tools import c_interface, standalone
 
 # isort: split
-from _native import c_interface
 from _native.gpu_libraries import nvrtc_libraries
 
 ON_GPU = bool(os.environ.get("TF_RESAMPLER_TEST_ON_GPU"))

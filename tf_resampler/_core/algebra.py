@@ -6,8 +6,12 @@ from tf_resampler._core.shapes import Size, static_shape, static_size
 from tf_resampler._tf_private import enclosing_xla_context
 
 
+def larger(a: Size, b: Size) -> Size:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else tf.maximum(a, b)
+
+
 def at_least_one(n: Size) -> Size:
-    return max(n, 1) if isinstance(n, int) else tf.maximum(n, 1)
+    return larger(n, 1)
 
 
 def clipped(x: tf.Tensor, last: Size) -> tf.Tensor:

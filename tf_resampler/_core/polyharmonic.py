@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.algebra import is_finite
+from tf_resampler._core.algebra import is_finite, larger
 from tf_resampler._core.assertions import nan_unless
 from tf_resampler._core.axes import reshape
-from tf_resampler._core.shapes import Size, size_of
+from tf_resampler._core.shapes import size_of
 from tf_resampler._tf_private import enclosing_xla_context, has_tangents
 
+# By this name the export to ONNX tells our solvers from a model's own.
+SOLVE = "tf_resampler_solve"
 # How many pairs of a query and a centre are held at once.
 PAIRS_AT_ONCE = 2**21
 # Points are flat along a direction in which they differ by this share of their extent, or less.
@@ -77,7 +79,7 @@ def _onto_flat_directions(centres: tf.Tensor, units: tf.Tensor) -> tf.Tensor:
         size_of(centres, 1), tf.float64
     )
     # Its powers keep the directions with a variance of about one unit, and lose all others.
-    flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread))
+    flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread), name=SOLVE)
     for _ in range(3):
         flat = tf.matmul(flat, flat)
     # "Across" is meant in the points' own units.
@@ -122,15 +124,11 @@ def fit(
     upper = tf.concat([kernel, affine], 2)
     lower = tf.concat([tf.linalg.matrix_transpose(affine), corner], 2)
     wanted = tf.pad(values, [[0, 0], [0, rank + 1], [0, 0]])
-    solution = tf.linalg.solve(tf.concat([upper, lower], 1), wanted)
+    solution = tf.linalg.solve(tf.concat([upper, lower], 1), wanted, name=SOLVE)
     plane = tf.concat(
         [solution[:, count:-1] / tf.linalg.matrix_transpose(extent), solution[:, -1:]], 1
     )
     return Spline(order, origin, centres, solution[:, :count] / height, plane)
-
-
-def _larger(a: Size, b: Size) -> Size:
-    return max(a, b) if isinstance(a, int) and isinstance(b, int) else tf.maximum(a, b)
 
 
 def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
@@ -148,8 +146,8 @@ def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
 
     own_batch, count, rank = (size_of(queries, a) for a in range(3))
     fitted, centres, channels = (size_of(spline.weights, a) for a in range(3))
-    longest = _larger(PAIRS_AT_ONCE // _larger(_larger(fitted, own_batch) * centres, 1), 1)
-    pieces = _larger(-(-count // longest), 1)
+    longest = larger(PAIRS_AT_ONCE // larger(larger(fitted, own_batch) * centres, 1), 1)
+    pieces = larger(-(-count // longest), 1)
     # TensorFlow cannot trace a loop while forward mode follows its inputs.
     cannot_loop = not tf.executing_eagerly() and has_tangents(spline.weights, queries)
     # XLA cannot cut a masked size into pieces.

@@ -1,168 +1,99 @@
 """The calls that `check` makes. Between them they launch every GPU kernel."""
 
-import functools
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._native import c_interface, loader
+import tf_resampler as tfr
 from tf_resampler._tf_private import disable_op_determinism
 
 Array = np.ndarray[Any, Any]
-_RESIZE = "ResamplerV2Resize"
 
 
 @dataclass
 class Trial:
     name: str
-    op: str
-    inputs: dict[str, Array]  # in the op's order
-    attributes: dict[str, Any] = field(default_factory=dict)
+    function: Callable[..., tf.Tensor]
+    inputs: list[Array]
+    sources: tuple[int, ...] = ()  # the inputs whose gradients are compared too
     tolerance: float = 2e-5
     deterministic: bool = False
 
-    @property
-    def _samples(self) -> bool:
-        return "warp" in self.inputs or "matrix" in self.inputs
+    def _call(self, *inputs: tf.Tensor) -> list[tf.Tensor]:
+        sources = [inputs[k] for k in self.sources]
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            result = self.function(*inputs)
+        upstream = tf.cast(tf.reshape(tf.range(tf.size(result)) % 7, result.shape), result.dtype)
+        return [result, *(tape.gradient(result, sources, upstream) if sources else ())]
 
-    @functools.cached_property
+    @cached_property
     def expected(self) -> list[Array]:
-        """From the general path, reached without TensorFlow."""
-        arrays = list(self.inputs.values())
-        inferred: dict[str, Any] = {
-            "fills": "fill_value" in self.inputs,
-            "scaled": "parameters" in self.inputs,
-        }
-        if self._samples:
-            inferred["Twarp"] = c_interface.dtype_name(arrays[1])
-        return c_interface.Kernels(loader.require().kernels).bind(
-            self.op,
-            arrays,
-            lambda shape, like: np.empty(shape, np.uint8 if like is None else like.dtype),
-            on_cpu=True,
-            general_only=True,
-            **inferred,
-            **self.attributes,
-        )()
-
-    def _call(self, tensors: dict[str, tf.Tensor]) -> Any:
-        optional = ["fill_value", "image_index"] if self._samples else []
-        optional += ["parameters"] if self.op == _RESIZE else []
-        lists = {name: [tensors[name]] if name in tensors else [] for name in optional}
-        return getattr(loader.require().ops, self.op)(**(tensors | lists), **self.attributes)
+        """From the portable path, which shares no code with the kernels."""
+        with tfr.backend("portable"), tf.device("CPU:0"):
+            return [x.numpy().astype(float) for x in self._call(*map(tf.constant, self.inputs))]
 
     def error_on(self, device: str, xla: bool) -> float:
         """The largest, relative to the largest value. It is NaN if a result is."""
         # TensorFlow would take many traces of one method for a mistake, and warn.
-        call: Any = functools.partial(self._call)
+        call: Any = partial(self._call)
         call = tf.function(call, jit_compile=True, autograph=False) if xla else call
         if self.deterministic:
             tf.config.experimental.enable_op_determinism()
         try:
-            with tf.device(device):
-                results = call({name: tf.identity(x) for name, x in self.inputs.items()})
+            with tfr.backend("native"), tf.device(device):
+                results = call(*map(tf.identity, self.inputs))
         finally:
             if self.deterministic:
                 disable_op_determinism()
-        errors = [
-            np.abs(found.numpy().astype(float) - wanted).max() / np.abs(wanted).max()
-            for found, wanted in zip(tf.nest.flatten(results), self.expected, strict=True)
-            if wanted.size
-        ]
-        return float(np.max(errors))
+        pairs = zip(results, self.expected, strict=True)
+        return float(np.max([np.abs(a.numpy() - b).max() / np.abs(b).max() for a, b in pairs]))
 
 
 def every_trial() -> list[Trial]:
-    random = np.random.default_rng(0)
+    random, sample, both = np.random.default_rng(0), tfr.resampler, (0, 1)
 
     def noise(*shape: int, dtype: type = np.float32) -> Array:
         return random.uniform(0, 100, shape).astype(dtype)
 
     def scene(
         size: tuple[int, ...], channels: int, batch: int = 2, dtype: type = np.float32
-    ) -> Any:
+    ) -> list[Array]:
         """Points near their own pixels, so that some cross the rim. A quarter are on centres."""
         grid = np.moveaxis(np.indices(size)[::-1], 0, -1)
         warp = grid + random.integers(-8, 9, (batch, *grid.shape)) / 4
-        data, upstream = noise(2, batch, *size, channels, dtype=dtype)
-        return {"data": data, "warp": warp.astype(np.float32), "grad_output": upstream}
+        return [noise(batch, *size, channels, dtype=dtype), warp.astype(np.float32)]
 
-    def forward(arrays: dict[str, Array], **more: Array) -> dict[str, Array]:
-        return {"data": arrays["data"], "warp": arrays["warp"], **more}
-
-    def resize(name: str, data: Array, *size: int, **attributes: Any) -> Trial:
-        inputs = {"data": data, "layout": np.zeros((1, *size, 0), np.float32)}
-        if "parameters" in attributes:
-            inputs["parameters"] = np.array(attributes.pop("parameters"), np.float32)
-        return Trial(name, _RESIZE, inputs, {"Tout": "float", **attributes})
-
-    photo, features, stamps = scene((32, 32), 3), scene((6, 7), 16), scene((5, 6), 1, 9)
+    photo, features, small = scene((32, 32), 3), scene((6, 7), 16), scene((9, 8), 3)
+    stamps, points = scene((5, 6), 1, 9)
     halves, volume = scene((9, 8), 2, dtype=np.float16), scene((5, 6, 7), 1, dtype=np.float64)
-    matrix = np.array([[[0.875, 0.25, -1], [-0.25, 1.125, 2], [0, 0.0078125, 1]]] * 2, np.float32)
-    by_matrix = {"data": photo["data"], "matrix": matrix, "grad_output": photo["grad_output"]}
-    small = scene((9, 8), 3)
-    shrunk = {**small, "data": photo["data"], "warp": small["warp"] * 3 + noise(2, 9, 8, 2) / 300}
-    sparse = {
-        "data": noise(3, 4, 5),
-        "row_starts": np.array([0, 2, 2, 5], np.int32),
-        "columns": np.array([0, 1, 1, 2, 3], np.int32),
-    }
-    values, gradients = "ResamplerV2", "ResamplerV2Grad"
+    octets, wide = scene((9, 8), 3, dtype=np.uint8), noise(2, 20, 90, 3, dtype=np.uint8)
+    matrix = np.array([[[0.875, 0.25, -1], [-0.25, 1.125, 2], [0, 0.0078125, 1]]] * 2)
+    shrunk = [photo[0], small[1] * 3 + noise(2, 9, 8, 2) / 300]
+    planes = partial(tfr.grid_sample, data_format="channels_first")
+    lanczos = partial(sample, interpolation="lanczos3", fill_mode="wrap")
+    nearest = partial(sample, interpolation="nearest", fill_value=7)
+    rotate = partial(tfr.image.rotate, interpolation="linear")
+    resize = partial(tfr.resize, size=(7, 9))
+    scale = partial(tfr.scale_and_translate, size=(6, 5), scale=[1.3, 1.7], translation=[0.4, -1])
     return [
-        Trial("values, 3 channels", values, forward(photo)),
-        Trial("gradients, 3 channels", gradients, photo),
-        Trial("gradients, 16 channels, reflect", gradients, features, {"fill_mode": "reflect"}),
-        Trial("deterministic gradients", gradients, photo, deterministic=True),
-        Trial("float16 gradients, cubic", gradients, halves, {"interpolation": "cubic"}, 2**-10),
-        Trial(
-            "float64 values, 3-D, lanczos3, wrap",
-            values,
-            forward(volume),
-            {"interpolation": "lanczos3", "fill_mode": "wrap"},
-            1e-12,
-        ),
-        Trial(
-            "uint8 values, nearest, a fill value",
-            values,
-            forward(scene((9, 8), 3, dtype=np.uint8), fill_value=np.array(7, np.uint8)),
-            {"interpolation": "nearest"},
-            0,
-        ),
-        Trial(
-            "gradient to a shared warp",
-            gradients,
-            {**stamps, "warp": stamps["warp"][:1]},
-            {"shared_warp": True, "to_data": False},
-        ),
-        Trial("gradient to a perspective", "ResamplerV2MatrixGrad", by_matrix, {"to_data": False}),
-        Trial(
-            "gradients, runs that share a warp",
-            gradients,
-            {**stamps, "warp": stamps["warp"][:3]},
-            {"repeats": 3},
-        ),
-        Trial("antialiased values", values, forward(shrunk), {"antialias": True}),
-        Trial("antialiased gradients", gradients, shrunk, {"antialias": True}),
-        resize(
-            "resize, uint8, antialiased", noise(2, 20, 90, 3, dtype=np.uint8), 7, 9, antialias=True
-        ),
-        resize("resize, nearest, 16 channels", features["data"], 9, 5, interpolation="nearest"),
-        resize(
-            "resize by a scale, transposed",
-            small["data"],
-            6,
-            5,
-            parameters=[[1.3, 1.7], [0.4, -1]],
-            interpolation="lanczos3",
-            transposed=True,
-        ),
-        Trial("spline prefilter", "ResamplerV2Prefilter", {"data": noise(2, 40, 3)}),
-        Trial("a sparse matrix on an axis", "ResamplerV2Axis", {**sparse, "weights": noise(5)}),
-        Trial(
-            "gradient to its weights",
-            "ResamplerV2AxisProducts",
-            {**sparse, "grad_output": noise(3, 3, 5)},
-        ),
+        Trial("3 channels", sample, photo, both),
+        Trial("16 channels, reflect", partial(sample, fill_mode="reflect"), features, both),
+        Trial("deterministic gradients", sample, photo, both, deterministic=True),
+        Trial("float16, cubic", partial(sample, interpolation="cubic"), halves, both, 2**-10),
+        Trial("float64, 3-D, lanczos3, wrap", lanczos, volume, tolerance=1e-12),
+        Trial("uint8, nearest, a fill value", nearest, octets, tolerance=0),
+        Trial("a shared warp", partial(sample, shared_warp=True), [stamps, points[:1]], (1,)),
+        Trial("a perspective", tfr.affine_transform, [photo[0], matrix], (1,)),
+        Trial("a rotation", rotate, [photo[0], np.array([0.3, -2], np.float32)]),
+        Trial("channels first", planes, [noise(3, 3, 4, 8), points[:3] / 4 - 1], both),
+        Trial("antialiased", partial(sample, antialias=True), shrunk, both),
+        Trial("resize, uint8, antialiased", partial(resize, antialias=True), [wide]),
+        Trial("resize, nearest, 16 channels", partial(resize, method="nearest"), features[:1]),
+        Trial("resize by a scale", partial(scale, method="lanczos3"), small[:1], (0,)),
+        Trial("spline prefilter", tfr.spline_filter, [noise(2, 40, 3)]),
     ]

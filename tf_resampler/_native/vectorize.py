@@ -12,7 +12,7 @@ from tf_resampler._core.algebra import guarded_product
 from tf_resampler._core.dtypes import narrow, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling, layout_of
 from tf_resampler._core.shapes import size_of, static_size
-from tf_resampler._native import gradients, loader, ops
+from tf_resampler._native import gradients, ops
 from tf_resampler._tf_private import RegisterPFor, add_conversion, wrap
 
 
@@ -139,35 +139,27 @@ def convert_splat(pfor_input: Any) -> Any:
     return wrap(_splat(loop, ops.read_sampling(loop.op, loop.tensors), loop.tensors[0]), True)
 
 
-def _from_shared_slopes(
-    loop: Iterations, s: Sampling, upstream: tf.Tensor, summed: Sequence[int] = ()
-) -> tf.Tensor:
+def _from_shared_slopes(s: Sampling, upstream: tf.Tensor, summed: Sequence[int] = ()) -> tf.Tensor:
     """The warp's gradient where only the upstream gradient varies, as in a Jacobian.
 
-    The slopes are then one sparse matrix for all iterations, and the warp needs no copies. The
-    matrix also takes the sum over the warp's axes in `summed`.
+    The slopes are then the same for all iterations, and the warp needs no copies. This also takes
+    the sum over the warp's axes in `summed`.
     """
-    rank, axes = size_of(s.warp, -1), range(s.warp.shape.rank)
+    rank, last = size_of(s.warp, -1), s.warp.shape.rank - 1
     wide = s.data.dtype if s.data.dtype.is_complex else sum_dtype(s.data.dtype)
     s = s._replace(
         data=tf.cast(s.data, wide), fill=None if s.fill is None else tf.cast(s.fill, wide)
     )
-    slopes = [ops.sample(slope) for slope in s.slopes(rank)]
-    weights = to_real(tf.stack(slopes, -2))
-    upstream = to_real(tf.cast(upstream, wide))
-    size = tf.size(weights) // rank
-    columns = tf.stack([tf.reshape(tf.range(size), tf.shape(upstream)[1:])] * rank, -2)
-
-    kept = [axis for axis in axes if axis not in summed]
-    shape = tf.gather(tf.shape(s.warp), tf.constant(kept, tf.int32))
-    rows = tf.reduce_prod(shape)
-    row_starts = tf.range(rows + 1) * (tf.size(weights) // tf.maximum(rows, 1))
-    entries = [
-        tf.reshape(tf.transpose(x, [*kept, *summed, len(axes)]), [-1]) for x in (columns, weights)
-    ]
-    lines = tf.reshape(upstream, [loop.count, size, 1])
-    result = loader.require().ops.resampler_v2_axis(lines, row_starts, *entries)
-    return tf.cast(tf.reshape(result, tf.concat([[loop.count], shape], 0)), s.warp.dtype)
+    upstream, axes = (
+        to_real(tf.cast(upstream, wide)),
+        [1 + axis for axis in sorted({*summed, last})],
+    )
+    parts: list[tf.Tensor] = []
+    for slope in s.slopes(rank):
+        with tf.control_dependencies(parts):  # so that one product is in memory at a time
+            terms = tf.raw_ops.MulNoNan(x=to_real(ops.sample(slope)), y=upstream)
+            parts.append(tf.reduce_sum(terms, axes))
+    return tf.cast(tf.add_n(parts) if last in summed else tf.stack(parts, -1), s.warp.dtype)
 
 
 def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
@@ -176,7 +168,7 @@ def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
     for consumer in loop.op.outputs[1].consumers():
         if consumer.type == "Sum" and (axes := tf.get_static_value(consumer.inputs[1])) is not None:
             summed = sorted({int(axis) % s.warp.shape.rank for axis in axes.ravel()})
-            sums = _from_shared_slopes(loop, s, upstream, summed)
+            sums = _from_shared_slopes(s, upstream, summed)
             for axis in summed if consumer.get_attr("keep_dims") else ():
                 sums = tf.expand_dims(sums, 1 + axis)
             add_conversion(loop.pfor, consumer.outputs[0], sums)
@@ -188,7 +180,7 @@ def _warp_gradient(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> tf.Ten
     )
     if per_point and not any(map(loop.varies, (s.data, s.warp, s.fill, s.image_index))):
         _convert_sums(loop, s, upstream)
-        return _from_shared_slopes(loop, s, upstream)
+        return _from_shared_slopes(s, upstream)
     merged, upstream = _merged_sampling(loop, s, loop.varies(s.data)), loop.merged(upstream)
     gradient = ops.gradients(merged, upstream, to_data=False)[1]
     if loop.varies(s.fill):

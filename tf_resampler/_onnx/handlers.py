@@ -1,18 +1,22 @@
 """The side that faces tf2onnx: replaces each of our nodes by the translation of its twin."""
 
+import functools
+import logging
 from typing import Any, NoReturn
 
 import tensorflow as tf
+import tf2onnx.onnx_opset  # noqa: F401  # which registers tf2onnx's own handlers
 from tf2onnx.handler import tf_op
 from tf2onnx.utils import map_onnx_to_numpy_type
 
+from tf_resampler._core.polyharmonic import SOLVE
 from tf_resampler._onnx import linalg, twins
 from tf_resampler._onnx.rules import RULES
 from tf_resampler._onnx.translation import Inexpressible, Translation
 
 _LEAST_OPSET = 15
 _SMALL = 16  # a constant of up to this many elements is known to the trace
-_TWINS = {**twins.TWINS, **linalg.TWINS}
+_TWINS = {**twins.TWINS, "MatrixSolve": linalg.solve}
 
 
 class _Op:
@@ -63,6 +67,12 @@ def _replace(graph: Any, node: Any) -> None:
         graph.make_node("Identity", [result], outputs=[output], shapes=[shape], dtypes=[dtype])
 
 
+def _unsupported(_: Any, node: Any, **__: Any) -> None:
+    logging.getLogger("tf2onnx").error(
+        "Tensorflow op [%s: %s] is not supported", node.name, node.type
+    )
+
+
 def _handle(graph: Any, node: Any, **_: Any) -> None:
     try:
         _replace(graph, node)
@@ -78,5 +88,14 @@ def _handle(graph: Any, node: Any, **_: Any) -> None:
         node.update_proto = fail
 
 
+@functools.cache
 def register() -> None:
-    tf_op.register_handler(_handle, 1, [*_TWINS, *twins.REFUSED], "", {})
+    mapping = {k: v for opset in tf_op.get_opsets()[""] for k, v in opset.items()}
+    earlier, settings = mapping.get("MatrixSolve", (_unsupported, {}))
+
+    def solve(graph: Any, node: Any, **given: Any) -> None:
+        """Handlers are chosen by type, so this passes on the nodes that are not ours."""
+        (_handle if SOLVE in node.name else earlier)(graph, node, **given)
+
+    tf_op.register_handler(_handle, 1, [*twins.TWINS, *twins.REFUSED], "", {})
+    tf_op.register_handler(solve, 1, ["MatrixSolve"], "", settings)

@@ -1,12 +1,11 @@
-"""The linear algebra that front ends use, and that neither ONNX nor tf2onnx has."""
+"""The solver that the polyharmonic splines use, and that neither ONNX nor tf2onnx has."""
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 
-def _solve(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
+def solve(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     """Gauss-Jordan elimination with partial pivoting, in float64."""
     matrix, sides = inputs
     matrix = tf.linalg.matrix_transpose(matrix) if op.get_attr("adjoint") else matrix
@@ -26,8 +25,3 @@ def _solve(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     system = tf.cast(tf.concat([matrix, sides], -1), tf.float64)
     _, system = tf.while_loop(lambda k, _: k < count, eliminate, (0, system))
     return tf.cast(system[..., count:], sides.dtype)
-
-
-TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
-    "MatrixSolve": _solve,
-}

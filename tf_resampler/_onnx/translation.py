@@ -1,11 +1,12 @@
-"""Writes what a function of standard TensorFlow ops computes into a graph of tf2onnx's."""
+"""Splices a function of standard TensorFlow ops into a graph that tf2onnx is converting."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
-from tf2onnx.tf_utils import map_tf_dtype
+from tf2onnx.handler import tf_op
+from tf2onnx.tf_utils import map_tf_dtype, read_tf_node_attrs
 from tf2onnx.utils import make_name
 
 from tf_resampler._tf_private import branch_graphs, called_graph, loop_graphs
@@ -97,15 +98,26 @@ class Translation:
         return self._names[value.ref()]
 
     def _translate(self, op: tf.Operation) -> None:
-        rule = getattr(op, "onnx_rule", None) or self._rules.get(op.type)
-        if rule is None:
-            raise Inexpressible(f"TensorFlow's {op.type}")
+        rule = getattr(op, "onnx_rule", None) or self._rules.get(op.type, Translation._by_tf2onnx)
         names = rule(self, op)
         for tensor, name in zip(op.outputs, tf.nest.flatten(names), strict=False):
             self._names[tensor.ref()] = name
             self.graph.set_dtype(name, map_tf_dtype(tensor.dtype))
             if tensor.shape.rank is not None:
                 self.graph.set_shape(name, _dimensions(tensor))
+
+    def _by_tf2onnx(self, op: tf.Operation) -> list[str]:
+        if not (found := tf_op.find_effective_op(op.type)):
+            raise Inexpressible(f"TensorFlow's {op.type}")
+        handler, settings = found
+        kind, inputs = settings.get("onnx_op", op.type), [self.name(x) for x in op.inputs]
+        node = self._like(op.outputs, kind, inputs, attr=read_tf_node_attrs(op)[0])
+        # A handler may replace the node, and then tells only its consumers.
+        ends = [
+            self._like([x], "Identity", [y]) for x, y in zip(op.outputs, node.output, strict=True)
+        ]
+        handler(self.graph, node, **settings | {"tf_op": op.type})
+        return [end.output[0] for end in ends]
 
     def call(self, op: tf.Operation) -> list[str]:
         """The rule for a call of a function."""
@@ -121,19 +133,16 @@ class Translation:
         self.graph.outputs = [self.node("Identity", name) for name in names]
         return self.graph
 
-    def _control(
-        self, kind: str, inputs: Sequence[str], results: Sequence[tf.Tensor], **graphs: Any
-    ) -> list[str]:
+    def _like(
+        self, results: Sequence[tf.Tensor], kind: str, inputs: Sequence[str], **more: Any
+    ) -> Any:
+        """A node whose outputs stand for `results`."""
+        shapes, dtypes = list(map(_dimensions, results)), [map_tf_dtype(x.dtype) for x in results]
         node = self.graph.make_node(
-            kind,
-            inputs,
-            output_count=len(results),
-            shapes=[_dimensions(x) for x in results],
-            dtypes=[map_tf_dtype(x.dtype) for x in results],
-            branches=graphs,
+            kind, inputs, output_count=len(results), shapes=shapes, dtypes=dtypes, **more
         )
         node.skip_conversion = True
-        return list(node.output)
+        return node
 
     def branch(self, op: tf.Operation) -> list[str]:
         """The rule for `tf.cond`."""
@@ -144,7 +153,8 @@ class Translation:
             return inner._returning(inner._call(graph.inputs, inputs, graph.outputs))
 
         first, second = map(translated, branch_graphs(op))
-        return self._control("If", [condition], op.outputs, then_branch=first, else_branch=second)
+        branches = {"then_branch": first, "else_branch": second}
+        return list(self._like(op.outputs, "If", [condition], branches=branches).output)
 
     def loop(self, op: tf.Operation) -> list[str]:
         """The rule for a while loop."""
@@ -169,6 +179,5 @@ class Translation:
         again = inner._call(condition.inputs, carrying(after), condition.outputs)
         (enters,) = self._call(condition.inputs, first, condition.outputs)
         inputs = ["", enters, *(first[k] for k in carried)]
-        return carrying(
-            self._control("Loop", inputs, results, body=inner._returning(again + after))
-        )
+        branches = {"body": inner._returning(again + after)}
+        return carrying(self._like(results, "Loop", inputs, branches=branches).output)

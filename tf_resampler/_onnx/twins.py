@@ -8,13 +8,11 @@ import tensorflow as tf
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, unshared
 from tf_resampler._core.shapes import shape_of, size_of
-from tf_resampler._core.sparse import Matrix, row_of_each_entry
 from tf_resampler._native.ops import read_sampling
 from tf_resampler._native.separable import Method, prefilter_attributes
 from tf_resampler._onnx import direct
 from tf_resampler._onnx.translation import Inexpressible
 from tf_resampler._portable import prefilter, resize, sampler
-from tf_resampler._portable.resize_weights import Entries
 
 
 def _sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
@@ -67,20 +65,12 @@ def _prefilter(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     return prefilter.prefilter(inputs[0], *prefilter_attributes(op))
 
 
-def _sparse_product(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
-    data, (starts, columns, weights), axis = inputs[0], Matrix(*inputs[1:]), op.get_attr("axis")
-    count, rows = size_of(starts, 0) - 1, row_of_each_entry(starts, size_of(columns, 0))
-    used = (rows < count) & (columns >= 0) & (columns < size_of(data, axis))
-    parts = (tf.where(used, x, tf.zeros((), x.dtype))[None] for x in (rows, columns, weights))
-    return resize.apply_entries(data, Entries(*parts), axis, count)
-
-
+_OLD_RESIZE = "a resize that 1.0 or 1.1 stored; export from the Python model or its .keras file"
 _GRADIENT = "a gradient of the sampler; `slopes` and `splat` can be exported"
 
 TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
     "Addons>Resampler": _sample,
     "ResamplerV2": _sample,
-    "ResamplerV2Axis": _sparse_product,
     "ResamplerV2Grad": _gradients,
     "ResamplerV2Matrix": _sample,
     "ResamplerV2Prefilter": _prefilter,
@@ -89,6 +79,7 @@ TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
 }
 REFUSED = {
     "Addons>ResamplerGrad": _GRADIENT,
-    "ResamplerV2AxisProducts": "the gradient of a resize",
+    "ResamplerV2Axis": _OLD_RESIZE,
+    "ResamplerV2AxisProducts": _OLD_RESIZE,
     "ResamplerV2MatrixGrad": _GRADIENT,
 }

@@ -12,7 +12,6 @@ from tf_resampler._core.algebra import long_sum, take, weighted
 from tf_resampler._core.dtypes import from_real, to_real
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import Size, same, size_of, static_size, static_sizes
-from tf_resampler._core.sparse import as_lines, shaped_like
 from tf_resampler._portable import resize_weights
 from tf_resampler._portable.resize_weights import Band, Entries
 
@@ -57,15 +56,21 @@ def _apply_band(data: tf.Tensor, band: Band, groups: int, axis: int) -> tf.Tenso
     return functools.reduce(operator.add, map(term, _passes(band, groups)))
 
 
-def apply_entries(data: tf.Tensor, entries: Entries, axis: int, new: Size) -> tf.Tensor:
-    lines = tf.transpose(as_lines(data, axis), [1, 0, 2])
+def _apply_entries(data: tf.Tensor, entries: Entries, axis: int, new: Size) -> tf.Tensor:
+    shape = tf.shape(data)
+    before, after = shape[:axis], shape[axis:][1:]
+    lines = tf.reshape(data, [tf.reduce_prod(before), shape[axis], tf.reduce_prod(after)])
+    lines = tf.transpose(lines, [1, 0, 2])
 
     def term(rows: tf.Tensor, columns: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         values = weighted(weights[:, None, None], tf.cast(take(lines, columns), weights.dtype))
         return tf.math.unsorted_segment_sum(values, rows, new)
 
     sums = functools.reduce(operator.add, map(term, *map(tf.unstack, entries)))
-    return shaped_like(tf.transpose(sums, [1, 0, 2]), data, axis, new)
+    result = tf.reshape(tf.transpose(sums, [1, 0, 2]), tf.concat([before, [new], after], 0))
+    if data.shape.rank is not None:
+        result.set_shape([*data.shape[:axis], *static_sizes([new]), *data.shape[axis:][1:]])
+    return result
 
 
 def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) -> tf.Tensor:
@@ -83,7 +88,7 @@ def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) ->
     else:
         weights = resize_weights.for_resize(r, old, new, dtype)
     if isinstance(weights, Entries):
-        return apply_entries(data, weights, axis, new)
+        return _apply_entries(data, weights, axis, new)
     return _apply_band(data, weights, resize_weights.width(r), axis)
 
 

@@ -1,4 +1,4 @@
-"""The ops of cc/ops/api.h through ctypes, for `check` and the tools. It imports no TensorFlow."""
+"""The ops of cc/ops/api.h through ctypes, for the tools and the tests. It imports no TensorFlow."""
 
 import ctypes
 import struct
