@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from tf_resampler import _diagnosis
 from tf_resampler._build import compiler, recipe, store, targets
+from tf_resampler._check import report
 from tf_resampler._native import loader
 
 
@@ -45,9 +45,9 @@ def main(words: list[str] | None = None) -> None:
     builder.add_argument("--every-isa", action="store_true", help="build for other processors too")
     arguments = parser.parse_args(words)
     if arguments.command == "info":
-        _diagnosis.info()
+        report.info()
     elif arguments.command == "check":
-        sys.exit(0 if _diagnosis.check() else 1)
+        sys.exit(0 if report.check() else 1)
     else:
         try:
             build(arguments.force, arguments.user, arguments.every_isa)

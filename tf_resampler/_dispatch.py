@@ -13,6 +13,7 @@ from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling, layout_of, layout_with, unshared
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_shape, static_size
+from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import separable as native_separable
 from tf_resampler._portable import maps as portable_maps
@@ -93,7 +94,11 @@ def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size] = (1, 1), new: Sequence[Size] = (1, 1)
 ) -> tf.Tensor:
     """For `sample_by_matrix`. Only a rotation reads the sizes of the data and of the result."""
-    return portable_maps.matrices(form, parameters, old, new)
+    # XLA fuses the twin, and can read sizes from it.
+    native = _backend.is_native(parameters) and (
+        tf.executing_eagerly() or not enclosing_xla_context()
+    )
+    return (native_maps if native else portable_maps).matrices(form, parameters, old, new)
 
 
 def sample_by_matrix(

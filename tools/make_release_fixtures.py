@@ -24,6 +24,7 @@ _OPS = [
         "Splat",
         "Matrix",
         "MatrixGrad",
+        "Matrices",
         "Resize",
         "Prefilter",
         "Axis",

@@ -260,12 +260,6 @@ void check_axis() {
     run(tfr_cpu_run_axis, on_host, output);
     if (output != expected) fail(std::string(isa) + ": axis");
   }
-  if (!checks_cuda()) return;
-  Bytes output = blank();
-  OnGpu gpu;
-  run(tfr_cuda_run_axis, [&](Bytes& bytes) { return gpu.place(bytes); }, output);
-  gpu.fetch();
-  if (output != expected) fail("CUDA: axis");
 }
 
 }  // namespace tfr

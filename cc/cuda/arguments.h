@@ -72,12 +72,6 @@ struct PartSums {
   void* result;
 };
 
-struct AxisCall {
-  TfrAxisProblem problem;
-  TfrAxisBuffers buffers;
-  Divisor inner, rows;
-};
-
 // The indices of the data that one index of a resize's result reads, along one axis.
 struct alignas(8) Span {
   int32_t first, count;

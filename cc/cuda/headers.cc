@@ -19,7 +19,7 @@
   X(profile, "cc/core/profile.h")                    \
   X(resize, "cc/core/resize.h")                      \
   X(source, "cc/core/source.h")                      \
-  X(sparse, "cc/core/sparse.h")                      \
+  X(maps, "cc/core/maps.h")                          \
   X(stretched_point, "cc/core/stretched_point.h")    \
   X(sums, "cc/core/sums.h")                          \
   X(sums_call, "cc/cuda/sums_call.h")                \
@@ -29,7 +29,7 @@
   X(arguments, "cc/cuda/arguments.h")                \
   X(constants, "cc/cuda/constants.h")                \
   X(access, "cc/cuda/device/access.h")               \
-  X(axis, "cc/cuda/device/axis.h")                   \
+  X(device_maps, "cc/cuda/device/maps.h")            \
   X(differentiate, "cc/cuda/device/differentiate.h") \
   X(kernels, "cc/cuda/device/kernels.h")             \
   X(platform, "cc/cuda/device/platform.h")           \

@@ -14,7 +14,7 @@ namespace {
 const std::vector<Op>& all_ops() {
   static const auto& ops = *new std::vector<Op>([] {
     std::vector<Op> all;
-    for (const auto& family : {sampler_ops(), separable_ops(), sparse_ops()})
+    for (const auto& family : {sampler_ops(), separable_ops(), sparse_ops(), map_ops()})
       all.insert(all.end(), family.begin(), family.end());
     return all;
   }());
@@ -101,7 +101,8 @@ const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrA
   const char* error = nullptr;
   const char* failure = tfr::cause_of_failure([&] {
     tfr::cuda::Stream stream(executor->stream);
-    const char* obstacle = tfr::cuda::obstacle_of(stream);
+    const char* obstacle = tfr::family_of(call).why_no_cuda;
+    if (!obstacle) obstacle = tfr::cuda::obstacle_of(stream);
     error = obstacle ? tfr::run_through_host(call, inputs, outputs, stream, obstacle) : run();
   });
   return failure ? failure : error;

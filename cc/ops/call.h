@@ -2,6 +2,7 @@
 // attribute needs a default that keeps the old meaning.
 #pragma once
 
+#include "cc/core/maps.h"
 #include "cc/ops/attributes.h"
 
 namespace tfr {
@@ -42,6 +43,7 @@ struct Call {
     SparseCall sparse;
     ResizeCall resize;
     PrefilterCall prefilter;
+    MapsProblem maps;
   };
 };
 static_assert(sizeof(Call) <= sizeof(TfrCall));
@@ -53,6 +55,7 @@ struct Family {
                      const TfrExecutor&);
   int64_t (*cuda_scratch_bytes)(const Call&) = nullptr;
   bool (*add_image_index)(Call&, const Shapes& inputs, int32_t& images, int32_t& samples) = nullptr;
+  const char* why_no_cuda = nullptr;  // if this is set, a call on a GPU runs on the host
 };
 
 struct Op {
@@ -64,5 +67,6 @@ struct Op {
 std::vector<Op> sampler_ops();
 std::vector<Op> separable_ops();
 std::vector<Op> sparse_ops();
+std::vector<Op> map_ops();
 
 }  // namespace tfr

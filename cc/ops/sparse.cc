@@ -1,4 +1,5 @@
-// The ops that multiply one axis by a sparse matrix, and give the gradient to its weights.
+// The ops that multiply one axis by a sparse matrix, and give the gradient to its weights. Only
+// the stored models of 1.0 and 1.1 hold them.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -43,11 +44,11 @@ const char* run(const Call& call, const TfrArray* inputs, const TfrArray* output
                                inputs[3].data,
                                inputs[3].data,
                                outputs[0].data};
-  return on.threads ? tfr_cpu_run_axis(&call.sparse.problem, &buffers, on.threads)
-                    : tfr_cuda_run_axis(&call.sparse.problem, &buffers, on.stream);
+  return tfr_cpu_run_axis(&call.sparse.problem, &buffers, on.threads);
 }
 
-constexpr Family kFamily{resolve, run};
+constexpr Family kFamily{resolve, run, nullptr, nullptr,
+                         "a resize that 1.0 or 1.1 stored has no GPU kernel"};
 
 }  // namespace
 

@@ -11,8 +11,9 @@ import tensorflow as tf
 
 import tf_resampler
 from tests.helpers.support import Case, op_types, run_python
-from tf_resampler import _backend, _diagnosis
-from tf_resampler._native import gpu, trials
+from tf_resampler import _backend
+from tf_resampler._check import report, trials
+from tf_resampler._native import gpu
 
 DATA, WARP = np.ones((1, 2, 1), np.float32), np.full((1, 1, 1), 0.5, np.float32)
 HAS_GPU = bool(tf.config.get_visible_devices("GPU"))
@@ -87,10 +88,10 @@ class UnfitGpuTest(Case):
 
     def test_info_and_check_name_it(self):
         with mock.patch.object(trials, "every_trial", list):
-            report, passed = printed(_diagnosis.check)
+            text, passed = printed(report.check)
         self.assertFalse(passed)
         for line in ("GPU:0: +portable path: no NVRTC", "GPU:1: +native kernels, sm_90"):
-            self.assertRegex(report, line)
+            self.assertRegex(text, line)
 
 
 class DeviceTest(Case):
@@ -107,24 +108,25 @@ class DeviceTest(Case):
         self.assertRegex(gpu.obstacle(999), "libcuda|CUDA")
 
     def test_check_passes(self):
-        report, passed = printed(_diagnosis.check)
-        self.assertTrue(passed, report)
-        self.assertRegex(report, r"deterministic gradients +eager ok")
+        text, passed = printed(report.check)
+        self.assertTrue(passed, text)
+        self.assertRegex(text, r"deterministic gradients +eager ok")
 
     def test_check_sees_a_wrong_result(self):
         for wrong in (1.001, np.nan):
             trial = trials.every_trial()[0]
             trial.expected[0][1, 5, 5, 2] = wrong * trial.expected[0].max()
             with mock.patch.object(trials, "every_trial", return_value=[trial]):
-                report, passed = printed(_diagnosis.check)
+                text, passed = printed(report.check)
             self.assertFalse(passed)
-            self.assertIn("eager FAILED", report)
+            self.assertIn("eager FAILED", text)
 
     @unittest.skipUnless(HAS_GPU, "needs a GPU")
     def test_stored_ops_run_on_a_gpu_without_the_kernels(self):
         program = """
             from tf_resampler import _backend
-            from tf_resampler._native import gpu, trials
+            from tf_resampler._check import trials
+            from tf_resampler._native import gpu
             _backend._gpu_obstacle = lambda _: ''  # as if the ops had been stored
             assert gpu.obstacle(gpu.ordinals()[0])
             assert all(t.error_on("GPU:0", False) <= t.tolerance for t in trials.every_trial())

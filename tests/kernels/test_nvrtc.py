@@ -36,6 +36,10 @@ def sample_noise(*shape):
     sample(np.ones(shape, np.float32), np.ones((shape[0], 3 * shape[1], 2), np.float32))
 
 
+def make_matrix():
+    run("ResamplerV2Matrices", [np.ones(1), *np.zeros((2, 1, 3, 4, 0), np.float32)])
+
+
 def launch_every_kernel():
     image, warp = np.ones((1, 32, 32, 3), np.float32), reference.pixel_grid(32, 32)
     many = np.ones((9, 2, 2, 16), np.float16)
@@ -58,9 +62,7 @@ def launch_every_kernel():
     resize(image, (40, 50))
     resize(image, (5, 6), [[1, 2], [3, 4]], transposed=True)
     run("ResamplerV2Prefilter", [image])
-    matrix = np.int32([0, 1]), np.int32([0])
-    run("ResamplerV2Axis", [np.ones((1, 1)), *matrix, np.ones(1)])
-    run("ResamplerV2AxisProducts", [np.ones((1, 1)), *matrix, np.ones((1, 1))])
+    make_matrix()
 
 
 @pytest.mark.parametrize("architecture", [OLDEST, NEWEST])
@@ -88,18 +90,18 @@ def test_sizes_are_not_compiled_in(cache):
 
 
 def test_a_damaged_or_unwritable_cache_costs_only_time(cache, monkeypatch):
-    run("ResamplerV2Axis", [np.ones((1, 1)), np.int32([0, 1]), np.int32([0]), np.ones(1)])
-    assert compile_last("multiply_axis") == ""
+    make_matrix()
+    assert compile_last("make_matrices") == ""
     (path,) = cache.iterdir()
     whole, inode = path.read_bytes(), path.stat().st_ino
-    assert compile_last("multiply_axis") == ""
+    assert compile_last("make_matrices") == ""
     assert path.stat().st_ino == inode, "it was compiled again"
     for damaged in (b"", whole[:-9], whole[:-1] + bytes([whole[-1] ^ 1])):
         path.write_bytes(damaged)
-        assert compile_last("multiply_axis") == ""
+        assert compile_last("make_matrices") == ""
         assert path.read_bytes() == whole
     monkeypatch.setenv("XDG_CACHE_HOME", str(path))
-    assert compile_last("multiply_axis") == ""
+    assert compile_last("make_matrices") == ""
 
 
 def test_a_later_gpu_gets_ptx(cache):

@@ -17,8 +17,9 @@ import tensorflow as tf
 import tf_resampler
 from tests.helpers.support import ROOT, Case, op_types, run_python
 from tests.release.test_store import FAKE_COMPILER
-from tf_resampler import __main__, _backend, _diagnosis
+from tf_resampler import __main__, _backend
 from tf_resampler._build import compiler, recipe, store, targets
+from tf_resampler._check import report
 from tf_resampler._native import loader
 
 CURE = ".*python -m tf_resampler build"
@@ -242,7 +243,7 @@ class EnvironmentTest(Case):
     def test_check_gives_its_verdict_as_the_exit_status(self):
         self.stack.enter_context(mock.patch.object(sys, "argv", ["", "check"]))
         for passed, status in ((True, "0"), (False, "1")):
-            verdict = mock.patch.object(_diagnosis, "check", return_value=passed)
+            verdict = mock.patch.object(report, "check", return_value=passed)
             with verdict, self.assertRaisesRegex(SystemExit, status):
                 __main__.main()
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, unshared
 from tf_resampler._core.shapes import shape_of, size_of
+from tf_resampler._native import maps
 from tf_resampler._native.ops import read_sampling
 from tf_resampler._native.separable import Method, prefilter_attributes
 from tf_resampler._onnx import direct
@@ -72,6 +73,7 @@ TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
     "Addons>Resampler": _sample,
     "ResamplerV2": _sample,
     "ResamplerV2Grad": _gradients,
+    "ResamplerV2Matrices": maps.twin,
     "ResamplerV2Matrix": _sample,
     "ResamplerV2Prefilter": _prefilter,
     "ResamplerV2Resize": _resize,

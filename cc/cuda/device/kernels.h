@@ -2,8 +2,8 @@
 // one at a time, and the emulation all of them.
 #pragma once
 
-#include "cc/cuda/device/axis.h"
 #include "cc/cuda/device/differentiate.h"
+#include "cc/cuda/device/maps.h"
 #include "cc/cuda/device/prefilter.h"
 #include "cc/cuda/device/resize.h"
 #include "cc/cuda/device/sums.h"
@@ -27,8 +27,7 @@
   X(differentiate_sums)   \
   X(scatter_sums)         \
   X(write_totals)         \
-  X(multiply_axis)        \
-  X(multiply_entries)     \
+  X(make_matrices)        \
   X(sum_rows)             \
   X(tabulate)             \
   X(tabulate_windows)     \

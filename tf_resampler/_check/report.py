@@ -1,4 +1,4 @@
-"""What works on this machine: `python -m tf_resampler info` and `check`."""
+"""What `info` and `check` print."""
 
 import platform
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 import tf_resampler
-from tf_resampler._native import gpu, loader, trials
+from tf_resampler._check import trials
+from tf_resampler._native import gpu, loader
 
 
 def _rows() -> Iterator[tuple[str, str]]:
@@ -47,7 +48,7 @@ def _outcome(trial: trials.Trial, device: str, xla: bool) -> tuple[bool, str]:
 
 
 def check() -> bool:
-    """Prints `info`, and compares each device with the CPU's general path. True if all agree."""
+    """Prints `info`, and compares each device with the portable path. True if all agree."""
     info()
     library = loader.library
     if library is None:

@@ -1,0 +1,1 @@
+"""What works on this machine: `python -m tf_resampler info` and `check`."""
