@@ -1,26 +1,61 @@
 """Displacement fields, for registration.
 
-A displacement `u` is `[B, *spatial, R]`, in pixels, with its components ordered as the axes are.
-It moves data as VoxelMorph's does, which is the opposite of Addons' flows.
+A displacement `u` is `[B, *spatial, R]`, in pixels. Its components are ordered as the axes are,
+(z, y, x), or with `indexing="xy"` the other way round. Pixel p of a warped image shows the data at
+`p + u(p)`: that is VoxelMorph's sign, and the opposite of Addons' flows.
 """
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Unpack
 
-from tf_resampler._core.algebra import masking_product, take
-from tf_resampler._core.arguments import as_coordinates, as_data, as_parameters, as_sizes, shaped
-from tf_resampler._core.assertions import checked, require
+from tf_resampler import _dispatch
+from tf_resampler._core.algebra import as_floats, masking_product, take
+from tf_resampler._core.arguments import (
+    as_coordinates,
+    as_data,
+    as_parameters,
+    as_sizes,
+    check_pair,
+    shaped,
+)
+from tf_resampler._core.assertions import checked, require, with_assertions
 from tf_resampler._core.dtypes import sum_dtype
-from tf_resampler._core.options import SamplerOptions, flag
-from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, same, size_of, static_size
+from tf_resampler._core.matrices import map_grid, places
+from tf_resampler._core.options import SamplerOptions, flag, parse, translate
+from tf_resampler._core.shapes import (
+    SHORT_AXIS,
+    Size,
+    TensorLike,
+    same,
+    shape_of,
+    size_of,
+    static_shape,
+    static_size,
+    static_sizes,
+)
 from tf_resampler._frontends import resizes
+from tf_resampler._frontends.inverse import inverse
 from tf_resampler._frontends.public import public
-from tf_resampler.image.dense_image_warp import dense_image_warp
 
-__all__ = ["compose", "from_control_points", "integrate", "jacobian_determinant", "resize", "warp"]
+__all__ = [
+    "compose",
+    "from_control_points",
+    "from_matrix",
+    "integrate",
+    "invert",
+    "jacobian_determinant",
+    "resize",
+    "warp",
+    "warp_points",
+]
+
+_OF_DATA: dict[str, Any] = {"without": ("shared_warp",), "fill_mode": "nearest", "indexing": "ij"}
+_OF_FIELDS = _OF_DATA | {"without": ("shared_warp", "fill_value", "antialias")}
 
 
 def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int]:
@@ -34,46 +69,104 @@ def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int]:
     return shaped(field, name, "B", *"DHW"[-rank:], rank), rank
 
 
-def _require_same_grid(data: tf.Tensor, field: tf.Tensor, names: tuple[str, str]) -> None:
-    message = f"{names[1]} must have the spatial shape of {names[0]}, after a batch axis; "
-    message += f"got {names[0]} {data.shape} and {names[1]} {field.shape}"
-    require(data.shape.rank in (None, field.shape.rank), message)
-    for axis in range(1, field.shape.rank - 1):
-        require(same(size_of(data, axis), size_of(field, axis)), message)
+def _ordered(items: Sequence[Any], indexing: str) -> list[Any]:
+    """From the order of the axes to that of the components, or back."""
+    return list(items)[:: translate("indexing", indexing, {"ij": 1, "xy": -1})]
 
 
-@public("fields.warp", without=("indexing", "shared_warp"), fill_mode="nearest")
-def warp(
-    data: TensorLike,
-    u: TensorLike,
-    **options: Unpack[SamplerOptions],
+def _pixels(sizes: Sequence[Size], like: tf.Tensor, indexing: str) -> tf.Tensor:
+    axes = [places(size, "pixels", like) for size in sizes]
+    return tf.stack(_ordered(tf.meshgrid(*axes, indexing="ij"), indexing), -1)
+
+
+def _warp(
+    data: tf.Tensor, u: tf.Tensor, names: tuple[str, str], options: Mapping[str, Any]
 ) -> tf.Tensor:
-    """Gives `data(p + u(p))`. The options are those of `resampler`, but edges are clamped.
+    check_pair(data, u, names, shared=True)
+    data = shaped(data, names[0], "B", *"DHW"[2 - u.shape.rank :], "C")
+    ours, theirs = shape_of(u)[1:-1], shape_of(data)[1:-1]
+
+    def by_flow() -> tf.Tensor:
+        parsed = parse(options, "flow", shared_warp=True)
+        return _dispatch.sample(data, -u, parsed, options.get("fill_value", 0.0))
+
+    def by_points() -> tf.Tensor:
+        known = [size for size in (*ours, *theirs) if isinstance(size, int)]
+        wide = tf.cast(u, tf.float64 if max(known, default=0) > SHORT_AXIS else sum_dtype(u.dtype))
+        points, parsed = (
+            _pixels(ours, wide, options["indexing"]) + wide,
+            parse(options, shared_warp=True),
+        )
+        return _dispatch.sample(data, points, parsed, options.get("fill_value", 0.0))
+
+    fits = list(map(same, ours, theirs))
+    if any(fit is False for fit in fits):
+        return by_points()
+    if all(fit is True for fit in fits):
+        return by_flow()
+    return tf.cond(
+        tf.reduce_all(fits), lambda: with_assertions(by_flow), lambda: with_assertions(by_points)
+    )
+
+
+@public("fields.warp", **_OF_DATA)
+def warp(data: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> tf.Tensor:
+    """Gives `data(p + u(p))`, with clamped edges by default.
+
+    A positive component reads from further along its axis, so the picture moves the other way.
 
     Args:
-        data: `[B, *spatial, C]`.
-        u: `[B, *spatial, R]`. Either may have a batch of 1.
+        data: `[B, *spatial, C]`, on any grid.
+        u: `[B, *size, R]`, in pixels, ordered as the axes are: (y, x) or (z, y, x). Either argument
+            may have a batch of 1, or no batch axis.
+
+    Returns:
+        `[B, *size, C]`, of data's dtype. It lacks the batch axis if both arguments do.
     """
-    data, (u, _) = as_data(data), _as_field(u, "u")
-    _require_same_grid(data, u, ("data", "u"))
-    return dense_image_warp(data, -u, **options)
+    data, u = as_data(data), as_coordinates(u, "u")
+    one_field = u.shape.rank is not None and static_size(u, -1) == u.shape.rank - 1
+    u, rank = _as_field(u[None] if one_field else u, "u")
+    one_image = data.shape.rank == rank + 1
+    if one_image and not one_field and static_shape(data) == static_shape(u)[:-1]:  # type: ignore[index]
+        raise ValueError(
+            f"data {data.shape} has no channel axis for u {u.shape}; pass data[..., None]"
+        )
+    result = _warp(data[None] if one_image else data, u, ("data", "u"), options)
+    return result[0] if one_image and one_field else result
 
 
-@public("fields.compose", without=("indexing", "shared_warp", "fill_value"), fill_mode="nearest")
+@public("fields.warp_points", **_OF_FIELDS)
+def warp_points(points: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> tf.Tensor:
+    """Gives `p + u(p)`: where `warp` reads the data for these points of its result.
+
+    To carry the data's landmarks into the result, pass `invert(u)`.
+
+    Args:
+        points: `[B, ..., R]`, in pixels, ordered as u's components are.
+        u: `[B, *spatial, R]`. Either argument may have a batch of 1.
+    """
+    u, _ = _as_field(u, "u")
+    points = as_coordinates(points, "points", u.dtype)
+    check_pair(u, points, ("u", "points"), shared=True)
+    dtype = tf.float64 if tf.float64 in (u.dtype, points.dtype) else tf.float32
+    moves = _dispatch.sample(tf.cast(u, dtype), points, parse(options, shared_warp=True))
+    return tf.cast(points, dtype) + moves
+
+
+@public("fields.compose", **_OF_FIELDS)
 def compose(
     u: TensorLike,
     v: TensorLike,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """Gives `v + warp(u, v)`: the field that warps as `u` and then `v` do, with its options."""
+    """Gives `v + warp(u, v)`: the field that warps as `u` and then `v` do, on `v`'s grid."""
     (u, _), (v, _) = _as_field(u, "u"), _as_field(v, "v")
-    _require_same_grid(u, v, ("u", "v"))
     wider = u.dtype if u.dtype.size > v.dtype.size else v.dtype
     u, v = tf.cast(u, wider), tf.cast(v, wider)
-    return v + warp(u, v, **options)
+    return v + _warp(u, v, ("u", "v"), options)
 
 
-@public("fields.integrate", without=("indexing", "shared_warp", "fill_value"), fill_mode="nearest")
+@public("fields.integrate", **_OF_FIELDS)
 def integrate(
     velocity: TensorLike,
     steps: int = 7,
@@ -81,7 +174,7 @@ def integrate(
 ) -> tf.Tensor:
     """The displacement after unit time in a stationary velocity field, by scaling and squaring.
 
-    `integrate(-velocity)` is its inverse, up to interpolation. The options are `warp`'s.
+    `integrate(-velocity)` is its inverse, up to interpolation.
 
     Args:
         velocity: `[B, *spatial, R]`, in pixels.
@@ -92,10 +185,78 @@ def integrate(
     if not isinstance(count, numbers.Integral) or not 0 <= int(count) <= 64:
         raise ValueError(f"steps must be a whole number from 0 to 64; got {steps!r}")
     # Negated, it is a flow, which the sampler takes as it is.
+    parsed = parse(options, "flow")
     flow = tf.cast(velocity, sum_dtype(velocity.dtype)) * -(0.5 ** int(count))
     for _ in range(int(count)):
-        flow += dense_image_warp(flow, flow, shared_warp=False, **options)
+        flow += _dispatch.sample(flow, flow, parsed)
     return tf.cast(-flow, velocity.dtype)
+
+
+@public("fields.invert", **_OF_FIELDS)
+def invert(
+    u: TensorLike, *, tolerance: TensorLike = 1e-3, **options: Unpack[SamplerOptions]
+) -> tf.Tensor:
+    """The field `v` with `v + warp(u, v) = 0`, so that warping by `u` and then `v` undoes it.
+
+    It converges for any field that does not fold, however much that expands. Where a field folds,
+    `v` is one of several solutions. Gradients are those of the exact solution, and keep nothing
+    of the search for it.
+
+    Args:
+        u: `[B, *spatial, R]`.
+        tolerance: The most that `v + warp(u, v)` may be at any pixel, in pixels. If that cannot be
+            reached it is an error, or under XLA and in exports NaN at those pixels.
+
+    Returns:
+        A field of u's shape: float64 if u is, and otherwise float32.
+    """
+    u, _ = _as_field(u, "u")
+    u = tf.cast(u, sum_dtype(u.dtype))
+    tolerance = tf.cast(
+        shaped(as_parameters(tolerance, "tolerance", u.dtype), "tolerance"), u.dtype
+    )
+    require(tolerance > 0, "tolerance must be positive; got", tolerance)
+    return inverse(u, parse(options, "flow"), tolerance)
+
+
+@public("fields.from_matrix")
+def from_matrix(
+    matrix: TensorLike, size: TensorLike, *, centred: bool = False, indexing: str = "ij"
+) -> tf.Tensor:
+    """The displacement that warps as `affine_transform` does by `matrix`.
+
+    Args:
+        matrix: `[R, R + 1]` or `[R + 1, R + 1]`, with or without a batch axis. It maps a pixel of
+            the result to the data.
+        size: The field's spatial shape.
+        centred: Whether the matrix acts about the grid's centre, `(size - 1) / 2`, as VoxelMorph's
+            do, and not about pixel 0.
+        indexing: The order of the matrix's coordinates, and of the field's components.
+
+    Returns:
+        `[B, *size, R]`, with B = 1 for a single matrix: float64 if that is, or else float32.
+    """
+    matrix = as_coordinates(matrix, "matrix")
+    columns = static_size(matrix, -1)
+    sizes = as_sizes(size, "size", [columns - 1] if columns in (2, 3, 4) else [1, 2, 3])
+    rank, matrix = len(sizes), matrix[None] if matrix.shape.rank == 2 else matrix
+    rows = rank + (matrix.shape.rank == 3 and static_size(matrix, 1) == rank + 1)
+    matrix = tf.cast(shaped(matrix, "matrix", "B", rows, rank + 1), sum_dtype(matrix.dtype))
+    axes = [places(n, "pixels", matrix) for n in sizes[::-1]]
+    if flag("centred", centred):
+        axes = [x - (as_floats(n, matrix) - 1) / 2 for x, n in zip(axes, sizes[::-1], strict=True)]
+    order = [*_ordered(range(rank), indexing)[::-1], rank]  # x first
+
+    def mapped(by: tf.Tensor) -> tf.Tensor:
+        grid = map_grid(take(by, order, 2), axes)
+        grid.set_shape([None, *static_sizes(sizes), None])
+        return grid
+
+    moves = mapped(matrix - np.eye(rows, rank + 1))
+    if rows == rank:
+        return moves
+    own, tilt = mapped(tf.eye(rank, rank + 1, [1], matrix.dtype)), moves[..., rank:]
+    return (moves[..., :rank] - tilt * own) / (1 + tilt)
 
 
 def _differences(u: tf.Tensor, axis: int) -> tf.Tensor:
@@ -118,7 +279,7 @@ def _determinant(rows: list[list[tf.Tensor]]) -> tf.Tensor:
 
 
 @public("fields.jacobian_determinant")
-def jacobian_determinant(u: TensorLike) -> tf.Tensor:
+def jacobian_determinant(u: TensorLike, *, indexing: str = "ij") -> tf.Tensor:
     """Gives det(I + ∇u) as `[B, *spatial]`. Where it is zero or less, the map folds.
 
     The differences are those of `numpy.gradient`: central inside, and one-sided at the edges.
@@ -126,26 +287,32 @@ def jacobian_determinant(u: TensorLike) -> tf.Tensor:
     u, rank = _as_field(u, "u")
     wide = tf.cast(u, sum_dtype(u.dtype))
     rows = [tf.unstack(_differences(wide, a - 1 - rank), rank, -1) for a in range(rank)]
+    rows = _ordered(rows, indexing)
     for a in range(rank):
         rows[a][a] += 1
     return tf.cast(_determinant(rows), u.dtype)
 
 
 @public("fields.resize")
-def resize(u: TensorLike, size: TensorLike, *, align_corners: bool = False) -> tf.Tensor:
+def resize(
+    u: TensorLike, size: TensorLike, *, align_corners: bool = False, indexing: str = "ij"
+) -> tf.Tensor:
     """The same motion on a grid of another `size`: the vectors are rescaled too.
 
     Args:
         u: `[B, *spatial, R]`.
         size: The new spatial shape.
         align_corners: As for `tf_resampler.resize`; give the images the same value.
+        indexing: The order of the components.
     """
     u, rank = _as_field(u, "u")
     sizes, corners = as_sizes(size, "size", [rank], least=1), flag("align_corners", align_corners)
     resized = resizes.resize(u, sizes, align_corners=corners)
 
     def lengths(sizes: Sequence[Size]) -> tf.Tensor:
-        return tf.cast(tf.maximum(tf.stack(sizes) - int(corners), 1), resized.dtype)
+        return tf.cast(
+            tf.maximum(tf.stack(_ordered(sizes, indexing)) - int(corners), 1), resized.dtype
+        )
 
     return tf.cast(
         resized * (lengths(sizes) / lengths([size_of(u, 1 + a) for a in range(rank)])), u.dtype

@@ -9,6 +9,20 @@ from tf_resampler import crop_and_resize
 
 
 class CropTest(Case):
+    def test_signals_and_volumes(self):
+        for shape, size in (((9,), (5,)), ((5, 6, 7), (3, 4, 2))):
+            data, last = self.noise(2, *shape, 3, dtype=float), np.array(shape) - 1
+            boxes = self.random.uniform(-0.2, 1.2, (4, 2 * len(shape)))
+            crops = crop_and_resize(data, boxes, [1, 0, 0, 1], size, extrapolation_value=7)
+            for crop, box, index in zip(crops, boxes, [1, 0, 0, 1], strict=True):
+                axes = map(np.linspace, *box.reshape(2, -1) * last, size)
+                points = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
+                samples = reference.sample(data[[index]], points[None, ..., ::-1])[0]
+                inside = ((points >= 0) & (points <= last)).all(-1, keepdims=True)
+                self.close(crop, np.where(inside, samples, 7), 1e-12)
+        with self.assertRaisesRegex(ValueError, r"boxes must have shape \[N, 6\]"):
+            crop_and_resize(data, [[0, 0, 1, 1]], [0], size)
+
     def test_equals_tensorflow(self):
         image, boxes = (
             self.noise(3, 9, 11, 2),

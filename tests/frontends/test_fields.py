@@ -79,8 +79,8 @@ class FieldsTest(Case):
         for call, cause in (
             (lambda: fields.integrate(u[..., :1]), r"velocity must be \[B, \*spatial, R\]"),
             (lambda: fields.jacobian_determinant(u[0]), "u must be"),
-            (lambda: fields.warp(u[:, :3], u), "u must have the spatial shape of data"),
-            (lambda: fields.compose(u, u[:, :1]), "v must have the spatial shape of u"),
+            (lambda: fields.warp(u[None], u), "data must have a batch axis, R spatial"),
+            (lambda: fields.compose(u, u[:, 0, :, :1]), r"v must be \[B, ..., R\]"),
             (lambda: fields.integrate(u, -1), "steps must be a whole number"),
             (
                 lambda: fields.from_control_points(u, (6, 9), 4),

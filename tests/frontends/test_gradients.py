@@ -92,6 +92,9 @@ CASES = {
         "size": (7, 8),
         "spacing": np.float64([2.7, 3.1]),
     },
+    "fields.from_matrix": {"matrix": HOMOGRAPHY, "size": (4, 5)},
+    "fields.invert": {"u": 0.15 * FLOW, "tolerance": 1e-14},
+    "fields.warp_points": {"points": POINTS, "u": FLOW},
     "fields.integrate": {"velocity": FLOW, "steps": 2},
     "fields.jacobian_determinant": {"u": FLOW},
     "fields.resize": {"u": FLOW, "size": (5, 11)},
@@ -101,6 +104,7 @@ CASES = {
     "layers.SpatialTransformer": {"image": PHOTO, "theta": 1.4 * THETA},
 }
 NOT_NUMERICAL = {"backend", "register_addons_ops", "register_onnx_ops"}
+RANDOM = {"layers.RandomWarp"}  # see test_random_warp.py
 
 KERNELS = ["linear", "cubic", "nearest", "bspline2", "lanczos3", "spline3"]
 # The values to try, wherever a function has the keyword.
@@ -109,13 +113,15 @@ OPTIONS = {
     "mode": KERNELS,
     "method": KERNELS,
     "fill_mode": reference.FILL_MODES,
-    "padding_mode": ["zeros", "border", "reflection"],
+    "padding_mode": ["zeros", "border", "reflection", "wrap"],
     "gradient": ["symmetric", "right"],  # `smooth` is no derivative of the values, by design
     "indexing": ["xy", "ij"],
     "antialias": [False, True],
     "shared_warp": [False, True],
     "align_corners": [False, True],
     "clip_behind": [False, True],
+    "centred": [False, True],
+    "preserve_aspect_ratio": [False, True],
     "expand": [False, True],
     "degree": [3, 2, 4, 5],
     "num_boundary_points": [0, 1],
@@ -125,7 +131,7 @@ OPTIONS = {
 OTHERS = {"name", "smoothing", "data_format", "size", "output_shape", "kwargs", "fill_value"}
 KEYWORDS = {name: {p[0] for p in listed} for name, listed in parameters().items()}
 REFUSED = {
-    "resize": {"method": ["spline3"]},
+    "fields.invert": {"interpolation": ["nearest"]},  # a staircase has no inverse
     "scale_and_translate": {"method": ["spline3", "nearest"]},
     "spline_filter": {"fill_mode": ["constant", "nearest"]},
 }
@@ -151,7 +157,7 @@ def settings_of(name):
 class GradientsTest(Case):
     def test_every_function_and_option_is_covered(self):
         objects = public_objects()
-        self.assertEqual(objects.keys() - NOT_NUMERICAL, CASES.keys())
+        self.assertEqual(objects.keys() - NOT_NUMERICAL - RANDOM, CASES.keys())
         for name, arguments in CASES.items():
             self.assertEqual(
                 KEYWORDS[name] - arguments.keys() - OPTIONS.keys() - OTHERS, set(), name

@@ -5,9 +5,10 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import tensorflow as tf
 
-from tests.helpers.support import Case, central_differences, gradients
+from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
 from tf_resampler import resize, scale_and_translate
 
 INTERPOLATING = ("nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5")
@@ -15,6 +16,70 @@ METHODS = (*INTERPOLATING, "gaussian", "mitchellcubic")
 
 
 class ResizeTest(Case):
+    def test_splines_equal_scipys_zoom(self):
+        for degree, (old, new) in zip(
+            (3, 2, 4, 5),
+            [((5, 6, 7), (9, 4, 7)), ((9,), (31,)), ((30, 1), (1, 3)), ((14, 17), (40, 5))],
+            strict=True,
+        ):
+            data = self.noise(*old, dtype=float)
+            for corners, mode in ((True, "mirror"), (False, "reflect")):
+                # SciPy's reflecting prefilter is inexact near its ends, so those are moved away.
+                pads = [0 if corners else -(-40 // n) for n in old]
+                padded = np.pad(
+                    data, [(k * n, k * n) for k, n in zip(pads, old, strict=True)], "symmetric"
+                )
+                zoomed = scipy.ndimage.zoom(
+                    padded, np.divide(new, old), order=degree, mode=mode, grid_mode=not corners
+                )
+                expected = zoomed[
+                    tuple(slice(k * n, (k + 1) * n) for k, n in zip(pads, new, strict=True))
+                ]
+                for dtype, tolerance in ((np.float64, 1e-12), (np.float32, 1e-5)):
+                    given = data[..., None].astype(dtype)
+                    found = resize(given, new, f"spline{degree}", align_corners=corners)
+                    self.close(found[..., 0], expected, tolerance, (degree, mode))
+        with self.assertRaisesRegex(ValueError, "antialias.*spline3"):
+            resize(given, new, "spline3", antialias=True)
+
+    def test_the_aspect_ratio_is_kept_as_in_tensorflow(self):
+        call = functools.partial(resize, preserve_aspect_ratio=True, name="fitted")
+        traced = tf.function(
+            lambda x, size: call(x, size),
+            input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([2], tf.int32)],
+        )
+        for old, size in (((13, 10), (7, 7)), ((4, 10), (9, 25)), ((6, 4), (50, 3))):
+            image = self.noise(2, *old, 3)
+            expected = tf.image.resize(image, size, preserve_aspect_ratio=True)
+            self.close(call(image, size), expected, 1e-5)
+            self.close(traced(image, size), expected, 1e-5)
+        known = tf.function(lambda x: call(x, (2, 9, 9))).get_concrete_function(
+            tf.TensorSpec([4, 6, 8, 1])
+        )
+        self.assertEqual(known.output_shapes, [2, 3, 4, 1])
+        self.assertTrue(any(op.name.startswith("fitted/") for op in known.graph.get_operations()))
+
+    def test_ragged_batches(self):
+        images = [self.noise(*size, 3) for size in ((4, 6), (9, 3), (1, 1))]
+        batch = tf.ragged.stack([tf.RaggedTensor.from_tensor(x) for x in images])
+        for kept in (False, True):
+            call = functools.partial(
+                resize, size=(6, 5), method="bicubic", preserve_aspect_ratio=kept
+            )
+            for found in (call(batch), tf.function(lambda x, call=call: call(x))(batch)):
+                self.assertEqual(isinstance(found, tf.RaggedTensor), kept)
+                for k, image in enumerate(images):
+                    expected = tf.image.resize(image, (6, 5), "bicubic", preserve_aspect_ratio=kept)
+                    self.close(found[k].to_tensor() if kept else found[k], expected, 1e-5)
+        self.assertEqual(resize(batch[:0], (6, 5)).shape, (0, 6, 5, 3))
+        signals = tf.RaggedTensor.from_row_lengths(np.float32([[1], [3], [5]]), [2, 1])
+        self.assertAllEqual(resize(signals, [1]), [[[2]], [[5]]])
+        self.assertAllEqual(
+            resize(signals, [1], preserve_aspect_ratio=True).flat_values, [[2], [5]]
+        )
+        with self.assertRaisesRegex(BAD_ARGUMENT, "rectangular"):
+            resize(tf.ragged.constant([[[[1.0], [2.0]], [[3.0]]]]), (2, 2))
+
     def test_equals_tensorflow(self):
         image = self.noise(2, 13, 10, 3)
         for method, antialias, size in itertools.product(

@@ -63,6 +63,16 @@ EVERY = CALLS | {
     "sparse_image_warp": (lambda x, p: image.sparse_image_warp(x, p, p + p * p / 40)[0], _PLACES),
     "fields.warp": (fields.warp, _MOVES),
     "fields.compose": (lambda x, u: fields.compose(_channels(x, 2), u), _MOVES),
+    "fields.invert": (lambda _, u: fields.invert(u / 12, tolerance=1e-6), _MOVES),
+    "fields.warp_points": (lambda x, p: fields.warp_points(p, _channels(x, 2)), _PLACES),
+    "fields.from_matrix": (
+        lambda _, m: fields.from_matrix(m, (4, 5), centred=True),
+        _FLAT[:, :6].reshape(2, 2, 3),
+    ),
+    "resize by a spline": (
+        lambda x, k: k * tfr.resize(x, (5, 9), "spline2", preserve_aspect_ratio=True),
+        np.float32([2]),
+    ),
     "fields.integrate": (lambda _, u: fields.integrate(u, 2), _MOVES),
     "fields.jacobian_determinant": (lambda _, u: fields.jacobian_determinant(u), _MOVES),
     "fields.resize": (lambda _, u: fields.resize(u, (4, 9)), _MOVES),

@@ -1,22 +1,29 @@
 """Separable resizing, whose cost follows the sum of the axes' taps."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any
 
 import tensorflow as tf
 
 from tf_resampler import _dispatch
 from tf_resampler._core import filters
-from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, shaped
+from tf_resampler._core.algebra import take
+from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, folded, shaped
 from tf_resampler._core.assertions import require
-from tf_resampler._core.options import choose, flag, translate
+from tf_resampler._core.dtypes import promote
+from tf_resampler._core.options import SPLINE_DEGREES, choose, flag, translate
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, size_of
+from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, size_of, static_sizes
+from tf_resampler._core.splines import bspline_of
 from tf_resampler._frontends.public import public
+from tf_resampler._portable.coordinates import fold
 
 _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES
-_RESIZE_METHODS = {"nearest": "nearest", "area": "area"} | filters.RESIZE_NAMES | _JAX_NAMES
+_RESIZE_METHODS = {name: name for name in ("nearest", "area", *SPLINE_DEGREES)}
+_RESIZE_METHODS |= filters.RESIZE_NAMES | _JAX_NAMES
+_SPLINE_MARGIN = 3  # which the taps of degree 5 reach, from half a pixel outside
 
 
 def _length(size: TensorLike) -> int | None:
@@ -55,6 +62,72 @@ def _prepare(data: TensorLike, size: TensorLike, method: str) -> tuple[tf.Tensor
     return data, tuple(sizes)
 
 
+def _are_short(lengths: Iterable[Size]) -> bool:
+    return all(isinstance(n, int) and n <= SHORT_AXIS for n in lengths)
+
+
+def _fitted(old: Sequence[Size], limits: Sequence[Size]) -> tuple[Size, ...]:
+    """The largest sizes in `old`'s proportions, rounded in float32 as `tf.image.resize` does."""
+
+    def build() -> tf.Tensor:
+        have, most = (tf.cast(tf.stack(sizes), tf.float32) for sizes in (old, limits))
+        sizes = tf.cast(tf.round(tf.reduce_min(most / have) * have), tf.int32)
+        return tf.maximum(tf.minimum(sizes, tf.stack(limits)), 1)
+
+    return tuple(as_sizes(folded(build, old, limits), "size", [len(old)]))
+
+
+def _by_spline(
+    data: tf.Tensor, old: Sequence[Size], new: tuple[Size, ...], degree: int, corners: bool
+) -> tf.Tensor:
+    """The coefficients get a margin, since a resize would drop the taps that lie outside."""
+    data, mode, margin = promote(data), "mirror" if corners else "reflect", _SPLINE_MARGIN
+    for axis, size in enumerate(old, -1 - len(old)):
+        ((pixels, _),) = fold([tf.range(-margin, size + margin)], size, mode)
+        data = take(_dispatch.prefilter(data, axis, degree, mode), pixels, axis)
+    dtype = data.dtype.real_dtype if _are_short([*old, *new]) else tf.float64
+    n, m = (tf.cast(tf.stack(sizes), dtype) for sizes in (old, new))
+    scale = tf.maximum(m - 1, 1) / tf.maximum(n - 1, 0.5) if corners else m / n
+    translation = 0.5 - (margin + 0.5) * scale if corners else -margin * scale
+    return _dispatch.resize(
+        Resizing(data, new, bspline_of(degree), False, False, scale, translation)
+    )
+
+
+def _each_of(batch: tf.RaggedTensor, size: TensorLike, method: str, **options: Any) -> Any:
+    """The result is ragged only if the sizes can differ."""
+    rank = batch.shape.rank
+    if rank not in (3, 4, 5):
+        raise ValueError(f"ragged data must be [B, *spatial, C]; got {batch.shape}")
+    sizes, kept = as_sizes(size, "size", [rank - 2], least=1), options["preserve_aspect_ratio"]
+    dtype = batch.dtype if method == "nearest" else promote(tf.zeros((), batch.dtype)).dtype
+    shape = [*([None] * len(sizes) if kept else static_sizes(sizes)), batch.shape[-1]]
+
+    def one(item: Any) -> Any:
+        if isinstance(item, tf.RaggedTensor):
+            given, item = tf.size(item.flat_values), item.to_tensor()
+            require(tf.equal(given, tf.size(item)), "each item of ragged data must be rectangular")
+        result = resize(item, sizes, method, **options)
+        return (
+            tf.RaggedTensor.from_tensor(result, ragged_rank=len(sizes) - 1)
+            if kept and rank > 3
+            else result
+        )
+
+    if kept:
+        return tf.map_fn(
+            one, batch, fn_output_signature=tf.RaggedTensorSpec(shape, dtype, len(sizes) - 1)
+        )
+    channels = tf.cast(batch.bounding_shape(rank - 1), tf.int32) if shape[-1] is None else shape[-1]
+    result = tf.cond(
+        batch.nrows() > 0,
+        lambda: tf.map_fn(one, batch, fn_output_signature=tf.TensorSpec(shape, dtype)),
+        lambda: tf.zeros([0, *sizes, channels], dtype),
+    )
+    result.set_shape([batch.shape[0], *shape])
+    return result
+
+
 @public("resize")
 def resize(
     data: TensorLike,
@@ -63,19 +136,26 @@ def resize(
     *,
     antialias: bool = False,
     align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
 ) -> tf.Tensor:
     """Resizes signals, images or volumes, as `tf.image.resize` does images.
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
+            A `tf.RaggedTensor` holds a batch whose items differ in size.
         size: The new spatial shape.
         method: `"nearest"`, `"bilinear"`, `"bicubic"`, `"area"`, `"lanczos3"`, `"lanczos5"`,
-            `"gaussian"`, `"mitchellcubic"`, or another of `resampler`'s interpolations but the
-            prefiltered splines. Only `"nearest"` takes bool data.
+            `"gaussian"`, `"mitchellcubic"`, or another of `resampler`'s interpolations. Only
+            `"nearest"` takes bool data. `"spline2"` to `"spline5"` extend the data by `"mirror"`
+            with `align_corners`, and by `"reflect"` without.
         antialias: Whether to stretch the kernel when shrinking. It has no effect on `"nearest"` and
-            `"area"`.
+            `"area"`, and the prefiltered splines refuse it.
         align_corners: Whether the first and last samples lie on the first and last pixels' centres.
             `"area"` refuses it.
+        preserve_aspect_ratio: Whether to take the largest size in data's proportions that fits
+            into `size`. A ragged batch then gives a ragged result.
+        name: A scope for the ops.
 
     Returns:
         `[B, *size, C]` in float32, or in data's dtype if that is float64 or complex or the method
@@ -85,8 +165,19 @@ def resize(
     antialias, align_corners = flag("antialias", antialias), flag("align_corners", align_corners)
     if align_corners and method == "area":
         raise ValueError("method='area' cannot be used with align_corners=True")
-    data, sizes = _prepare(data, size, method)
-    return _dispatch.resize(Resizing(data, sizes, method, antialias, align_corners))
+    if antialias and method in SPLINE_DEGREES:
+        raise ValueError(f"antialias=True cannot go with {method!r}; 'b{method}' takes it")
+    fits = flag("preserve_aspect_ratio", preserve_aspect_ratio)
+    with tf.name_scope(name or "resize"):
+        if isinstance(data, tf.RaggedTensor):
+            flags = {"antialias": antialias, "align_corners": align_corners}
+            return _each_of(data, size, method, preserve_aspect_ratio=fits, **flags)
+        data, sizes = _prepare(data, size, method)
+        old = [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
+        sizes = _fitted(old, sizes) if fits else sizes
+        if method in SPLINE_DEGREES:
+            return _by_spline(data, old, sizes, SPLINE_DEGREES[method], align_corners)
+        return _dispatch.resize(Resizing(data, sizes, method, antialias, align_corners))
 
 
 @public("scale_and_translate")
@@ -122,8 +213,7 @@ def scale_and_translate(
     gradient = choose("gradient", gradient, ("symmetric", "right"))
     data, sizes = _prepare(data, size, method)
     lengths = [*sizes, *(size_of(data, -2 - a) for a in range(len(sizes)))]
-    is_short = all(isinstance(n, int) and n <= SHORT_AXIS for n in lengths)
-    precision = data.dtype if is_short else tf.float64
+    precision = data.dtype if _are_short(lengths) else tf.float64
     scale = shaped(as_parameters(scale, "scale", precision), "scale", len(sizes))
     translation = as_parameters(translation, "translation", precision)
     translation = shaped(translation, "translation", len(sizes))

@@ -1,0 +1,225 @@
+"""The inverse of a displacement u, as a flow w: the root of u(p - w) - w at each pixel or point p.
+
+Components come first here, since elementwise ops are slow along a short last axis.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler import _dispatch
+from tf_resampler._core.algebra import clipped, is_finite
+from tf_resampler._core.assertions import checked
+from tf_resampler._core.options import Options
+from tf_resampler._core.sampling import Sampling, layout_with
+from tf_resampler._core.shapes import Size, TensorLike, shape_of, size_of
+from tf_resampler._portable.derivative import Gradients, with_derivative
+
+_FIRST_STEPS, _MOST_ROUNDS = 24, 200
+_DRAWS = np.random.default_rng(0).random((_MOST_ROUNDS, 3))
+_Rows = list[list[tf.Tensor]]
+
+
+def _planes(field: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(field, [field.shape.rank - 1, *range(field.shape.rank - 1)])
+
+
+def _field(planes: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(planes, [*range(1, planes.shape.rank), 0])
+
+
+class _Equation(NamedTuple):
+    u: tf.Tensor
+    options: Options
+    points: tf.Tensor | None = None  # or else the pixels, and the options are a flow's
+
+    def _sample(self, flow: tf.Tensor, options: Options) -> tf.Tensor:
+        return _planes(
+            _dispatch.sample(self.u, flow if self.points is None else self.points - flow, options)
+        )
+
+    def residual(self, flow: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The flow, the residual, and its length."""
+        rest = self._sample(_field(flow), self.options) - flow
+        return flow, rest, _length(rest)
+
+    def columns(self, flow: tf.Tensor) -> _Rows:
+        """Of the residual's Jacobian, -(I + ∇u). Here the flow has its components last."""
+        rank = size_of(self.u, -1)
+        slopes = (self._sample(flow, self.options.raised(j, rank)) for j in range(rank))
+        columns = [tf.unstack(x if self.points is None else -x, rank) for x in slopes]
+        return [
+            [x - 1 if i == j else x for i, x in enumerate(column)]
+            for j, column in enumerate(columns)
+        ]
+
+
+def _dot(a: Sequence[tf.Tensor], b: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.add_n([x * y for x, y in zip(a, b, strict=True)])
+
+
+def solve(columns: _Rows, sides: tf.Tensor) -> tf.Tensor:
+    """By Cramer's rule, which for many tiny systems is far quicker than `tf.linalg.solve`."""
+    if len(columns) == 1:
+        return sides / columns[0][0]
+    if len(columns) == 2:
+        (a, c), (b, d) = columns
+        adjugate = [[d, -b], [-c, a]]
+    else:
+        pairs = [(1, 2), (2, 0), (0, 1)]
+        crossed = [(columns[j], columns[k]) for j, k in pairs]
+        adjugate = [[a[j] * b[k] - a[k] * b[j] for j, k in pairs] for a, b in crossed]
+    parts = tf.unstack(sides, len(columns))
+    return tf.stack([_dot(row, parts) for row in adjugate]) / _dot(adjugate[0], columns[0])
+
+
+def _length(planes: tf.Tensor) -> tf.Tensor:
+    return tf.sqrt(tf.reduce_sum(tf.square(planes), 0))
+
+
+def _splat(values: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
+    layout = layout_with(size_of(flow, 0), shape_of(flow)[1:-1])
+    return _dispatch.splat(Sampling(layout, flow, options), values)
+
+
+def _first_guess(u: tf.Tensor, options: Options) -> tf.Tensor:
+    """The mean displacement of the pixels that land about each pixel, or zero if none does."""
+    plain = Options(coordinates="flow", indexing=options.indexing)
+    sums = _planes(_splat(tf.concat([u, tf.ones_like(u[..., :1])], -1), -u, plain))
+    return sums[:-1] / tf.maximum(sums[-1], 1e-6)
+
+
+def _other_guess(flow: tf.Tensor, turn: tf.Tensor, options: Options) -> tf.Tensor:
+    """In turn a near pixel's flow, and a point before, within or after the grid on each axis."""
+    rank, draws = size_of(flow, 0), tf.gather(tf.constant(_DRAWS, flow.dtype), turn)
+    near, parts, region = flow, [flow] * rank, turn // 2
+    for axis in range(rank):
+        size, draw = size_of(flow, -1 - axis), draws[axis]
+        shift = tf.cast(tf.round(12 * (draw - 0.5) * tf.abs(draw - 0.5)), tf.int32)
+        near = tf.gather(near, clipped(tf.range(size) + shift, size - 1), axis=rank + 1 - axis)
+        last = tf.cast(size - 1, flow.dtype)
+        place = tf.gather(tf.stack([draw * last, 0 * last - 1, last + 1]), region // 3**axis % 3)
+        moves = (tf.cast(tf.range(size), flow.dtype) - place)[(..., *[None] * axis)]
+        parts[options.component_of(axis, rank)] = moves + tf.zeros_like(flow[0])
+    return tf.where(tf.equal(turn % 2, 0), near, tf.stack(parts))
+
+
+def _loop(goes_on: Callable[..., tf.Tensor], step: Callable[..., Any], *start: tf.Tensor) -> Any:
+    """Both functions take a count, and then the state."""
+
+    def body(k: tf.Tensor, *state: tf.Tensor) -> Any:
+        return k + 1, *map(tf.ensure_shape, step(k, *state), (x.shape for x in start))
+
+    return tf.while_loop(goes_on, body, (tf.constant(0), *start), parallel_iterations=1)[1:]
+
+
+def _search(
+    equation: _Equation,
+    tolerance: TensorLike,
+    guess: tf.Tensor,
+    other_guess: Callable[..., tf.Tensor],
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The flow, and how far it misses, by Newton's method within a radius for each pixel.
+
+    Where the map is one to one, short steps lead to the root from anywhere. But clamping may fold
+    it beyond the edges, so a pixel that gets no nearer starts again elsewhere.
+    """
+    u, residual = equation.u, equation.residual
+    # NaN if u is not finite, which ends the search.
+    widest = 2 * tf.reduce_max(tf.abs(u)) + 0 * tf.reduce_sum(u)
+    goal = tf.maximum(tolerance, widest * np.finfo(u.dtype.as_numpy_dtype).eps) + 0 * widest
+
+    def step(
+        _: tf.Tensor, flow: tf.Tensor, rest: tf.Tensor, miss: tf.Tensor, radius: tf.Tensor
+    ) -> Any:
+        back = solve(equation.columns(_field(flow)), rest)
+        wanted = _length(back)
+        taken = tf.minimum(wanted, radius)
+        tried = residual(flow - back * (taken / wanted))
+        better = tried[2] < miss
+        kept = (tf.where(better, *pair) for pair in zip(tried, (flow, rest, miss), strict=True))
+        return *kept, tf.where(better, tf.maximum(2 * taken, radius), taken / 3)
+
+    def descend(steps: Size, *state: tf.Tensor) -> Any:
+        return _loop(lambda k, *x: (k < steps) & tf.reduce_any(x[2] > goal), step, *state)
+
+    def again(
+        turn: tf.Tensor, flow: tf.Tensor, miss: tf.Tensor, radius: tf.Tensor, before: tf.Tensor
+    ) -> Any:
+        stuck = (miss > goal) & (miss > before / 2)
+        start = residual(tf.where(stuck, other_guess(flow, turn), flow))
+        flow, _, miss, radius = descend(4 + turn // 16, *start, tf.where(stuck, widest, radius))
+        return flow, miss, radius, start[2]
+
+    start = residual(guess)
+    flow, _, miss, radius = descend(_FIRST_STEPS, *start, widest + tf.zeros_like(start[2]))
+    flow, miss, *_ = _loop(
+        lambda turn, *x: (turn < _MOST_ROUNDS) & tf.reduce_any(x[1] > goal),
+        again,
+        flow,
+        miss,
+        radius,
+        start[2],
+    )
+    return _field(flow), miss
+
+
+def _as_root(u: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
+    """Gives `flow` the derivatives of the root, to any order, so that no step is kept."""
+
+    def pull_back(
+        inputs: Sequence[tf.Tensor], upstream: tf.Tensor, _: Sequence[bool], plain: bool
+    ) -> Gradients:
+        u, flow = inputs
+        if plain:
+            u = tf.raw_ops.PreventGradient(
+                input=u, message="a loaded model's invert has no second derivative"
+            )
+        flow = flow if plain else _as_root(u, flow, options)
+        rows = [list(row) for row in zip(*_Equation(u, options).columns(flow), strict=True)]
+        pulled = -_field(solve(rows, _planes(upstream)))
+        pulled = tf.where(
+            tf.reduce_any(tf.not_equal(upstream, 0), -1, True) | is_finite(pulled), pulled, 0
+        )
+        return [_splat(pulled, flow, options), None]
+
+    return with_derivative(lambda: tf.identity(flow), [u, tf.stop_gradient(flow)], pull_back)
+
+
+def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor) -> tf.Tensor:
+    fixed, other_guess = tf.stop_gradient(u), functools.partial(_other_guess, options=options)
+    flow, miss = _search(
+        _Equation(fixed, options),
+        tf.stop_gradient(tolerance),
+        _first_guess(fixed, options),
+        other_guess,
+    )
+    message = (
+        "invert cannot reach its tolerance: u folds or is not finite, or the tolerance is below "
+        "the rounding of its dtype. The largest error left is"
+    )
+    return checked(
+        -_as_root(u, flow, options), (miss <= tolerance)[..., None], message, tf.reduce_max(miss)
+    )
+
+
+def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: float) -> tf.Tensor:
+    """The p with p + u(p) = `points`, for a smooth u. A last step gives them their gradient."""
+    fixed, rank = tf.stop_gradient(points), size_of(u, -1)
+    offsets = tf.constant(2 * _DRAWS[:, :rank] - 1, u.dtype) * tf.reduce_max(tf.abs(u))
+
+    def other_guess(flow: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
+        return tf.gather(offsets, turn)[(..., *[None] * (flow.shape.rank - 1))]
+
+    flow, miss = _search(
+        _Equation(u, options, fixed), tolerance, tf.zeros_like(_planes(fixed)), other_guess
+    )
+    flow = tf.stop_gradient(flow)
+    rest = _Equation(u, options, points).residual(_planes(flow))[1]
+    back = solve(_Equation(u, options, fixed).columns(flow), rest - tf.stop_gradient(rest))
+    rounding = 1e-5 * tf.reduce_max(tf.abs(u)) * tf.cast(tf.reduce_max(tf.shape(u)[1:]), u.dtype)
+    message = "a point cannot be followed through a field that folds so much"
+    return checked(points - flow + _field(back), (miss <= tolerance + rounding)[..., None], message)
