@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from tf_resampler._frontends.uncovered import explain_missing
 from tf_resampler.layers._pairs import DenseImageWarp, Resampler, SpatialTransformer
+from tf_resampler.layers._random_warp import RandomWarp
 
-__all__ = ["DenseImageWarp", "Resampler", "SpatialTransformer"]
+__all__ = ["DenseImageWarp", "RandomWarp", "Resampler", "SpatialTransformer"]
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)
