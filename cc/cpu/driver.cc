@@ -78,8 +78,8 @@ class Driver {
     if (p_.antialiases) find_stretched();
     if (others_) threads_ = useful_threads(pool, 32 * work), note_route(kTfrStretched);
     if (others_ && !job_.stretched) return;
-    // Values share windows only a few at a time, so that few images are read side by side.
-    for (int few = 2; few <= 4 && results_ == kTfrOutput && !job_.stretched; ++few) {
+    // Values share windows in groups, so that not too many images are read side by side.
+    for (int few = 2; few <= 32 && results_ == kTfrOutput && !job_.stretched; ++few) {
       if (p_.source.repeats % few == 0) job_.sharers = few;
     }
     passes_.reset(kernels_.new_plain_passes(job_));

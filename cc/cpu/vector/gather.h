@@ -77,6 +77,9 @@ class SlotWindows {
   TFR_INLINE Jet<V> at(int64_t i, F f = {}) const {
     if constexpr (kSpan == 4 && kChannels > 1 && std::is_same_v<F, AsRead>) {
       return rows_first<kFirst>(i);
+    } else if constexpr (kHasHalves<V> && sizeof(A) == 4 && kChannels == 3 && kRows > 4 &&
+                         std::is_same_v<F, AsRead>) {
+      return by_pairs<kFirst>(i);
     } else {
       V spans[kSpan][kRows], taps[kRows * kSpan];
       if constexpr (kHasHalves<V> && kSpan == 2 && kSpanPoints >= 2) {
@@ -132,6 +135,39 @@ class SlotWindows {
     return jet;
   }
 
+  // The same for AVX2 and three channels, where one load holds two taps of one point.
+  template <int kFirst>
+  TFR_INLINE Jet<V> by_pairs(int64_t i) const {
+    Jet<V> taps[kTaps];  // summed along the other axes, whose slopes come first
+    unroll<kTaps / 2>([&](auto pair) TFR_LAMBDA {
+      Jet<V> own[2];
+      unroll<2>([&](auto j) TFR_LAMBDA {
+        const int64_t point = i + kFirst + j, first = b_.offset[point] + int64_t{6 * pair};
+        own[j] = contract<kTaps, kRank - 2>(
+            [&](int y, int z = 0) { return load_as<A, 8>(rows_[kTaps * (y + kTaps * z)] + first); },
+            [&](int k, int a) { return b_.weight[k][a + 1][point]; });
+      });
+      const auto take_apart = [](V one, V other, V& left, V& right) TFR_LAMBDA {
+        left = shuffle<0, 1, 2, 3, 8, 9, 10, 11>(one, other);
+        right = shuffle<0, 1, 2, 3, 12, 13, 14, 15>(shuffle<3, 4, 5, 6, 3, 4, 5, 6>(one, one),
+                                                    shuffle<3, 4, 5, 6, 3, 4, 5, 6>(other, other));
+      };
+      Jet<V>&left = taps[2 * pair], &right = taps[2 * pair + 1];
+      take_apart(own[0].value, own[1].value, left.value, right.value);
+      unroll<kRank - 1>([&](auto a) {
+        take_apart(own[0].slope[a], own[1].slope[a], left.slope[a], right.slope[a]);
+      });
+    });
+    const auto weight = [&](int k, int) {
+      return Slot::template spread<kFirst>(b_.weight[k][0] + i);
+    };
+    Jet<V> jet = contract<kTaps, 0>([&](int x) { return taps[x].value; }, weight);
+    unroll<kRank - 1>([&](auto a) {
+      jet.slope[a + 1] = contract<kTaps, 0>([&](int x) { return taps[x].slope[a]; }, weight).value;
+    });
+    return jet;
+  }
+
   const Block<A>& b_;
   const S* rows_[kRows];
 };
@@ -141,17 +177,23 @@ __attribute__((flatten)) bool gather_slots(const Block<A>& b, Output output) {
   using Slot = Slots<A, kChannels>;
   constexpr int N = kLanes<A>;
   const SlotWindows<S, Shape, kChannels> windows(b);
-  Vec<A> total{};
+  // A line that goes past the cache is slow unless its halves follow each other at once.
+  const bool pairs = sizeof(S) * N * kChannels % 64 == 32 && output.past_cache;
+  Vec<A> total{}, held{};
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     b.streams.template fetch_in_turn<Shape::kRank * sizeof(A), kChannels * sizeof(S)>(i);
-    Vec<A> slots[Slot::kWidth];
+    Vec<A> slots[Slot::kWidth], packed[kChannels];
     unroll<Slot::kWidth>(
         [&](auto k) { slots[k] = windows.template at<k * Slot::kPoints>(i).value; });
     unroll<kChannels>([&](auto k) {
-      const Vec<A> packed = Slot::template pack<k>(slots);
-      put<S>(output, i * kChannels + k * N, packed);
-      if constexpr (!std::is_integral_v<S>) total += packed;
+      packed[k] = Slot::template pack<k>(slots);
+      if constexpr (!std::is_integral_v<S>) total += packed[k];
     });
+    if (pairs && i & N) put<S>(output, i * kChannels - N, held);
+    unroll<kChannels>([&](auto k) {
+      if (k + 1 < kChannels || !pairs || i & N) put<S>(output, i * kChannels + k * N, packed[k]);
+    });
+    held = packed[kChannels - 1];
   }
   return has_finite_sum(total);
 }
