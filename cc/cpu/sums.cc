@@ -25,12 +25,15 @@ class SumsDriver {
     job_.zeros = zeros_.data();
     if (p_.fills) spread_fill();
     job_.width = p_.channels / std::max<int64_t>(sums.groups, 1);
-    const int64_t rows = p_.points * sums.groups;
     // Whole vectors of rows, which stay in the cache from one level to the next.
-    job_.block_rows = sums.arrangement == kTfrBins ? std::max<int64_t>(rows, 1)
-                      : job_.width > 64            ? 16
-                                                   : 64;
-    job_.blocks = sums.arrangement == kTfrBins ? 1 : divide_up(rows, job_.block_rows);
+    job_.block_rows = job_.width > 64 ? 16 : kMostBlockRows;
+    job_.blocks =
+        sums.arrangement == kTfrBins ? p_.grid[p_.rank - 1] : divide_up(p_.points, job_.block_rows);
+    // Channels that lie far apart use few of a cache's sets. A copy pays if it is read many times.
+    double pixels = 0;
+    for (const Plan<A>& plan : values_) pixels += double(plan.image_elements) / (p_.channels + 0.5);
+    job_.packs =
+        sums.groups > 1 && job_.width > 0 && double(p_.points) * sums.row_points > 2 * pixels;
   }
 
   const SumsJob<A>& job() const { return job_; }
@@ -91,6 +94,61 @@ void scatter(const SumsJob<A>& job, const TfrThreads* pool, double work) {
   });
 }
 
+// Boxes overlap, so their blocks are visited down the image, while its rows are in the cache.
+std::vector<int64_t> order_of_bins(const TfrSumsProblem& sums, const TfrSumsBuffers& buffers,
+                                   int component) {
+  const TfrProblem& p = sums.sampler;
+  const int64_t blocks = p.grid[p.rank - 1];
+  std::vector<std::pair<uint64_t, int64_t>> keys(p.batch * blocks);
+  for (int64_t n = 0; n < p.batch; ++n) {
+    const auto entry = [&](int part) {
+      return read_float<double>(buffers.warp, p.warp_dtype, (2 * n + part) * p.rank + component);
+    };
+    const uint64_t image =
+        uint32_t(buffers.image_index[n]) * kTfrMostLevels + buffers.boxes[n * (p.rank + 1)];
+    for (int64_t k = 0; k < blocks; ++k) {
+      const double row = place_in_box(entry(0), entry(1), double(k), double(blocks));
+      keys[n * blocks + k] = {image << 32 | (row > 0 && row < 1e9 ? uint32_t(row) : 0),
+                              n * blocks + k};
+    }
+  }
+  std::sort(keys.begin(), keys.end());
+  std::vector<int64_t> order;
+  for (const auto& key : keys) order.push_back(key.second);
+  return order;
+}
+
+template <class A>
+void gather(SumsJob<A> job, const TfrThreads* pool, int threads) {
+  const TfrSumsProblem& sums = job.problem;
+  const TfrProblem& p = sums.sampler;
+  const bool has_bins = sums.arrangement == kTfrBins;
+  const auto order = has_bins
+                         ? order_of_bins(sums, job.buffers, job.values->axis[p.rank - 1].component)
+                         : std::vector<int64_t>();
+  const int64_t groups = p.batch * sums.groups, entries = has_bins && sums.to_warp ? 2 * p.rank : 0;
+  std::vector<double> parts(order.size() * entries);
+  job.order = has_bins ? order.data() : nullptr, job.parts = parts.data();
+  const auto range = [&](int64_t begin, int64_t end) {
+    selected_kernels<A>().gather_sums(job, begin, end);
+  };
+  if (job.packs && groups > 0) {
+    // Few pieces per group, since each makes its own copy.
+    const int64_t pieces = threads > 1 ? divide_up<int64_t>(2 * threads, groups) : 1;
+    run_ranges(pool, threads, groups * pieces, [&](int64_t begin, int64_t end) {
+      range(begin * job.blocks / pieces, end * job.blocks / pieces);
+    });
+  } else {
+    run_ranges(pool, threads, groups * job.blocks, range);
+  }
+  for (int64_t i = 0; i < p.batch * entries; ++i) {
+    double total = 0;
+    for (int64_t k = 0; k < job.blocks; ++k)
+      total += parts[(i / entries * job.blocks + k) * entries + i % entries];
+    write_float(job.buffers.to_warp, p.warp_dtype, i, total);
+  }
+}
+
 template <class A>
 void run(const TfrSumsProblem& sums, const TfrSumsBuffers& buffers, const TfrThreads* pool) {
   const SumsDriver<A> driver(sums, buffers);
@@ -102,11 +160,8 @@ void run(const TfrSumsProblem& sums, const TfrSumsBuffers& buffers, const TfrThr
                       (p.tiny_caches ? 1024 : 1 << p.rank) / 4;
   if (sums.to_queries)
     ask_for_huge_pages(buffers.to_queries, p.batch * p.points * p.channels * bytes_of(p.dtype));
-  if (sums.to_queries || sums.to_weights || sums.to_warp) {
-    run_ranges(
-        pool, useful_threads(pool, work), p.batch * job.blocks,
-        [&](int64_t begin, int64_t end) { selected_kernels<A>().gather_sums(job, begin, end); });
-  }
+  if (sums.to_queries || sums.to_weights || sums.to_warp)
+    gather(job, pool, useful_threads(pool, work));
   if (sums.to_data) scatter(job, pool, work);
 }
 

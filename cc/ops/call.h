@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cc/core/maps.h"
+#include "cc/core/sums.h"
 #include "cc/ops/attributes.h"
 
 namespace tfr {
@@ -23,6 +24,12 @@ struct SparseCall {
   TfrAxisProblem problem;
 };
 
+struct SumsCall {
+  int32_t fills, indices, fill_modes;  // as in a SamplerCall
+  TfrFillMode listed_modes[3];
+  TfrSumsProblem problem;
+};
+
 struct ResizeCall {
   int32_t parts;
   TfrResizeProblem problem;
@@ -41,6 +48,7 @@ struct Call {
   union {
     SamplerCall sampler;
     SparseCall sparse;
+    SumsCall sums;
     ResizeCall resize;
     PrefilterCall prefilter;
     MapsProblem maps;
@@ -64,7 +72,12 @@ struct Op {
   const Family* family;
 };
 
+// The attributes that every op which takes samples has.
+std::string declare_options();
+void read_options(SamplerCall&, const Attributes&);
+
 std::vector<Op> sampler_ops();
+std::vector<Op> sums_ops();
 std::vector<Op> separable_ops();
 std::vector<Op> sparse_ops();
 std::vector<Op> map_ops();

@@ -20,36 +20,13 @@ void prepare(Call& call, const Attributes& attributes) {
   TfrProblem& p = c.problem;
   const Storage storage = attributes.storage("T");
   c.kind = kKind, c.by_matrix = kByMatrix, c.parts = storage.parts;
-  c.sees_behind = attributes.integer("sees_behind", false);
-  c.shared_warp = attributes.integer("shared_warp", false);
-  c.repeats = attributes.integer("repeats", 1);
-  p.dtype = storage.dtype;
-  p.warp_dtype = attributes.choice("Twarp", p.dtype);
-  p.interpolation = attributes.choice("interpolation", kTfrLinear);
-  p.gradient = attributes.choice("gradient", kTfrSymmetric);
-  p.coordinates = attributes.choice("coordinates", kTfrPixels);
-  p.indexing = attributes.choice("indexing", kTfrUsual);
-  p.reflect_ties = int32_t(attributes.integer("reflect_ties", false));
-  p.antialias = int32_t(attributes.integer("antialias", false));
-  p.margin = int32_t(std::clamp<int64_t>(attributes.integer("margin", 0), -1, 1 << 20));
-  p.smoothing = attributes.real("smoothing");
-  p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
-  p.skips_nan = int32_t(attributes.integer("skip_nan", false));
-  p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
+  read_options(c, attributes);
   p.results = kKind == Kind::kSample ? kTfrOutput
               : kKind == Kind::kSplat
                   ? kTfrGradData
                   : (attributes.integer("to_data", true) ? kTfrGradData : 0) |
                         (attributes.integer("to_warp", true) ? kTfrGradWarp : 0);
 
-  const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
-  c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
-  const TfrFillMode every_axis = attributes.choice("fill_mode", kTfrConstant);
-  for (int k = 0; k < 3; ++k) {
-    c.listed_modes[k] = k < c.fill_modes ? parse<TfrFillMode>(modes[k]) : every_axis;
-    if (k < c.orders)
-      p.order[k] = int32_t(std::clamp<int64_t>(std::stoll(orders[k]), -1, INT32_MAX));
-  }
   const bool votes = p.interpolation == kTfrMajority;
   if (storage.is_bool && !votes &&
       !(picks_one_pixel(p) && !p.order[0] && !p.order[1] && !p.order[2]))
@@ -66,11 +43,6 @@ void prepare(Call& call, const Attributes& attributes) {
       refuse("fill_value must have the output's dtype");
   }
 
-  const int64_t fills = attributes.integer("fills", 0), indices = attributes.integer("indices", 0);
-  if (fills > 1 || indices > 1) refuse("fill_value and image_index hold at most one tensor each");
-  if (c.repeats > 1 && (indices || c.shared_warp))
-    refuse("repeats cannot go with image_index or shared_warp");
-  c.fills = int32_t(fills), c.indices = int32_t(indices);
   call.inputs = first_optional(c) + c.fills + c.indices;
   call.outputs = kKind == Kind::kGrad ? 2 : 1;
 }
@@ -228,18 +200,56 @@ constexpr Family kFamily{resolve, run, cuda_scratch_bytes, add_image_index};
 
 }  // namespace
 
+void read_options(SamplerCall& c, const Attributes& attributes) {
+  TfrProblem& p = c.problem;
+  c.sees_behind = attributes.integer("sees_behind", false);
+  c.shared_warp = attributes.integer("shared_warp", false);
+  c.repeats = attributes.integer("repeats", 1);
+  p.dtype = attributes.storage("T").dtype;
+  p.warp_dtype = attributes.choice("Twarp", p.dtype);
+  p.interpolation = attributes.choice("interpolation", kTfrLinear);
+  p.gradient = attributes.choice("gradient", kTfrSymmetric);
+  p.coordinates = attributes.choice("coordinates", kTfrPixels);
+  p.indexing = attributes.choice("indexing", kTfrUsual);
+  p.reflect_ties = int32_t(attributes.integer("reflect_ties", false));
+  p.antialias = int32_t(attributes.integer("antialias", false));
+  p.margin = int32_t(std::clamp<int64_t>(attributes.integer("margin", 0), -1, 1 << 20));
+  p.smoothing = attributes.real("smoothing");
+  p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
+  p.skips_nan = int32_t(attributes.integer("skip_nan", false));
+  p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
+  const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
+  c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
+  const TfrFillMode every_axis = attributes.choice("fill_mode", kTfrConstant);
+  for (int k = 0; k < 3; ++k) {
+    c.listed_modes[k] = k < c.fill_modes ? parse<TfrFillMode>(modes[k]) : every_axis;
+    if (k < c.orders)
+      p.order[k] = int32_t(std::clamp<int64_t>(std::stoll(orders[k]), -1, INT32_MAX));
+  }
+
+  const int64_t fills = attributes.integer("fills", 0), indices = attributes.integer("indices", 0);
+  if (fills > 1 || indices > 1) refuse("fill_value and image_index hold at most one tensor each");
+  if (c.repeats > 1 && (indices || c.shared_warp))
+    refuse("repeats cannot go with image_index or shared_warp");
+  c.fills = int32_t(fills), c.indices = int32_t(indices);
+}
+
+std::string declare_options() {
+  return "Twarp: {" + kFloats + "}\nindices: int >= 0 = 0\n" +
+         declare("interpolation", kTfrLinear) + declare("fill_mode", kTfrConstant) +
+         declare("gradient", kTfrSymmetric) + "smoothing: float = 0\n" +
+         declare("coordinates", kTfrPixels) + "order: list(int) = []\n" + "fill_modes: list(" +
+         choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
+         "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n" +
+         "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\ncutoff: float = -1\n" +
+         "skip_nan: bool = false\n";
+}
+
 // A `layout` is an empty tensor of shape [batch, *size, 0]. Unlike a tensor of sizes, it needs no
 // host memory, no constant folding under XLA and no shape inference of its own. A `cutoff` of -1
 // is none.
 std::vector<Op> sampler_ops() {
-  const std::string options =
-      "Twarp: {" + kFloats + "}\nindices: int >= 0 = 0\n" + declare("interpolation", kTfrLinear) +
-      declare("fill_mode", kTfrConstant) + declare("gradient", kTfrSymmetric) +
-      "smoothing: float = 0\n" + declare("coordinates", kTfrPixels) + "order: list(int) = []\n" +
-      "fill_modes: list(" + choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
-      "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n" +
-      "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\ncutoff: float = -1\n" +
-      "skip_nan: bool = false\n";
+  const std::string options = declare_options();
   const std::string index = "image_index: indices * int32",
                     optional = "fill_value: fills * T\n" + index;
   const std::string values = "T: {" + kAnyDtype + "}\nfills: int >= 0 = 0\n" + options;

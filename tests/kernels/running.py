@@ -66,5 +66,11 @@ def sample(*arrays, **options):
     return _run_sampler("ResamplerV2", *arrays, **options)[0]
 
 
+def sums(*arrays, **options):
+    """By default, all four derivatives."""
+    wanted = dict.fromkeys(("to_data", "to_warp", "to_weights", "to_queries"), True)
+    return run("ResamplerV2Sums", arrays, **(wanted | options))
+
+
 def gradients(*arrays, **options):
     return _run_sampler("ResamplerV2Grad", *arrays, **options)

@@ -1,12 +1,13 @@
 """NVRTC compiles every kernel, and the cache on disk serves only what is whole."""
 
 import ctypes
+import functools
 
 import numpy as np
 import pytest
 
 from tests.helpers import reference
-from tests.kernels.running import ON_GPU, gradients, kernels, resize, run, sample
+from tests.kernels.running import ON_GPU, gradients, kernels, resize, run, sample, sums
 
 pytestmark = pytest.mark.skipif(ON_GPU, reason="the other tests then compile what they run")
 # An architecture beyond NVRTC's would give PTX, which ptxas has not seen.
@@ -62,6 +63,12 @@ def launch_every_kernel():
     resize(image, (40, 50))
     resize(image, (5, 6), [[1, 2], [3, 4]], transposed=True)
     run("ResamplerV2Prefilter", [image])
+    sums(
+        many,
+        np.ones((9, 1, 2, 3, 2), np.float16),
+        np.ones((9, 1, 2, 3), np.float16),
+        many[:, :1, 0],
+    )
     make_matrix()
 
 
@@ -79,6 +86,28 @@ def test_antialiasing_compiles():
     gradients(image, warp, image, antialias=True, deterministic=True)
     for kernel in ("sample", "differentiate", "scatter"):
         assert compile_last(kernel) == ""
+
+
+def test_windows_and_bins_compile():
+    image, ones = np.ones((1, 4, 4, 8), np.float32), functools.partial(np.ones, dtype=np.float32)
+    window = ones((1, 2)), ones((1, 9)), ones((1, 8))
+    bins = ones((1, 2, 2)), ones((1, 4, 4, 0)), image, np.int32([[0, 2, 2]]), np.int32([0])
+    for inputs, attributes in (
+        (window, {"arrangement": "window", "radius": 1}),
+        (
+            bins,
+            {
+                "arrangement": "bins",
+                "binned": 1,
+                "indices": 1,
+                "to_weights": False,
+                "deterministic": True,
+            },
+        ),
+    ):
+        sums(image, *inputs, **attributes)
+        for kernel in ("sum_samples", "correlate_samples", "differentiate_sums", "scatter_sums"):
+            assert compile_last(kernel) == ""
 
 
 def test_sizes_are_not_compiled_in(cache):

@@ -35,21 +35,30 @@ struct AxisTaps {
     const V fraction = find_cells(values, a, entries);
     const Rule<A>* rule[] = {values.axis[a].rule, slopes ? slopes->axis[a].rule : nullptr,
                              slopes ? slopes->axis[a].rule + 1 : nullptr};
-    sets = slopes ? 3 : 1, lead = rule[sets - 1]->lead, begin = 0, end = rule[sets - 1]->count;
+    sets = slopes ? 3 : 1, begin = 0;
+    // Only on a pixel centre does the triangle's slope have a third tap.
+    if ((slopes ? slopes : &values)->unrolled == Unrolled::kLinear &&
+        !(slopes && any(fraction == 0))) {
+      lead = 0, end = 2;
+      const A scale = rule[sets - 1]->scale;
+      unroll<2>([&](auto j) {
+        const A* terms = values.filter.coefficient[j];
+        weight[kOfValue][j] = weight[kAcross][j] =
+            unrolled_weight<2>(terms, j, false, scale, fraction);
+        weight[kAlong][j] = unrolled_weight<2>(terms, j, true, scale, fraction);
+      });
+      if (!any(fraction != 0)) end = 1;
+      return;
+    }
+    lead = rule[sets - 1]->lead, end = rule[sets - 1]->count;
     for (int set = 0; set < sets; ++set) {
       V* own = weight[set] + (lead - rule[set]->lead);
       if (rule[set]->count < end) {
         for (int j = 0; j < end; ++j) weight[set][j] = V{};
       }
-      if (set == kAlong || (slopes ? slopes : &values)->unrolled != Unrolled::kLinear) {
-        V unblurred[kMaxTaps + 1];
-        filter_weights(values.filter, *rule[set], fraction, unblurred);
-        for (int j = 0; j < rule[set]->count; ++j) own[j] = tap_weight(*rule[set], unblurred, j);
-      } else {
-        unroll<2>([&](auto j) {
-          own[j] = unrolled_weight<2>(values.filter.coefficient[j], j, false, A(1), fraction);
-        });
-      }
+      V unblurred[kMaxTaps + 1];
+      filter_weights(values.filter, *rule[set], fraction, unblurred);
+      for (int j = 0; j < rule[set]->count; ++j) own[j] = tap_weight(*rule[set], unblurred, j);
     }
     while (begin < end && !any(has_weight(begin))) ++begin;
     while (begin < end && !any(has_weight(end - 1))) --end;
@@ -61,11 +70,15 @@ struct AxisTaps {
   }
 
   // Finds the taps' pixels. A tap that has none loses its weight to `outside`.
-  TFR_RARE void fold_taps(const Axis<A>& axis, V point_lives) {
+  TFR_INLINE void fold_taps(const Axis<A>& axis, V point_lives) {
+    sets == 1 ? fold_sets<1>(axis, point_lives) : fold_sets<3>(axis, point_lives);
+  }
+
+  template <int kSets>
+  TFR_RARE void fold_sets(const Axis<A>& axis, V point_lives) {
     const int32_t size = int32_t(axis.size);
-    V reaches[3] = {};
-    unroll<3>([&](auto set) { outside[set] = V{}; });
-    for (int j = begin; j < end; ++j) {
+    V reaches[kSets] = {}, lost[kSets] = {};
+    for (int j = begin, stop = end; j < stop; ++j) {
       using Unsigned = Vec<uint32_t, N>;
       I i = I(Unsigned(cell) + uint32_t(j - lead));
       const I beyond = Unsigned(i) >= uint32_t(size);
@@ -78,14 +91,14 @@ struct AxisTaps {
           i[lane] = int32_t(pixel_of(axis, int64_t{cell[lane]} + (j - lead)));
       }
       pixel[j] = i;
-      for (int set = 0; set < sets; ++set) {
+      unroll<kSets>([&](auto set) {
         const V kept = weight[set][j] * keeps;
-        outside[set] += weight[set][j] - kept, reaches[set] += VectorMath::magnitude(kept);
+        lost[set] += weight[set][j] - kept, reaches[set] += VectorMath::magnitude(kept);
         weight[set][j] = kept;
-      }
+      });
     }
-    for (int set = 0; set < sets; ++set)
-      outside[set] = reaches[set] == 0 ? V{} + A(set != kAlong) : outside[set];
+    unroll<kSets>(
+        [&](auto set) { outside[set] = reaches[set] == 0 ? V{} + A(set != kAlong) : lost[set]; });
   }
 
   // The pixel that index `i` of the extended data reads, or -1.

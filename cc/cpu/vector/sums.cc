@@ -27,8 +27,11 @@ void with_arrangement(const SumsJob<A>& job, const Slice* slice, F f) {
 template <class A>
 void gather_sums(const SumsJob<A>& job, int64_t begin, int64_t end) {
   with_arrangement(job, nullptr, [&](SumsWorker<A>&, auto& sums) {
-    for (int64_t block = begin; block < end; ++block)
-      sums.gather(block / job.blocks, block % job.blocks);
+    for (int64_t k = begin; k < end; ++k) {
+      const int64_t block = job.order ? job.order[k] : k, group = block / job.blocks;
+      sums.gather(group / job.problem.groups, group % job.problem.groups, block % job.blocks);
+    }
+    finish_stores();
   });
 }
 

@@ -23,27 +23,29 @@ class BinSums {
 
  public:
   explicit BinSums(SumsWorker<A>& worker) : w_(worker), rank_(w_.p.rank) {
-    for (int a = 0; a < 3; ++a) starts_[a].zeros(w_.p.grid[a] + 1);
+    for (int a = 0; a < 3; ++a) starts_[a].zeros((end_[a] = w_.p.grid[a]) + 1);
     for (int a = rank_; a < 3; ++a) *entries_[a].zeros(1) = {0, {1, 1}}, starts_[a][1] = 1;
   }
 
-  void gather(int64_t n, int64_t) {
+  void gather(int64_t n, int64_t, int64_t block) {
+    begin_[rank_ - 1] = block, end_[rank_ - 1] = block + 1;
     const bool is_flawed = make_lines(n, w_.sums.to_warp);
     if (w_.sums.to_queries) {
       for_each_bin(n, [&](int64_t row, const int64_t* bin) {
         A* sums = w_.start_rows(1);
-        for_each_list(bin, [&](const TapList<A>& taps) { w_.add(taps, 0, 0); });
+        for_each_list(bin, [&](const TapList<A>& taps) { w_.add(taps, 0); });
         for (int64_t c = 0; is_flawed && c < w_.job.width; ++c) sums[c] = A(NAN);
-        w_.write_rows(row, 1);
+        w_.write_rows(row, 1, 1);
       });
     }
-    if (w_.sums.to_warp) differentiate(n);
+    if (w_.sums.to_warp) differentiate(n, w_.job.parts + (n * w_.job.blocks + block) * 2 * rank_);
   }
 
   void scatter(int64_t n) {
     make_lines(n, false);
     for_each_bin(n, [&](int64_t row, const int64_t* bin) {
-      const A* query = w_.queries_of(row, 1);
+      const A* query = w_.query_of(row);
+      w_.prefetch_query(row + 4);
       for_each_list(bin, [&](const TapList<A>& taps) { w_.spread(taps, query); });
     });
   }
@@ -53,10 +55,12 @@ class BinSums {
   TFR_RARE bool make_lines(int64_t n, bool slopes) {
     const int32_t image = w_.buffers.image_index[n];
     const Box box(w_.buffers.boxes, n, rank_, w_.sums.levels, image >= 0 && image < w_.p.images);
-    if (box.samples) to_ = w_.addressing(n, box.level);
+    if (box.samples) to_ = w_.addressing(n, 0, box.level);
     for (int a = 0; a < rank_; ++a) {
-      starts_[a].zeros(w_.p.grid[a] + 1);
-      if (!box.samples) continue;
+      if (!box.samples) {
+        starts_[a].zeros(end_[a] - begin_[a] + 1);
+        continue;
+      }
       const Plan<A>& plan = w_.job.values[box.level];
       with_precision(plan, [&](auto zero) {
         make_lines<decltype(zero)>(plan, slopes ? w_.job.slopes + box.level : nullptr, a, n,
@@ -79,17 +83,18 @@ class BinSums {
     // Only periodic data could bring a bin's samples back to a pixel that they have left.
     const int64_t most =
         plan.axis[a].period ? count * taps : lesser(count * taps, plan.axis[a].size);
-    Entry* entries = entries_[a].zeros(w_.p.grid[a] * most);
+    Entry* entries = entries_[a].zeros((end_[a] - begin_[a]) * most);
     AxisTaps<A>& axis = w_.axis[a];
     const double share = 1.0 / count, step = 1.0 / total;
     int64_t used = 0, bin = 0, k = 0;
-    for (int64_t first = 0; first < total; first += N) {
+    const int64_t last = end_[a] * count - 1;
+    for (int64_t first = begin_[a] * count; first <= last; first += N) {
       X places[N];
       for (int lane = 0; lane < N; ++lane)
-        places[lane] = place_in_box(start, extent, X(lesser(first + lane, total - 1)), X(total));
+        places[lane] = place_in_box(start, extent, X(lesser(first + lane, last)), X(total));
       axis.weigh(plan, slopes, a, places);
       axis.fold_taps(plan.axis[a], axis.live);
-      for (int lane = 0; lane < N && first + lane < total; ++lane) {
+      for (int lane = 0; lane < N && first + lane <= last; ++lane) {
         for (int j = axis.begin; j < axis.end; ++j) {
           if (!axis.has_weight(j)[lane]) continue;
           const int64_t offset = axis.pixel[j][lane] * to_.step[a];
@@ -113,10 +118,13 @@ class BinSums {
 
   template <class F>
   TFR_INLINE void for_each_bin(int64_t n, F f) const {
-    int64_t bin[3], row = n * w_.p.points;
-    for (bin[2] = 0; bin[2] < w_.p.grid[2]; ++bin[2]) {
-      for (bin[1] = 0; bin[1] < w_.p.grid[1]; ++bin[1]) {
-        for (bin[0] = 0; bin[0] < w_.p.grid[0]; ++bin[0]) f(row++, bin);
+    const int64_t* grid = w_.p.grid;
+    for (int64_t k = begin_[2]; k < end_[2]; ++k) {
+      for (int64_t j = begin_[1]; j < end_[1]; ++j) {
+        for (int64_t i = begin_[0]; i < end_[0]; ++i) {
+          const int64_t bin[] = {i - begin_[0], j - begin_[1], k - begin_[2]};
+          f(n * w_.p.points + (k * grid[1] + j) * grid[0] + i, bin);
+        }
       }
     }
   }
@@ -125,15 +133,16 @@ class BinSums {
   template <class Add, class Flush>
   TFR_INLINE void for_each_tap(const int64_t* bin, Add add, Flush flush) {
     const auto edge = [&](int a, int side) { return entries_[a] + starts_[a][bin[a] + side]; };
-    const Entry *x_begin = edge(0, 0), *x_end = edge(0, 1);
+    const Entry *x_begin = edge(0, 0), *x_end = edge(0, 1), *y_begin = edge(1, 0),
+                *y_end = edge(1, 1);
+    int64_t* place = w_.place;
     int count = 0;
-    for (const Entry* z = edge(2, 0); z < edge(2, 1); ++z) {
-      for (const Entry* y = edge(1, 0); y < edge(1, 1); ++y) {
+    for (const Entry *z = edge(2, 0), *z_end = edge(2, 1); z < z_end; ++z) {
+      for (const Entry* y = y_begin; y < y_end; ++y) {
         const int64_t line = to_.origin + z->offset + y->offset;
         for (const Entry* x = x_begin; x < x_end; ++x) {
-          w_.place[count] = line + x->offset;
-          count += add(count, z, y, x);
-          if (count == kRoom) flush(std::exchange(count, 0));
+          place[count] = line + x->offset;
+          if (add(count, z, y, x) && ++count == kRoom) flush(std::exchange(count, 0));
         }
       }
     }
@@ -151,11 +160,11 @@ class BinSums {
         [&](int count) { f(TapList<A>{w_.place, w_.weight, 1, count}); });
   }
 
-  TFR_RARE void differentiate(int64_t n) {
+  TFR_RARE void differentiate(int64_t n, double* part) {
     double sum[3][2] = {};
     Tap taps[kRoom];
     for_each_bin(n, [&](int64_t row, const int64_t* bin) {
-      const A* query = w_.queries_of(row, 1);
+      const A* query = w_.query_of(row);
       for_each_tap(
           bin,
           [&](int i, const Entry* z, const Entry* y, const Entry* x) {
@@ -175,16 +184,14 @@ class BinSums {
             }
           });
     });
-    for (int k = 0; k < 2 * rank_; ++k) {
-      const int component = w_.job.values->axis[k / 2].component;
-      write_float(w_.buffers.to_warp, w_.p.warp_dtype, (2 * n + k % 2) * rank_ + component,
-                  sum[k / 2][k % 2]);
-    }
+    for (int k = 0; k < 2 * rank_; ++k)
+      part[k % 2 * rank_ + w_.job.values->axis[k / 2].component] = sum[k / 2][k % 2];
   }
 
   SumsWorker<A>& w_;
   const int rank_;
   Addressing to_{};
+  int64_t begin_[3] = {}, end_[3];  // the bins at hand
   Buffer<Entry> entries_[3];
   Buffer<int64_t> starts_[3];  // of each bin's entries
 };

@@ -10,7 +10,8 @@ template <class A>
 class ListedSums {
   static constexpr int N = kLanes<A>, kRuns = SumsWorker<A>::kRuns;
   using V = Vec<A>;
-  using Places = Vec<int64_t, N>;
+  // Places have 64 bits, so a vector of points may take several vectors of them.
+  static constexpr int kPlaces = kLanes<int64_t>;
 
  public:
   explicit ListedSums(SumsWorker<A>& worker)
@@ -18,52 +19,78 @@ class ListedSums {
         rows_(w_.p.points * w_.sums.groups),
         run_(w_.sums.row_points / w_.sums.levels) {}
 
-  void gather(int64_t batch, int64_t block) {
-    const int64_t start = block * w_.job.block_rows, first = batch * rows_ + start;
-    const int64_t count = lesser(w_.job.block_rows, rows_ - start);
-    const int64_t first_group = start % w_.sums.groups;
+  void gather(int64_t batch, int64_t group, int64_t block) {
+    select(batch, group, block);
     if (w_.sums.to_queries) {
-      w_.start_rows(count);
-      for_each_vector(batch, first, first_group, 1, count, false, [&] {
-        for_each_list(
-            [&](const TapList<A>& taps, int lane) { w_.add(taps, row_[lane], group_[lane]); });
+      w_.start_rows(count_);
+      for_each_vector(false, [&] {
+        for_each_list([&](const TapList<A>& taps, int row) { w_.add(taps, row); });
       });
-      w_.write_rows(first, count);
+      w_.write_rows(first_, w_.sums.groups, count_);
     }
     if (!w_.sums.to_weights && !w_.sums.to_warp) return;
-    const A* queries = w_.queries_of(first, count);
-    for_each_vector(batch, first, first_group, 1, count, w_.sums.to_warp,
-                    [&] { multiply(queries); });
+    find_queries();
+    for_each_vector(w_.sums.to_warp, [&] { multiply(); });
   }
 
   void scatter(int64_t batch) {
-    const int64_t groups = w_.sums.groups, first = batch * rows_ + w_.slice->group;
-    for_each_vector(batch, first, 0, groups, w_.p.points, false, [&] {
-      for_each_list([&](const TapList<A>& taps, int lane) {
-        w_.spread(taps, w_.queries_of(first + row_[lane] * groups, 1));
+    for (int64_t block = 0; block < w_.job.blocks && !w_.is_crowded; ++block) {
+      select(batch, w_.slice->group, block), find_queries();
+      for_each_vector(false, [&] {
+        for_each_list([&](const TapList<A>& taps, int row) { w_.spread(taps, queries_[row]); });
       });
-    });
+    }
   }
 
  private:
-  // Calls f with the axes' taps made, for each vector of the points of `count` rows, `step` apart.
+  void select(int64_t batch, int64_t group, int64_t block) {
+    const int64_t start = block * w_.job.block_rows;
+    batch_ = batch, group_ = group, first_ = batch * rows_ + start * w_.sums.groups + group;
+    count_ = int(lesser(w_.job.block_rows, w_.p.points - start));
+  }
+
+  TFR_RARE void find_queries() {
+    for (int row = 0; row < count_; ++row)
+      queries_[row] = w_.query_of(first_ + row * w_.sums.groups, row);
+  }
+
+  // A group's rows lie too far apart for the processor to foresee them.
+  TFR_RARE void prefetch_row(int64_t row) const {
+    asm volatile("");  // or GCC drops the call
+    const TfrSumsProblem& sums = w_.sums;
+    const auto fetch = [&](const void* array, int64_t bytes) {
+      const uintptr_t first = uintptr_t(array) + row * bytes;
+      for (uintptr_t line = first & -64; line < first + lesser<int64_t>(bytes, 256); line += 64)
+        __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
+    };
+    const bool multiplies = !w_.slice && (sums.to_weights || sums.to_warp);
+    fetch(w_.buffers.warp, point_bytes_), fetch(w_.buffers.weights, weight_bytes_);
+    if (multiplies || w_.slice) fetch(w_.buffers.queries, query_bytes_);
+    if (multiplies && sums.to_weights) fetch(w_.buffers.to_weights, weight_bytes_);
+    if (multiplies && sums.to_warp) fetch(w_.buffers.to_warp, point_bytes_);
+  }
+
+  // Calls f with the axes' taps made, for each vector of the block's points.
   template <class F>
-  TFR_INLINE void for_each_vector(int64_t batch, int64_t first, int64_t first_group, int64_t step,
-                                  int64_t count, bool slopes, F f) {
-    const int64_t run = run_, groups = w_.sums.groups, row_points = w_.sums.row_points;
-    for (int level = 0; level < w_.sums.levels && run > 0; ++level) {
-      to_ = w_.addressing(batch, level);
-      int64_t row = 0, k = 0, group = first_group, point = first * row_points + level * run;
-      while (row < count && !w_.is_crowded) {
+  TFR_INLINE void for_each_vector(bool slopes, F f) {
+    const int64_t run = run_, groups = w_.sums.groups, step = groups * w_.sums.row_points;
+    const int count = count_, levels = w_.sums.levels;
+    for (int level = 0, fetched = 0; level < levels && run > 0; ++level) {
+      to_ = w_.addressing(batch_, group_, level);
+      int64_t k = 0, point = first_ * w_.sums.row_points + level * run;
+      for (int row = 0; row < count;) {
         int lane = 0;
-        for (; lane < N && row < count; ++lane) {
-          row_[lane] = row, group_[lane] = group, point_[lane] = point + k;
-          if (++k < run) continue;
-          k = 0, ++row, point += step * row_points;
-          if (++group == groups) group = 0;
+        for (segments_ = 0; lane < N && row < count; ++segments_) {
+          const int length = int(lesser<int64_t>(N - lane, run - k));
+          segment_[segments_] = {row, lane, length};
+          TFR_UNROLL
+          for (int i = 0; i < length; ++i) point_[lane + i] = point + k + i;
+          lane += length, k += length;
+          if (k == run) k = 0, ++row, point += step;
         }
-        for (lanes_ = lane; lane < N; ++lane)
-          row_[lane] = row_[0], group_[lane] = group_[0], point_[lane] = point_[0];
+        for (lanes_ = lane; lane < N; ++lane) point_[lane] = point_[0];
+        for (; groups > 1 && fetched * levels < level * count + row; ++fetched)
+          prefetch_row(first_ + (count + fetched) * groups);
         make_axes(w_.job.values[level], slopes ? w_.job.slopes + level : nullptr);
         f();
       }
@@ -93,8 +120,14 @@ class ListedSums {
     for (int a = 0; a < plan.rank; ++a) {
       AxisTaps<A>& axis = w_.axis[a];
       axis.fold_taps(plan.axis[a], live);
-      for (int j = axis.begin; j < axis.end; ++j)
-        store(offset_[a][j], convert<int64_t>(axis.pixel[j]) * to_.step[a] + (a ? 0 : to_.origin));
+      const int64_t step = to_.step[a], origin = a ? 0 : to_.origin;
+      for (int j = axis.begin; j < axis.end; ++j) {
+        const int32_t* pixel = reinterpret_cast<const int32_t*>(axis.pixel + j);
+        unroll<N / kPlaces>([&](auto part) {
+          const auto wide = convert<int64_t>(load<kPlaces>(pixel + part * kPlaces));
+          store(offset_[a][j] + part * kPlaces, wide * step + origin);
+        });
+      }
     }
   }
 
@@ -115,28 +148,40 @@ class ListedSums {
   TFR_INLINE void for_each_run(Add add, Flush flush) {
     const AxisTaps<A>&x = w_.axis[0], &y = w_.axis[1], &z = w_.axis[2];
     int runs = 0;
-    const auto append = [&](Places places, auto weight) TFR_LAMBDA {
-      const Places is_read = convert<int64_t>(add(runs, weight));
-      store(w_.place + runs * N, ((places - to_.nowhere) & is_read) + to_.nowhere);
+    const int64_t nowhere = to_.nowhere;
+    const auto append = [&](auto places, auto weight) TFR_LAMBDA {
+      const auto mask = add(runs, weight);
+      const auto* is_read = reinterpret_cast<const Element<decltype(mask)>*>(&mask);
+      unroll<N / kPlaces>([&](auto part) {
+        const auto wide = convert<int64_t>(load<kPlaces>(is_read + part * kPlaces));
+        store(w_.place + runs * N + part * kPlaces,
+              ((places(part * kPlaces) - nowhere) & wide) + nowhere);
+      });
       if (++runs == kRuns) flush(std::exchange(runs, 0));
     };
     for (int k = z.begin; k < z.end; ++k) {
       for (int j = y.begin; j < y.end; ++j) {
-        const Places row = load<N>(offset_[2][k]) + load<N>(offset_[1][j]);
         for (int i = x.begin; i < x.end; ++i) {
-          append(row + load<N>(offset_[0][i]), [&](int raised) TFR_LAMBDA {
+          const auto places = [&](int lane) TFR_LAMBDA {
+            return load<kPlaces>(offset_[2][k] + lane) + load<kPlaces>(offset_[1][j] + lane) +
+                   load<kPlaces>(offset_[0][i] + lane);
+          };
+          append(places, [&](int raised) TFR_LAMBDA {
             return z.weight[set_of(2, raised)][k] * y.weight[set_of(1, raised)][j] *
                    x.weight[set_of(0, raised)][i];
           });
         }
       }
     }
-    if (w_.job.fill && !w_.slice)
-      append(Places{} + intptr_t(w_.job.fill), [&](int raised) { return fill_weight(raised); });
+    if (w_.job.fill && !w_.slice) {
+      const int64_t fill = intptr_t(w_.job.fill) + group_ * query_bytes_;
+      append([&](int) { return Vec<int64_t>{} + fill; },
+             [&](int raised) { return fill_weight(raised); });
+    }
     if (runs) flush(runs);
   }
 
-  // Calls f(taps, first lane) with each row's weighted taps.
+  // Calls f(taps, row) with each row's weighted taps.
   template <class F>
   TFR_INLINE void for_each_list(F f) {
     for_each_run(
@@ -146,20 +191,18 @@ class ListedSums {
           return product != 0;
         },
         [&](int runs) {
-          for (int lane = 0, count; lane < lanes_; lane += count) {
-            for (count = 1; lane + count < lanes_ && row_[lane + count] == row_[lane];) ++count;
-            f(TapList<A>{w_.place + lane, w_.weight + lane, runs, count}, lane);
-          }
+          for (const Segment* s = segment_; s < segment_ + segments_; ++s)
+            f(TapList<A>{w_.place + s->lane, w_.weight + s->lane, runs, s->length}, s->row);
         });
   }
 
   // The derivatives by the weights and by the warp, from each tap's dot product with its query.
-  TFR_RARE void multiply(const A* rows) {
+  TFR_RARE void multiply() {
     Queries<A> queries;
-    for (int lane = 0; lane < N; ++lane) {
-      queries.values[lane] = rows + row_[lane] * w_.job.width;
-      queries.first_channel[lane] = group_[lane] * w_.job.width;
+    for (const Segment* s = segment_; s < segment_ + segments_; ++s) {
+      for (int i = 0; i < s->length; ++i) queries[s->lane + i] = queries_[s->row];
     }
+    for (int lane = lanes_; lane < N; ++lane) queries[lane] = queries[0];
     const int slopes = w_.sums.to_warp ? w_.p.rank : 0;
     V factor[kRuns][4], sum[4] = {};
     for_each_run(
@@ -173,8 +216,11 @@ class ListedSums {
         [&](int runs) {
           w_.dot(runs * N, queries, w_.weight);
           for (int run = 0; run < runs; ++run) {
-            for (int k = 0; k <= slopes; ++k)
-              sum[k] += guarded_product(factor[run][k], load<N>(w_.weight + run * N));
+            const V dots = load<N>(w_.weight + run * N);
+            unroll<4>([&](auto k) {
+              if (k <= slopes)
+                sum[k] = factor[run][k] == 0 ? sum[k] : sum[k] + factor[run][k] * dots;
+            });
           }
         });
     if (w_.sums.to_weights) write(sum[0], w_.buffers.to_weights, w_.sums.weight_dtype, 1, 0);
@@ -194,10 +240,21 @@ class ListedSums {
 
   SumsWorker<A>& w_;
   const int64_t rows_, run_;  // per batch element, and a row's points on one level
+  // Of a row.
+  const int64_t point_bytes_ = w_.sums.row_points * w_.p.rank * bytes_of(w_.p.warp_dtype);
+  const int64_t weight_bytes_ = w_.sums.row_points * bytes_of(w_.sums.weight_dtype);
+  const int64_t query_bytes_ = w_.job.width * bytes_of(w_.p.dtype);
+  // The block at hand, whose first row is counted through the batch.
+  int64_t batch_, group_, first_;
+  int count_;
+  const A* queries_[kMostBlockRows];
   Addressing to_;
   // The vector at hand. Its spare lanes repeat the first.
-  int lanes_;
-  int64_t row_[N], group_[N], point_[N];
+  struct Segment {
+    int row, lane, length;
+  } segment_[N];
+  int segments_, lanes_;
+  int64_t point_[N];
   alignas(64) A point_weight_[N];
   alignas(64) int64_t offset_[3][kMaxWindow][N] = {};
 };

@@ -23,14 +23,14 @@ class WindowSums {
     memory_.zeros(9 * room_), offsets_.zeros(3 * longest), longest_ = longest;
   }
 
-  void gather(int64_t batch, int64_t block) {
+  void gather(int64_t batch, int64_t, int64_t block) {
     const int64_t start = block * w_.job.block_rows;
     const int64_t count = lesser(w_.job.block_rows, w_.p.points - start);
     for_each_window(batch, start, count, w_.job.slopes, [&](int64_t row) {
       if (w_.sums.to_queries) {
         w_.start_rows(1);
-        for_each_list(row, [&](const TapList<A>& taps) { w_.add(taps, 0, 0); });
-        w_.write_rows(row, 1);
+        for_each_list(row, [&](const TapList<A>& taps) { w_.add(taps, 0); });
+        w_.write_rows(row, 1, 1);
       }
       if (w_.sums.to_weights || w_.sums.to_warp) multiply(row);
     });
@@ -38,7 +38,8 @@ class WindowSums {
 
   void scatter(int64_t batch) {
     for_each_window(batch, 0, w_.p.points, nullptr, [&](int64_t row) {
-      const A* query = w_.queries_of(row, 1);
+      const A* query = w_.query_of(row);
+      w_.prefetch_query(row + 2);
       for_each_list(row, [&](const TapList<A>& taps) { w_.spread(taps, query); });
     });
   }
@@ -50,7 +51,7 @@ class WindowSums {
   template <class F>
   TFR_INLINE void for_each_window(int64_t batch, int64_t start, int64_t count,
                                   const Plan<A>* slopes, F f) {
-    to_ = w_.addressing(batch, 0);
+    to_ = w_.addressing(batch, 0, 0);
     for (int64_t done = 0; done < count && !w_.is_crowded; done += N) {
       const int64_t first = batch * w_.p.points + start + done,
                     lanes = lesser<int64_t>(N, count - done);
@@ -159,7 +160,7 @@ class WindowSums {
   }
 
   TFR_RARE void multiply(int64_t row) {
-    const A* query = w_.queries_of(row, 1);
+    const A* query = w_.query_of(row);
     A* dots = grid(kDots);
     int count = 0;
     for_each_pixel([&](int64_t index, bool inside, int64_t place) {

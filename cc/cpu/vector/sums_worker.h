@@ -3,6 +3,7 @@
 
 #include "cc/cpu/sums.h"
 #include "cc/cpu/vector/axis_taps.h"
+#include "cc/cpu/vector/prefetch.h"
 #include "cc/cpu/vector/tap_lists.h"
 
 namespace tfr {
@@ -33,36 +34,43 @@ class SumsWorker {
       if constexpr (std::is_same_v<SumType<decltype(s)>, A>)
         add_ = add_taps<decltype(s), A>, dot_ = dot_taps<decltype(s), A>;
     });
-    if (!slice) return;
     for (int level = 0; level < sums.levels; ++level) {
       const int64_t* size = sums.size[level];
       first_pixel_[level + 1] = first_pixel_[level] + size[0] * size[1] * size[2];
     }
+    if (!slice) return;
     gradient_.zeros(first_pixel_[sums.levels] * slice->channels);
     terms_.zeros(first_pixel_[sums.levels]);
   }
 
-  Addressing addressing(int64_t batch, int level) const {
+  TFR_RARE Addressing addressing(int64_t batch, int64_t group, int level) {
     const int64_t* size = sums.size[level];
-    const int64_t step = slice ? 1 : p.channels * bytes_of(p.dtype);
+    const int64_t bytes = bytes_of(p.dtype);
+    const int64_t step = slice ? 1 : (job.packs ? job.width : p.channels) * bytes;
     Addressing to{first_pixel_[level], {step, step * size[0], step * size[0] * size[1]}, 0};
     if (slice) return to;
     const int64_t image = buffers.image_index ? buffers.image_index[batch]
                           : p.images > 1      ? batch
                                               : 0;
-    to.origin = intptr_t(buffers.data[level]) + image * to.step[2] * size[2];
     to.nowhere = intptr_t(job.zeros);
+    to.origin = job.packs ? intptr_t(packed(image, group)) + first_pixel_[level] * step
+                          : intptr_t(channels_of(image, group, level));
     return to;
   }
 
-  // The queries of `count` rows, which are counted through the batch, in the sums' type.
-  const A* queries_of(int64_t row, int64_t count) {
+  // Of a row, which is counted through the batch, in the sums' type. Those in other slots last.
+  TFR_INLINE const A* query_of(int64_t row, int64_t slot = 0) {
     const int64_t first = row * job.width + (slice ? slice->first_channel : 0);
-    if (bytes_of(p.dtype) == sizeof(A)) return static_cast<const A*>(buffers.queries) + first;
-    const int64_t length = slice ? slice->channels : count * job.width;
-    if (length > staged_length_) staged_.zeros(staged_length_ = length);
-    widen_array<A>(buffers.queries, p.dtype, first, length, staged_);
-    return staged_;
+    if (p.dtype == (sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64))
+      return static_cast<const A*>(buffers.queries) + first;
+    return staged_query(first, slot);
+  }
+
+  // For a slice, whose channels of neighbouring rows lie apart.
+  TFR_INLINE void prefetch_query(int64_t row) const {
+    const int bytes = bytes_of(p.dtype);
+    prefetch(uintptr_t(buffers.queries) + (row * job.width + slice->first_channel) * bytes,
+             int(slice->channels) * bytes);
   }
 
   A* start_rows(int64_t count) {
@@ -71,15 +79,19 @@ class SumsWorker {
   }
 
   // `row` is counted from the first of `start_rows`.
-  TFR_INLINE void add(const TapList<A>& taps, int64_t row, int64_t group) {
-    add_(taps, group * job.width, job.width, rows_ + row * job.width);
+  TFR_INLINE void add(const TapList<A>& taps, int64_t row) {
+    add_(taps, job.width, rows_ + row * job.width);
     streak_ = std::exchange(last_row_, row) == row ? streak_ + 1 : 0;
     if (streak_ == 16) carry(row);
   }
 
-  TFR_RARE void write_rows(int64_t first, int64_t count) {
-    for (int64_t i = 0; carried_ && i < count * job.width; ++i) rows_[i] = A(totals_[i] + rows_[i]);
-    narrow(rows_, count * job.width, buffers.to_queries, p.dtype, first * job.width);
+  // To rows that lie `step` apart.
+  TFR_RARE void write_rows(int64_t first, int64_t step, int64_t count) {
+    const int64_t width = job.width;
+    for (int64_t i = 0; carried_ && i < count * width; ++i) rows_[i] = A(totals_[i] + rows_[i]);
+    for (int64_t k = 0; k < count; ++k)
+      narrow(rows_ + k * width, width, buffers.to_queries, p.dtype, (first + k * step) * width,
+             streams_);
   }
 
   TFR_INLINE void dot(int count, const Queries<A>& queries, A* dots) const {
@@ -88,15 +100,16 @@ class SumsWorker {
   // For taps that share a query.
   void dot(int count, const A* query, A* dots) const {
     Queries<A> queries;
-    for (int lane = 0; lane < N; ++lane)
-      queries.values[lane] = query, queries.first_channel[lane] = 0;
+    for (const A*& own : queries) own = query;
     dot(count, queries, dots);
   }
 
   TFR_INLINE void spread(const TapList<A>& taps, const A* query) {
-    // Beyond this many terms a float loses digits.
-    is_crowded |=
-        spread_taps<A>(taps, query, slice->channels, gradient_, terms_) > 2048 && sizeof(A) == 4;
+    spread_taps<A>(taps, query, slice->channels, gradient_);
+    // A float loses digits beyond some 2,000 terms. One list in 16 is counted, in no fixed rhythm.
+    if (sizeof(A) == 8 || (dice_ = dice_ * 1664525 + 1013904223) >> 28) return;
+    taps.for_each(
+        [&](int64_t pixel, A share) { is_crowded |= (terms_[pixel] += share != 0) > 128; });
   }
 
   void write_slice() const {
@@ -105,14 +118,19 @@ class SumsWorker {
       const int64_t first = slice->group * job.width + slice->first_channel;
       for (int64_t i = 0; i < pixels; ++i) {
         narrow(gradient_ + (first_pixel_[level] + i) * slice->channels, slice->channels,
-               buffers.to_data[level], p.dtype, (slice->image * pixels + i) * p.channels + first);
+               buffers.to_data[level], p.dtype, (slice->image * pixels + i) * p.channels + first,
+               streams_);
       }
     }
+    finish_stores();
   }
 
   static TFR_RARE void narrow(const A* values, int64_t count, void* array, TfrDtype dtype,
-                              int64_t first) {
-    narrow_array(values, count, array, dtype, first);
+                              int64_t first, bool past_cache = false) {
+    A* line = static_cast<A*>(array) + (past_cache ? first : 0);
+    if (!past_cache || (uintptr_t(line) | count * sizeof(A)) % 64)
+      return narrow_array(values, count, array, dtype, first);
+    for (int64_t i = 0; i < count; i += N) store(line + i, load<N>(values + i), true);
   }
 
   const SumsJob<A>& job;
@@ -126,6 +144,34 @@ class SumsWorker {
   alignas(64) A weight[kRoom];
 
  private:
+  const char* channels_of(int64_t image, int64_t group, int level) const {
+    const int64_t pixels = first_pixel_[level + 1] - first_pixel_[level];
+    return static_cast<const char*>(buffers.data[level]) +
+           (image * pixels * p.channels + group * job.width) * bytes_of(p.dtype);
+  }
+
+  const char* packed(int64_t image, int64_t group) {
+    if (std::exchange(packed_group_, image * sums.groups + group) == image * sums.groups + group)
+      return packed_;
+    const int64_t bytes = job.width * bytes_of(p.dtype), step = bytes * sums.groups;
+    char* to = packed_ ? packed_ : packed_.zeros(first_pixel_[sums.levels] * bytes);
+    for (int level = 0; level < sums.levels; ++level) {
+      const char* from = channels_of(image, group, level);
+      for (int64_t i = 0; i < first_pixel_[level + 1] - first_pixel_[level]; ++i, to += bytes) {
+        prefetch(uintptr_t(from) + (i + 16) * step, int(lesser<int64_t>(bytes, 256)));
+        memcpy(to, from + i * step, bytes);
+      }
+    }
+    return packed_;
+  }
+
+  TFR_RARE const A* staged_query(int64_t first, int64_t slot) {
+    if (!staged_) staged_.zeros((sums.arrangement == kTfrListed ? job.block_rows : 1) * job.width);
+    A* query = staged_ + slot * job.width;
+    widen_array(buffers.queries, p.dtype, first, slice ? slice->channels : job.width, query);
+    return query;
+  }
+
   // A long sum goes on in double.
   TFR_RARE void carry(int64_t row) {
     if (!std::exchange(carried_, true))
@@ -135,13 +181,21 @@ class SumsWorker {
     streak_ = 0;
   }
 
-  void (*add_)(const TapList<A>&, int64_t, int64_t, A*) = nullptr;
+  void (*add_)(const TapList<A>&, int64_t, A*) = nullptr;
   void (*dot_)(const int64_t*, int, const Queries<A>&, int64_t, A*) = nullptr;
   Buffer<A> rows_, staged_, gradient_;
   Buffer<double> totals_;
   Buffer<uint32_t> terms_;
   int64_t first_pixel_[kTfrMostLevels + 1] = {};  // of each level, in the slice
-  int64_t staged_length_ = 0, last_row_ = -1;
+  Buffer<char> packed_;
+  int64_t packed_group_ = -1, last_row_ = -1;
+  uint32_t dice_ = 0;
+  // A large result would push the data out of the cache.
+  const bool streams_ =
+      bytes_of(p.dtype) == sizeof(A) &&
+      (slice ? p.images * job.values->image_elements : p.batch * p.points * p.channels) *
+              sizeof(A) >
+          (p.tiny_caches ? 1 << 10 : 4 << 20);
   int streak_ = 0;
   bool carried_ = false;
 };

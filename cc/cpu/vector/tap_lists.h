@@ -45,6 +45,14 @@ struct TapList {
 
   template <class F>
   TFR_INLINE void for_each(F f) const {
+    const int64_t *place = this->place, runs = this->runs, count = this->count;
+    const A* weight = this->weight;
+    // The four taps of a bilinear point are too few for a loop of their own.
+    if (runs == 4) {
+      for (int64_t i = 0; i < count; ++i)
+        unroll<4>([&](auto run) { f(place[i + run * kLanes<A>], weight[i + run * kLanes<A>]); });
+      return;
+    }
     for (int64_t first = 0; first < runs * kLanes<A>; first += kLanes<A>) {
       for (int64_t i = first; i < first + count; ++i) f(place[i], weight[i]);
     }
@@ -76,13 +84,11 @@ TFR_INLINE V plus_product(V sum, V value, A weight) {
 
 // Adds to `sums`. A tap of weight zero must have been given the pixel of zeros.
 template <class S, class A>
-__attribute__((flatten)) void add_taps(const TapList<A>& given, int64_t first_channel,
-                                       int64_t channels, A* sums) {
-  const TapList<A> taps = given;
+__attribute__((flatten)) void add_taps(const TapList<A>& taps, int64_t channels, A* sums) {
   for_each_stretch<A, 8>(channels, [&](int64_t c, auto n, auto vectors) {
     Vec<A, n> sum[vectors] = {};
     taps.for_each([&](int64_t place, A weight) {
-      const S* pixel = reinterpret_cast<const S*>(place) + (first_channel + c);
+      const S* pixel = reinterpret_cast<const S*>(place) + c;
       unroll<vectors>(
           [&](auto v) { sum[v] = plus_product(sum[v], load_as<A, n>(pixel + v * n), weight); });
     });
@@ -90,11 +96,10 @@ __attribute__((flatten)) void add_taps(const TapList<A>& given, int64_t first_ch
   });
 }
 
-// A pixel of `sums` is `channels` long. Returns the most terms that one of these pixels has had.
+// A pixel of `sums` is `channels` long.
 template <class A>
-__attribute__((flatten)) uint32_t spread_taps(const TapList<A>& given, const A* query,
-                                              int64_t channels, A* sums, uint32_t* terms) {
-  const TapList<A> taps = given;
+__attribute__((flatten)) void spread_taps(const TapList<A>& taps, const A* query, int64_t channels,
+                                          A* sums) {
   for_each_stretch<A, 4>(channels, [&](int64_t c, auto n, auto vectors) {
     Vec<A, n> value[vectors];
     unroll<vectors>([&](auto v) { value[v] = load<n>(query + c + v * n); });
@@ -106,18 +111,10 @@ __attribute__((flatten)) uint32_t spread_taps(const TapList<A>& given, const A* 
       });
     });
   });
-  uint32_t most = 0;
-  taps.for_each(
-      [&](int64_t place, A weight) { most = greater(most, terms[place] += weight != 0); });
-  return most;
 }
 
-// Each lane of a list has its own query, and its own first channel.
 template <class A>
-struct Queries {
-  const A* values[kLanes<A>];
-  int64_t first_channel[kLanes<A>];
-};
+using Queries = const A * [kLanes<A>];
 
 // Lane i is the sum of vector i's lanes.
 template <int kCount, class V>
@@ -141,12 +138,12 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
                          int64_t channels, A* dots) {
   constexpr int N = kLanes<A>;
   const auto pixel_of = [&](int run, int lane) {
-    return reinterpret_cast<const S*>(place[run * N + lane]) + queries.first_channel[lane];
+    return reinterpret_cast<const S*>(place[run * N + lane]);
   };
   Vec<A> parts[kRuns][N];
   for (int lane = 0; lane < N; ++lane) {
     Vec<A> sum[kRuns] = {};
-    const A* query = queries.values[lane];
+    const A* query = queries[lane];
     const S* pixel[kRuns];
     unroll<kRuns>([&](auto run) { pixel[run] = pixel_of(run, lane); });
     for_each_piece<N>(lane < lanes ? channels : 0, [&](int64_t c, auto n) {
@@ -171,7 +168,7 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
     if (!any(sums - sums != 0)) continue;
     for (int lane = 0; lane < lanes; ++lane) {
       if (sums[lane] - sums[lane] != 0)
-        dots[run * N + lane] = guarded_dot(pixel_of(run, lane), queries.values[lane], channels);
+        dots[run * N + lane] = guarded_dot(pixel_of(run, lane), queries[lane], channels);
     }
   }
 }
