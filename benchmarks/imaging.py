@@ -81,8 +81,23 @@ def _integration() -> Iterator[Job]:
     )
 
 
+def _inversion() -> Iterator[Job]:
+    fields = tf_resampler.fields
+    for deviation in (3, 12, 30):
+        noise = deviation * np.random.default_rng(0).standard_normal((1, 7, 7, 7, 3), np.float32)
+        velocity = fields.from_control_points(noise, (96, 96, 96), 24)
+        u = fields.integrate(velocity)
+        volumes = fields.jacobian_determinant(u).numpy()
+        yield Job(
+            f"invert 96³, volumes changed {volumes.min():.2f} to {volumes.max():.1f}×",
+            functools.partial(fields.invert, u),
+            {"integrate": functools.partial(fields.integrate, velocity)},
+            None,
+        )
+
+
 def imaging() -> None:
     run(
         "Antialiasing, splines and fields",
-        itertools.chain(_antialiased(), _spline(), _integration()),
+        itertools.chain(_antialiased(), _spline(), _integration(), _inversion()),
     )

@@ -1,4 +1,4 @@
-"""Registers two volumes with a Keras model whose field starts at zero, and counts the folds."""
+"""Registers two volumes with a Keras model whose field starts at zero, and judges the result."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -43,6 +43,19 @@ def register(moving: tf.Tensor, fixed: tf.Tensor, layer: Registration, title: st
     return fit.history["loss"]
 
 
+def judge(u: tf.Tensor, truth: tf.Tensor, labels: tf.Tensor, landmarks: np.ndarray) -> str:
+    """Carries the moving volume's labels and landmarks across, by the field and by the truth."""
+    ours, theirs = (fields.warp(labels, x, interpolation="nearest").numpy() for x in (u, truth))
+    overlaps = [
+        2 * np.sum((ours == k) & (theirs == k)) / (np.sum(ours == k) + np.sum(theirs == k))
+        for k in np.unique(labels)
+    ]
+    # A field says where each pixel of the fixed volume lies in the moving one.
+    in_fixed = fields.warp_points(landmarks, fields.invert(truth))
+    distance = np.linalg.norm(fields.warp_points(in_fixed, u) - landmarks, axis=-1).mean()
+    return f"Dice overlap {np.mean(overlaps):.3f}, landmarks {distance:.2f} voxels off"
+
+
 def main() -> None:
     random = np.random.default_rng(0)
     noise = random.standard_normal((1, 6, 7, 8, 1), np.float32)
@@ -51,6 +64,9 @@ def main() -> None:
     truth = fields.integrate(fields.from_control_points(velocity, SHAPE, 8))
     fixed = fields.warp(moving, truth)
     print(f"mean displacement to find: {np.linalg.norm(truth, axis=-1).mean():.2f} voxels")
+    labels = tf.cast(3.999 * moving, tf.uint8)
+    landmarks = np.float32(random.uniform(0.2, 0.8, (1, 50, 3)) * SHAPE)
+    print(f"at first: {judge(0 * truth, truth, labels, landmarks)}")
 
     figure, axes = plt.subplots(1, 4, figsize=(13, 3), layout="constrained")
     middle = SHAPE[0] // 2
@@ -64,6 +80,7 @@ def main() -> None:
             f"{title}: loss {losses[0]:.3g} at first and {losses[-1]:.3g} at last; "
             f"{np.sum(volume_change <= 0)} of {volume_change.size} voxels are folded"
         )
+        print(f"{title}: {judge(layer.displacement(), truth, labels, landmarks)}")
         colours = plt.get_cmap("viridis").with_extremes(under="red")
         axis.imshow(volume_change[middle], cmap=colours, vmin=0, vmax=3)
         axis.set_title(f"{title}: change of volume, folds in red")

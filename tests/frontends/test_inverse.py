@@ -78,6 +78,11 @@ class HardInverseTest(FieldCase):
         ends = np.cumsum(np.exp(2.5 * self.noise(3, 100, dtype=float)), 1)
         self.inverts((99 * ends / ends[:, -1:] - np.arange(100))[..., None], "cliffs")
 
+    def test_a_large_batch_whose_last_points_are_followed_alone(self):
+        u = self.smooth((120, 140), 6, batch=2)
+        for v in (fields.invert(u), fields.invert(u[..., ::-1], indexing="xy")[..., ::-1]):
+            self.assertLess(np.linalg.norm(fields.compose(u, v), axis=-1).max(), 1e-3)
+
     def test_traced_and_compiled(self):
         u, upstream = self.smooth((10, 12), 3, batch=2), self.noise(2, 10, 12, 2)
 

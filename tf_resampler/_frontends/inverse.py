@@ -4,6 +4,7 @@ Components come first here, since elementwise ops are slow along a short last ax
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,12 +14,14 @@ import tensorflow as tf
 from tf_resampler import _dispatch
 from tf_resampler._core.algebra import clipped, is_finite
 from tf_resampler._core.assertions import checked
+from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, size_of
 from tf_resampler._portable.derivative import Gradients, with_derivative
 
 _FIRST_STEPS, _MOST_ROUNDS = 24, 200
+_NARROWINGS, _FEW = (4, 8), 2**14  # the search goes on with such shares of over so many points
 _DRAWS = np.random.default_rng(0).random((_MOST_ROUNDS, 3))
 _Rows = list[list[tf.Tensor]]
 
@@ -36,33 +39,45 @@ class _Equation(NamedTuple):
     options: Options
     points: tf.Tensor | None = None  # or else the pixels, and the options are a flow's
 
-    def _sample(self, flow: tf.Tensor, options: Options) -> tf.Tensor:
-        return _planes(
-            _dispatch.sample(self.u, flow if self.points is None else self.points - flow, options)
-        )
+    def _warp(self, flow: tf.Tensor) -> tf.Tensor:
+        return _field(flow) if self.points is None else self.points - _field(flow)
 
     def residual(self, flow: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The flow, the residual, and its length."""
-        rest = self._sample(_field(flow), self.options) - flow
+        rest = _planes(_dispatch.sample(self.u, self._warp(flow), self.options)) - flow
         return flow, rest, _length(rest)
 
-    def columns(self, flow: tf.Tensor) -> _Rows:
-        """Of the residual's Jacobian, -(I + ∇u). Here the flow has its components last."""
+    def rows(self, flow: tf.Tensor) -> _Rows:
+        """Of the residual's Jacobian, -(I + ∇u). The slopes of one channel take one pass."""
+        rank, warp, rows = size_of(self.u, -1), self._warp(flow), []
+        for i in range(rank):
+            slopes = _dispatch.slopes(Sampling(self.u[..., i : i + 1], warp, self.options))
+            slopes = _planes(tf.squeeze(slopes, -2))
+            rows.append(tf.unstack(slopes if self.points is None else -slopes, rank))
+            rows[i][i] -= 1
+        return rows
+
+    def at(self, chosen: tf.Tensor) -> "_Equation":
+        """For some of the points: [B, K] indices into all of the batch's."""
         rank = size_of(self.u, -1)
-        slopes = (self._sample(flow, self.options.raised(j, rank)) for j in range(rank))
-        columns = [tf.unstack(x if self.points is None else -x, rank) for x in slopes]
-        return [
-            [x - 1 if i == j else x for i, x in enumerate(column)]
-            for j, column in enumerate(columns)
-        ]
+        if self.points is not None:
+            return self._replace(points=tf.gather(tf.reshape(self.points, [-1, rank]), chosen))
+        parts = []
+        for size in shape_of(self.u)[-2:0:-1]:
+            parts.append(tf.cast(chosen % size, self.u.dtype))
+            chosen //= size
+        indexing, order = ("ij", -1) if self.options.component_of(0, rank) else ("xy", 1)
+        options = self.options._replace(coordinates="pixels", indexing=indexing)
+        return _Equation(self.u, options, tf.stack(parts[::order], -1))
 
 
 def _dot(a: Sequence[tf.Tensor], b: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.add_n([x * y for x, y in zip(a, b, strict=True)])
 
 
-def solve(columns: _Rows, sides: tf.Tensor) -> tf.Tensor:
+def solve(rows: _Rows, sides: tf.Tensor) -> tf.Tensor:
     """By Cramer's rule, which for many tiny systems is far quicker than `tf.linalg.solve`."""
+    columns = list(zip(*rows, strict=True))
     if len(columns) == 1:
         return sides / columns[0][0]
     if len(columns) == 2:
@@ -116,54 +131,104 @@ def _loop(goes_on: Callable[..., tf.Tensor], step: Callable[..., Any], *start: t
     return tf.while_loop(goes_on, body, (tf.constant(0), *start), parallel_iterations=1)[1:]
 
 
+def _descend(
+    equation: _Equation,
+    goal: tf.Tensor,
+    steps: Size,
+    state: Sequence[tf.Tensor],
+    narrowings: Sequence[int],
+    least: Size = 0,
+) -> Sequence[tf.Tensor]:
+    """Newton's steps, within a radius for each point. The state is a residual's and that."""
+
+    def step(
+        _: tf.Tensor, flow: tf.Tensor, rest: tf.Tensor, miss: tf.Tensor, radius: tf.Tensor
+    ) -> Any:
+        back = solve(equation.rows(flow), rest)
+        wanted = _length(back)
+        taken = tf.minimum(wanted, radius)
+        tried = equation.residual(flow - back * (taken / wanted))
+        better = tried[2] < miss
+        kept = (tf.where(better, *pair) for pair in zip(tried, (flow, rest, miss), strict=True))
+        return *kept, tf.where(better, tf.maximum(2 * taken, radius), taken / 3)
+
+    rank, batch, *sizes = shape_of(state[0])
+    count = math.prod(sizes)
+    room = count // narrowings[0] + 1 if narrowings else 0
+
+    def is_open(miss: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.reshape(miss > goal, [batch, count]), tf.int32)
+
+    def goes_on(k: tf.Tensor, *state: tf.Tensor) -> tf.Tensor:
+        return (k < steps) & tf.reduce_any(
+            tf.reduce_sum(is_open(state[2]), 1) > tf.where(k < least, 0, room)
+        )
+
+    state = _loop(goes_on, step, *state)
+    if not narrowings:
+        return state
+    # The open points move to a list of a fixed size, which XLA needs.
+    marks = is_open(state[2])
+    places = tf.cumsum(marks, 1) * marks
+    places = tf.where(places > room, 0, places)
+    slots = places + (room + 1) * tf.range(batch)[:, None]
+    indices = tf.reshape(tf.range(batch * count), [batch, count]) * tf.minimum(places, 1)
+    chosen = reshape(
+        tf.math.unsorted_segment_sum(indices, slots, batch * (room + 1)), [batch, room + 1]
+    )
+    flow, radius = tf.reshape(state[0], [rank, -1]), tf.reshape(state[3], [-1])
+    few = equation.at(chosen)
+    start = *few.residual(tf.gather(flow, chosen, axis=1)), tf.gather(radius, chosen)
+    # A list rounds its points, and so aims lower.
+    used = (tf.range(room + 1) > 0) & (tf.range(room + 1) <= tf.reduce_max(places, 1, True))
+    found = _descend(
+        few, tf.where(used, 0.8 * tf.reduce_min(goal), np.inf), steps, start, narrowings[1:]
+    )
+    moved, slots = (tf.reshape(x, tf.shape(state[2])) for x in (places > 0, slots))
+    flow = tf.stack([tf.gather(tf.reshape(x, [-1]), slots) for x in tf.unstack(found[0], rank)])
+    radius = tf.where(moved, tf.gather(tf.reshape(found[3], [-1]), slots), state[3])
+    return *equation.residual(
+        tf.ensure_shape(tf.where(moved, flow, state[0]), state[0].shape)
+    ), radius
+
+
 def _search(
     equation: _Equation,
     tolerance: TensorLike,
     guess: tf.Tensor,
     other_guess: Callable[..., tf.Tensor],
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The flow, and how far it misses, by Newton's method within a radius for each pixel.
+    """The flow, and how far it misses.
 
     Where the map is one to one, short steps lead to the root from anywhere. But clamping may fold
-    it beyond the edges, so a pixel that gets no nearer starts again elsewhere.
+    it beyond the edges, so a point that gets no nearer starts again elsewhere.
     """
-    u, residual = equation.u, equation.residual
+    u, count = equation.u, guess.shape[2:].num_elements()
     # NaN if u is not finite, which ends the search.
     widest = 2 * tf.reduce_max(tf.abs(u)) + 0 * tf.reduce_sum(u)
     goal = tf.maximum(tolerance, widest * np.finfo(u.dtype.as_numpy_dtype).eps) + 0 * widest
+    narrowings = _NARROWINGS if equation.points is None and (count or _FEW) >= _FEW else ()
 
-    def step(
-        _: tf.Tensor, flow: tf.Tensor, rest: tf.Tensor, miss: tf.Tensor, radius: tf.Tensor
-    ) -> Any:
-        back = solve(equation.columns(_field(flow)), rest)
-        wanted = _length(back)
-        taken = tf.minimum(wanted, radius)
-        tried = residual(flow - back * (taken / wanted))
-        better = tried[2] < miss
-        kept = (tf.where(better, *pair) for pair in zip(tried, (flow, rest, miss), strict=True))
-        return *kept, tf.where(better, tf.maximum(2 * taken, radius), taken / 3)
+    def again(turn: tf.Tensor, before: tf.Tensor, *state: tf.Tensor) -> Any:
+        flow, _, miss, radius = state
+        stuck = (turn > 0) & (miss > goal) & (miss > before / 2)
+        start = tf.cond(
+            tf.reduce_any(stuck),
+            lambda: equation.residual(tf.where(stuck, other_guess(flow, turn), flow)),
+            lambda: tuple(state[:3]),
+        )
+        steps, state = (
+            tf.where(turn > 0, 4 + turn // 16, _FIRST_STEPS),
+            (*start, tf.where(stuck, widest, radius)),
+        )
+        # A list of points is less exact than a flow, so each later round has one step of those.
+        return start[2], *_descend(equation, goal, steps, state, narrowings, tf.minimum(turn, 1))
 
-    def descend(steps: Size, *state: tf.Tensor) -> Any:
-        return _loop(lambda k, *x: (k < steps) & tf.reduce_any(x[2] > goal), step, *state)
+    def goes_on(turn: tf.Tensor, *state: tf.Tensor) -> tf.Tensor:
+        return (turn < _MOST_ROUNDS) & tf.reduce_any(state[3] > goal)
 
-    def again(
-        turn: tf.Tensor, flow: tf.Tensor, miss: tf.Tensor, radius: tf.Tensor, before: tf.Tensor
-    ) -> Any:
-        stuck = (miss > goal) & (miss > before / 2)
-        start = residual(tf.where(stuck, other_guess(flow, turn), flow))
-        flow, _, miss, radius = descend(4 + turn // 16, *start, tf.where(stuck, widest, radius))
-        return flow, miss, radius, start[2]
-
-    start = residual(guess)
-    flow, _, miss, radius = descend(_FIRST_STEPS, *start, widest + tf.zeros_like(start[2]))
-    flow, miss, *_ = _loop(
-        lambda turn, *x: (turn < _MOST_ROUNDS) & tf.reduce_any(x[1] > goal),
-        again,
-        flow,
-        miss,
-        radius,
-        start[2],
-    )
+    start = equation.residual(guess)
+    _, flow, _, miss, _ = _loop(goes_on, again, start[2], *start, widest + tf.zeros_like(start[2]))
     return _field(flow), miss
 
 
@@ -179,7 +244,7 @@ def _as_root(u: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
                 input=u, message="a loaded model's invert has no second derivative"
             )
         flow = flow if plain else _as_root(u, flow, options)
-        rows = [list(row) for row in zip(*_Equation(u, options).columns(flow), strict=True)]
+        rows = list(map(list, zip(*_Equation(u, options).rows(_planes(flow)), strict=True)))
         pulled = -_field(solve(rows, _planes(upstream)))
         pulled = tf.where(
             tf.reduce_any(tf.not_equal(upstream, 0), -1, True) | is_finite(pulled), pulled, 0
@@ -219,7 +284,7 @@ def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: floa
     )
     flow = tf.stop_gradient(flow)
     rest = _Equation(u, options, points).residual(_planes(flow))[1]
-    back = solve(_Equation(u, options, fixed).columns(flow), rest - tf.stop_gradient(rest))
+    back = solve(_Equation(u, options, fixed).rows(_planes(flow)), rest - tf.stop_gradient(rest))
     rounding = 1e-5 * tf.reduce_max(tf.abs(u)) * tf.cast(tf.reduce_max(tf.shape(u)[1:]), u.dtype)
     message = "a point cannot be followed through a field that folds so much"
     return checked(points - flow + _field(back), (miss <= tolerance + rounding)[..., None], message)

@@ -166,9 +166,9 @@ class Maps(NamedTuple):
     def landing(self, points: tf.Tensor) -> tf.Tensor:
         """Where the data's points, [B, N, R], lie in the result."""
         linear, shift = (tf.cast(x[:, None], points.dtype) for x in (self.linear, self.shift))
-        columns = [tf.unstack(column, axis=-1) for column in tf.unstack(linear, axis=-1)]
+        rows = [tf.unstack(row, axis=-1) for row in tf.unstack(linear, axis=-2)]
         points = tf.transpose(
-            inverse.solve(columns, tf.transpose(points - shift, [2, 0, 1])), [1, 2, 0]
+            inverse.solve(rows, tf.transpose(points - shift, [2, 0, 1])), [1, 2, 0]
         )
         if self.controls is None:
             return points
