@@ -13,6 +13,7 @@ _SECTIONS = {
     "options": "cliffs",
     "sharing": "cliffs",
     "wrappers": "cliffs",
+    "measured": "measured",
     "front_ends": "others",
     "special": "others",
     "scaling": "scaling",

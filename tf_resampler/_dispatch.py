@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tf_resampler import _backend
-from tf_resampler._core import arguments, splines
+from tf_resampler._core import arguments, missing, splines
 from tf_resampler._core.axes import branch_on_rank, move_channels, reshape
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import SPLINE_DEGREES, Options
@@ -24,10 +24,16 @@ from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
 
 
 def _sample(s: Sampling, name: str | None) -> tf.Tensor:
-    if s.data.dtype is tf.bool and not s.options.picks_one_pixel():
+    dtype = s.data.dtype
+    if dtype is tf.bool and not s.options.keeps_labels():
         raise TypeError(
-            f"bool data can only be sampled with 'nearest', not {s.options.interpolation!r}"
+            "bool data can only be sampled with 'nearest' or 'majority', not "
+            f"{s.options.interpolation!r}"
         )
+    if s.options.votes() and (dtype.is_complex or s.widened):
+        return _vote(s, name)
+    if s.options.skip_nan and (s.options.antialias or s.widened or not dtype.is_floating):
+        return _skip_nan(s, name)
     if s.options.interpolation in SPLINE_DEGREES:
         bspline = functools.partial(_sample, name=name)
         return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, bspline))
@@ -37,6 +43,20 @@ def _sample(s: Sampling, name: str | None) -> tf.Tensor:
         return native_sampler.sample(unshared(s) if bounded else s, name)
     s = unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
     return through_a_warp(functools.partial(portable_sampler.sample, name=name), s)
+
+
+def _vote(s: Sampling, name: str | None) -> tf.Tensor:
+    """The cases that no kernel has."""
+    if s.data.dtype.is_complex:
+        raise TypeError("complex numbers have no order, and so no 'majority'")
+    return _sample(s._replace(data=tf.cast(s.data, tf.float32), widened=False), name)
+
+
+def _skip_nan(s: Sampling, name: str | None) -> tf.Tensor:
+    """The same. Integers hold no NaN."""
+    if s.data.dtype.is_floating or s.data.dtype.is_complex:
+        return missing.sample(s, functools.partial(_sample, name=name))
+    return _sample(s._replace(options=s.options._replace(skip_nan=False)), name)
 
 
 def _resolved(result: tf.Tensor, s: Sampling) -> tf.Tensor:
@@ -136,6 +156,10 @@ def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
 
 def slopes(s: Sampling) -> tf.Tensor:
     """[B, ..., C, R]: each sample's derivative along each component of the warp."""
+    if s.options.skip_nan:
+        return missing.slopes(s, functools.partial(_sample, name=None), slopes)
+    if s.options.votes():
+        s = s._replace(options=s.options.flat())
 
     def of_coefficients(s: Sampling, rank: int) -> tf.Tensor:
         one_real_channel = static_size(s.data, -1) == 1 and s.data.dtype == s.warp.dtype
@@ -154,6 +178,8 @@ def slopes(s: Sampling) -> tf.Tensor:
 
 
 def resize(r: Resizing) -> tf.Tensor:
+    if r.skip_nan:
+        return missing.resize(r, resize)
     return (native_separable if _backend.is_native(r.data) else portable_resize).resize(r)
 
 

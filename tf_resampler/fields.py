@@ -56,6 +56,7 @@ __all__ = [
 
 _OF_DATA: dict[str, Any] = {"without": ("shared_warp",), "fill_mode": "nearest", "indexing": "ij"}
 _OF_FIELDS = _OF_DATA | {"without": ("shared_warp", "fill_value", "antialias")}
+_OF_INVERSES = _OF_DATA | {"without": (*_OF_FIELDS["without"], "cutoff", "skip_nan")}
 
 
 def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int]:
@@ -192,7 +193,7 @@ def integrate(
     return tf.cast(-flow, velocity.dtype)
 
 
-@public("fields.invert", **_OF_FIELDS)
+@public("fields.invert", **_OF_INVERSES)
 def invert(
     u: TensorLike, *, tolerance: TensorLike = 1e-3, **options: Unpack[SamplerOptions]
 ) -> tf.Tensor:

@@ -97,7 +97,7 @@ class StretchedPoint {
     A total = misses_, outside = misses_, row[kChunk], row_total = 0;
     each_channel([&](int c) { values[c] = row[c] = 0; });
     for_each_tap(
-        [&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+        [&](const TapWeight<A>& tap, const A*, int64_t element, bool is_outside) {
           const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
           row_total += weight;
           if (is_outside) {
@@ -134,7 +134,7 @@ class StretchedPoint {
     });
     Square<A> moments{};
     bool reaches_image = false;
-    for_each_tap([&](const TapWeight<A>& tap, const A* distance, I element, bool is_outside) {
+    for_each_tap([&](const TapWeight<A>& tap, const A* distance, int64_t element, bool is_outside) {
       A slope[3] = {};
       tap.template slopes<ScalarMath>(profile_, plan_.rank, plan_.axis[0].rule[1].two_sided, slope);
       if (slope[0] == 0 && slope[1] == 0 && slope[2] == 0) return;
@@ -159,7 +159,7 @@ class StretchedPoint {
   template <class F>
   TFR_INLINE void for_each_weight(F f) const {
     if (misses_) return f(-1, 1);
-    for_each_tap([&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+    for_each_tap([&](const TapWeight<A>& tap, const A*, int64_t element, bool is_outside) {
       const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
       if (weight != 0) f(is_outside ? -1 : origin_ + element, weight);
     });
@@ -177,12 +177,12 @@ class StretchedPoint {
     if (misses_) return;
     A total = 0, row_total = 0, upstream[kChunk];
     for_each_tap<false>(
-        [&](const TapWeight<A>& tap, const A*, I, bool) {
+        [&](const TapWeight<A>& tap, const A*, int64_t, bool) {
           row_total += tap.template value<ScalarMath>(profile_, plan_.rank);
         },
         [&] { total += row_total, row_total = 0; });
     for_chunk<kChunk>(count, [&](int c) { upstream[c] = upstream_at(first + c) / total; });
-    const auto add_tap = [&](const TapWeight<A>& tap, const A*, I element, bool is_outside) {
+    const auto add_tap = [&](const TapWeight<A>& tap, const A*, int64_t element, bool is_outside) {
       const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
       if (weight == 0 || is_outside) return;
       A terms[kChunk];
@@ -221,14 +221,15 @@ class StretchedPoint {
   template <bool kElements = true, class F, class G>
   TFR_INLINE void for_each_tap(F f, G end_row, Columns columns = {}) const {
     if (misses_) return;
-    kElements&& is_inside_ ? visit<false>(f, end_row, columns) : visit<true>(f, end_row, columns);
+    !kElements || is_inside_ ? visit<kElements, false>(f, end_row, columns)
+                             : visit<kElements, kElements>(f, end_row, columns);
   }
   template <class F>
   TFR_INLINE void for_each_tap(F f) const {
     for_each_tap(f, [] {});
   }
 
-  template <bool kMayFold, class F, class G>
+  template <bool kElements, bool kMayFold, class F, class G>
   TFR_INLINE void visit(F f, G end_row, Columns columns) const {
     TFR_NO_UNROLL
     for (int z = 0; z < (plan_.rank > 2 ? count_[2] : 1); ++z) {
@@ -239,15 +240,21 @@ class StretchedPoint {
         each_pair(plan_.rank, [&](int a, int b) {
           if (b > 0) across[a] += inverse_.at[a][b] * distance[b];
         });
-        TFR_NO_UNROLL
-        for (int x = columns.first; x < count_[0]; x += columns.step) {
-          distance[0] = distance_[0] - A(x);
+        const auto visit_tap = [&](I pixel) {
           TapWeight<A> tap;
           each_axis(plan_.rank,
                     [&](int a) { tap.q[a] = inverse_.at[a][0] * distance[0] + across[a]; });
-          const I pixel = offset_of<kMayFold>(0, x);
           const bool is_outside = kMayFold && (slice | line | pixel) < 0;
-          f(tap, distance, is_outside ? 0 : slice + line + pixel, is_outside);
+          f(tap, distance, is_outside ? 0 : int64_t{slice + line} + pixel, is_outside);
+          distance[0] -= A(columns.step);
+        };
+        distance[0] -= A(columns.first);
+        if constexpr (kElements) {
+          TFR_NO_UNROLL
+          for (int x = columns.first; x < count_[0]; x += columns.step)
+            visit_tap(offset_of<kMayFold>(0, x));
+        } else {
+          for (int x = columns.first; x < count_[0]; x += columns.step) visit_tap(0);
         }
         end_row();
       }

@@ -119,6 +119,8 @@ OPTIONS = {
     "antialias": [False, True],
     "shared_warp": [False, True],
     "align_corners": [False, True],
+    "cutoff": [None, 0.3],
+    "skip_nan": [False, False, True],
     "clip_behind": [False, True],
     "centred": [False, True],
     "preserve_aspect_ratio": [False, True],
@@ -150,6 +152,8 @@ def settings_of(name):
         range(max(map(len, values.values()), default=1)), stretches
     ):
         setting = {key: listed[k % len(listed)] for key, listed in values.items()} | stretch
+        if setting.get("skip_nan") and "spline3" in setting.values():
+            setting["skip_nan"] = False
         if not (setting.get("antialias") and "spline3" in setting.values()):
             yield setting
 

@@ -227,6 +227,35 @@ def antialiased(
     return result
 
 
+def cut_off(data, warp, cutoff, fill_value=0.0, **options):
+    beyond = np.maximum(-warp, warp - np.array(data.shape[-2:0:-1]) + 1).max(-1, keepdims=True)
+    return np.where(beyond > cutoff, fill_value, sample(data, warp, fill_value, **options))
+
+
+def at(warp, function=sample, **options):
+    """The weighted mean that the next two take."""
+    return lambda data, fill: function(data, warp, fill_value=fill, **options)
+
+
+def without_nan(linear, data, fill_value=0.0):
+    """`linear(data, fill_value)` is a weighted mean. It is taken over the pixels that are there."""
+    there, fill_there = (np.float64(~np.isnan(x)) for x in (data, fill_value))
+    left = linear(there, fill_there)
+    total = linear(*(np.where(np.isnan(x), 0, x) for x in (data, fill_value)))
+    return np.where(left < 0.5 - 1e-9, np.nan, total / left.clip(0.1))
+
+
+def majority(linear, data, fill_value=0):
+    """From a weighted mean of each label's mask. NaN is the last label."""
+    labels = np.unique(np.r_[data.ravel(), np.array([fill_value], data.dtype)])
+
+    def mask(values, label):
+        return np.float64((values == label) | ((values != values) & (label != label)))
+
+    votes = np.array([linear(mask(data, x), mask(data.dtype.type(fill_value), x)) for x in labels])
+    return labels[np.argmax(votes > votes.max(0) - 1e-9, 0)]
+
+
 def scene(random, rank, channels=2, dtype=np.float64, points=40, spatial=None, batch=2):
     """Data, a warp and an upstream. Points are on centres, between, on the rim and far out."""
     spatial = random.integers(1, 8, rank) if spatial is None else np.array(spatial)

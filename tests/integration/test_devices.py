@@ -96,13 +96,15 @@ class UnfitGpuTest(Case):
 
 class DeviceTest(Case):
     def test_hidden_and_split_gpus_keep_their_ordinals(self):
-        visible = [tf.config.PhysicalDevice(f"/physical_device:GPU:{n}", "GPU") for n in (1, 3)]
+        visible = [tf.config.PhysicalDevice(f"/physical_device:GPU:{n}", "GPU") for n in (3, 1)]
         with mock.patch.multiple(
             tf.config,
             get_visible_devices=lambda _: visible,
-            get_logical_device_configuration={visible[0]: ["a", "b"]}.get,
+            get_logical_device_configuration={visible[1]: ["a", "b"]}.get,
         ):
             self.assertEqual(gpu.ordinals(), [1, 1, 3])
+            with tf.Graph().as_default():  # a Session may yet choose other GPUs
+                self.assertEmpty(gpu.ordinals())
 
     def test_a_gpu_that_does_not_exist_has_an_obstacle(self):
         self.assertRegex(gpu.obstacle(999), "libcuda|CUDA")

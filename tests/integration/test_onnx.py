@@ -208,6 +208,28 @@ class SamplerTest(OnnxCase):
         sample = functools.partial(tfr.resampler, interpolation=name, fill_mode=mode)
         self.check(sample, *self.on_rims((6,), (1,)), opset=15)
 
+    @parameterized.parameters(15, 16)
+    def test_edges_holes_and_labels(self, opset):
+        def sample(x, w):
+            labels, grid = (
+                tf.cast(x > 0, tf.int64) + tf.cast(x > 0.5, tf.int64) + 2**60,
+                w[:, :8, :8] * 1.5,
+            )
+            return [
+                tfr.resampler(x, w, cutoff=0.5, fill_value=7),
+                tfr.resampler(x, w, cutoff=0, fill_mode="mirror"),
+                tfr.resampler(x, w, skip_nan=True, fill_value=np.nan),
+                tfr.resize(x, (3, 7), "area", skip_nan=True),
+                tfr.resampler(labels, w, interpolation="majority"),
+                tfr.resampler(tf.round(x), grid, interpolation="majority", antialias=True),
+                tfr.resize(labels, (2, 3), "majority", antialias=True),
+            ]
+
+        whole, (holed, points) = self.on_rims((4, 5), (7, 3))
+        self.check(
+            sample, whole, (np.where(holed > 1, np.float32("nan"), holed), points), opset=opset
+        )
+
     def test_grid_sample_node(self):
         def sample(x, w):
             return [

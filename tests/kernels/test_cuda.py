@@ -148,6 +148,22 @@ class CudaTest(unittest.TestCase):
         expected = [sample(data, void, **options), *gradients(data, void, upstream, **options)]
         np.testing.assert_equal(cut, expected)
 
+    def test_nan_is_skipped(self):
+        for rank, channels, fill in ((1, 20, 2.0), (2, 3, np.nan), (3, 1, 0.0)):
+            data, warp, _ = reference.scene(self.random, rank, channels, spatial=[7] * rank)
+            data[self.random.random(data.shape) < 0.2] = np.nan
+            expected = reference.without_nan(reference.at(warp), data, fill)
+            actual = sample(data, warp, skip_nan=True, fill_value=fill)
+            np.testing.assert_allclose(actual, expected, 0, 1e-12)
+
+    def test_labels_vote(self):
+        for rank, channels in ((1, 40), (2, 3), (3, 1)):
+            data, warp, _ = reference.scene(self.random, rank, channels)
+            labels, warp = 2**62 + np.int64(2 * data), np.round(4 * warp) / 4
+            expected = reference.majority(reference.at(warp), labels, 2**62)
+            actual = sample(labels, warp, interpolation="majority", fill_value=2**62)
+            np.testing.assert_array_equal(actual, expected)
+
     def test_labels_survive(self):
         data = self.random.integers(2**62, size=(1, 24, 24, 2))
         for interpolation in ("nearest", "linear"):

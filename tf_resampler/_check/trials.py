@@ -38,7 +38,7 @@ class Trial:
             return [x.numpy().astype(float) for x in self._call(*map(tf.constant, self.inputs))]
 
     def error_on(self, device: str, xla: bool) -> float:
-        """The largest, relative to the largest value. It is NaN if a result is."""
+        """The largest, relative to the largest value. It is NaN if a result wrongly is."""
         # TensorFlow would take many traces of one method for a mistake, and warn.
         call: Any = partial(self._call)
         call = tf.function(call, jit_compile=True, autograph=False) if xla else call
@@ -50,8 +50,12 @@ class Trial:
         finally:
             if self.deterministic:
                 disable_op_determinism()
-        pairs = zip(results, self.expected, strict=True)
-        return float(np.max([np.abs(a.numpy() - b).max() / np.abs(b).max() for a, b in pairs]))
+        found = [
+            np.where(np.isnan(a) & np.isnan(b), 0, a)
+            for a, b in zip(results, self.expected, strict=True)
+        ]
+        pairs = zip(found, map(np.nan_to_num, self.expected), strict=True)
+        return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]))
 
 
 def every_trial() -> list[Trial]:
@@ -78,6 +82,8 @@ def every_trial() -> list[Trial]:
     lanczos = partial(sample, interpolation="lanczos3", fill_mode="wrap")
     nearest = partial(sample, interpolation="nearest", fill_value=7)
     rotate = partial(tfr.image.rotate, interpolation="linear")
+    holed = [np.where(photo[0] < 20, np.nan, photo[0]).astype(np.float32), photo[1]]
+    labels, vote = (photo[0] // 25).astype(np.int32), partial(sample, interpolation="majority")
     resize = partial(tfr.resize, size=(7, 9))
     scale = partial(tfr.scale_and_translate, size=(6, 5), scale=[1.3, 1.7], translation=[0.4, -1])
     return [
@@ -92,6 +98,10 @@ def every_trial() -> list[Trial]:
         Trial("a rotation", rotate, [photo[0], np.array([0.3, -2], np.float32)]),
         Trial("channels first", planes, [noise(3, 3, 4, 8), points[:3] / 4 - 1], both),
         Trial("antialiased", partial(sample, antialias=True), shrunk, both),
+        Trial("skip_nan and a cutoff", partial(sample, skip_nan=True, cutoff=0.5), holed),
+        Trial("majority", vote, [labels, photo[1]], tolerance=0),
+        Trial("resize by majority", partial(resize, method="majority", antialias=True), [labels]),
+        Trial("resize, upwards", partial(resize, size=(17, 20)), small[:1], (0,)),
         Trial("resize, uint8, antialiased", partial(resize, antialias=True), [wide]),
         Trial("resize, nearest, 16 channels", partial(resize, method="nearest"), features[:1]),
         Trial("resize by a scale", partial(scale, method="lanczos3"), small[:1], (0,)),

@@ -144,7 +144,7 @@ def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
 
 def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
     """What numbers become. Which pixel `nearest` picks must not depend on the data's dtype."""
-    wide = data.dtype in (tf.float64, tf.complex128) and not options.picks_one_pixel()
+    wide = data.dtype in (tf.float64, tf.complex128) and not options.keeps_labels()
     return tf.float64 if wide else tf.float32
 
 
@@ -198,7 +198,7 @@ def as_map(
         data is None
         or options is None
         or (array.dtype.kind == "f" and array.itemsize <= 4)
-        or (options.picks_one_pixel() and float32_serves(array, static_shape(data) or ()))
+        or (options.keeps_labels() and float32_serves(array, static_shape(data) or ()))
     )
     # A copy, since the user may change the array before a tape reads it.
     return tf.constant(array.astype(np.float32 if narrows else np.float64))

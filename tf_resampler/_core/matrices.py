@@ -78,7 +78,7 @@ def _precision(s: Sampling, sizes: list[Size]) -> tf.DType:
     if precision_of(s.data, s.options) == tf.float64:
         return tf.float64
     if given == tf.float64:
-        exact = tf.executing_eagerly() or known is None or s.options.picks_one_pixel()
+        exact = tf.executing_eagerly() or known is None or s.options.keeps_labels()
         return tf.float32 if not exact and float32_serves(known, sizes) else tf.float64
     is_long = any(isinstance(size, int) and size > _LONG_AXIS for size in sizes)
     is_far = known is not None and not float32_serves(known / 4, [])

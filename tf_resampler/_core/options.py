@@ -18,7 +18,10 @@ _T = TypeVar("_T")
 
 # These never reach an op: see splines.py.
 SPLINE_DEGREES = {f"spline{degree}": degree for degree in (2, 3, 4, 5)}
-INTERPOLATIONS = {"nearest": "nearest", **SAMPLER_NAMES, **{name: name for name in SPLINE_DEGREES}}
+ONE_PIXEL = ("nearest", "nearest_away")
+FOR_LABELS = (*ONE_PIXEL, "majority")  # these give one of the data's values, whatever its dtype
+INTERPOLATIONS = {name: name for name in FOR_LABELS} | SAMPLER_NAMES
+INTERPOLATIONS |= {name: name for name in SPLINE_DEGREES}
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
 PERIODIC = FILL_MODES[2:]
 GRADIENTS = ("symmetric", "right", "smooth")
@@ -46,6 +49,18 @@ class CommonOptions(TypedDict, total=False):
         "Widens the kernel where the map shrinks the data. A warp's points must then form a grid "
         "of R axes.",
     ]
+    cutoff: Annotated[
+        float | None,
+        None,
+        "A hard edge: a point more than this many pixels beyond the outermost centres gets the "
+        "fill value, whatever the fill mode.",
+    ]
+    skip_nan: Annotated[
+        bool,
+        False,
+        "A NaN pixel or fill value loses its weight, and the rest are normalised. A sample is NaN "
+        "only where less than half of the weight is left.",
+    ]
 
 
 class SamplerOptions(CommonOptions, total=False):
@@ -55,7 +70,8 @@ class SamplerOptions(CommonOptions, total=False):
         str,
         "linear",
         '`"nearest"`, `"linear"`, `"cubic"`, `"cubic_sharp"`, `"quintic"`, `"lanczos3"`, '
-        '`"lanczos5"`, `"bspline2"` to `"bspline5"`, or `"spline2"` to `"spline5"`.',
+        '`"lanczos5"`, `"bspline2"` to `"bspline5"`, or `"spline2"` to `"spline5"`; and for labels '
+        '`"nearest_away"` or `"majority"`.',
     ]
     fill_mode: Annotated[
         str | Sequence[str],
@@ -66,8 +82,8 @@ class SamplerOptions(CommonOptions, total=False):
     fill_value: Annotated[
         TensorLike,
         0.0,
-        'The value outside under `"constant"`, and at a NaN coordinate: a scalar, or one per '
-        "channel.",
+        'The value outside under `"constant"`, beyond `cutoff` and at a NaN coordinate: a '
+        "scalar, or one per channel.",
     ]
     indexing: Annotated[
         str,
@@ -102,6 +118,8 @@ class Options(NamedTuple):
     repeats: int = 1  # each warp serves this many consecutive images; only on the kernels
     antialias: bool = False
     margin: int = 0  # axes that are not periodic hold this many extra pixels at each end
+    cutoff: float = -1.0  # which is none
+    skip_nan: bool = False
 
     def fill_mode_of(self, axis: int) -> str:
         """`axis` counts from x, which is data's last spatial axis."""
@@ -117,7 +135,23 @@ class Options(NamedTuple):
         return 0 if self.fill_mode_of(axis) in PERIODIC else self.margin
 
     def picks_one_pixel(self) -> bool:
-        return self.interpolation in ("nearest", "nearest_away")
+        return self.interpolation in ONE_PIXEL
+
+    def votes(self) -> bool:
+        return self.interpolation == "majority"
+
+    def keeps_labels(self) -> bool:
+        return self.interpolation in FOR_LABELS
+
+    def flat(self) -> "Options":
+        """Of a sample whose slopes are zero, as a vote's are."""
+        return self._replace(
+            interpolation="nearest", gradient="right", smoothing=0.0, antialias=False
+        )
+
+    def edge(self) -> float | None:
+        """The cutoff. Boxes have one by default."""
+        return self.cutoff if self.cutoff >= 0 else 0.0 if self.coordinates == "box" else None
 
     def raised(self, component: int, rank: int) -> "Options":
         """The options of the derivative along one component of the warp."""
@@ -151,11 +185,36 @@ def flag(argument: str, value: Any) -> bool:
     return bool(value)
 
 
+def _known(value: Any) -> Any:
+    """A constant scalar tensor becomes a number."""
+    if hasattr(value, "dtype") and np.ndim(known := tf.get_static_value(value)) == 0:
+        return value if known is None else float(known)
+    return value
+
+
+def _cutoff(value: Any) -> float:
+    """Rounded as the ops' attribute is."""
+    if value is None:
+        return -1.0
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise ValueError(f"cutoff must be None, or a number of pixels from 0 up; got {value!r}")
+    return float(np.float32(value)) if value < 2**127 else np.inf
+
+
+def check_skip_nan(interpolation: str) -> None:
+    if interpolation in SPLINE_DEGREES:
+        raise ValueError(
+            f"skip_nan=True cannot go with {interpolation!r}, whose prefilter spreads a NaN along "
+            "whole lines; 'cubic' takes it"
+        )
+    if interpolation == "majority":
+        raise ValueError("skip_nan=True cannot go with 'majority', which counts NaN as a label")
+
+
 def _parse(coordinates: str, **given: Any) -> Options:
     given = DEFAULTS | given
-    gradient, smoothing = choose("gradient", given["gradient"], GRADIENTS), given["smoothing"]
-    if hasattr(smoothing, "dtype") and np.ndim(known := tf.get_static_value(smoothing)) == 0:
-        smoothing = smoothing if known is None else float(known)
+    gradient = choose("gradient", given["gradient"], GRADIENTS)
+    smoothing = _known(given["smoothing"])
     if not isinstance(smoothing, numbers.Real) or not 0 <= smoothing <= MAX_SMOOTHING:
         raise ValueError(f"smoothing must be a number from 0 to {MAX_SMOOTHING}; got {smoothing!r}")
     if smoothing and gradient != "smooth":
@@ -166,13 +225,15 @@ def _parse(coordinates: str, **given: Any) -> Options:
         modes, fill_mode = tuple(choose("fill_mode", m, FILL_MODES) for m in fill_mode), "constant"
     indexing = choose("indexing", given["indexing"], ("xy", "ij"))
     interpolation = translate("interpolation", given["interpolation"], INTERPOLATIONS)
-    antialias = flag("antialias", given["antialias"]) and interpolation != "nearest"
+    antialias = flag("antialias", given["antialias"]) and interpolation not in ONE_PIXEL
     if antialias and gradient == "smooth":
         raise ValueError("antialias=True cannot go with gradient='smooth'")
     if antialias and interpolation in SPLINE_DEGREES:
         raise ValueError(
             f"antialias=True cannot go with {interpolation!r}; 'b{interpolation}' takes it"
         )
+    if skip_nan := flag("skip_nan", given["skip_nan"]):
+        check_skip_nan(interpolation)
     return Options(
         interpolation,
         choose("fill_mode", fill_mode, FILL_MODES),
@@ -183,10 +244,12 @@ def _parse(coordinates: str, **given: Any) -> Options:
         indexing="usual" if (indexing == "ij") == (coordinates == "flow") else indexing,
         shared_warp=flag("shared_warp", given["shared_warp"]),
         antialias=antialias,
+        cutoff=_cutoff(_known(given["cutoff"])),
+        skip_nan=skip_nan,
     )
 
 
-_parse_cached = functools.lru_cache(maxsize=256)(_parse)
+_parse_cached = functools.lru_cache(maxsize=256, typed=True)(_parse)
 
 
 def parse(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) -> Options:

@@ -12,10 +12,11 @@ class Resizing(NamedTuple):
 
     data: tf.Tensor  # [..., *spatial, C], of any supported dtype
     sizes: tuple[Size, ...]
-    method: str  # "nearest", "area", or a row of `filters.FILTERS`
+    method: str  # "nearest", "majority", "area", or a row of `filters.FILTERS`
     antialias: bool
     align_corners: bool = False
     # Both [R] and of one float dtype, or both None.
     scale: tf.Tensor | None = None
     translation: tf.Tensor | None = None
     gradient: str = "symmetric"
+    skip_nan: bool = False

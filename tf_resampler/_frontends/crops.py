@@ -57,7 +57,8 @@ def crop_and_resize(
         box_indices: `[N]`: the image of each box.
         crop_size: The crops' spatial shape.
         method: `"bilinear"`, `"nearest"`, or another of `resampler`'s interpolations.
-        extrapolation_value: The value of points outside the image: a scalar, or one per channel.
+        extrapolation_value: The value of points beyond the outermost centres, or beyond `cutoff`
+            if that is given: a scalar, or one per channel.
         name: A scope for the ops.
 
     Returns:

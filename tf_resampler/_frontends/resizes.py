@@ -12,7 +12,14 @@ from tf_resampler._core.algebra import take
 from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, folded, shaped
 from tf_resampler._core.assertions import require
 from tf_resampler._core.dtypes import promote
-from tf_resampler._core.options import SPLINE_DEGREES, choose, flag, translate
+from tf_resampler._core.options import (
+    FOR_LABELS,
+    SPLINE_DEGREES,
+    check_skip_nan,
+    choose,
+    flag,
+    translate,
+)
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, size_of, static_sizes
 from tf_resampler._core.splines import bspline_of
@@ -21,8 +28,8 @@ from tf_resampler._portable.coordinates import fold
 
 _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES
-_RESIZE_METHODS = {name: name for name in ("nearest", "area", *SPLINE_DEGREES)}
-_RESIZE_METHODS |= filters.RESIZE_NAMES | _JAX_NAMES
+_RESIZE_METHODS = {name: name for name in ("nearest", "majority", "area", *SPLINE_DEGREES)}
+_RESIZE_METHODS |= filters.RESIZE_NAMES | _JAX_NAMES | {"nearest_away": "nearest"}
 _SPLINE_MARGIN = 3  # which the taps of degree 5 reach, from half a pixel outside
 
 
@@ -42,8 +49,12 @@ def _check_room(sizes: list[Size]) -> None:
 
 def _prepare(data: TensorLike, size: TensorLike, method: str) -> tuple[tf.Tensor, tuple[Size, ...]]:
     data = as_data(data)
-    if data.dtype.is_bool and method != "nearest":
-        raise TypeError(f"bool data can only be resized with method='nearest', not {method!r}")
+    if data.dtype.is_bool and method not in FOR_LABELS:
+        raise TypeError(
+            f"bool data can only be resized with 'nearest' or 'majority', not {method!r}"
+        )
+    if data.dtype.is_complex and method == "majority":
+        raise TypeError("complex numbers have no order, and so no 'majority'")
     rank = data.shape.rank
     if rank in (1, 2, 3) and _length(size) == rank:
         raise ValueError(
@@ -100,7 +111,7 @@ def _each_of(batch: tf.RaggedTensor, size: TensorLike, method: str, **options: A
     if rank not in (3, 4, 5):
         raise ValueError(f"ragged data must be [B, *spatial, C]; got {batch.shape}")
     sizes, kept = as_sizes(size, "size", [rank - 2], least=1), options["preserve_aspect_ratio"]
-    dtype = batch.dtype if method == "nearest" else promote(tf.zeros((), batch.dtype)).dtype
+    dtype = batch.dtype if method in FOR_LABELS else promote(tf.zeros((), batch.dtype)).dtype
     shape = [*([None] * len(sizes) if kept else static_sizes(sizes)), batch.shape[-1]]
 
     def one(item: Any) -> Any:
@@ -137,6 +148,7 @@ def resize(
     antialias: bool = False,
     align_corners: bool = False,
     preserve_aspect_ratio: bool = False,
+    skip_nan: bool = False,
     name: str | None = None,
 ) -> tf.Tensor:
     """Resizes signals, images or volumes, as `tf.image.resize` does images.
@@ -147,19 +159,21 @@ def resize(
         size: The new spatial shape.
         method: `"nearest"`, `"bilinear"`, `"bicubic"`, `"area"`, `"lanczos3"`, `"lanczos5"`,
             `"gaussian"`, `"mitchellcubic"`, or another of `resampler`'s interpolations. Only
-            `"nearest"` takes bool data. `"spline2"` to `"spline5"` extend the data by `"mirror"`
-            with `align_corners`, and by `"reflect"` without.
+            `"nearest"` and `"majority"` take bool data. `"spline2"` to `"spline5"` extend the data
+            by `"mirror"` with `align_corners`, and by `"reflect"` without.
         antialias: Whether to stretch the kernel when shrinking. It has no effect on `"nearest"` and
             `"area"`, and the prefiltered splines refuse it.
         align_corners: Whether the first and last samples lie on the first and last pixels' centres.
             `"area"` refuses it.
         preserve_aspect_ratio: Whether to take the largest size in data's proportions that fits
             into `size`. A ragged batch then gives a ragged result.
+        skip_nan: Whether a NaN pixel loses its weight. A result is then NaN only where less than
+            half of the weight is left.
         name: A scope for the ops.
 
     Returns:
         `[B, *size, C]` in float32, or in data's dtype if that is float64 or complex or the method
-        is `"nearest"`.
+        is `"nearest"` or `"majority"`.
     """
     method = translate("method", method, _RESIZE_METHODS)
     antialias, align_corners = flag("antialias", antialias), flag("align_corners", align_corners)
@@ -167,17 +181,21 @@ def resize(
         raise ValueError("method='area' cannot be used with align_corners=True")
     if antialias and method in SPLINE_DEGREES:
         raise ValueError(f"antialias=True cannot go with {method!r}; 'b{method}' takes it")
+    if skip_nan := flag("skip_nan", skip_nan):
+        check_skip_nan(method)
     fits = flag("preserve_aspect_ratio", preserve_aspect_ratio)
     with tf.name_scope(name or "resize"):
         if isinstance(data, tf.RaggedTensor):
-            flags = {"antialias": antialias, "align_corners": align_corners}
+            flags = {"antialias": antialias, "align_corners": align_corners, "skip_nan": skip_nan}
             return _each_of(data, size, method, preserve_aspect_ratio=fits, **flags)
         data, sizes = _prepare(data, size, method)
         old = [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
         sizes = _fitted(old, sizes) if fits else sizes
         if method in SPLINE_DEGREES:
             return _by_spline(data, old, sizes, SPLINE_DEGREES[method], align_corners)
-        return _dispatch.resize(Resizing(data, sizes, method, antialias, align_corners))
+        skip_nan &= data.dtype.is_floating or data.dtype.is_complex
+        r = Resizing(data, sizes, method, antialias, align_corners, skip_nan=skip_nan)
+        return _dispatch.resize(r)
 
 
 @public("scale_and_translate")

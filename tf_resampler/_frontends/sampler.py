@@ -41,7 +41,8 @@ def resampler(
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`, of a float, complex or integer
-            dtype, or bool under `"nearest"`. A batch of 1 serves any batch of warps.
+            dtype, or bool under `"nearest"` and `"majority"`.
+            A batch of 1 serves any batch of warps.
         warp: `[B, ..., R]`, with one coordinate per spatial axis, ordered (x, y, z), in pixels.
             Pixel centres are the integers.
         name: The op's name.
@@ -54,7 +55,7 @@ def resampler(
     return _dispatch.sample(data, warp, parse(options), options["fill_value"], name)
 
 
-@public("splat", without=("fill_value", "smoothing", "antialias"))
+@public("splat", without=("fill_value", "smoothing", "antialias", "skip_nan"))
 def splat(
     values: TensorLike,
     warp: TensorLike,
@@ -77,6 +78,8 @@ def splat(
     """
     _check_name(name)
     parsed = parse(options)
+    if parsed.votes():
+        raise ValueError("'majority' is not linear, and so has no transpose to splat with")
     values = as_data(values, "values")
     if values.dtype.is_integer or values.dtype.is_bool:
         raise TypeError(f"values must hold floats or complex numbers, not {values.dtype.name}")

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core import missing
 from tf_resampler._core.algebra import guarded_product, long_sum
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.matrices import through_a_warp
@@ -23,8 +24,23 @@ def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
     return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype), widened=False)
 
 
+def _through_the_parts(s: Sampling, upstream: tf.Tensor, wanted: list[bool]) -> Gradients:
+    """The kernels skip NaN only in values."""
+
+    def composed(data: tf.Tensor, warp: tf.Tensor, fill: tf.Tensor | None = None) -> tf.Tensor:
+        return missing.sample(s._replace(data=data, warp=warp, fill=fill), ops.sample)
+
+    inputs = [s.data, s.warp] + [s.fill] * (s.fill is not None)
+    return gradients_of(composed, inputs, upstream, wanted)
+
+
 def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool) -> Gradients:
     """The gradients of S to the data, the warp and the fill value."""
+    if s.options.skip_nan:
+        return _through_the_parts(s, upstream, wanted)
+    if s.options.votes():  # these zeros have derivatives in turn
+        s = s._replace(options=s.options.flat())
+        upstream = tf.where(False, upstream, tf.zeros((), upstream.dtype))
     to_data, to_warp, to_fill = wanted
     result: Gradients = [None, None, None]
     if to_data and to_warp and fused:

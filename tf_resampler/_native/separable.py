@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_resampler._core.filters import SAMPLER_NAMES
+from tf_resampler._core.options import FOR_LABELS
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import layout_with
 from tf_resampler._core.shapes import size_of
@@ -54,8 +55,9 @@ class Method(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def _attributes(method: Method, dtype: tf.DType) -> dict[str, Any]:
-    copies = method[:2] == ("nearest", "interpolation") and not method.transposed
-    result = dtype if copies or dtype.is_complex or dtype == tf.float64 else tf.float32
+    of_labels = method.interpolation in FOR_LABELS and method.profile == "interpolation"
+    keeps_dtype = of_labels and not method.transposed
+    result = dtype if keeps_dtype or dtype.is_complex or dtype == tf.float64 else tf.float32
     return {**method._asdict(), "Tout": result.as_datatype_enum}
 
 
@@ -65,7 +67,7 @@ def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Ten
 
 
 def resize(r: Resizing) -> tf.Tensor:
-    samples = r.method == "nearest" or r.method in SAMPLER_NAMES
+    samples = r.method in FOR_LABELS or r.method in SAMPLER_NAMES
     names = (r.method, "interpolation") if samples else ("linear", r.method)
     method = Method(*names, r.antialias, r.align_corners, r.gradient)
     parameters = [] if r.scale is None else [tf.stack([r.scale, r.translation])]
@@ -80,6 +82,9 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     if wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
         sizes = layout_with(1, [size_of(data, axis) for axis in range(-1 - rank, -1)])
         wide = tf.cast(upstream, tf.float32) if upstream.dtype.size < 4 else upstream
+        if method.interpolation == "majority":  # these zeros have derivatives in turn
+            method = method._replace(interpolation="nearest")
+            wide = tf.where(False, wide, tf.zeros((), wide.dtype))
         back = _run(method._replace(transposed=not method.transposed), wide, sizes, *parameters)
         result[0] = tf.cast(back, data.dtype)
     if parameters and wanted[2]:

@@ -117,6 +117,13 @@ def convert_sample(pfor_input: Any) -> Any:
     if not loop.varies(s.fill):
         return wrap(loop.split(ops.sample(merged), _batch_of(loop, s)), True)
     dtype = tf.float32 if s.widened else s.data.dtype
+    if s.options.skip_nan or s.options.votes():  # which are not linear in the fill value
+
+        def iteration(k: tf.Tensor) -> tf.Tensor:
+            own = [x[k] if loop.varies(x) else x for x in loop.tensors]
+            return ops.sample(ops.read_sampling(loop.op, own))
+
+        return wrap(tf.map_fn(iteration, tf.range(loop.count), fn_output_signature=dtype), True)
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
     samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), widened=False))
     weights = ops.sample(gradients.fill_weights(merged, wide.real_dtype))

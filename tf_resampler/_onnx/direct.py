@@ -48,7 +48,7 @@ def suits_grid_sample(s: Sampling) -> bool:
         and s.data.dtype in _FLOATS
         and s.warp.dtype in _FLOATS
         and s.image_index is None
-        and not (any(options.order) or options.margin or options.antialias)
+        and not (any(options.order) or options.margin or options.antialias or options.skip_nan)
         and options.interpolation in _MODES
         and (folds or _fill_modes(s) == {"constant"})
     )
@@ -67,7 +67,11 @@ def _folded(x: tf.Tensor, size: Size, fill_mode: str) -> tf.Tensor:
 def _pixels(s: Sampling) -> tuple[tf.Tensor, tf.Tensor | None]:
     """The points as (x, y) in pixels, and whether each samples anything."""
     options, warp = s.options, tf.cast(s.warp, tf.float32)
-    if options.coordinates == "pixels" and _fill_modes(s) == {"constant"}:
+    if (
+        options.coordinates == "pixels"
+        and _fill_modes(s) == {"constant"}
+        and options.edge() is None
+    ):
         points = tf.reverse(warp, [-1]) if options.component_of(0, 2) else warp
         return tf.round(points) if options.picks_one_pixel() else points, None
     components, parts, lives = tf.unstack(warp, 2, -1), [], []

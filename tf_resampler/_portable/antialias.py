@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -10,19 +11,54 @@ import tensorflow as tf
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import exactly, guarded_product, weighted
 from tf_resampler._core.dtypes import from_real, narrow, sum_dtype, to_real
+from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import size_of
-from tf_resampler._portable import coordinates, footprint, taps
+from tf_resampler._portable import coordinates, footprint, taps, votes
 from tf_resampler._portable.derivative import summed_loop
 from tf_resampler._portable.resize_weights import kernel
 
 _TAPS_AT_ONCE = 16
 
 
-def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
-    """The ranks must be known."""
-    options, rank, dtype = s.options, s.data.shape.rank - 2, sum_dtype(s.data.dtype)
-    plain = plain_sample(s._replace(options=options._replace(antialias=False)))
+class _Boxes(NamedTuple):
+    """Each point's taps."""
+
+    frames: tf.Tensor  # S⁻¹ above the distance from the first tap
+    corners: tf.Tensor  # that tap's pixel
+    counts: tf.Tensor  # along each axis
+    tap_counts: tf.Tensor  # in all; zero unless the point is stretched
+
+    def rounds(self) -> tf.Tensor:
+        return (tf.maximum(tf.reduce_max(self.tap_counts), 0) + _TAPS_AT_ONCE - 1) // _TAPS_AT_ONCE
+
+    def taps_of(
+        self, k: tf.Tensor, options: Options, rank: int
+    ) -> tuple[list[tf.Tensor], tf.Tensor]:
+        """The pixels and the weights of round `k`. The last axis is the taps'."""
+        frames, dtype = self.frames, self.frames.dtype
+        rest = tap = k * _TAPS_AT_ONCE + tf.range(_TAPS_AT_ONCE)
+        steps = []
+        for count in tf.split(self.counts, rank, -1):
+            steps.append(rest % count)
+            rest //= count
+        distances = [frames[..., rank, b : b + 1] - tf.cast(steps[b], dtype) for b in range(rank)]
+        weights = tf.cast(tap < self.tap_counts, dtype)
+        for a in range(rank):
+            q = tf.add_n([frames[..., a, b : b + 1] * distances[b] for b in range(rank)])
+            q = exactly(q, tf.abs(q - tf.round(q)) <= _kink(dtype), tf.round(q))
+            weights *= kernel(options.interpolation, q, options.gradient == "symmetric")
+        corners = tf.split(self.corners, rank, -1)
+        return [x + tf.cast(n, x.dtype) for x, n in zip(corners, steps, strict=True)], weights
+
+
+def _kink(dtype: tf.DType) -> float:
+    """A stretch such as 3 is not exact, so a distance this near a kink is on it."""
+    return 8 * float(np.finfo(dtype.as_numpy_dtype).eps)
+
+
+def _boxes(s: Sampling, dtype: tf.DType) -> _Boxes:
+    options, rank = s.options, s.data.shape.rank - 2
     warp = tf.cast(s.warp, tf.float64 if tf.float64 in (dtype, s.warp.dtype) else tf.float32)
     sizes = [size_of(s.data, rank - a) for a in range(rank)]
     places = [
@@ -33,9 +69,7 @@ def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Ten
     inverse, reach, stretched = footprint.footprint(footprint.jacobian(s, scales, dtype))
     stretched = functools.reduce(coordinates.both, (place.live for place in places), stretched)
 
-    # A stretch such as 3 is not exact, so a distance this near a kink is on it.
-    kink = 8 * float(np.finfo(dtype.as_numpy_dtype).eps)
-    reach *= filters.FILTERS[options.interpolation].taps / 2 * (1 + 2 * kink)
+    reach *= filters.FILTERS[options.interpolation].taps / 2 * (1 + 2 * _kink(dtype))
     cells = [tf.stop_gradient(tf.floor(place.x)) for place in places]
     fractions = tf.cast(
         tf.stack([p.x - cell for p, cell in zip(places, cells, strict=True)], -1), dtype
@@ -52,40 +86,59 @@ def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Ten
         for a, (cell, place, size) in enumerate(zip(cells, places, sizes, strict=True))
     ]
     corners = tf.stack(corners, -1) + tf.cast(leads, index_dtype)
+    frames = (fractions - leads)[..., None, :]
+    frames = tf.concat([inverse + tf.zeros_like(frames), frames], -2)
+    return _Boxes(frames, corners, counts, tap_counts)
+
+
+def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
+    """The ranks must be known."""
+    options, rank, dtype = s.options, s.data.shape.rank - 2, sum_dtype(s.data.dtype)
+    plain = plain_sample(s._replace(options=options._replace(antialias=False)))
+    boxes = _boxes(s, dtype)
     wide = s.data.dtype if s.data.dtype.is_complex else dtype
     fill = tf.zeros((), wide) if s.fill is None else tf.cast(s.fill, wide)
     fill = to_real(tf.broadcast_to(fill, [size_of(s.data, -1)]))
 
     def some_taps(k: tf.Tensor, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        """Their weighted values, and then the sum of their weights. The last axis is the taps'."""
-        data, fill, frames, corners, counts, tap_counts, *image_index = inputs
-        rest = tap = k * _TAPS_AT_ONCE + tf.range(_TAPS_AT_ONCE)
-        steps = []
-        for count in tf.split(counts, rank, -1):
-            steps.append(rest % count)
-            rest //= count
-        distances = [frames[..., rank, b : b + 1] - tf.cast(steps[b], dtype) for b in range(rank)]
-        weights = tf.cast(tap < tap_counts, dtype)
-        for a in range(rank):
-            q = tf.add_n([frames[..., a, b : b + 1] * distances[b] for b in range(rank)])
-            q = exactly(q, tf.abs(q - tf.round(q)) <= kink, tf.round(q))
-            weights *= kernel(options.interpolation, q, options.gradient == "symmetric")
-        pixels = [corners[..., a : a + 1] + tf.cast(steps[a], index_dtype) for a in range(rank)]
-        source = Sampling(data, weights[..., None], options, None, *image_index)
-        values = taps.read_pixels(source, pixels, fill)
+        """Their weighted values, and then the sum of their weights."""
+        pixels, weights = _Boxes._make(inputs[2:6]).taps_of(k, options, rank)
+        source = Sampling(inputs[0], weights[..., None], options, None, *inputs[6:])
+        values = taps.read_pixels(source, pixels, inputs[1])
         sums = tf.reduce_sum(guarded_product(values, weights[..., None]), -2)
-        total = tf.reduce_sum(weights, -1, keepdims=True) + tf.zeros_like(sums[..., :1])
+        total = tf.reduce_sum(weights, -1, keepdims=True) + tf.reduce_sum(
+            tf.zeros_like(sums), -1, True
+        )
         return tf.concat([sums, total], -1)
 
-    # Per point, S⁻¹ above the distance from its first tap.
-    frames = (fractions - leads)[..., None, :]
-    frames = tf.concat([inverse + tf.zeros_like(frames), frames], -2)
-    inputs = [to_real(tf.cast(s.data, wide)), fill, frames, corners, counts, tap_counts]
+    inputs = [to_real(tf.cast(s.data, wide)), fill, *boxes]
     inputs += [] if s.image_index is None else [s.image_index]
-    rounds = (tf.maximum(tf.reduce_max(tap_counts), 0) + _TAPS_AT_ONCE - 1) // _TAPS_AT_ONCE
     zeros = tf.zeros_like(to_real(plain), dtype)
     zeros = tf.pad(zeros, [[0, 0]] * (rank + 1) + [[0, 1]])
-    found = summed_loop(some_taps, rounds, inputs, zeros)
-    total = tf.where(tap_counts > 0, found[..., -1:], tf.ones((), dtype))
+    found = summed_loop(some_taps, boxes.rounds(), inputs, zeros)
+    total = tf.where(boxes.tap_counts > 0, found[..., -1:], tf.ones((), dtype))
     values = from_real(weighted(1 / total, found[..., :-1]), wide)
-    return tf.where(tap_counts > 0, narrow(values, plain.dtype), plain)
+    return tf.where(boxes.tap_counts > 0, narrow(values, plain.dtype), plain)
+
+
+def vote(s: Sampling, plain: tf.Tensor) -> tf.Tensor:
+    """`majority`, with no gradients. `plain` has the labels where nothing is stretched."""
+    options, rank = s.options._replace(interpolation="linear"), s.data.shape.rank - 2
+    boxes = _Boxes._make(map(tf.stop_gradient, _boxes(s._replace(options=options), tf.float32)))
+    keys, fill = votes.keys_of(s.data), votes.fill_key(s)
+
+    def count(key: tf.Tensor) -> votes.Count:
+        def some_taps(k: tf.Tensor) -> votes.Count:
+            pixels, weights = boxes.taps_of(k, options, rank)
+            source = Sampling(keys, weights[..., None], options, None, s.image_index)
+            return votes.Count.of(taps.read_pixels(source, pixels, fill), source.warp, key, -2)
+
+        def step(k: tf.Tensor, total: votes.Count) -> tuple[tf.Tensor, votes.Count]:
+            return k + 1, total.joined(some_taps(k))
+
+        start, rounds = (1, some_taps(tf.constant(0))), boxes.rounds()
+        _, total = tf.while_loop(lambda k, _: k < rounds, step, start, parallel_iterations=1)
+        return votes.Count._make(total)
+
+    labels = votes.labels_of(votes.winner(count, keys.dtype, None)[..., 0, :], plain.dtype)
+    return tf.where(boxes.tap_counts > 0, labels, plain)

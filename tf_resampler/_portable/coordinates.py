@@ -42,7 +42,12 @@ def _unnormalised(x: tf.Tensor, size: Size, s: Sampling) -> Coordinate:
     reach, centre = 1.5 * epsilon * extent, tf.round(x)
     reach = reach if s.matrix_dtype is None else tf.clip_by_value(reach, 1e-10, 0.0025)
     x = exactly(x, tf.abs(x - centre) <= reach, centre)
-    return Coordinate(x, scale, (x >= 0) & (x <= last) if kind == "box" else None)
+    return Coordinate(x, scale, None)
+
+
+def _within(x: tf.Tensor, origin: tf.Tensor | None, size: Size, cutoff: float) -> tf.Tensor:
+    start = 0.0 if origin is None else as_floats(origin, x)
+    return (x >= -cutoff - start) & (x <= as_floats(size - 1, x) + cutoff - start)
 
 
 def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordinate:
@@ -52,6 +57,8 @@ def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordi
         x, scale, origin = -x, -1.0, tf.range(size_of(x, -1 - axis))[(..., *[None] * axis)]
     elif s.options.coordinates != "pixels":
         x, scale, live, _ = _unnormalised(x, size, s)
+    if (cutoff := s.options.edge()) is not None:
+        live = _within(x, origin, size, cutoff)
     fill_mode, far = s.options.fill_mode_of(axis), tf.constant(_FAR, x.dtype)
     if fill_mode == "constant":
         return Coordinate(tf.where(tf.abs(x) < far, x, far), scale, live, origin)

@@ -12,7 +12,7 @@ from tf_resampler._core.algebra import long_sum, take, weighted
 from tf_resampler._core.dtypes import from_real, to_real
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import Size, same, size_of, static_size, static_sizes
-from tf_resampler._portable import resize_weights
+from tf_resampler._portable import resize_weights, votes
 from tf_resampler._portable.resize_weights import Band, Entries
 
 _MOST_TERMS = 256
@@ -93,6 +93,9 @@ def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) ->
 
 
 def resize(r: Resizing) -> tf.Tensor:
+    if r.method == "majority":
+        nearest = r._replace(method="nearest")
+        return votes.with_zero_gradients(votes.resize(r), lambda: resize(nearest))
     given, rank = r.data.dtype, len(r.sizes)
     sums = tf.float64 if given.real_dtype == tf.float64 else tf.float32
     # Integers are widened only once gathered. Halves cannot wait, as their gradients are sums.

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tf_resampler._core import filters
+from tf_resampler._core import filters, missing
 from tf_resampler._core.algebra import guarded_product, long_sum, take, weighted
 from tf_resampler._core.assertions import nan_unless, require
 from tf_resampler._core.axes import branch_on_rank, reshape
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, same, size_of, static_size
-from tf_resampler._portable import antialias, linear, sums, taps
+from tf_resampler._portable import antialias, linear, sums, taps, votes
 from tf_resampler._portable.coordinates import both
 from tf_resampler._portable.derivative import Gradients, with_derivative
 from tf_resampler._tf_private import in_save_context
@@ -153,7 +153,16 @@ def _is_plain(s: Sampling) -> bool:
     return bool(in_save_context()) and s.options.gradient != "smooth"
 
 
+def _vote(s: Sampling) -> tf.Tensor:
+    labels = antialias.vote(s, votes.sample(s)) if s.options.antialias else votes.sample(s)
+    return votes.with_zero_gradients(labels, lambda: _sample(s._replace(options=s.options.flat())))
+
+
 def _sample(s: Sampling) -> tf.Tensor:
+    if s.options.skip_nan:
+        return missing.sample(s, _sample)
+    if s.options.votes():
+        return _vote(s)
     if s.options.antialias:
         return antialias.sample(s, _sample)
     if s.data.dtype.is_integer or s.data.dtype.is_bool:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tf_resampler._core.algebra import at_least_one, guarded_product, weighted
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.shapes import size_of
-from tf_resampler._portable.taps import Tap, may_be_empty, rows_of
+from tf_resampler._portable.taps import Tap, joined, may_be_empty, pairs, rows_of
 from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, wrap
 
 _UNROLLED = 16  # more taps than this make a loop, which bounds both the graph and its memory
@@ -24,14 +24,6 @@ _FEW_CHANNELS = range(1, 16)
 
 # Adds the terms of some taps to a total, which is None at first.
 _Add = Callable[[tf.Tensor | None, list[Tap]], tf.Tensor]
-
-
-def _joined(a: Tap, b: Tap) -> Tap:
-    return Tap(a.row + b.row, a.weight * b.weight)
-
-
-def _pairs(inner: list[Tap], outer: list[Tap]) -> list[Tap]:
-    return [_joined(a, b) for b in outer for a in inner]
 
 
 def _stacked(taps: list[Tap]) -> Tap:
@@ -47,8 +39,8 @@ def _all_at_once(axes: list[list[Tap]]) -> Tap:
 
     result = _stacked(axes[0])
     for outer in map(_stacked, axes[1:]):
-        pairs = _joined(Tap(outer.row[:, None], outer.weight[:, None]), result)
-        result = Tap(merged(pairs.row), merged(pairs.weight))
+        both = joined(Tap(outer.row[:, None], outer.weight[:, None]), result)
+        result = Tap(merged(both.row), merged(both.weight))
     return result
 
 
@@ -57,10 +49,10 @@ def _tap_by_tap(axes: list[list[Tap]], add: _Add, total: tf.Tensor | None = None
         return add(total, axes[0])
     *inner, middle, outer = axes
     if math.prod(map(len, axes)) <= _UNROLLED or len(outer) == 1:
-        return _tap_by_tap([*inner, _pairs(middle, outer)], add, total)
+        return _tap_by_tap([*inner, pairs(middle, outer)], add, total)
 
     def add_layer(total: tf.Tensor | None, tap: Tap) -> tf.Tensor:
-        return _tap_by_tap([*inner, [_joined(a, tap) for a in middle]], add, total)
+        return _tap_by_tap([*inner, [joined(a, tap) for a in middle]], add, total)
 
     if total is None:
         total, outer = add_layer(None, outer[0]), outer[1:]
@@ -81,7 +73,7 @@ def _total(axes: list[list[Tap]], channels: int | None, add: _Add, plain: bool) 
     if plain and count > _UNROLLED:  # `tf.vectorized_map` fails on a loaded model's loop
         if count > _UNROLLED_PLAIN:
             return add(None, [_all_at_once(axes)])
-        return add(None, functools.reduce(_pairs, axes))
+        return add(None, functools.reduce(pairs, axes))
     if count > _UNROLLED and points and channels and count * points * channels <= _SMALL:
         return add(None, [_all_at_once(axes)])
     return _tap_by_tap(axes, add)

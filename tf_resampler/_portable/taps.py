@@ -35,6 +35,15 @@ class Tap(NamedTuple):
         return Tap(self.row, tf.where(self.inside, self.weight, nothing))
 
 
+def joined(a: Tap, b: Tap) -> Tap:
+    """One masked tap from each of two axes."""
+    return Tap(a.row + b.row, a.weight * b.weight)
+
+
+def pairs(inner: list[Tap], outer: list[Tap]) -> list[Tap]:
+    return [joined(a, b) for b in outer for a in inner]
+
+
 class _Window(NamedTuple):
     """Weights for the pixels from `lead` before the cell."""
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -76,12 +76,13 @@ def transform(
         )
 
 
-def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike) -> Size:
+def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike, rounds: bool) -> Size:
     """The pixels that rotated images span, along the axis of one row of their matrices."""
     message, known = "angles must be finite under expand=True; got", isinstance(row, np.ndarray)
     height, width = sizes if known else (tf.cast(size, row.dtype) for size in sizes)
     # Rounded up below, but for rounding errors.
     extent = (abs(row[:, 0]) * width + abs(row[:, 1]) * height) * (1 - 2.0**-21)
+    extent = extent - 0.5 if rounds else extent
     finite = abs(extent) < np.inf
     require(finite, message, angles)
     if known:
@@ -101,7 +102,7 @@ def rotate(
     name: str | None = None,
     fill_value: TensorLike = 0.0,
     *,
-    expand: bool = False,
+    expand: bool | Literal["round"] = False,
     **options: Unpack[CommonOptions],
 ) -> tf.Tensor:
     """Rotates images counterclockwise about their centres. The options are those of `transform`.
@@ -111,6 +112,7 @@ def rotate(
         angles: In radians: a scalar, or `[N]`. One within float32 rounding of a multiple of 90° is
             exactly that.
         expand: Whether the canvas is the smallest that holds every rotated image.
+            `"round"` takes the nearest size instead, as SciPy's `reshape` does.
 
     Returns:
         Images of the input's rank and dtype.
@@ -120,10 +122,12 @@ def rotate(
         batch, restore = as_batch(images, "images")
         old = new = sizes_of(batch)
         matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, old))
-        if flag("expand", expand):
+        rounds = isinstance(expand, str) and expand == "round"
+        if rounds or flag("expand", expand):
             known = static_value(matrices)
             new = [
-                _canvas((matrices if known is None else known)[:, k], old, angles) for k in (1, 0)
+                _canvas((matrices if known is None else known)[:, k], old, angles, rounds)
+                for k in (1, 0)
             ]
             matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, new))
         return restore(resample(batch, matrices, new, parsed, fill_value))

@@ -51,7 +51,7 @@ class Resampler(_PairLayer):
 
     def __init__(self, *, data_format: str | None = None, **options: Unpack[LayerOptions]) -> None:
         super().__init__({}, data_format, **options)
-        self._copies = parse(self._options()).picks_one_pixel()
+        self._copies = parse(self._options()).keeps_labels()
 
     def _sample(self, data: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
         return sampler.resampler(data, warp, **self._options())
@@ -103,7 +103,7 @@ class SpatialTransformer(_PairLayer, without=("interpolation", "fill_mode", "sha
             "align_corners": flag("align_corners", align_corners),
         }
         super().__init__(settings, data_format, **options)
-        self._copies = self._parsed().picks_one_pixel()
+        self._copies = self._parsed().keeps_labels()
 
     def _parsed(self) -> Options:
         return grids.grid_options(self.mode, self.padding_mode, self.align_corners, self._options())

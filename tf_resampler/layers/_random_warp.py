@@ -98,7 +98,7 @@ class RandomWarp(
         }
         super().__init__(settings, data_format, **options)
         Limits.of(self)
-        self._copies = parse(self._options()).picks_one_pixel()
+        self._copies = parse(self._options()).keeps_labels()
         # Unlike Keras's, this advances atomically. `keras.utils.set_random_seed` seeds `random`.
         with tf.init_scope():
             self._generator = tf.random.Generator.from_seed(
