@@ -178,7 +178,7 @@ def slopes(s: Sampling) -> tf.Tensor:
 
 
 def resize(r: Resizing) -> tf.Tensor:
-    if r.skip_nan:
+    if r.skip_nan and r.data.dtype.is_complex:
         return missing.resize(r, resize)
     return (native_separable if _backend.is_native(r.data) else portable_resize).resize(r)
 

@@ -1,6 +1,7 @@
 // Fuzzes the ops that work axis by axis. The resize and the prefilter must agree with matrices
 // of cc/core's weights. A transpose is given the transposed matrices, which shows it to be adjoint.
 #include "cc/check/fuzz.h"
+#include "cc/core/missing.h"
 #include "cc/core/prefilter.h"
 #include "cc/core/resize.h"
 
@@ -95,6 +96,7 @@ TfrResizeProblem random_resize() {
   p.profile = one_in(3) ? any_of<TfrProfile>() : kTfrOwnProfile;
   if (one_in(6)) p.interpolation = kTfrMajority;
   p.antialias = one_in(2), p.align_corners = one_in(4), p.has_parameters = one_in(3);
+  p.skips_nan = one_in(3);
   p.batch = one_in(40) ? 0 : between(1, 3);
   p.channels = one_in(40) ? 0 : pick({1, 1, 2, 3, 3, 4, 5, 8, 16, 21});
   // Now and then an axis is long enough for several threads, and for several of the CPU's segments.
@@ -160,6 +162,7 @@ void check_resize() {
   Bytes parameters = random_parameters(p),
         data = make_array(p.dtype, count, [&](int64_t) {
           if (votes(p)) return double(between(0, kLabels - 1));
+          if (p.skips_nan && one_in(5)) return double(NAN);
           if (!finite && one_in(50)) return pick<double>({NAN, INFINITY, -INFINITY});
           return uniform(-1, 1) * (p.dtype > kTfrFloat64 ? 100 : 1);
         });
@@ -177,6 +180,20 @@ void check_resize() {
     return image;
   };
   Expected expected = resized({data, p.dtype});
+  if (p.skips_nan && !copies) {
+    const auto resized_part = [&](Part part) {
+      Expected image(data, p.dtype);
+      for (size_t i = 0; i < image.values.size(); ++i)
+        image.magnitudes[i] = fabs(image.values[i] = part_of(image.values[i], part));
+      return resized(image);
+    };
+    expected = resized_part(Part::kPresent);
+    const Expected missing = resized_part(Part::kMissing);
+    for (size_t i = 0; i < missing.values.size(); ++i) {
+      double& mean = expected.values[i] = mean_of_the_rest(expected.values[i], missing.values[i]);
+      expected.magnitudes[i] = 2 * (expected.magnitudes[i] + fabs(mean) * missing.magnitudes[i]);
+    }
+  }
   // Each label's votes are its mask, resized. Those of a near tie may go either way.
   std::vector<double> most(expected.values.size(), -1);
   for (int label = 0; votes(p) && label < kLabels; ++label) {

@@ -86,7 +86,7 @@ struct TfrResizeProblem {
   TfrDtype dtype, parameter_dtype;
   TfrInterpolation interpolation;
   TfrProfile profile;
-  int32_t antialias, align_corners, has_parameters;
+  int32_t antialias, align_corners, has_parameters, skips_nan;
   int32_t transposed;  // the data then has the sizes `to`, and the output `from`
   int64_t batch, channels;
   int64_t from[3], to[3];  // x first
@@ -148,8 +148,6 @@ TFR_EXPORT const char* tfr_cuda_describe(int32_t device);
 // Scratch memory must be aligned to 8 bytes. A null stream is the current context's default one.
 TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);
 TFR_EXPORT const char* tfr_cuda_run(const TfrProblem*, const TfrBuffers*, void* stream);
-TFR_EXPORT const char* tfr_cuda_run_axis(const TfrAxisProblem*, const TfrAxisBuffers*,
-                                         void* stream);
 TFR_EXPORT int64_t tfr_cuda_resize_scratch_bytes(const TfrResizeProblem*);
 TFR_EXPORT const char* tfr_cuda_run_resize(const TfrResizeProblem*, const TfrResizeBuffers*,
                                            void* stream);

@@ -2,7 +2,6 @@
 // taps.
 #pragma once
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -10,34 +9,54 @@
 
 namespace tfr {
 
+// A hash table with linear probing.
 class Ballot {
  public:
   TFR_INLINE void add(int64_t key, double weight) {
-    // Label maps are mostly made of runs, and few labels meet in one place.
-    const size_t count = votes_.size();
-    for (size_t back = 1; back <= lesser<size_t>(count, 4); ++back) {
-      if (votes_[count - back].first == key) return void(votes_[count - back].second += weight);
-    }
-    votes_.emplace_back(key, weight);
+    if (weight == 0) return;
+    if (labels_ == used_.size()) grow();
+    size_t place = uint64_t(key) * 0x9e3779b97f4a7c15 >> shift_;
+    while ((slots_[place].votes != 0) & (slots_[place].key != key))
+      place = (place + 1) & ~uint64_t{0} >> shift_;
+    Slot& slot = slots_[place];
+    // With no branch, which labels at random would mislead.
+    used_[labels_] = place, labels_ += slot.votes == 0;
+    slot.key = key, slot.votes += weight;
   }
 
   // The least of the keys with the most votes. It empties the ballot.
   int64_t take_winner() {
-    std::sort(votes_.begin(), votes_.end());
     double most = 0, total = 0;
-    for (size_t k = 0; k < votes_.size(); ++k) {
-      total += votes_[k].second;
-      if (k && votes_[k].first == votes_[k - 1].first) votes_[k].second += votes_[k - 1].second;
-      most = greater(most, votes_[k].second);
+    for (size_t k = 0; k < labels_; ++k)
+      total += slots_[used_[k]].votes, most = greater(most, slots_[used_[k]].votes);
+    int64_t winner = INT64_MAX;
+    for (; labels_; slots_[used_[--labels_]].votes = 0) {
+      const Slot& slot = slots_[used_[labels_ - 1]];
+      if (slot.votes >= most - total * kTiedShare) winner = lesser(winner, slot.key);
     }
-    const auto ties = [&](const auto& vote) { return vote.second >= most - total * kTiedShare; };
-    const int64_t winner = std::find_if(votes_.begin(), votes_.end(), ties)->first;
-    votes_.clear();
     return winner;
   }
 
  private:
-  std::vector<std::pair<int64_t, double>> votes_;
+  struct Slot {
+    int64_t key;
+    double votes;  // zero if it is free
+  };
+  static constexpr size_t kSparseness = 4;
+
+  __attribute__((noinline)) void grow() {
+    Ballot larger;
+    larger.shift_ = shift_ - 1;
+    larger.slots_.resize((~uint64_t{0} >> larger.shift_) + 1);
+    larger.used_.resize(larger.slots_.size() / kSparseness);
+    for (size_t k = 0; k < labels_; ++k) larger.add(slots_[used_[k]].key, slots_[used_[k]].votes);
+    *this = std::move(larger);
+  }
+
+  std::vector<Slot> slots_;
+  std::vector<size_t> used_;
+  size_t labels_ = 0;
+  int shift_ = 56;  // leaves a hash's bits that number the slots
 };
 
 }  // namespace tfr

@@ -147,6 +147,7 @@ class Resizer {
         buffers_(buffers),
         pool_(pool),
         copies_(copies_pixels(problem)),
+        skips_nan_(problem.skips_nan),
         kernels_(selected_kernels<A>()) {
     if (plan_.rank == 1) {
       // Signals become the rows of one image, so that they share each look-up of a weight.
@@ -190,7 +191,9 @@ class Resizer {
                      const int64_t slice = task / strips, row = task % strips * strip;
                      const Strip s{slice / tables.z.rows(), slice % tables.z.rows(), row,
                                    std::min(row + strip, tables.y.rows())};
-                     copies_ ? copy(tables, s) : filter(tables, s, scratch);
+                     copies_      ? copy(tables, s)
+                     : skips_nan_ ? filter_parts(tables, s, scratch)
+                                  : filter(tables, s, Part::kWhole, in_result(tables, s), scratch);
                    }
                  });
     });
@@ -205,13 +208,20 @@ class Resizer {
     int64_t batch, z, begin, end;  // the last three count from the tables' first rows
   };
   struct Scratch {
-    Buffer<A> slice, lines, resized;
+    Buffer<A> slice, lines, resized, parts;
   };
   // Rows of some dtype. Row 0 is the y table's column 0, and starts at the x table's.
   struct Plane {
     const char* rows;
     TfrDtype dtype;
     int64_t stride;
+    Part part = Part::kWhole;  // that is to be read
+  };
+  // Where a strip's rows go.
+  struct Target {
+    A* first;
+    int64_t stride;
+    bool past_cache;
   };
   static constexpr TfrDtype kSumDtype = sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64;
 
@@ -227,12 +237,17 @@ class Resizer {
   }
 
   // Many runs are summed in parts, and those in double.
-  void sum_runs(const void* array, TfrDtype dtype, Runs<A> runs, int64_t length, A* sums) const {
-    if (runs.count <= kMostTerms) return kernels_.sum_runs(array, dtype, runs, length, sums);
+  void sum_runs(const void* array, TfrDtype dtype, Runs<A> runs, int64_t length, A* sums,
+                Part part = Part::kWhole) const {
+    const auto sum_few = [&] {
+      part == Part::kWhole ? kernels_.sum_runs(array, dtype, runs, length, sums)
+                           : kernels_.sum_part_of_runs(array, dtype, part, runs, length, sums);
+    };
+    if (runs.count <= kMostTerms) return sum_few();
     std::vector<double> totals(length);
     for (int64_t left = runs.count; left > 0; left -= kMostTerms) {
       runs.count = std::min<int64_t>(left, kMostTerms);
-      kernels_.sum_runs(array, dtype, runs, length, sums);
+      sum_few();
       for (int64_t i = 0; i < length; ++i) totals[i] += sums[i];
       runs.index += runs.count, runs.weight += runs.count;
     }
@@ -268,6 +283,11 @@ class Resizer {
            plan_.channels;
   }
 
+  Target in_result(const Tables& t, const Strip& s) const {
+    return {static_cast<A*>(buffers_.output) + first_output(t, s, s.begin), to_[0] * plan_.channels,
+            past_cache_};
+  }
+
   void copy(const Tables& t, const Strip& s) const {
     const int64_t element = bytes_of(plan_.dtype), pixel = plan_.channels * element,
                   count = t.x.rows();
@@ -288,15 +308,15 @@ class Resizer {
   }
 
   // The strip's input rows, after the pass along z.
-  Plane along_z(const Tables& t, const Strip& s, Interval rows, Scratch& scratch) const {
+  Plane along_z(const Tables& t, const Strip& s, Interval rows, Part part, Scratch& scratch) const {
     const int64_t stride = from_[0] * plan_.channels, length = t.x.reads() * plan_.channels;
     const Runs<A> slices = t.z.runs(s.z, stride * from_[1]);
     if (slices.count == 1 && slices.weight[0] == 1)
-      return {source(t, s, slices.index[0]), plan_.dtype, stride};
+      return {source(t, s, slices.index[0]), plan_.dtype, stride, part};
     A* sums = scratch.slice.with_room((rows.last + 1) * length);
     for (int64_t y = rows.first; y <= rows.last; ++y)
       sum_runs(source(t, s, 0) + y * stride * bytes_of(plan_.dtype), plan_.dtype, slices, length,
-               sums + y * length);
+               sums + y * length, part);
     return {reinterpret_cast<const char*>(sums), kSumDtype, length};
   }
 
@@ -346,27 +366,40 @@ class Resizer {
     return true;
   }
 
-  void filter(const Tables& t, const Strip& s, Scratch& scratch) const {
+  void filter_parts(const Tables& t, const Strip& s, Scratch& scratch) const {
+    const int64_t length = t.x.rows() * plan_.channels, count = (s.end - s.begin) * length;
+    A* const sums = scratch.parts.with_room(2 * count);
+    filter(t, s, Part::kPresent, {sums, length, false}, scratch);
+    filter(t, s, Part::kMissing, {sums + count, length, false}, scratch);
+    const Target means = in_result(t, s);
+    const int64_t run = means.stride == length ? count : length;
+    for (int64_t k = 0; k < count; k += run)
+      kernels_.means_of_the_rest(sums + k, sums + count + k, run,
+                                 means.first + k / length * means.stride);
+  }
+
+  void filter(const Tables& t, const Strip& s, Part part, Target target, Scratch& scratch) const {
     const Interval rows = t.y.columns_of(s.begin, s.end);
-    const Plane plane = along_z(t, s, rows, scratch);
+    const Plane plane = along_z(t, s, rows, part, scratch);
     const int64_t length = t.x.reads() * plan_.channels, new_length = t.x.rows() * plan_.channels;
-    A* const output = static_cast<A*>(buffers_.output);
+    const auto output = [&](int64_t y) { return target.first + (y - s.begin) * target.stride; };
     A* const lines = scratch.lines.with_room(std::min(kLines, std::max(from_[1], to_[1])) * length);
     if (!x_goes_first()) {
       if (as_bilinear(t, s, plane, rows)) return;
-      const int64_t group = segments_[0] == 1 ? kLines : 1;  // of rows that adjoin in the result
+      const int64_t group = target.stride == new_length ? kLines : 1;  // of rows that adjoin
       for (int64_t y = s.begin; y < s.end; y += group) {
         const int64_t count = std::min(group, s.end - y);
         for (int64_t k = 0; k < count; ++k)
           sum_runs(plane.rows, plane.dtype, t.y.runs(y + k, plane.stride), length,
-                   lines + k * length);
-        along_x(t, lines, count, output + first_output(t, s, y));
+                   lines + k * length, plane.part);
+        along_x(t, lines, count, output(y));
       }
       return;
     }
     A* const resized = scratch.resized.with_room((rows.last - rows.first + 1) * new_length);
     // Only pixels of three channels are read past their end.
-    const bool in_place = plane.dtype == kSumDtype && plane.stride == length && plan_.channels != 3;
+    const bool in_place = plane.dtype == kSumDtype && plane.stride == length &&
+                          plan_.channels != 3 && plane.part == Part::kWhole;
     const int64_t group = plan_.channels < 64 ? kLines : 1;
     // Rows are resized just before their first use, so that writing the result overlaps with that.
     int32_t next = int32_t(rows.first);
@@ -375,22 +408,22 @@ class Resizer {
         const int64_t first = next, count = std::min(group, rows.last + 1 - first);
         for (const A one = 1; next < first + count; ++next) {
           if (!in_place)
-            kernels_.sum_runs(plane.rows, plane.dtype, {&next, &one, 1, plane.stride}, length,
-                              lines + (next - first) * length);
+            sum_runs(plane.rows, plane.dtype, {&next, &one, 1, plane.stride}, length,
+                     lines + (next - first) * length, plane.part);
         }
         along_x(t, in_place ? reinterpret_cast<const A*>(plane.rows) + first * length : lines,
                 count, resized + (first - rows.first) * new_length);
       }
       Runs<A> runs = t.y.runs(y, new_length);
-      runs.first = rows.first, runs.past_cache = past_cache_;
-      sum_runs(resized, kSumDtype, runs, new_length, output + first_output(t, s, y));
+      runs.first = rows.first, runs.past_cache = target.past_cache;
+      sum_runs(resized, kSumDtype, runs, new_length, output(y));
     }
   }
 
   ResizePlan<A> plan_;
   const TfrResizeBuffers& buffers_;
   const TfrThreads* pool_;
-  const bool copies_;
+  const bool copies_, skips_nan_;
   bool past_cache_;
   const Kernels<A>& kernels_;
   int64_t from_[3], to_[3], segment_[3], segments_[3];

@@ -109,7 +109,8 @@ class Resizer {
       sum += double(elements) * (double(taps_[a]) + kTapsPerMove);
       passes_.push_back(pass);
     }
-    if (tfr_resize_keeps_labels(&p_) || axes.empty() ||
+    // Only sums pass through scratch memory, one to an element.
+    if (tfr_resize_keeps_labels(&p_) || p_.skips_nan || axes.empty() ||
         double(elements) * (product + kTapsPerMove) < sum)
       passes_ = {{0, p_.rank, p_.channels, reads, elements, nullptr}};
   }
@@ -140,6 +141,7 @@ class Resizer {
     call.first_axis = pass.first_axis, call.channels = pass.channels;
     Constants k{};
     k.sums_in_double = sizeof(A) == 8, k.rank = pass.rank, k.copies_pixels = copies_;
+    k.skips_nan = p_.skips_nan && !copies_;
     k.wide_indices = greater(pass.reads, pass.writes) > INT32_MAX;
     int64_t window_taps = 1;
     for (int a = 0; a < pass.rank; ++a) {

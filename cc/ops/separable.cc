@@ -15,6 +15,7 @@ void prepare_resize(Call& call, const Attributes& attributes) {
   p.antialias = int32_t(attributes.integer("antialias", false));
   p.align_corners = int32_t(attributes.integer("align_corners", false));
   p.transposed = int32_t(attributes.integer("transposed", false));
+  p.skips_nan = int32_t(attributes.integer("skip_nan", false));
   if (attributes.integer("scaled", 0) > 1) refuse("parameters holds at most one tensor");
   p.has_parameters = int32_t(attributes.integer("scaled", 0));
   call.inputs = 2 + p.has_parameters, call.outputs = 1;
@@ -22,8 +23,8 @@ void prepare_resize(Call& call, const Attributes& attributes) {
   const bool of_labels = tfr_resize_keeps_labels(&p);
   if (storage.is_bool && !of_labels)
     refuse("bool data can only be resized with 'nearest' or 'majority'");
-  if (storage.parts == 2 && p.interpolation == kTfrMajority)
-    refuse("complex numbers have no majority");
+  if (storage.parts == 2 && (p.interpolation == kTfrMajority || p.skips_nan))
+    refuse("the kernels take only real numbers under majority or skip_nan");
   const bool keeps_dtype = of_labels || storage.parts == 2 || p.dtype == kTfrFloat64;
   const std::string wanted = keeps_dtype ? attributes.words("T").at(0) : "float";
   if (attributes.words("Tout").at(0) != wanted) refuse("Tout must be " + wanted);
@@ -110,7 +111,8 @@ std::vector<Op> separable_ops() {
                "}\nTparameters: {float, double} = DT_FLOAT\n" + "scaled: int >= 0 = 0\n" +
                declare("interpolation", kTfrLinear) + declare("profile", kTfrOwnProfile) +
                declare("gradient", kTfrSymmetric) +
-               "antialias: bool = false\nalign_corners: bool = false\ntransposed: bool = false",
+               "antialias: bool = false\nalign_corners: bool = false\ntransposed: bool = false\n"
+               "skip_nan: bool = false",
            prepare_resize, &kResize},
           {"ResamplerV2Prefilter", "data: T", "output: T",
            "T: {float, double, complex64, complex128}\naxis: int = -2\ndegree: int = 3\n" +

@@ -29,7 +29,12 @@ _INSTRUCTION_SETS = {
     "x86_64": {"avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq"), "avx2": _AVX2}
 }
 # Outside cpu/vector, only these hold loops that a call spends its time in.
-_HOT_SOURCES = ("cc/cpu/prefilter.cc", "cc/cpu/resize.cc", "cc/cpu/sorting.cc")
+_HOT_SOURCES = (
+    "cc/cpu/prefilter.cc",
+    "cc/cpu/resize.cc",
+    "cc/cpu/resize_labels.cc",
+    "cc/cpu/sorting.cc",
+)
 
 KERNEL_LINK_FLAGS = ("-pthread", "-ldl")
 

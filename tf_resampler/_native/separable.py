@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tf_resampler._core import missing
 from tf_resampler._core.filters import SAMPLER_NAMES
 from tf_resampler._core.options import FOR_LABELS
 from tf_resampler._core.resizing import Resizing
@@ -29,6 +30,7 @@ class Method(NamedTuple):
     align_corners: bool
     gradient: str
     transposed: bool = False
+    skip_nan: bool = False
 
     @classmethod
     def of(cls, op: Any) -> "Method":
@@ -50,6 +52,7 @@ class Method(NamedTuple):
             scaling[0],
             scaling[1],
             self.gradient,
+            self.skip_nan,
         )
 
 
@@ -69,7 +72,7 @@ def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Ten
 def resize(r: Resizing) -> tf.Tensor:
     samples = r.method in FOR_LABELS or r.method in SAMPLER_NAMES
     names = (r.method, "interpolation") if samples else ("linear", r.method)
-    method = Method(*names, r.antialias, r.align_corners, r.gradient)
+    method = Method(*names, r.antialias, r.align_corners, r.gradient, skip_nan=r.skip_nan)
     parameters = [] if r.scale is None else [tf.stack([r.scale, r.translation])]
     return _run(method, r.data, layout_with(1, r.sizes), *parameters)
 
@@ -79,7 +82,12 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     (data, layout, *parameters), method, wanted = op.inputs, Method.of(op), wanted_inputs(op)
     rank, upstream = layout.shape.rank - 2, tf.convert_to_tensor(upstream)
     result: Gradients = [None] * len(op.inputs)
-    if wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
+    if wanted[0] and method.skip_nan:  # the kernels skip NaN only in values
+        r = method.resizing(data, layout, rank)
+        result[:1] = gradients_of(
+            lambda data: missing.resize(r._replace(data=data), resize), [data], upstream, [True]
+        )
+    elif wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
         sizes = layout_with(1, [size_of(data, axis) for axis in range(-1 - rank, -1)])
         wide = tf.cast(upstream, tf.float32) if upstream.dtype.size < 4 else upstream
         if method.interpolation == "majority":  # these zeros have derivatives in turn

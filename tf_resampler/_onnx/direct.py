@@ -145,7 +145,7 @@ def suits_resize(r: Resizing) -> bool:
         and len(r.sizes) == r.data.shape.rank - 2 > 1
         and r.data.dtype != tf.float64
         and r.scale is None
-        and not r.antialias
+        and not (r.antialias or r.skip_nan)
     )
 
 

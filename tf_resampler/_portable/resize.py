@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core import filters
+from tf_resampler._core import filters, missing
 from tf_resampler._core.algebra import long_sum, take, weighted
 from tf_resampler._core.dtypes import from_real, to_real
 from tf_resampler._core.resizing import Resizing
@@ -93,6 +93,8 @@ def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) ->
 
 
 def resize(r: Resizing) -> tf.Tensor:
+    if r.skip_nan:
+        return missing.resize(r, resize)
     if r.method == "majority":
         nearest = r._replace(method="nearest")
         return votes.with_zero_gradients(votes.resize(r), lambda: resize(nearest))

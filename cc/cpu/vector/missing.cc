@@ -28,10 +28,8 @@ __attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> su
   });
 }
 
-constexpr auto kUnlessNan = [](auto tap) TFR_LAMBDA { return tap == tap ? tap : decltype(tap){}; };
-constexpr auto kOneIfNan = [](auto tap) TFR_LAMBDA {
-  return tap == tap ? decltype(tap){} : decltype(tap){} + 1;
-};
+constexpr auto kUnlessNan = [](auto tap) TFR_LAMBDA { return part_of(tap, Part::kPresent); };
+constexpr auto kOneIfNan = [](auto tap) TFR_LAMBDA { return part_of(tap, Part::kMissing); };
 
 // These two return whether their sums may be trusted, as the plain gathers do.
 template <class S, class Shape, int kChannels, class A>
@@ -137,9 +135,7 @@ class Skipper {
     const bool in_place = bytes_of(dtype) == sizeof(A) && !b_.sorted;
     A* const means =
         in_place ? static_cast<A*>(job_.buffers.output) + b_.first * b_.channels : sums_.present;
-    for_each_piece<kLanes<A>>(b_.count * b_.channels, [&, sums = sums_](int k, auto n) {
-      store(means + k, mean_of_the_rest(load<n>(sums.present + k), load<n>(sums.missing + k)));
-    });
+    means_of_the_rest(sums_.present, sums_.missing, b_.count * b_.channels, means);
     if (!in_place) write_rows(b_, b_.first, means, job_.buffers.output, dtype, b_.channels, false);
   }
 
@@ -152,7 +148,47 @@ class Skipper {
   bool (*unrolled_)(const Block<A>&, Sums<A>) = nullptr;
 };
 
+template <Part kPart, class S, class A>
+__attribute__((flatten)) void sum_part(const S* data, Runs<A> runs, int64_t length, A* sums) {
+  constexpr int N = kLanes<A>;
+  const auto sum_vectors = [&](int64_t i, auto n, auto count) {
+    Vec<A, n> sum[count] = {};
+    for (int64_t k = 0; k < runs.count; ++k) {
+      const S* run = data + (runs.index[k] - runs.first) * runs.stride + i;
+      unroll<count>(
+          [&](auto j) { sum[j] += part_of(load_as<A, n>(run + j * n), kPart) * runs.weight[k]; });
+    }
+    unroll<count>([&](auto j) { store(sums + i + j * n, sum[j]); });
+  };
+  int64_t i = 0;
+  for (; i + 4 * N <= length; i += 4 * N) sum_vectors(i, Count<N>{}, Count<4>{});
+  // The last vector may overlap the one before.
+  for (; length >= N && i < length; i += N)
+    sum_vectors(lesser(i, length - N), Count<N>{}, Count<1>{});
+  for (; i < length; ++i) sum_vectors(i, Count<1>{}, Count<1>{});
+}
+
 }  // namespace
+
+template <class A>
+void sum_part_of_runs(const void* array, TfrDtype dtype, Part part, Runs<A> runs, int64_t length,
+                      A* sums) {
+  with_float_type(dtype, [&](auto s) {
+    using S = decltype(s);
+    if constexpr (std::is_same_v<SumType<S>, A>) {
+      (part == Part::kPresent
+           ? sum_part<Part::kPresent, S, A>
+           : sum_part<Part::kMissing, S, A>)(static_cast<const S*>(array), runs, length, sums);
+    }
+  });
+}
+
+template <class A>
+void means_of_the_rest(const A* present, const A* missing, int64_t count, A* means) {
+  for_each_piece<kLanes<A>>(count, [=](int64_t k, auto n) {
+    store(means + k, mean_of_the_rest(load<n>(present + k), load<n>(missing + k)));
+  });
+}
 
 template <class A>
 void skip_nan_in_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
@@ -160,6 +196,10 @@ void skip_nan_in_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b,
   Skipper<A>(job, stages, b).sample(begin, end);
 }
 
+template void sum_part_of_runs(const void*, TfrDtype, Part, Runs<float>, int64_t, float*);
+template void sum_part_of_runs(const void*, TfrDtype, Part, Runs<double>, int64_t, double*);
+template void means_of_the_rest(const float*, const float*, int64_t, float*);
+template void means_of_the_rest(const double*, const double*, int64_t, double*);
 template void skip_nan_in_blocks(const Job<float>&, const Stages<float>&, Block<float>&, int64_t,
                                  int64_t);
 template void skip_nan_in_blocks(const Job<double>&, const Stages<double>&, Block<double>&, int64_t,

@@ -72,7 +72,8 @@ PlainPasses<A>* new_plain_passes(const Job<A>& job) {
 
 template <class A>
 constexpr Kernels<A> kKernels{sum_runs<A>,     new_plain_passes<A>, gather_sums<A>,
-                              scatter_sums<A>, narrow_array<A>,     multiply_axis<A>};
+                              scatter_sums<A>, sum_part_of_runs<A>, means_of_the_rest<A>,
+                              narrow_array<A>, multiply_axis<A>};
 
 }  // namespace
 

@@ -128,6 +128,10 @@ StretchedPasses<float>* new_stretched_passes(const Job<float>&);
 // These serve the passes that need no blocks.
 template <class A>
 void sum_runs(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
+template <class A>
+void sum_part_of_runs(const void* array, TfrDtype, Part, Runs<A>, int64_t length, A* sums);
+template <class A>
+void means_of_the_rest(const A* present, const A* missing, int64_t count, A* means);
 void resize_bytes(const BilinearRow&, float* output);
 
 template <class A>

@@ -11,7 +11,7 @@ constexpr int N = kLanes<float>;
 using V = Vec<float>;
 using I = Vec<int32_t>;
 
-// A key of 64 bits takes two words, which are ordered as signed numbers, the high one first.
+// A key of 64 bits takes two words, which are ordered as signed numbers. The low one comes first.
 template <int kWords>
 struct Key {
   I word[kWords];
@@ -21,8 +21,8 @@ struct Key {
   }
   TFR_INLINE auto operator<(const Key& other) const {
     if constexpr (kWords == 1) return word[0] < other.word[0];
-    return word[0] == other.word[0] ? word[kWords - 1] < other.word[kWords - 1]
-                                    : word[0] < other.word[0];
+    return word[kWords - 1] == other.word[kWords - 1] ? word[0] < other.word[0]
+                                                      : word[kWords - 1] < other.word[kWords - 1];
   }
 };
 
@@ -71,9 +71,15 @@ template <class S>
 __attribute__((noinline)) void read_keys(const S* labels, const int32_t* offset, int64_t count,
                                          int32_t (*__restrict words)[kPitch]) {
   if constexpr (sizeof(S) == 8) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t key = key_of(labels[offset[i]]);
-      words[0][i] = int32_t(key >> 32), words[1][i] = int32_t(key) ^ INT32_MIN;
+    for (int64_t i = 0; i < count; i += N) {
+      I halves[2];
+      unroll<2>([&](auto h) {
+        const auto bits = generate<N / 2>(
+            [&](int lane) { return bit_cast<int64_t>(labels[offset[i + h * N / 2 + lane]]); });
+        halves[h] = I(key_of_bits<S>(bits));
+      });
+      store(words[0] + i, every<2, 0>(halves) ^ INT32_MIN),
+          store(words[1] + i, every<2, 1>(halves));
     }
   } else {
     for (int64_t i = 0; i < count; i += N) {
@@ -82,6 +88,23 @@ __attribute__((noinline)) void read_keys(const S* labels, const int32_t* offset,
       store(words[0] + i, key_of_bits<S>(bits));
     }
   }
+}
+
+// As it is where the labels lie between 0 and 2^32.
+bool have_one_high_word(const Keys& keys, int candidates, int count) {
+  const I first = I{} + keys.of_tap[0][1][0];
+  I differences{};
+  for (int tap = 0; tap < candidates; ++tap) {
+    for (int i = 0; i < count; i += N) differences |= load<N>(keys.of_tap[tap][1] + i) ^ first;
+  }
+  return !any(differences != 0);
+}
+
+template <int kWords>
+void count_votes_of_any_rank(const Block<float>& b, Keys& keys) {
+  (b.rank == 1   ? count_votes<1, kWords>
+   : b.rank == 2 ? count_votes<2, kWords>
+                 : count_votes<3, kWords>)(b, keys);
 }
 
 template <class S>
@@ -116,9 +139,8 @@ void vote(const Block<float>& b, const char* fill, char* output) {
       int32_t* const words = keys.of_tap[taps][w];
       for (int i = N; i < count; i += N) store(words + i, load<N>(words));
     }
-    (b.rank == 1   ? count_votes<1, kWords>
-     : b.rank == 2 ? count_votes<2, kWords>
-                   : count_votes<3, kWords>)(b, keys);
+    kWords == 1 || have_one_high_word(keys, taps + 1, count) ? count_votes_of_any_rank<1>(b, keys)
+                                                             : count_votes_of_any_rank<2>(b, keys);
     const auto& words = keys.of_tap[0];
     auto* const results = reinterpret_cast<LabelBits<S>*>(output) + c;
     int64_t i = 0;
@@ -129,7 +151,7 @@ void vote(const Block<float>& b, const char* fill, char* output) {
     for (const int64_t end = b.count, channels = b.channels; i < end; ++i) {
       const int64_t key =
           kWords == 1 ? words[0][i]
-                      : words[0][i] * (int64_t{1} << 32) + uint32_t(words[1][i] ^ INT32_MIN);
+                      : words[1][i] * (int64_t{1} << 32) + uint32_t(words[0][i] ^ INT32_MIN);
       results[i * channels] = LabelBits<S>(bits_of_key<S>(key));
     }
   }

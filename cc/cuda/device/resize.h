@@ -8,6 +8,7 @@
 // the host cannot read. With K.weighs_taps, `resize` computes the weights that are missing.
 #pragma once
 
+#include "cc/core/missing.h"
 #include "cc/cuda/arguments.h"
 #include "cc/cuda/device/access.h"
 
@@ -125,9 +126,10 @@ struct ResizedChunk {
 
   // Sums over the axes up to kAxis. Without kTested it reads the taps of weight zero too.
   template <bool kTested, int kAxis = 2>
-  TFR_DEVICE void gather(const ResizeCall<A>& call, const Team<I>& team, I row, A* sum) const {
+  TFR_DEVICE void gather(const ResizeCall<A>& call, const Team<I>& team, I row, A* sum,
+                         Part wanted = Part::kWhole) const {
     if constexpr (kAxis > 0) {
-      if (kAxis >= K.rank) return gather<kTested, kAxis - 1>(call, team, row, sum);
+      if (kAxis >= K.rank) return gather<kTested, kAxis - 1>(call, team, row, sum, wanted);
     }
     if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
       A lost[kMaxChunk] = {};  // to rounding, in a long sum
@@ -138,12 +140,13 @@ struct ResizedChunk {
         A part[kMaxChunk];
         const I step = j * stride[kAxis];
         if constexpr (kAxis > 0) {
-          gather<kTested, kAxis - 1>(call, team, row + step, part);
+          gather<kTested, kAxis - 1>(call, team, row + step, part, wanted);
         } else {
           // Added in 64 bits, a constant step becomes part of the instruction.
           load<kChannels>(call.buffers.data,
                           !kTested && K.channels ? int64_t(row) + step : int64_t(I(row + step)),
                           part);
+          repeat(K.chunk, [&](int c) { part[c] = part_of(part[c], wanted); });
         }
         repeat(K.chunk, [&](int c) {
           if (!K.long_sums) return void(sum[c] += weight * part[c]);
@@ -205,9 +208,16 @@ TFR_DEVICE void resize(const ResizeCall<A>& call) {
         pixel.load(call.buffers.data, chunk.first), pixel.store(call.buffers.output, chunk.result);
       return;
     }
-    A sum[kMaxChunk] = {};
-    if (exists) chunk.template gather<true>(call, team, chunk.first, sum);
-    if (team.size > 1) repeat(K.chunk, [&](int c) { sum[c] = group_sum(sum[c], team.size); });
+    A sum[kMaxChunk] = {}, missing[kMaxChunk] = {};
+    const auto sum_part = [&](Part part, A* sums) {
+      if (exists) chunk.template gather<true>(call, team, chunk.first, sums, part);
+      if (team.size > 1) repeat(K.chunk, [&](int c) { sums[c] = group_sum(sums[c], team.size); });
+    };
+    sum_part(K.skips_nan ? Part::kPresent : Part::kWhole, sum);
+    if (K.skips_nan) {
+      sum_part(Part::kMissing, missing);
+      repeat(K.chunk, [&](int c) { sum[c] = mean_of_the_rest(sum[c], missing[c]); });
+    }
     if (exists && team.member == 0) store<kOutput>(call.buffers.output, chunk.result, sum);
   });
 }
