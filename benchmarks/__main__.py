@@ -9,6 +9,7 @@ _SECTIONS = {
     "jobs": "jobs",
     "other_sizes": "jobs",
     "imaging": "imaging",
+    "augmentation": "augmentation",
     "awkward": "suite",
     "options": "cliffs",
     "sharing": "cliffs",

@@ -52,8 +52,11 @@ wrap = _function("python.ops.parallel_for.pfor:wrap", _VECTORISING)
 _eager_context = _function("python.eager.context:context", "GPUs")
 _pack_tangents = _function("python.eager.forwardprop_util:pack_tangents", "traced splines")
 _tape_types = _function("python.ops.gradients_util:PossibleTapeGradientTypes", _PORTABLE)
-# Only to skip conversions.
-EagerTensor: Any = getattr(getattr(tf, "__internal__", None), "EagerTensor", None)
+# Only a short cut for eager calls, whose shapes and constants take as long as a small op.
+EagerTensor: Any = None
+with contextlib.suppress(MissingNameError):
+    eager_shape = private("__internal__:EagerTensor._shape_tuple", "eager calls")
+    EagerTensor = tf.__internal__.EagerTensor
 
 
 def RegisterPFor(op: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:

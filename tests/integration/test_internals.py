@@ -50,6 +50,10 @@ class OptionsTest(Case):
         self.assertEqual(concrete.structured_input_signature[1], {})
         self.assertAllEqual(concrete(image=tf.constant(IMAGE), flow=tf.zeros((2, 7, 7, 2))), IMAGE)
 
+    def test_a_function_as_the_argument_of_a_tf_function(self):
+        apply = tf.function(lambda function, *inputs: function(*inputs))
+        self.assertAllEqual(apply(tfr.image.dense_image_warp, IMAGE, 0 * IMAGE[..., :2]), IMAGE)
+
     def test_grid_sample_wraps(self):
         grid = 3 * self.noise(2, 4, 5, 2)
         expected = reference.sample(IMAGE, (np.float64(grid) + 1) * 3.5 - 0.5, fill_mode="wrap")

@@ -63,7 +63,7 @@ EVERY = CALLS | {
     "sparse_image_warp": (lambda x, p: image.sparse_image_warp(x, p, p + p * p / 40)[0], _PLACES),
     "fields.warp": (fields.warp, _MOVES),
     "fields.compose": (lambda x, u: fields.compose(_channels(x, 2), u), _MOVES),
-    "fields.invert": (lambda _, u: fields.invert(u / 12, tolerance=1e-6), _MOVES),
+    "fields.invert": (lambda _, u: fields.invert(tf.nn.relu(u) / 12, tolerance=1e-6), _MOVES),
     "fields.warp_points": (lambda x, p: fields.warp_points(p, _channels(x, 2)), _PLACES),
     "fields.from_matrix": (
         lambda _, m: fields.from_matrix(m, (4, 5), centred=True),

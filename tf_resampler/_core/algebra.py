@@ -5,6 +5,9 @@ import tensorflow as tf
 from tf_resampler._core.shapes import Size, static_shape, static_size
 from tf_resampler._tf_private import enclosing_xla_context
 
+# The name of a standard op that tf2onnx lacks, by which the export tells ours from a model's own.
+OWN_NODE = "tf_resampler_own"
+
 
 def larger(a: Size, b: Size) -> Size:
     return max(a, b) if isinstance(a, int) and isinstance(b, int) else tf.maximum(a, b)

@@ -8,14 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.algebra import is_finite, larger
+from tf_resampler._core.algebra import OWN_NODE, is_finite, larger
 from tf_resampler._core.assertions import nan_unless
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.shapes import size_of
 from tf_resampler._tf_private import enclosing_xla_context, has_tangents
 
-# By this name the export to ONNX tells our solvers from a model's own.
-SOLVE = "tf_resampler_solve"
 # How many pairs of a query and a centre are held at once.
 PAIRS_AT_ONCE = 2**21
 # Points are flat along a direction in which they differ by this share of their extent, or less.
@@ -79,7 +77,7 @@ def _onto_flat_directions(centres: tf.Tensor, units: tf.Tensor) -> tf.Tensor:
         size_of(centres, 1), tf.float64
     )
     # Its powers keep the directions with a variance of about one unit, and lose all others.
-    flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread), name=SOLVE)
+    flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread), name=OWN_NODE)
     for _ in range(3):
         flat = tf.matmul(flat, flat)
     # "Across" is meant in the points' own units.
@@ -124,7 +122,7 @@ def fit(
     upper = tf.concat([kernel, affine], 2)
     lower = tf.concat([tf.linalg.matrix_transpose(affine), corner], 2)
     wanted = tf.pad(values, [[0, 0], [0, rank + 1], [0, 0]])
-    solution = tf.linalg.solve(tf.concat([upper, lower], 1), wanted, name=SOLVE)
+    solution = tf.linalg.solve(tf.concat([upper, lower], 1), wanted, name=OWN_NODE)
     plane = tf.concat(
         [solution[:, count:-1] / tf.linalg.matrix_transpose(extent), solution[:, -1:]], 1
     )

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler import _tf_private
 from tf_resampler._tf_private import EagerTensor
 
 TensorLike: TypeAlias = Any
@@ -24,6 +25,8 @@ def static_value(value: TensorLike) -> Any:
 
 def static_shape(tensor: tf.Tensor) -> list[int | None] | None:
     """Plain ints, which indexing a shape does not give under TensorFlow 1's behaviour."""
+    if type(tensor) is EagerTensor:
+        return list(_tf_private.eager_shape(tensor))
     shape = tensor.shape
     return None if shape.rank is None else shape.as_list()
 

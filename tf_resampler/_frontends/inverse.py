@@ -147,7 +147,7 @@ def _descend(
         back = solve(equation.rows(flow), rest)
         wanted = _length(back)
         taken = tf.minimum(wanted, radius)
-        tried = equation.residual(flow - back * (taken / wanted))
+        tried = equation.residual(flow - back * (taken / tf.maximum(wanted, 1e-30)))
         better = tried[2] < miss
         kept = (tf.where(better, *pair) for pair in zip(tried, (flow, rest, miss), strict=True))
         return *kept, tf.where(better, tf.maximum(2 * taken, radius), taken / 3)
@@ -173,16 +173,15 @@ def _descend(
     places = tf.where(places > room, 0, places)
     slots = places + (room + 1) * tf.range(batch)[:, None]
     indices = tf.reshape(tf.range(batch * count), [batch, count]) * tf.minimum(places, 1)
-    chosen = reshape(
-        tf.math.unsorted_segment_sum(indices, slots, batch * (room + 1)), [batch, room + 1]
-    )
+    chosen = tf.scatter_nd(slots[..., None], indices, [batch * (room + 1)])
+    chosen = reshape(chosen, [batch, room + 1])
     flow, radius = tf.reshape(state[0], [rank, -1]), tf.reshape(state[3], [-1])
     few = equation.at(chosen)
     start = *few.residual(tf.gather(flow, chosen, axis=1)), tf.gather(radius, chosen)
     # A list rounds its points, and so aims lower.
     used = (tf.range(room + 1) > 0) & (tf.range(room + 1) <= tf.reduce_max(places, 1, True))
     found = _descend(
-        few, tf.where(used, 0.8 * tf.reduce_min(goal), np.inf), steps, start, narrowings[1:]
+        few, tf.where(used, 0.8 * tf.reduce_min(goal), 1e30), steps, start, narrowings[1:]
     )
     moved, slots = (tf.reshape(x, tf.shape(state[2])) for x in (places > 0, slots))
     flow = tf.stack([tf.gather(tf.reshape(x, [-1]), slots) for x in tf.unstack(found[0], rank)])
@@ -212,11 +211,7 @@ def _search(
     def again(turn: tf.Tensor, before: tf.Tensor, *state: tf.Tensor) -> Any:
         flow, _, miss, radius = state
         stuck = (turn > 0) & (miss > goal) & (miss > before / 2)
-        start = tf.cond(
-            tf.reduce_any(stuck),
-            lambda: equation.residual(tf.where(stuck, other_guess(flow, turn), flow)),
-            lambda: tuple(state[:3]),
-        )
+        start = equation.residual(tf.where(stuck, other_guess(flow, turn), flow))
         steps, state = (
             tf.where(turn > 0, 4 + turn // 16, _FIRST_STEPS),
             (*start, tf.where(stuck, widest, radius)),

@@ -79,7 +79,9 @@ def public(
         assert key not in FUNCTIONS, key
         FUNCTIONS[key] = wrapper
         wrapper.__doc__ = documented(function.__doc__, options)
-        wrapper.__dict__["option_defaults"] = options
+        # A `tf.function` that gets this as an argument would call what it wraps.
+        del wrapper.__wrapped__
+        wrapper.__dict__.update(option_defaults=options, __signature__=signature)
         hide_from_autograph(wrapper)
         return wrapper
 

@@ -94,7 +94,9 @@ def _by_spline(
     """The coefficients get a margin, since a resize would drop the taps that lie outside."""
     data, mode, margin = promote(data), "mirror" if corners else "reflect", _SPLINE_MARGIN
     for axis, size in enumerate(old, -1 - len(old)):
-        ((pixels, _),) = fold([tf.range(-margin, size + margin)], size, mode)
+        # Not negative, since tf2onnx takes the remainders of those wrongly.
+        indices = tf.range(-margin, size + margin)
+        ((pixels, _),) = fold([tf.maximum(indices, -indices - int(not corners))], size, mode)
         data = take(_dispatch.prefilter(data, axis, degree, mode), pixels, axis)
     dtype = data.dtype.real_dtype if _are_short([*old, *new]) else tf.float64
     n, m = (tf.cast(tf.stack(sizes), dtype) for sizes in (old, new))

@@ -9,14 +9,15 @@ import tf2onnx.onnx_opset  # noqa: F401  # which registers tf2onnx's own handler
 from tf2onnx.handler import tf_op
 from tf2onnx.utils import map_onnx_to_numpy_type
 
-from tf_resampler._core.polyharmonic import SOLVE
+from tf_resampler._core.algebra import OWN_NODE
 from tf_resampler._onnx import linalg, twins
 from tf_resampler._onnx.rules import RULES
 from tf_resampler._onnx.translation import Inexpressible, Translation
 
 _LEAST_OPSET = 15
 _SMALL = 16  # a constant of up to this many elements is known to the trace
-_TWINS = {**twins.TWINS, "MatrixSolve": linalg.solve}
+_STANDARD = {"MatrixSolve": linalg.solve, "PreventGradient": lambda _, inputs: inputs[0]}
+_TWINS = twins.TWINS | _STANDARD
 
 
 class _Op:
@@ -88,14 +89,14 @@ def _handle(graph: Any, node: Any, **_: Any) -> None:
         node.update_proto = fail
 
 
+def _if_ours(otherwise: Any, graph: Any, node: Any, **settings: Any) -> None:
+    (_handle if OWN_NODE in node.name else otherwise)(graph, node, **settings)
+
+
 @functools.cache
 def register() -> None:
-    mapping = {k: v for opset in tf_op.get_opsets()[""] for k, v in opset.items()}
-    earlier, settings = mapping.get("MatrixSolve", (_unsupported, {}))
-
-    def solve(graph: Any, node: Any, **given: Any) -> None:
-        """Handlers are chosen by type, so this passes on the nodes that are not ours."""
-        (_handle if SOLVE in node.name else earlier)(graph, node, **given)
-
     tf_op.register_handler(_handle, 1, [*twins.TWINS, *twins.REFUSED], "", {})
-    tf_op.register_handler(solve, 1, ["MatrixSolve"], "", settings)
+    earlier = {kind: entry for opset in tf_op.get_opsets()[""] for kind, entry in opset.items()}
+    for kind in _STANDARD:  # handlers are chosen by type, so these pass on a model's own nodes
+        handler, settings = earlier.get(kind, (_unsupported, {}))
+        tf_op.register_handler(functools.partial(_if_ours, handler), 1, [kind], "", settings)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
+from tf_resampler._core.algebra import OWN_NODE
 from tf_resampler._tf_private import (
     forget_gradient,
     in_control_flow_graph,
@@ -124,7 +125,7 @@ def gradients_of(
 def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) -> tf.Tensor:
     """Passes `value` through an op whose gradient is `pull_back`, for graphs."""
     # Should the mark be lost, the gradient is an error and not a wrong one.
-    value = tf.raw_ops.PreventGradient(input=value, message=_LOST)
+    value = tf.raw_ops.PreventGradient(input=value, message=_LOST, name=OWN_NODE)
     set_pfor_converter(value.op, lambda op: op.inputs[0])
     name = f"ResamplerPortable{uuid.uuid4().hex}"
     inputs = [tf.identity(x) for x in inputs]  # a SavedModel would trace a capture to its origin

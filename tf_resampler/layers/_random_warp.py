@@ -16,6 +16,7 @@ from tf_resampler._core.axes import move_channels, reshape
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import CHANNELS_FIRST, choose, parse
 from tf_resampler._core.shapes import MAX_SIZE, TensorLike, same, shape_of, size_of
+from tf_resampler._frontends.resizes import resize
 from tf_resampler.layers._base import LayerOptions, OptionsLayer, serializable
 from tf_resampler.layers._boxes import BOX_FORMATS, moved_boxes
 from tf_resampler.layers._random_maps import Limits, Maps
@@ -170,7 +171,7 @@ class RandomWarp(
             maps = Maps.drawn(Limits.of(self), self._seeds(), count, old, new, dtype)
         else:
             maps = Maps.of(old, new, tf.eye(rank, batch_shape=[1], dtype=dtype), 0)
-            options["fill_mode"] = "nearest"
+            options |= {"fill_mode": "nearest", "cutoff": None}
         sample = maps.sampler() if training or self.size else lambda data, **_: data
         record["images"] = self._as_given(sample(images, **options), given, single)
 
@@ -182,7 +183,11 @@ class RandomWarp(
             masks = self._as_batch(given, single)
             for ours, theirs in zip(shape_of(masks), [count, *old], strict=False):
                 require(same(ours, theirs), message)
-            masks = sample(masks, **options | {"interpolation": "nearest", "fill_value": 0})
+            labelled = {"interpolation": "nearest_away", "fill_value": 0, "skip_nan": False}
+            if training:
+                masks = sample(masks, **options | labelled)
+            elif self.size:
+                masks = resize(masks, new, "nearest")
             record["segmentation_masks"] = self._as_given(masks, given, single)
 
         def move(name: str, axes: int, points: tf.Tensor) -> tf.Tensor:
