@@ -4,6 +4,11 @@
 #include <cstring>
 #include <string>
 
+// Recent Abseil turns g++ 9 away, though all that the bindings use of it compiles.
+#if !defined(__clang__) && __GNUC__ < 10
+#define ABSL_BASE_POLICY_CHECKS_H_
+#endif
+
 #include "absl/container/inlined_vector.h"
 #include "cc/ops/api.h"
 #include "tensorflow/core/framework/attr_value.pb.h"

@@ -156,7 +156,7 @@ class Worker {
       for (int a = 0; a < b_.rank; ++a)
         boxes_.ahead += (int64_t{b_.cell[a][i + N]} - b_.cell[a][i]) * b_.stride[a];
     }
-    const auto counts_too = (int32_t(lanes) >> iota<N>() & 1) != 0;
+    const auto counts_too = mask_of(lanes);
     for (int a = 0; a < b_.rank; ++a)
       boxes_.count[a] = greatest_lane(counts_too ? counts[a] : Ints<A>{} + 1);
     return lanes;

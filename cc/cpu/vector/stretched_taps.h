@@ -22,6 +22,10 @@ TFR_INLINE void for_each_lane(Lanes lanes, F f) {
   for (; lanes; lanes &= lanes - 1) f(__builtin_ctz(lanes));
 }
 
+TFR_INLINE auto mask_of(Lanes lanes) {
+  return ((Vec<int32_t>{} + int32_t(lanes)) >> iota<kLanes<float>>() & 1) != 0;
+}
+
 // The boxes of pixels that hold the taps.
 struct TapBoxes {
   Vec<int32_t> first[3];
@@ -186,7 +190,7 @@ class StretchedTaps {
     });
     const V check = to_q[0] + to_q[1] + to_q[2];
     lanes &= signs(check - check == 0);
-    const auto is_done = (int32_t(lanes) >> iota<N>() & 1) != 0;
+    const auto is_done = mask_of(lanes);
     each_pair(b_.rank, [&](int a, int c) {
       const V term = to_q[a] * boxes.inverse.at[a][c] * plan_.axis[c].map32.scale;
       pull.to_point[c] += is_done ? term * scale : V{};
