@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tf_resampler import _backend
-from tf_resampler._core import arguments, missing, splines
-from tf_resampler._core.axes import branch_on_rank, move_channels, reshape
+from tf_resampler._core import arguments, missing, planes, splines
+from tf_resampler._core.axes import branch_on_rank, move_channels
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling, layout_of, layout_with, unshared
-from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_shape, static_size
+from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_size
 from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import separable as native_separable
@@ -66,6 +66,10 @@ def _resolved(result: tf.Tensor, s: Sampling) -> tf.Tensor:
     return arguments.resolving(result, s.warp, name, s.sizes(), span)
 
 
+def _sample_at(s: Sampling, name: str | None) -> tf.Tensor:
+    return _resolved(_sample(s, name), s)
+
+
 def sample(
     data: TensorLike,
     warp: TensorLike,
@@ -73,8 +77,9 @@ def sample(
     fill_value: TensorLike = 0.0,
     name: str | None = None,
     image_index: tf.Tensor | None = None,
+    channels_first: bool = False,
 ) -> tf.Tensor:
-    """At a warp's points."""
+    """At a warp's points. `channels_first` is the layout of the data and of the result."""
     # The commonest arguments need no conversion, which a small eager call would notice.
     if not (type(data) is EagerTensor and data.dtype is tf.float32):
         data = arguments.as_data(data)
@@ -83,31 +88,11 @@ def sample(
     plain_zero = type(fill_value) is float and fill_value == 0
     fill = None if plain_zero else arguments.as_fill(fill_value, data.dtype)
     s = Sampling(data, warp, options, fill, image_index)
-    return _resolved(_sample(s, name), s)
-
-
-def sample_planes(
-    data: tf.Tensor, warp: tf.Tensor, options: Options, fill_value: TensorLike
-) -> tf.Tensor:
-    """`sample`, where the data and the result have their channels first."""
-    shape, points = static_shape(data), static_shape(warp)
-    planar = (
-        shape is not None
-        and points is not None
-        and shape[1] in (1, 2, 3, 4)
-        and shape[0] == points[0] is not None
-        and isinstance(fill_value, int | float)
-        and not options.antialias
-        and _backend.is_native(data)
-        and not tf.config.get_visible_devices("GPU")
-    )
-    if not planar:
-        return move_channels(sample(move_channels(data, True), warp, options, fill_value), False)
-    # On a CPU, a few planes that share their windows take less time than two transposes.
-    batch, channels, *spatial = shape_of(data)
-    planes = reshape(data, [batch * channels, *spatial, 1])
-    result = sample(planes, warp, options._replace(repeats=channels, shared_warp=False), fill_value)
-    return reshape(result, [batch, channels, *shape_of(warp)[1:-1]])
+    if not channels_first:
+        return _sample_at(s, name)
+    if planes.suit(s) and _backend.is_native(data):
+        return planes.sample(s, lambda s: _sample_at(s, name))
+    return move_channels(_sample_at(s._replace(data=move_channels(data, True)), name), False)
 
 
 def matrices(

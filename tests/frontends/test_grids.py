@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import reference
-from tests.helpers.support import Case, gradients
+from tests.helpers.support import Case, gradients, op_types
 from tf_resampler import affine_grid, grid_sample, spatial_transformer_sampler
 
 
@@ -68,6 +68,34 @@ class GridsTest(Case):
         mapped = tf.vectorized_map(lambda g: gradients(first, data, g), tf.stack([-grid, grid]))
         for ours, expected in zip(mapped, gradients(first, data, grid), strict=True):
             self.close(ours[1], expected, 1e-12)
+
+    def test_channels_first_is_read_in_place(self):
+        first = functools.partial(grid_sample, data_format="channels_first", fill_value=0.5)
+        for channels, images, grids, shared in (
+            (3, 2, 2, False),
+            (37, 2, 2, False),
+            (32, 1, 3, False),
+            (6, 3, 1, True),
+            (2, 0, 0, False),
+        ):
+            data, grid = self.noise(images, channels, 5, 6), self.noise(grids, 4, 3, 2)
+
+            def last(data, grid, shared=shared):
+                data = tf.transpose(data, [0, 2, 3, 1])
+                result = grid_sample(data, grid, fill_value=0.5, shared_warp=shared)
+                return tf.transpose(result, [0, 3, 1, 2])
+
+            sample = functools.partial(first, shared_warp=shared)
+            specs = [tf.TensorSpec([None, channels, None, None]), tf.TensorSpec([None] * 3 + [2])]
+            traced = tf.function(sample).get_concrete_function(*specs)
+            kinds = op_types(traced)
+            self.assertEqual("Transpose" in kinds, "ResamplerV2" not in kinds)
+            for function in (sample, traced):
+                pairs = gradients(function, data, grid), gradients(last, data, grid)
+                for ours, expected in zip(*pairs, strict=True):
+                    self.close(ours, expected, 1e-5, (channels, images, grids))
+        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "batch"):
+            traced(tf.ones((2, channels, 5, 6)), tf.ones((3, 4, 3, 2)))
 
     def test_nearest_ties_equal_pytorch(self):
         x = np.arange(-3, 3, 0.125)

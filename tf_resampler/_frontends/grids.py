@@ -83,8 +83,9 @@ def grid_sample(
         padding_mode: `"zeros"`, `"border"`, `"reflection"` or `"wrap"`; or a list of one per
             spatial axis.
         align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their edges.
-        data_format: With `"channels_first"`, `input` and the result have PyTorch's layout. That
-            costs two transposes, except for up to four channels on the CPU.
+        data_format: With `"channels_first"`, `input` and the result have PyTorch's layout. The
+            kernels read it in place; `antialias`, `skip_nan`, a prefiltered spline, a fill per
+            channel or one image for many grids cost two transposes.
 
     Returns:
         `[B, h, w, C]` or `[B, d, h, w, C]`, of input's dtype.
@@ -94,8 +95,7 @@ def grid_sample(
     input = as_data(input, "input")
     grid = as_coordinates(grid, "grid", precision_of(input, parsed))
     check_pair(input, grid, ("input", "grid"), parsed.shared_warp)
-    sample = _dispatch.sample_planes if channels_first else _dispatch.sample
-    return sample(input, grid, parsed, options["fill_value"])
+    return _dispatch.sample(input, grid, parsed, options["fill_value"], None, None, channels_first)
 
 
 @public("affine_grid")
@@ -143,7 +143,7 @@ def spatial_transformer_sampler(
     grid = shaped(as_coordinates(grid, "grid", precision_of(x, parsed)), "grid", "B", 2, "h", "w")
     grid = move_channels(grid, True)
     check_pair(x, grid, ("x", "grid"), parsed.shared_warp)
-    return _dispatch.sample_planes(x, grid, parsed, options["fill_value"])
+    return _dispatch.sample(x, grid, parsed, options["fill_value"], channels_first=True)
 
 
 def sample_by_theta(

@@ -1,0 +1,40 @@
+"""Data with its channels first is, in memory, a batch of images with one channel each."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.options import SPLINE_DEGREES
+from tf_resampler._core.sampling import Sampling, unshared
+from tf_resampler._core.shapes import same, shape_of, size_of, static_size
+
+
+def suit(s: Sampling) -> bool:
+    """Whether the kernels do all the work, treat the channels alike, and need no copy."""
+    o = s.options
+    return (
+        None not in (s.data.shape.rank, s.warp.shape.rank)
+        and bool(static_size(s.data, 1))
+        and (s.fill is None or s.fill.shape.rank == 0)
+        and not (o.antialias or o.skip_nan or o.interpolation in SPLINE_DEGREES)
+        and (static_size(s.data, 0) != 1 or static_size(s.warp, 0) == 1)
+    )
+
+
+def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
+    """The planes of an image share its warp, and so their weights."""
+    s = unshared(s)
+    (images, channels, *spatial), warps = shape_of(s.data), size_of(s.warp, 0)
+    if s.options.shared_warp:
+        data, batch, options = s.data, images, s.options
+    else:
+        message = "data's batch must be warp's, or 1; got"
+        require(same(images, warps) | same(images, 1), message, images, "and", warps)
+        is_known = same(images, warps) is True
+        data = s.data if is_known else tf.broadcast_to(s.data, [warps, channels, *spatial])
+        batch, options = warps, s.options._replace(repeats=int(channels))
+    planes = reshape(data, [batch * channels, *spatial, 1])
+    result = channels_last(s._replace(data=planes, options=options))
+    return reshape(result, [batch, channels, *shape_of(s.warp)[1:-1]])
