@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_addons as tfa
 
-from tests.helpers import addons_cases
+from tests.helpers import addons_cases, sums_cases
 from tools import ROOT
 
 
@@ -33,6 +33,9 @@ def main() -> None:
     ):
         if not (folder / name).exists():
             np.savez_compressed(folder / name, **results(tfa.image))
+    if not (folder / "addons_costs.npz").exists():
+        costs = sums_cases.cost_results(tfa.layers.CorrelationCost)
+        np.savez_compressed(folder / "addons_costs.npz", **costs)
     if not (folder / "addons_model").exists():
         tf.saved_model.save(Shifter(), str(folder / "addons_model"))
 

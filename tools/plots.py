@@ -87,7 +87,27 @@ def antialias() -> None:
         axis.set(title=f"antialias={on}", xticks=[], yticks=[])
 
 
+def sums() -> None:
+    random, steps = np.random.default_rng(1), np.indices((3, 3)).reshape(2, -1).T - 1.0
+    bins = 1.2 + (np.indices((4, 6)).reshape(2, -1).T + 0.5) * (1.1, 0.8)
+    centre, window = np.array([3.3, 3.6]), np.indices((5, 5)).reshape(2, -1).T - 2
+    moved = 4 + steps + random.normal(0, 0.55, steps.shape)
+    points = [random.uniform(0.5, 6.5, (8, 2)), bins, moved, centre + window]
+    titles = ["deformable_attention", "roi_align", "deformable_conv", "correlation_lookup"]
+    axes = [axis for axis, _ in _panels(titles)]
+    for axis, own in zip(axes, points, strict=True):
+        axis.plot(*np.indices((8, 8)).reshape(2, -1), ".", color="0.75", markersize=3)
+        axis.scatter(*own.T, random.uniform(5, 110, 8) if axis is axes[0] else 16, zorder=3)
+        axis.set(aspect=1, xticks=[], yticks=[], ylim=(7.5, -0.5))
+    for corner in np.ndindex(2, 3):
+        axes[1].add_patch(
+            plt.Rectangle(1.2 + np.multiply(corner, (2.2, 1.6)), 2.2, 1.6, fill=False)
+        )
+    axes[2].plot(*np.stack([4 + steps, moved]).transpose(2, 0, 1), color="black", linewidth=0.8)
+    axes[3].plot(*centre, "k+", markersize=14)
+
+
 if __name__ == "__main__":
-    for draw in (coordinates, kernels, fill_modes, gradient_rules, antialias):
+    for draw in (coordinates, kernels, fill_modes, gradient_rules, antialias, sums):
         draw()
         plt.savefig(ROOT / "docs" / "images" / f"{draw.__name__}.png", dpi=80)

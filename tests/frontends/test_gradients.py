@@ -25,6 +25,7 @@ HOMOGRAPHY = noise(2, 3, 3, scale=0.02) + np.diag([1.6, 1.3, 1])
 FLAT = HOMOGRAPHY.reshape(2, 9)[:, :8]
 POINTS = noise(2, 5, 2, scale=1.5, mean=3.5)
 SAMPLED = {"data": PHOTO, "warp": WARP, "fill_value": FILL}
+GROUPED = SAMPLED | {"warp": WARP.reshape(2, 2, 2, 5, 2)}
 
 # Each function's arguments. Those that are float arrays are differentiated.
 CASES = {
@@ -99,12 +100,40 @@ CASES = {
     "fields.jacobian_determinant": {"u": FLOW},
     "fields.resize": {"u": FLOW, "size": (5, 11)},
     "fields.warp": {"data": PHOTO, "u": FLOW, "fill_value": FILL},
+    "weighted_sum": GROUPED | {"weights": noise(2, 2, 2, 5)},
+    "correlate": GROUPED | {"queries": noise(2, 2, 2)},
+    "correlation_lookup": SAMPLED | {"queries": noise(2, 4, 5, 2), "radius": 1},
+    "deformable_attention": {
+        "levels": [PHOTO, PHOTO[:, ::2]],
+        "points": noise(2, 3, 2, 2, 3, 2, scale=0.3, mean=0.5),
+        "weights": noise(2, 3, 2, 2, 3),
+        "fill_value": FILL,
+    },
+    "deformable_conv": {
+        "data": PHOTO,
+        "offsets": noise(2, 4, 4, 8),
+        "filters": noise(2, 1, 2, 3),
+        "mask": noise(2, 4, 4, 4),
+        "strides": 2,
+        "padding": 1,
+        "dilations": (2, 3),
+        "fill_value": FILL,
+    },
+    "roi_align": {
+        "data": PHOTO,
+        "boxes": np.float64([[0.13, 1.07, 6.88, 9.21], [-2.9, 0.83, 3.21, 1.32]]),
+        "box_indices": [1, 0],
+        "size": (2, 3),
+        "scale": np.array(0.9),
+        "levels": [0, 0],
+    },
     "layers.DenseImageWarp": {"image": PHOTO, "flow": FLOW},
     "layers.Resampler": {"data": PHOTO, "warp": WARP},
     "layers.SpatialTransformer": {"image": PHOTO, "theta": 1.4 * THETA},
 }
 NOT_NUMERICAL = {"backend", "register_addons_ops", "register_onnx_ops"}
 RANDOM = {"layers.RandomWarp"}  # see test_random_warp.py
+BY_THEMSELVES = {"layers.CorrelationCost", "layers.DeformableConv"}  # see both test_sums.py
 
 KERNELS = ["linear", "cubic", "nearest", "bspline2", "lanczos3", "spline3"]
 # The values to try, wherever a function has the keyword.
@@ -125,6 +154,8 @@ OPTIONS = {
     "centred": [False, True],
     "preserve_aspect_ratio": [False, True],
     "expand": [False, True],
+    "aligned": [True, False],
+    "sampling_ratio": [0, 2],
     "degree": [3, 2, 4, 5],
     "num_boundary_points": [0, 1],
     "interpolation_order": [2, 3],
@@ -161,7 +192,7 @@ def settings_of(name):
 class GradientsTest(Case):
     def test_every_function_and_option_is_covered(self):
         objects = public_objects()
-        self.assertEqual(objects.keys() - NOT_NUMERICAL - RANDOM, CASES.keys())
+        self.assertEqual(objects.keys() - NOT_NUMERICAL - RANDOM - BY_THEMSELVES, CASES.keys())
         for name, arguments in CASES.items():
             self.assertEqual(
                 KEYWORDS[name] - arguments.keys() - OPTIONS.keys() - OTHERS, set(), name

@@ -38,6 +38,16 @@ _PROGRAM = """
     flow = random.standard_normal((1, 90, 100, 2), np.float32)
     show(gradients(tf_resampler.image.dense_image_warp, photo.repeat(5, 0), flow))
 
+    features = random.random((1, 30, 40, 80), np.float32)
+    points = random.uniform(0, 30, (1, 3000, 2, 5, 2)).astype(np.float32)
+    queries, weights = random.random((1, 3000, 80), np.float32), points[..., 0]
+    lookup = lambda x, p, q: tf_resampler.correlation_lookup(x, p[:, :, 0, 0], q, 2)
+    align = lambda x, b: tf_resampler.roi_align(x, 30 * b, [0] * 200, (5, 5)) ** 2
+    show(gradients(tf_resampler.weighted_sum, features, points, weights))
+    show(gradients(tf_resampler.correlate, features, points, queries))
+    show(gradients(lookup, features, points, queries))
+    show(gradients(align, features, boxes))
+
     # Each band of four rows gets gradients of its own magnitude.
     magnitudes = 10.0 ** np.arange(-20, 21, 5)
     band = random.integers(len(magnitudes), size=(1, 30_000))
@@ -59,6 +69,6 @@ class DeterminismTest(Case):
                 for threads in (1, 2, 7)
             ]
         ]
-        self.assertLen(outputs[0].split(), 18)
+        self.assertLen(outputs[0].split(), 22)
         self.assertEqual(outputs[0], outputs[1])
         self.assertEqual(outputs[0], outputs[2])

@@ -86,6 +86,10 @@ def every_trial() -> list[Trial]:
     labels, vote = (photo[0] // 25).astype(np.int32), partial(sample, interpolation="majority")
     resize = partial(tfr.resize, size=(7, 9))
     scale = partial(tfr.scale_and_translate, size=(6, 5), scale=[1.3, 1.7], translation=[0.4, -1])
+    listed = [features[0], noise(2, 5, 2, 3, 2) // 3 / 4 - 1]
+    lookup = partial(tfr.correlation_lookup, radius=2)
+    align = partial(tfr.roi_align, box_indices=[1, 0], size=(2, 3))
+    boxes = np.array([[0.5, -1.25, 5, 6.5], [1, 2, 3.25, 4]], np.float32)
     return [
         Trial("3 channels", sample, photo, both),
         Trial("16 channels, reflect", partial(sample, fill_mode="reflect"), features, both),
@@ -106,4 +110,7 @@ def every_trial() -> list[Trial]:
         Trial("resize, nearest, 16 channels", partial(resize, method="nearest"), features[:1]),
         Trial("resize by a scale", partial(scale, method="lanczos3"), small[:1], (0,)),
         Trial("spline prefilter", tfr.spline_filter, [noise(2, 40, 3)]),
+        Trial("weighted sums", tfr.weighted_sum, [*listed, noise(2, 5, 2, 3)], (0, 1, 2)),
+        Trial("correlation lookup", lookup, [*features, features[0]], (0, 1, 2)),
+        Trial("RoIAlign, deterministic", align, [features[0], boxes], both, deterministic=True),
     ]

@@ -78,7 +78,7 @@ def crop_and_resize(
         image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
         matrices = folded(lambda: _matrices(boxes, image, parsed), boxes)
         images, *spatial, _ = shape_of(image)
-        indices = _as_indices(box_indices, size_of(matrices, 0), images)
+        indices = as_indices(box_indices, size_of(matrices, 0), images)
         if 0 in static_sizes(spatial):
             parsed = parsed._replace(fill_mode="constant")
         widened = image.dtype.is_integer or image.dtype in (tf.float16, tf.bfloat16)
@@ -89,21 +89,27 @@ def crop_and_resize(
         return resolving(crops, boxes, "boxes", spatial)
 
 
-def _as_indices(box_indices: TensorLike, boxes: Size, images: Size) -> tf.Tensor:
+def as_indices(
+    box_indices: TensorLike,
+    boxes: Size,
+    images: Size,
+    name: str = "box_indices",
+    bound: str = "the batch size",
+) -> tf.Tensor:
     if isinstance(box_indices, list | tuple) and any(map(tf.is_tensor, box_indices)):
         parts = [tf.convert_to_tensor(index) for index in box_indices]
         box_indices = [tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts]
     indices = tf.convert_to_tensor(box_indices)
     if not indices.dtype.is_integer and static_shape(indices) != [0]:
-        raise TypeError(f"box_indices must hold integers, not {indices.dtype.name}")
-    indices = shaped(indices, "box_indices", "N")
+        raise TypeError(f"{name} must hold integers, not {indices.dtype.name}")
+    indices = shaped(indices, name, "N")
     count = size_of(indices, 0)
-    require(same(count, boxes), "box_indices must have one entry per box; got", count, "for", boxes)
+    require(same(count, boxes), f"{name} must have one entry per box; got", count, "for", boxes)
     known = static_value(indices)
     wide = tf.cast(indices, tf.int64) if known is None else known
     limit = images if isinstance(images, int) else tf.cast(images, tf.int64)
     in_range = (wide >= 0) & (wide < limit)
-    message = "box_indices must be at least 0 and less than the batch size,"
+    message = f"{name} must be at least 0 and less than {bound},"
     require(in_range, message, images, "; got", indices)
     if indices.dtype == tf.int32:
         return indices

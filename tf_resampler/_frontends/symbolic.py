@@ -87,7 +87,11 @@ class FunctionCall(SamplingLayer):
         weights = dict(zip(self.array_names(), self.arrays, strict=True))
         arguments = {k: _restored(v, weights.get(k)) for k, v in config["constants"].items()}
         # Keras 2 unwraps a list of one tensor when it loads a model.
-        arguments.update(zip(config["symbolic"], tf.nest.flatten(inputs), strict=True))
+        for name, tensor in zip(config["symbolic"], tf.nest.flatten(inputs), strict=True):
+            if name.endswith("[]"):
+                arguments.setdefault(name[:-2], []).append(tensor)
+            else:
+                arguments[name] = tensor
         return FUNCTIONS[config["function"]](**arguments)
 
     def get_config(self) -> dict[str, Any]:
@@ -160,7 +164,18 @@ def _is_symbolic(value: Any) -> bool:
     return type(value).__name__ == "KerasTensor"
 
 
+def _is_pyramid(value: Any) -> bool:
+    """Its levels differ in size, so they cannot be stacked as other lists can."""
+    items = value if isinstance(value, list | tuple) else ()
+    return bool(items) and all(_is_symbolic(x) and len(x.shape) > 2 for x in items)
+
+
 def call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
-    symbolic = {name: value for name, value in arguments.items() if _is_symbolic(value)}
-    constants = {k: _storable(k, v) for k, v in arguments.items() if k not in symbolic}
-    return FunctionCall(key, list(symbolic), constants)(list(symbolic.values()))
+    names, inputs, constants = [], [], {}
+    for name, value in arguments.items():
+        if _is_symbolic(value) or _is_pyramid(value):
+            inputs += tf.nest.flatten(value)
+            names += [name] if _is_symbolic(value) else [f"{name}[]"] * len(value)
+        else:
+            constants[name] = _storable(name, value)
+    return FunctionCall(key, names, constants)(inputs)

@@ -17,13 +17,13 @@ _NOT_COVERED = {
     "tf_resampler.image.dense_image_warp": "dense_image_warp_annotated",
     "tf_resampler.layers": """
         AdaptiveAveragePooling1D AdaptiveAveragePooling2D AdaptiveAveragePooling3D
-        AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D CRF CorrelationCost ESN
+        AdaptiveMaxPooling1D AdaptiveMaxPooling2D AdaptiveMaxPooling3D CRF ESN
         EmbeddingBag FilterResponseNormalization GELU GroupNormalization InstanceNormalization
         MaxUnpooling2D MaxUnpooling2DV2 Maxout MultiHeadAttention NoisyDense PoincareNormalize
         PolynomialCrossing Snake Sparsemax SpatialPyramidPooling2D SpectralNormalization
         StochasticDepth TLU WeightNormalization adaptive_pooling crf embedding_bag esn gelu
         max_unpooling_2d max_unpooling_2d_v2 maxout multihead_attention netvlad noisy_dense
-        normalizations optical_flow poincare polynomial snake sparsemax spatial_pyramid_pooling
+        normalizations poincare polynomial snake sparsemax spatial_pyramid_pooling
         spectral_normalization stochastic_depth tlu wrappers
     """,
 }

@@ -11,9 +11,11 @@ from tf_resampler._core.shapes import shape_of, size_of
 from tf_resampler._native import maps
 from tf_resampler._native.ops import read_sampling
 from tf_resampler._native.separable import Method, prefilter_attributes
+from tf_resampler._native.sums import read_summing
 from tf_resampler._onnx import direct
 from tf_resampler._onnx.translation import Inexpressible
 from tf_resampler._portable import prefilter, resize, sampler
+from tf_resampler._portable.composed import composed
 
 
 def _sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
@@ -51,6 +53,15 @@ def _gradients(op: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     return [tf.zeros([0], s.data.dtype), tf.cast(tf.stack(parts, -1), s.warp.dtype)]
 
 
+def _sums(op: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    s, by = read_summing(op, inputs)
+    if by not in (["queries"], ["weights"]):
+        raise Inexpressible(_GRADIENT)
+    outputs = [tf.zeros([0], x.dtype) for x in inputs[: len(s.levels) + 3]]
+    outputs[-1 if s.queries is None else -2] = composed(s, sampler.sample)
+    return outputs
+
+
 def _resize(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     (data, layout, *parameters), method = inputs, Method.of(op)
     if method.transposed:
@@ -78,6 +89,7 @@ TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
     "ResamplerV2Prefilter": _prefilter,
     "ResamplerV2Resize": _resize,
     "ResamplerV2Splat": _splat,
+    "ResamplerV2Sums": _sums,
 }
 REFUSED = {
     "Addons>ResamplerGrad": _GRADIENT,

@@ -7,10 +7,19 @@ copied, as labels are, and coordinates never are.
 from typing import TYPE_CHECKING
 
 from tf_resampler._frontends.uncovered import explain_missing
+from tf_resampler.layers._deformable import DeformableConv
 from tf_resampler.layers._pairs import DenseImageWarp, Resampler, SpatialTransformer
 from tf_resampler.layers._random_warp import RandomWarp
+from tf_resampler.layers.optical_flow import CorrelationCost
 
-__all__ = ["DenseImageWarp", "RandomWarp", "Resampler", "SpatialTransformer"]
+__all__ = [
+    "CorrelationCost",
+    "DeformableConv",
+    "DenseImageWarp",
+    "RandomWarp",
+    "Resampler",
+    "SpatialTransformer",
+]
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

@@ -1,0 +1,253 @@
+"""Sums over each query's points: weighted, or multiplied by the query."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler._core.arguments import (
+    as_coordinates,
+    as_data,
+    as_fill,
+    check_pair,
+    precision_of,
+    resolving,
+)
+from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.dtypes import promote
+from tf_resampler._core.options import Options, SamplerOptions, parse
+from tf_resampler._core.shapes import (
+    Size,
+    TensorLike,
+    same,
+    shape_of,
+    size_of,
+    static_shape,
+    static_size,
+)
+from tf_resampler._core.summing import MOST_LEVELS, MOST_SAMPLES, Summing
+from tf_resampler._dispatch_sums import summed
+from tf_resampler._frontends.public import public
+from tf_resampler._portable.composed import window_points
+
+# These act on a sample as a whole, which never exists here.
+NOT_FOR_SUMS = ("antialias", "skip_nan")
+
+
+def sum_options(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) -> Options:
+    parsed = parse(options, coordinates, **more)
+    if parsed.votes():
+        raise ValueError("interpolation='majority' is for labels, which cannot be summed")
+    return parsed
+
+
+def as_features(data: TensorLike, name: str = "data") -> tf.Tensor:
+    """Integers become floats, since a sum of them need not fit."""
+    data = as_data(data, name)
+    if data.shape.rank not in (3, 4, 5):
+        raise ValueError(
+            f"{name} must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]; got {data.shape}"
+        )
+    return data if data.dtype.is_floating else promote(data)
+
+
+def as_levels(levels: Sequence[TensorLike], name: str) -> tuple[tf.Tensor, ...]:
+    if not isinstance(levels, list | tuple) or not 1 <= len(levels) <= MOST_LEVELS:
+        raise ValueError(f"{name} must be a list of 1 to {MOST_LEVELS} tensors")
+    first, *others = (as_features(data, f"each of {name}") for data in levels)
+    for data in others:
+        message = f"{name} must agree in dtype, rank, batch and channels; got {first.dtype.name} "
+        message += f"{first.shape} and {data.dtype.name} {data.shape}"
+        require(data.dtype == first.dtype and data.shape.rank == first.shape.rank, message)
+        for axis in (0, -1):
+            require(same(size_of(data, axis), size_of(first, axis)), message)
+    return first, *others
+
+
+def with_shape(tensor: tf.Tensor, name: str, shape: Sequence[Size], layout: str) -> tf.Tensor:
+    """Checks every size, when it becomes known."""
+    known = [size if isinstance(size, int) else None for size in shape]
+    if static_shape(tensor) == known and None not in known:
+        return tensor
+    message = f"{name} must be {layout}, which is {known}; got {tensor.shape}"
+    require(tensor.shape.is_compatible_with(known), message)
+    if tensor.shape.rank is None:
+        tensor = tf.ensure_shape(tensor, known)
+    for axis, size in enumerate(shape):
+        require(same(size_of(tensor, axis), size), message)
+    tensor.set_shape(known)
+    return tensor
+
+
+def as_whole(value: Any, name: str, least: int) -> int:
+    known = tf.get_static_value(value) if tf.is_tensor(value) else value
+    if isinstance(known, bool) or not hasattr(known, "__index__") or known < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}")
+    return int(known)
+
+
+def _as_points(
+    warp: TensorLike, name: str, data: tf.Tensor, options: Options, last: Sequence[str]
+) -> tf.Tensor:
+    warp, rank = as_coordinates(warp, name, precision_of(data, options)), data.shape.rank - 2
+    if (warp.shape.rank or 0) < len(last) + 2:
+        raise ValueError(f"{name} must be [B, ..., {', '.join([*last, 'R'])}]; got {warp.shape}")
+    check_pair(data, warp, ("data", name), options.shared_warp)
+    warp = with_shape(warp, name, [*shape_of(warp)[:-1], rank], "[B, ..., R]")
+    images, batch = size_of(data, 0), size_of(warp, 0)
+    fits = same(images, batch) | same(images, 1) | (options.shared_warp and same(batch, 1))
+    require(fits, f"data's batch must be {name}'s, or 1; got", images, "and", batch)
+    if not options.shared_warp:
+        return warp
+    return warp * tf.ones([images, *[1] * (warp.shape.rank - 1)], warp.dtype)
+
+
+def check_groups(groups: int | None, data: tf.Tensor, what: str) -> None:
+    if groups is None:
+        raise ValueError(f"the number of {what} must be known when the call is traced")
+    channels = size_of(data, -1)
+    message = f"the {groups} {what} must divide the channels of data, which are"
+    require(groups > 0 and same(channels % groups, 0), message, channels)
+
+
+def as_factors(values: TensorLike, name: str, data: tf.Tensor) -> tf.Tensor:
+    """What samples are multiplied by. It is complex only for complex data."""
+    if data.dtype.is_complex:
+        return tf.cast(as_data(values, name), data.dtype)
+    return as_coordinates(values, name, precision_of(data, Options()))
+
+
+def _as_queries(queries: TensorLike, data: tf.Tensor, places: Sequence[Size]) -> tf.Tensor:
+    queries = as_factors(queries, "queries", data)
+    shape = [*places, size_of(data, -1)]
+    return with_shape(tf.cast(queries, data.dtype), "queries", shape, "[B, ..., C]")
+
+
+def _with_fill(s: Summing, fill_value: TensorLike, name: str = "warp") -> tf.Tensor:
+    fill, data = as_fill(fill_value, s.levels[0].dtype), s.levels[0]
+    if fill is not None and fill.shape.rank != 0:
+        fill = with_shape(fill, "fill_value", [size_of(data, -1)], "a scalar or [C]")
+    result = summed(s._replace(fill=fill, options=s.options._replace(shared_warp=False)))
+    if s.warp.dtype.size > 2:
+        return result
+    return resolving(result, s.warp, name, [n for x in s.levels for n in shape_of(x)[1:-1]])
+
+
+@public("weighted_sum", without=NOT_FOR_SUMS)
+def weighted_sum(
+    data: TensorLike, warp: TensorLike, weights: TensorLike, **options: Unpack[SamplerOptions]
+) -> tf.Tensor:
+    """Samples each group of channels at its own points, and sums the samples with these weights.
+
+    No sample is kept in memory. A point of weight zero does not reach the result.
+
+    Args:
+        data: `[B, *spatial, C]`, with 1 to 3 spatial axes. The channels form G groups of equal
+            size. Integers become float32. A batch of 1 serves any batch of warps.
+        warp: `[B, ..., G, K, R]`: K points per group, as in `resampler`.
+        weights: `[B, ..., G, K]`.
+
+    Returns:
+        `[B, ..., C]`, of data's dtype.
+    """
+    data, parsed = as_features(data), sum_options(options)
+    warp, weights = (
+        _as_points(warp, "warp", data, parsed, "GK"),
+        as_factors(weights, "weights", data),
+    )
+    check_groups(static_size(warp, -3), data, "groups")
+    if parsed.shared_warp and static_size(weights, 0) in (1, None) and weights.shape.rank:
+        weights *= tf.ones([size_of(warp, 0), *[1] * (weights.shape.rank - 1)], weights.dtype)
+    weights = with_shape(weights, "weights", shape_of(warp)[:-1], "[B, ..., G, K]")
+    return _with_fill(Summing((data,), warp, weights, None, parsed), options["fill_value"])
+
+
+@public("correlate", without=NOT_FOR_SUMS)
+def correlate(
+    data: TensorLike, warp: TensorLike, queries: TensorLike, **options: Unpack[SamplerOptions]
+) -> tf.Tensor:
+    """Gives the dot product of each sample with its group of a query's channels.
+
+    No sample is kept in memory. A channel in which the query is zero does not reach the result.
+
+    Args:
+        data: As in `weighted_sum`.
+        warp: `[B, ..., G, K, R]`: K points per group, as in `resampler`.
+        queries: `[B, ..., C]`.
+
+    Returns:
+        `[B, ..., G, K]`, of data's dtype.
+    """
+    data, parsed = as_features(data), sum_options(options)
+    warp = _as_points(warp, "warp", data, parsed, "GK")
+    check_groups(static_size(warp, -3), data, "groups")
+    queries = _as_queries(queries, data, shape_of(warp)[:-3])
+    return _with_fill(Summing((data,), warp, None, queries, parsed), options["fill_value"])
+
+
+@public("correlation_lookup", without=NOT_FOR_SUMS)
+def correlation_lookup(
+    data: TensorLike,
+    warp: TensorLike,
+    queries: TensorLike,
+    radius: int,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """Correlates each query with the data at every whole offset from its point, as RAFT does.
+
+    The volume of all pairs is never built. The result is not scaled.
+
+    Args:
+        data: `[B, *spatial, C]`, with 1 to 3 spatial axes. Integers become float32.
+        warp: `[B, ..., R]`: each window's centre, as in `resampler`.
+        queries: `[B, ..., C]`.
+        radius: The largest offset along an axis. A window has at most 2^20 points.
+
+    Returns:
+        `[B, ..., (2 * radius + 1) ** R]`, with x fastest, of data's dtype.
+    """
+    data, parsed, radius = as_features(data), sum_options(options), as_whole(radius, "radius", 0)
+    if (2 * radius + 1) ** (data.shape.rank - 2) > MOST_SAMPLES:
+        raise ValueError(f"a window is limited to 2^20 points; got a radius of {radius}")
+    warp = _as_points(warp, "warp", data, parsed, "")
+    s = Summing((data,), warp, None, _as_queries(queries, data, shape_of(warp)[:-1]), parsed)
+    fill = as_fill(options["fill_value"], data.dtype)
+    # Otherwise the points of a window do not all have the same weights.
+    if fill is None and parsed.cutoff < 0 and not parsed.picks_one_pixel():
+        return _with_fill(s._replace(arrangement="window", radius=radius), 0)
+    listed = s._replace(warp=window_points(warp, radius, parsed.indexing))
+    dots = tf.squeeze(_with_fill(listed, options["fill_value"]), -2)
+    return resolving(dots, warp, "warp", shape_of(data)[1:-1])
+
+
+@public("deformable_attention", without=(*NOT_FOR_SUMS, "shared_warp"))
+def deformable_attention(
+    levels: Sequence[TensorLike],
+    points: TensorLike,
+    weights: TensorLike,
+    **options: Unpack[SamplerOptions],
+) -> tf.Tensor:
+    """The multi-scale deformable attention of Deformable DETR, without its projections.
+
+    Args:
+        levels: Up to 8 tensors of values, each `[B, *spatial, heads * D]`.
+        points: `[B, Q, heads, levels, K, R]`, ordered (x, y, z). 0 and 1 are a level's edges. A
+            point within rounding of a pixel centre is on it.
+        weights: `[B, Q, heads, levels, K]`. They are not normalised here.
+
+    Returns:
+        `[B, Q, heads * D]`, of the levels' dtype.
+    """
+    levels, parsed = as_levels(levels, "levels"), sum_options(options, "unit")
+    points = _as_points(points, "points", levels[0], parsed, ["heads", "levels", "K"])
+    *places, heads, count, run, rank = shape_of(points)
+    message = f"points must have one entry on axis -3 for each of the {len(levels)} levels; got"
+    require(same(count, len(levels)), message, count)
+    check_groups(static_size(points, -4), levels[0], "heads")
+    weights = as_factors(weights, "weights", levels[0])
+    weights = with_shape(weights, "weights", shape_of(points)[:-1], "[B, Q, heads, levels, K]")
+    rows = [*places, heads, len(levels) * run]
+    s = Summing(levels, reshape(points, [*rows, rank]), reshape(weights, rows), None, parsed)
+    return _with_fill(s, options["fill_value"], "points")

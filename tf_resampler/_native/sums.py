@@ -1,0 +1,168 @@
+"""The op for sums of samples, with its gradient and its converter for `tf.vectorized_map`.
+
+The op gives the derivatives of one form, which is linear in the data, the weights and the queries.
+So the gradient of a derivative by one of those is the op again, with the upstream gradient in that
+one's place.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import tensorflow as tf
+
+from tf_resampler._core.options import Options
+from tf_resampler._core.summing import Summing
+from tf_resampler._native import ops
+from tf_resampler._native.vectorize import Iterations
+from tf_resampler._portable.composed import composed
+from tf_resampler._portable.derivative import Gradients, gradients_of
+from tf_resampler._tf_private import RegisterPFor, attribute_reader, wanted_inputs, wrap
+
+_OP = "ResamplerV2Sums"
+_PARTS = ("data", "warp", "weights", "queries")
+
+
+def derivatives(s: Summing, by: Collection[str]) -> list[tf.Tensor]:
+    """By each level, the warp, the weights and the queries. Those not in `by` are empty."""
+    # The op reads neither of these where it is missing, so the other may stand in.
+    weights = s.queries if s.weights is None else s.weights
+    queries = s.levels[0] if s.queries is None else s.queries
+    optional = ([] if x is None else [x] for x in (s.fill, s.boxes, s.image_index))
+    by_data, *others = ops.wrapper_of(_OP)(
+        list(s.levels),
+        s.warp,
+        weights,
+        queries,
+        *optional,
+        arrangement=s.arrangement,
+        radius=s.radius,
+        sampling_ratio=s.sampling_ratio,
+        **{f"to_{part}": part in by for part in _PARTS},
+        **s.options._asdict(),
+    )
+    return [*by_data, *others]
+
+
+def summed(s: Summing) -> tf.Tensor:
+    """The weighted sums if there are no queries, and otherwise the dot products."""
+    return derivatives(s, ["queries"])[-1] if s.queries is None else derivatives(s, ["weights"])[-2]
+
+
+def read_summing(op: Any, inputs: list[tf.Tensor]) -> tuple[Summing, list[str]]:
+    """The op's arguments, with `inputs` for its own, and the derivatives that it gives."""
+    attribute, rest = attribute_reader(op), iter(inputs)
+    levels = tuple(next(rest) for _ in range(attribute("levels")))
+    warp, weights, queries = next(rest), next(rest), next(rest)
+    fill, boxes, index = (
+        next(rest) if attribute(n) else None for n in ("fills", "binned", "indices")
+    )
+    by = [part for part in _PARTS if attribute(f"to_{part}")]
+    return Summing(
+        levels,
+        warp,
+        None if by == ["weights"] else weights,
+        None if by == ["queries"] else queries,
+        Options._make(map(ops.plain, map(attribute, Options._fields))),
+        fill,
+        index,
+        ops.plain(attribute("arrangement")),
+        attribute("radius"),
+        boxes,
+        attribute("sampling_ratio"),
+    ), by
+
+
+def _floats_of(s: Summing) -> list[Any]:
+    return [*s.levels, s.warp, s.weights, s.queries, *([] if s.fill is None else [s.fill])]
+
+
+def _composed_sums(s: Summing, floats: list[tf.Tensor]) -> tf.Tensor:
+    count = len(s.levels)
+    warp, weights, _, *fill = floats[count:]
+    own = Summing(tuple(floats[:count]), warp, weights, None, s.options, *(fill or [None]), *s[6:])
+    return composed(own, ops.sample)
+
+
+def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients:
+    """`s` has the upstream gradient in the place of `part`."""
+    parts = ["data"] * len(s.levels) + list(_PARTS[1:])
+    asked = {name for name, needed in zip(parts, wanted, strict=False) if needed and name != part}
+    found: Gradients = [None] * len(wanted)
+    # These share no work, and as separate ops a graph can prune each.
+    for by in filter(None, (asked & some for some in ({"data"}, {"warp", "weights"}, {"queries"}))):
+        for k, gradient in enumerate(derivatives(s, by)):
+            found[k] = gradient if parts[k] in by else found[k]
+    if s.fill is not None and wanted[-1]:
+        only_fill = [False] * len(parts) + [True]
+        found[-1] = gradients_of(
+            lambda *x: _composed_sums(s, [*x]), _floats_of(s), s.queries, only_fill
+        )[-1]
+    return found
+
+
+def _through_warp(s: Summing, upstream: tf.Tensor, wanted: list[bool]) -> Gradients:
+    """No kernel has these second derivatives."""
+    count = len(s.levels)
+
+    def to_warp(*floats: tf.Tensor) -> tf.Tensor:
+        only_warp = [k == count for k in range(len(floats))]
+        return gradients_of(
+            lambda *x: _composed_sums(s, [*x]), floats, floats[count + 2], only_warp
+        )[count]
+
+    return gradients_of(to_warp, _floats_of(s), upstream, wanted)
+
+
+@tf.RegisterGradient(_OP)
+def _gradient(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
+    s, by = read_summing(op, list(op.inputs))
+    count, wanted = len(s.levels), wanted_inputs(op)[: len(_floats_of(s))]
+    wanted[count + 1] &= s.weights is not None and s.arrangement != "bins"
+    wanted[count + 2] &= s.queries is not None
+    given = [None if x is None else tf.convert_to_tensor(x) for x in upstreams]
+    terms = []
+    if "data" in by and any(x is not None for x in given[:count]):
+        levels = tuple(
+            tf.zeros_like(d) if x is None else x for d, x in zip(s.levels, given, strict=False)
+        )
+        terms.append(_through_linear_part(s._replace(levels=levels, fill=None), "data", wanted))
+    if "warp" in by and given[count] is not None:
+        terms.append(_through_warp(s, given[count], wanted))
+    if "weights" in by and given[count + 1] is not None:
+        terms.append(_through_linear_part(s._replace(weights=given[count + 1]), "weights", wanted))
+    if "queries" in by and given[count + 2] is not None:
+        terms.append(_through_linear_part(s._replace(queries=given[count + 2]), "queries", wanted))
+    sums = [[x for x in column if x is not None] for column in zip(*terms, strict=True)]
+    found = [sum(column[1:], column[0]) if column else None for column in sums]
+    return found + [None] * (len(op.inputs) - len(found))
+
+
+@RegisterPFor(_OP)
+def _convert(pfor_input: Any) -> Any:
+    loop = Iterations(pfor_input)
+    s, by = read_summing(loop.op, loop.tensors)
+    count = len(s.levels)
+    is_given = ["data" in by] * count + [part in by for part in _PARTS[1:]]
+    if loop.varies(s.fill):
+
+        def iteration(k: tf.Tensor) -> list[tf.Tensor]:
+            own = [x[k] if loop.varies(x) else x for x in loop.tensors]
+            return derivatives(*read_summing(loop.op, own))
+
+        dtypes = [x.dtype for x in loop.op.outputs]
+        found = tf.map_fn(iteration, tf.range(loop.count), fn_output_signature=dtypes)
+        return [wrap(x, True) for x in found]
+
+    images, batch = loop.leading_size(s.levels[0]), loop.leading_size(s.warp)
+    index = tf.broadcast_to(tf.range(images), [batch]) if s.image_index is None else s.image_index
+    own_images = "data" in by or any(map(loop.varies, s.levels))
+    per_element = ["warp", "queries", "boxes" if s.arrangement == "bins" else "weights"]
+    merged = s._replace(
+        levels=tuple(map(loop.merged, s.levels)) if own_images else s.levels,
+        image_index=loop.shifted(index, images) if own_images else loop.merged(index),
+        **{name: loop.merged(x) for name in per_element if (x := getattr(s, name)) is not None},
+    )
+    return [
+        wrap(loop.split(x, images if k < count else batch), True) if is_given[k] else wrap(x, False)
+        for k, x in enumerate(derivatives(merged, by))
+    ]

@@ -1,0 +1,115 @@
+"""Addons' module of `CorrelationCost`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_resampler._core.algebra import as_floats
+from tf_resampler._core.arguments import shaped
+from tf_resampler._core.assertions import require, with_assertions
+from tf_resampler._core.axes import move_channels
+from tf_resampler._core.options import CHANNELS_FIRST, Options
+from tf_resampler._core.shapes import Size, shape_of
+from tf_resampler._core.summing import MOST_SAMPLES, Summing
+from tf_resampler._dispatch_sums import summed
+from tf_resampler._frontends.sums import as_features, as_whole, with_shape
+from tf_resampler._portable.composed import window_points
+from tf_resampler.layers._base import OptionsLayer, serializable
+
+__all__ = ["CorrelationCost"]
+
+
+@serializable("CorrelationCost")
+class CorrelationCost(OptionsLayer):
+    """FlowNet's cost volume of the inputs `[a, b]`, with the arguments and values of Addons' layer.
+
+    Each channel of the result is one displacement, with x fastest. It holds the mean product of a
+    patch of `a` and the displaced patch of `b`, which are zero outside the images.
+
+    Args:
+        kernel_size: The side of a patch, which is odd.
+        max_displacement: Along each axis.
+        stride_1: The step between the patches of `a`.
+        stride_2: The step between the displacements.
+        pad: The zeros at each end of an axis. The first patch starts at pixel
+            `max_displacement - pad * stride_1`, as in Addons on a CPU.
+        data_format: `"channels_last"` or `"channels_first"`, for the inputs and the result.
+    """
+
+    def __init__(
+        self,
+        kernel_size: int,
+        max_displacement: int,
+        stride_1: int,
+        stride_2: int,
+        pad: int,
+        data_format: str,
+        **kwargs: Any,
+    ) -> None:
+        settings = {
+            "kernel_size": as_whole(kernel_size, "kernel_size", 1),
+            "max_displacement": as_whole(max_displacement, "max_displacement", 0),
+            "stride_1": as_whole(stride_1, "stride_1", 1),
+            "stride_2": as_whole(stride_2, "stride_2", 1),
+            "pad": as_whole(pad, "pad", 0),
+        }
+        super().__init__(settings, data_format, **kwargs)
+        if kernel_size % 2 == 0:
+            raise ValueError(f"kernel_size must be odd; got {kernel_size}")
+        self._radius = self.max_displacement // self.stride_2
+        if (2 * self._radius + 1) ** 2 > MOST_SAMPLES:
+            raise ValueError("max_displacement and stride_2 may give at most 2^20 displacements")
+
+    def _patches(self, size: Size) -> Size:
+        room = size + 2 * (self.pad - self.max_displacement) - self.kernel_size
+        require(room >= 0, "a patch and its displacements do not fit the padded size of", size)
+        return room // self.stride_1 + 1
+
+    def _costs(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+        batch, *sizes, channels = shape_of(a)
+        b = with_shape(b, "the second input", shape_of(a), "of the first one's shape")
+        # Larger patches overlap, so their pixels' products are found once, and then pooled.
+        step, first = (
+            self.stride_1 if self.kernel_size == 1 else 1,
+            self.max_displacement - self.pad * self.stride_1,
+        )
+        ends = [(self._patches(n) - 1) * self.stride_1 + self.kernel_size + first for n in sizes]
+        queries, before, after = a, max(-first, 0), max(self.pad - self.max_displacement, 0)
+        if before or after:
+            queries = tf.pad(a, [[0, 0], [before, after], [before, after], [0, 0]])
+        if first or step > 1 or self.pad != self.max_displacement:
+            rows, columns = (slice(first + before, end + before, step) for end in ends)
+            queries = queries[:, rows, columns]
+        y, x = (as_floats(tf.range(first, end, step), tf.zeros([1])) for end in ends)
+        zeros = tf.zeros([batch, *shape_of(queries)[1:3]])
+        centres = tf.stack([zeros + x, zeros + y[:, None]], -1)
+        centres.set_shape([*queries.shape[:3], 2])
+        s = Summing(
+            (b,), centres, None, queries, Options("nearest"), None, None, "window", self._radius
+        )
+        if self.stride_2 == 1:
+            costs = summed(s)
+        else:
+            warp = window_points(centres, self._radius, "xy", self.stride_2)
+            costs = tf.squeeze(summed(s._replace(warp=warp, arrangement="listed")), -2)
+        if self.kernel_size > 1:
+            costs = tf.nn.avg_pool2d(costs, self.kernel_size, self.stride_1, "VALID")
+        return costs / tf.cast(channels, costs.dtype)
+
+    def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+        if not isinstance(inputs, Sequence) or len(inputs) != 2:
+            raise ValueError(f"CorrelationCost takes a list of two tensors; got {inputs}")
+        images = [shaped(as_features(x, "each input"), "each input", *"BHWC") for x in inputs]
+        images = [tf.cast(x, self.compute_dtype) for x in images]
+        if not CHANNELS_FIRST[self.data_format]:
+            return with_assertions(lambda: self._costs(*images))
+        costs = with_assertions(lambda: self._costs(*(move_channels(x, True) for x in images)))
+        return move_channels(costs, False)
+
+    def compute_output_shape(self, input_shape: Sequence[Any]) -> Any:
+        batch, *rest = tf.TensorShape(input_shape[0]).as_list()
+        first, channels = CHANNELS_FIRST[self.data_format], (2 * self._radius + 1) ** 2
+        places = [n and self._patches(n) for n in (rest[1:] if first else rest[:-1])]
+        shape = (batch, channels, *places) if first else (batch, *places, channels)
+        return shape if hasattr(tf.keras, "ops") else tf.TensorShape(shape)
