@@ -44,6 +44,9 @@ struct PreparedMatrix {
 
 inline namespace TFR_ISA {
 
+// A GPU's compiler must unroll the loops over axes before it knows the rank.
+TFR_INLINE int at_most_three(int rank) { return lesser(rank, 3); }
+
 template <class X, class A>
 TFR_INLINE const Map<X>& map_in(const Axis<A>& axis) {
   if constexpr (sizeof(X) == 4) {
@@ -65,9 +68,9 @@ TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   const int rank = plan.rank, rows = rank + (plan.source.kind == Source::kProjective);
   const auto ours = [&](int k) { return k == rank ? 3 : plan.source.reversed ? rank - 1 - k : k; };
   TFR_UNROLL_ON_GPU
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < lesser(rows, 4); ++row) {
     TFR_UNROLL_ON_GPU
-    for (int column = 0; column <= rank; ++column)
+    for (int column = 0; column <= at_most_three(rank); ++column)
       f(ours(row), ours(column), row * (rank + 1) + column);
   }
 }
@@ -78,7 +81,7 @@ TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m
   constexpr int kLast = Matrix<double>::kLast;
   double low[3], high[3];
   TFR_UNROLL_ON_GPU
-  for (int a = 0; a < plan.rank; ++a) {
+  for (int a = 0; a < at_most_three(plan.rank); ++a) {
     const Map<double>& map = plan.axis[a].map64;
     low[a] = map.start / map.divisor;
     high[a] = (double(plan.source.grid[a] - 1) * map.step + map.start) / map.divisor;
@@ -86,12 +89,12 @@ TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m
   const auto magnitude_of_terms = [&](int row) {
     double sum = fabs(m.at[row][kLast]);
     TFR_UNROLL_ON_GPU
-    for (int a = 0; a < plan.rank; ++a) sum += fabs(m.at[row][a] * high[a]);
+    for (int a = 0; a < at_most_three(plan.rank); ++a) sum += fabs(m.at[row][a] * high[a]);
     return sum;
   };
   double largest = 0, middle = m.at[kLast][kLast], swing = 0;
   TFR_UNROLL_ON_GPU
-  for (int a = 0; a < plan.rank; ++a) {
+  for (int a = 0; a < at_most_three(plan.rank); ++a) {
     largest = greater(largest, magnitude_of_terms(a) * plan.axis[a].map64.scale);
     middle += m.at[kLast][a] * (low[a] + high[a]) / 2;
     swing += fabs(m.at[kLast][a]) * (high[a] - low[a]) / 2;
@@ -145,7 +148,7 @@ struct Projection {
   template <class X, class A>
   TFR_INLINE Projection(const Plan<A>& plan, int rank, const Transform<X>& m, const V* index) {
     TFR_UNROLL
-    for (int a = 0; a < rank; ++a) {
+    for (int a = 0; a < at_most_three(rank); ++a) {
       const Map<X>& map = map_in<X>(plan.axis[a]);
       place[a] =
           plan.source.normalised ? (index[a] * map.step + map.start) / map.divisor : index[a];
@@ -153,18 +156,18 @@ struct Projection {
     const auto row = [&](int r) {
       V sum = rounded_product(place[0], m.at[r][0]);
       TFR_UNROLL
-      for (int a = 1; a < rank; ++a) sum += rounded_product(place[a], m.at[r][a]);
+      for (int a = 1; a < at_most_three(rank); ++a) sum += rounded_product(place[a], m.at[r][a]);
       return sum + m.at[r][m.kLast];
     };
     TFR_UNROLL
-    for (int a = 0; a < rank; ++a) mapped[a] = row(a);
+    for (int a = 0; a < at_most_three(rank); ++a) mapped[a] = row(a);
     depth = V{} + 1;
     if (plan.source.kind != Source::kProjective || !m.bends) return;
     depth = row(m.kLast);
     const V nan = V{} + X(NAN);
     depth = plan.source.sees_behind ? (depth == 0 ? nan : depth) : (depth > 0 ? depth : nan);
     TFR_UNROLL
-    for (int a = 0; a < rank; ++a) mapped[a] /= depth;
+    for (int a = 0; a < at_most_three(rank); ++a) mapped[a] /= depth;
   }
 
   // Adds the point's share of the prepared matrix's gradient, given that to `mapped`.
@@ -172,11 +175,11 @@ struct Projection {
                             V to_depth = V{}) const {
     const auto add_row = [&](int r, V factor) {
       TFR_UNROLL
-      for (int a = 0; a < rank; ++a) sums.at[r][a] += factor * place[a];
+      for (int a = 0; a < at_most_three(rank); ++a) sums.at[r][a] += factor * place[a];
       sums.at[r][sums.kLast] += factor;
     };
     TFR_UNROLL
-    for (int a = 0; a < rank; ++a) {
+    for (int a = 0; a < at_most_three(rank); ++a) {
       // A void or far point has a gradient of zero, which must stop its NaN.
       const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;
       add_row(a, factor);
