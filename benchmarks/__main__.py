@@ -22,6 +22,8 @@ _SECTIONS = {
     "portable": "portable",
     "portable_memory": "portable",
     "onnx": "onnx",
+    "sums": "sums",
+    "sums_memory": "sums",
 }
 
 

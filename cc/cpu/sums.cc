@@ -75,7 +75,8 @@ void scatter(const SumsJob<A>& job, const TfrThreads* pool, double work) {
   }
   if (elements == 0) return;
   const int threads = useful_threads(pool, work + elements);
-  int64_t width = 64;
+  // Each slice weighs the points again, which costs most for a window.
+  int64_t width = sums.arrangement == kTfrWindow ? 128 : 64;
   while (width > 16 && p.images * sums.groups * divide_up(job.width, width) < threads) width /= 2;
   const int64_t parts = divide_up(job.width, width), per_image = sums.groups * parts;
   const auto samplers = samplers_of(p, job.buffers.image_index);

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Unpack
 
@@ -12,7 +13,14 @@ from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import CommonOptions, flag
 from tf_resampler._core.sampling import layout_with
-from tf_resampler._core.shapes import TensorLike, shape_of, size_of, static_shape, static_value
+from tf_resampler._core.shapes import (
+    Size,
+    TensorLike,
+    shape_of,
+    size_of,
+    static_shape,
+    static_value,
+)
 from tf_resampler._core.summing import MOST_SAMPLES, Summing
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.crops import as_indices
@@ -22,6 +30,13 @@ from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, as_levels, a
 # The FPN paper gives a box of 224 pixels the level of scale 1/16, where it has 14. A box that
 # rounding leaves just short of that gets the level too.
 _LEAST_SIDE = 224 / 16 * 2**-1e-6
+
+
+def _filled(shape: list[Size], value: int) -> tf.Tensor:
+    """`tf.fill` is slow in an eager call."""
+    if tf.executing_eagerly():
+        return tf.constant(np.full(shape, value, np.int32))
+    return tf.fill(shape, value)
 
 
 def _fpn_levels(corners: tf.Tensor, scales: tf.Tensor, rank: int) -> tf.Tensor:
@@ -107,7 +122,7 @@ def roi_align(
     elif len(pyramid) > 1:
         places = _fpn_levels(corners, scales, rank)
     else:
-        places = tf.zeros_like(indices)
+        places = _filled([count], 0)
     if len(pyramid) > 1:
         scales = take(scales, tf.clip_by_value(places, 0, len(pyramid) - 1))[:, None, None]
 
@@ -115,7 +130,7 @@ def roi_align(
     extents = end - start
     if not aligned:
         extents = tf.where(extents < 1, tf.ones((), extents.dtype), extents)
-    counts = tf.fill([count, rank], ratio) if ratio else _adaptive_counts(extents, sizes)
+    counts = _filled([count, rank], ratio) if ratio else _adaptive_counts(extents, sizes)
     layout = tf.concat([tf.expand_dims(places, 1), counts], 1)
     frames = tf.stack([start, extents], 1)
     s = Summing(pyramid, frames, layout_with(1, sizes), None, parsed, None, indices, "bins")

@@ -123,13 +123,12 @@ class WindowSums {
                                                : a == raised ? kAlong
                                                              : kAcross];
       A* to = grid(kScratch + a % 2);
-      for (int64_t i = 0; i < size_; i += N) {
-        Vec<A> sum{};
-        for (int j = 0; j < taps_[a]; ++j) {
-          if (const A w = weight[begin_[a] + j][lane_]; w != 0)
-            sum = fused(load<N>(from + i + direction * j * stride_[a]), w, sum);
-        }
-        store(to + i, sum);
+      const int64_t size = size_, step = direction * stride_[a];
+      for (int64_t i = 0; i < size; i += N) store(to + i, Vec<A>{});
+      for (int j = 0; j < taps_[a]; ++j) {
+        const A w = weight[begin_[a] + j][lane_];
+        for (int64_t i = 0; w != 0 && i < size; i += N)
+          store(to + i, fused(load<N>(from + i + j * step), w, load<N>(to + i)));
       }
       from = to;
     }
@@ -151,10 +150,10 @@ class WindowSums {
   TFR_INLINE void for_each_list(int64_t row, F f) {
     const A* weights = filtered(weights_of(row), -1, -1);
     int count = 0;
-    for_each_pixel([&](int64_t index, bool inside, int64_t place) {
+    for_each_pixel([&](int64_t index, bool inside, int64_t place) TFR_LAMBDA {
+      if (!inside || weights[index] == 0) return;
       w_.place[count] = place, w_.weight[count] = weights[index];
-      count += inside & (weights[index] != 0);
-      if (count == kRoom) f(TapList<A>{w_.place, w_.weight, 1, std::exchange(count, 0)});
+      if (++count == kRoom) f(TapList<A>{w_.place, w_.weight, 1, std::exchange(count, 0)});
     });
     f(TapList<A>{w_.place, w_.weight, 1, count});
   }
@@ -163,10 +162,11 @@ class WindowSums {
     const A* query = w_.query_of(row);
     A* dots = grid(kDots);
     int count = 0;
-    for_each_pixel([&](int64_t index, bool inside, int64_t place) {
-      w_.place[count] = inside ? place : to_.nowhere;
-      if (++count == kRoom) w_.dot(std::exchange(count, 0), query, dots + index + 1 - kRoom);
-    });
+    for_each_pixel(
+        [&, nowhere = to_.nowhere, places = w_.place](int64_t index, bool inside, int64_t place) {
+          places[count] = inside ? place : nowhere;
+          if (++count == kRoom) w_.dot(std::exchange(count, 0), query, dots + index + 1 - kRoom);
+        });
     w_.dot(count, query, dots + size_ - count);
     if (w_.sums.to_weights) {
       const A* values = filtered(dots, -1, 1);

@@ -94,11 +94,11 @@ class SumsWorker {
              streams_);
   }
 
-  TFR_INLINE void dot(int count, const Queries<A>& queries, A* dots) const {
-    dot_(place, count, queries, job.width, dots);
+  TFR_INLINE void dot(int count, const Queries<A>& queries, A* dots) {
+    dot_(place, count, queries, job.width, backwards_ = !backwards_, dots);
   }
   // For taps that share a query.
-  void dot(int count, const A* query, A* dots) const {
+  void dot(int count, const A* query, A* dots) {
     Queries<A> queries;
     for (const A*& own : queries) own = query;
     dot(count, queries, dots);
@@ -182,7 +182,7 @@ class SumsWorker {
   }
 
   void (*add_)(const TapList<A>&, int64_t, A*) = nullptr;
-  void (*dot_)(const int64_t*, int, const Queries<A>&, int64_t, A*) = nullptr;
+  void (*dot_)(const int64_t*, int, const Queries<A>&, int64_t, bool, A*) = nullptr;
   Buffer<A> rows_, staged_, gradient_;
   Buffer<double> totals_;
   Buffer<uint32_t> terms_;
@@ -197,7 +197,7 @@ class SumsWorker {
               sizeof(A) >
           (p.tiny_caches ? 1 << 10 : 4 << 20);
   int streak_ = 0;
-  bool carried_ = false;
+  bool carried_ = false, backwards_ = false;
 };
 
 }  // namespace TFR_ISA

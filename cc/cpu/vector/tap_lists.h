@@ -135,13 +135,14 @@ TFR_RARE A guarded_dot(const S* pixel, const A* query, int64_t channels) {
 
 template <int kRuns, class S, class A>
 TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& queries,
-                         int64_t channels, A* dots) {
+                         int64_t channels, bool backwards, A* dots) {
   constexpr int N = kLanes<A>;
   const auto pixel_of = [&](int run, int lane) {
     return reinterpret_cast<const S*>(place[run * N + lane]);
   };
   Vec<A> parts[kRuns][N];
-  for (int lane = 0; lane < N; ++lane) {
+  for (int turn = 0, flip = backwards ? N - 1 : 0; turn < N; ++turn) {
+    const int lane = turn ^ flip;
     Vec<A> sum[kRuns] = {};
     const A* query = queries[lane];
     const S* pixel[kRuns];
@@ -173,15 +174,19 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
   }
 }
 
-// For `count` taps, of which lane i of each vector has query i. A zero stops a NaN.
+// For `count` taps, of which lane i of each vector has query i. A zero stops a NaN. A list that is
+// read `backwards` starts with the pixels that its neighbour left in the cache.
 template <class S, class A>
 __attribute__((flatten)) void dot_taps(const int64_t* place, int count, const Queries<A>& queries,
-                                       int64_t channels, A* dots) {
+                                       int64_t channels, bool backwards, A* dots) {
   constexpr int N = kLanes<A>;
-  int i = 0;
-  for (; i + 4 * N <= count; i += 4 * N) dot_runs<4, S>(place + i, N, queries, channels, dots + i);
-  for (; i < count; i += N)
-    dot_runs<1, S>(place + i, lesser(N, count - i), queries, channels, dots + i);
+  const int fours = count / (4 * N), steps = divide_up(count, N) - 3 * fours;
+  for (int turn = 0; turn < steps; ++turn) {
+    const int step = backwards ? steps - 1 - turn : turn, i = (step + 3 * lesser(step, fours)) * N;
+    step < fours
+        ? dot_runs<4, S>(place + i, N, queries, channels, backwards, dots + i)
+        : dot_runs<1, S>(place + i, lesser(N, count - i), queries, channels, backwards, dots + i);
+  }
 }
 
 }  // namespace TFR_ISA
