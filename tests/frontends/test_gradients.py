@@ -111,9 +111,9 @@ CASES = {
     },
     "deformable_conv": {
         "data": PHOTO,
-        "offsets": noise(2, 4, 4, 8),
+        "offsets": noise(2, 4, 5, 8),
         "filters": noise(2, 1, 2, 3),
-        "mask": noise(2, 4, 4, 4),
+        "mask": noise(2, 4, 5, 4),
         "strides": 2,
         "padding": 1,
         "dilations": (2, 3),

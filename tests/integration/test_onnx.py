@@ -15,6 +15,7 @@ from absl.testing import parameterized
 import tf_resampler as tfr
 from tests.helpers.every_function import CALLS, IMAGE
 from tests.helpers.support import ROOT, Case, run_python
+from tests.integration.test_sums import CALLS as SUMS
 from tf_resampler import fields, image, layers
 from tf_resampler._core.options import FILL_MODES, INTERPOLATIONS
 from tf_resampler.image import transform_ops
@@ -36,7 +37,7 @@ def _channels(x, count):
 _MOVES, _PLACES = _uniform(2, 7, 7, 2, scale=2), _uniform(2, 5, 2, scale=3) + 3
 _FLAT = _uniform(2, 8, scale=0.1) + np.float32([1, 0, 0, 0, 1, 0, 0, 0])
 _LINEAR = {"interpolation": "bilinear"}
-# With those of CALLS, these are all the public functions.
+# With those of CALLS and SUMS, these are all the public functions.
 EVERY = CALLS | {
     "spline_filter": (lambda x, k: k * tfr.spline_filter(x, 2), _uniform(1)),
     "shear_x": (lambda x, k: image.shear_x(x, k, 0.5, **_LINEAR), _uniform(2)),
@@ -160,7 +161,7 @@ class FunctionsTest(OnnxCase):
         no_tensors = {"backend", "fields", "image", "layers"}
         names = {*tfr.__all__, *image.__all__, *(f"fields.{name}" for name in fields.__all__)}
         names = {name for name in names - no_tensors if not name.startswith("register_")}
-        self.assertEqual(names - set(EVERY), set())
+        self.assertEqual(names - set(EVERY) - {name.split()[0] for name in SUMS}, set())
 
     def test_every_op_has_a_converter_or_a_refusal(self):
         from tf_resampler._onnx import twins

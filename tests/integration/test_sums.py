@@ -39,25 +39,25 @@ CALLS = {
         uniform(3, 5, 2, 3),
     ),
     "correlate": (functools.partial(tfr.correlate, fill_mode="wrap"), DATA, WARP, QUERIES),
-    "lookup": (
+    "correlation_lookup": (
         functools.partial(tfr.correlation_lookup, radius=1),
         DATA,
         WARP[:, :, 0, 0],
         QUERIES,
     ),
-    "attention": (
+    "deformable_attention": (
         lambda x, p, w: tfr.deformable_attention([x, x[:, ::2, 1:]], p, w),
         DATA,
         uniform(3, 5, 2, 2, 3, 2, low=0),
         uniform(3, 5, 2, 2, 3),
     ),
-    "adaptive": (_boxes, DATA, BOXES),
-    "pyramid": (
+    "roi_align": (_boxes, DATA, BOXES),
+    "roi_align of a pyramid": (
         lambda x, b: _boxes([x, x[:, ::2, ::2]], 8 * b, scale=[0.9, 0.45], sampling_ratio=2),
         DATA,
         BOXES,
     ),
-    "convolution": (
+    "deformable_conv": (
         lambda x, o, m: tfr.deformable_conv(x, o, FILTERS, m, strides=2),
         DATA,
         uniform(3, 3, 4, 16),
@@ -128,7 +128,10 @@ class TransformationsTest(Case):
 
                 items = tf.stack([arrays[mapped], 0.9 * arrays[mapped]])
                 found = tf.vectorized_map(
-                    one, items, fallback_to_while_loop=self.backend != "native" or name == "pyramid"
+                    one,
+                    items,
+                    fallback_to_while_loop=self.backend != "native"
+                    or name == "roi_align of a pyramid",
                 )
                 expected = zip(*(self.natively(one, x) for x in items), strict=True)
                 self.all_close(found, [np.stack(x) for x in expected], (name, mapped))
@@ -155,7 +158,7 @@ class TransformationsTest(Case):
 
 class PortableTransformationsTest(TransformationsTest):
     backend = "portable"
-    some = ("correlate", "adaptive")  # its graphs are slow to build
+    some = ("correlate", "roi_align")  # its graphs are slow to build
 
 
 class DerivativesTest(Case):
@@ -237,7 +240,7 @@ class KerasTest(Case):
         self.assertAllEqual(tf.keras.models.load_model(path)(DATA), model(DATA))
 
     def test_functions_of_symbolic_lists(self):
-        _, *arrays = CALLS["attention"]
+        _, *arrays = CALLS["deformable_attention"]
         data, points, weights = inputs = [tf.keras.Input(x.shape[1:]) for x in arrays]
         coarse = tf.keras.layers.AveragePooling2D(2)(data)
         model = tf.keras.Model(inputs, tfr.deformable_attention([data, coarse], points, weights))
@@ -250,7 +253,7 @@ class KerasTest(Case):
 
 class ExportTest(Case):
     def test_saved_models_keep_their_gradients(self):
-        for backend, names in (("native", ()), ("portable", ("correlate", "adaptive"))):
+        for backend, names in (("native", ()), ("portable", ("correlate", "roi_align"))):
             module, path = tf.Module(), os.path.join(self.get_temp_dir(), backend)
             with tfr.backend(backend):
                 for name, function, arrays in every_call(*names):

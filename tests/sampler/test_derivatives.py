@@ -282,7 +282,7 @@ class VectorizeTest(Case):
             )
 
     def test_jacobian_to_a_broadcast_parameter_holds_no_warp_per_row(self):
-        data, warp, _ = reference.scene(self.random, 2, spatial=(4, 5), points=7)
+        data, warp, _ = reference.scene(self.random, 2, 1, spatial=(4, 5), points=7)
         for shape in ((), (2,), (2, 1, 2), (7, 1)):
 
             def jacobian(vectorized, shape=shape):
@@ -296,7 +296,10 @@ class VectorizeTest(Case):
             with tf.Graph().as_default() as graph:
                 needed = [jacobian(True).op.name]
             pruned = graph_util.extract_sub_graph(graph.as_graph_def(), needed)
-            self.assertNotIn("Sum", [node.op for node in pruned.node])
+            kept = [x for n in pruned.node for x in graph.get_operation_by_name(n.name).outputs]
+            per_row = [x.shape.as_list()[1:] for x in kept if x.shape.rank == 4]
+            self.assertIn([2, 7, 1], per_row)
+            self.assertNotIn([2, 7, 2], per_row)
 
     def test_scale_and_translate(self):
         if "TopKV2" not in pfor._pfor_converter_registry:

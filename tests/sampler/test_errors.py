@@ -96,7 +96,7 @@ class ErrorsTest(Case):
             (lambda: image.rotate(IMAGE, [1.0, 2, 3]), "one transform, or one per image"),
             (lambda: image.translate(IMAGE[None], [1.0, 2]), r"images must be \[H, W\]"),
             (
-                lambda: tf_resampler.grid_sample(IMAGE, WARP, padding_mode="wrap"),
+                lambda: tf_resampler.grid_sample(IMAGE, WARP, padding_mode="circular"),
                 "padding_mode must be one of",
             ),
             (lambda: tf_resampler.grid_sample(IMAGE, WARP, "area"), "mode must be one of"),

@@ -45,7 +45,15 @@ class RawOpsTest(Case):
             "row_starts": [3],
             "columns": [5],
             "weights": [5],
+            "source": [1, *spatial, 0],
+            "target": [1, *points, 0],
+            "queries": [2, 3, 2],
+            "boxes": [2, 1 + rank],
         }
+        shapes |= {
+            "ResamplerV2Matrices": {"parameters": self.pick([[2], [2], [2, 2], [2, 2 * rank]])},
+            "ResamplerV2Sums": {"warp": [2, 3, 2, 4, rank], "weights": [2, 3, 2, 4]},
+        }.get(op.name, {})
         found = {}
         for argument in op.input_arg:
             shape = list(shapes[argument.name])
@@ -55,7 +63,10 @@ class RawOpsTest(Case):
             if argument.type == tf.int32:
                 value = self.random.integers(self.pick([0, 0, -2]), self.pick([2, 2, 6]), shape)
             tensor = tf.cast(value, argument.type or tf.float32)
-            found[argument.name] = [tensor] * self.pick([0, 1]) if argument.number_attr else tensor
+            count = self.pick(
+                {"levels": [1], "binned": [0, 0, 0, 1]}.get(argument.number_attr, [0, 1])
+            )
+            found[argument.name] = [tensor] * count if argument.number_attr else tensor
         return found
 
     def test_random_attributes(self):

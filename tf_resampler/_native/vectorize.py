@@ -164,7 +164,7 @@ def _from_shared_slopes(s: Sampling, upstream: tf.Tensor, summed: Sequence[int] 
     parts: list[tf.Tensor] = []
     for slope in s.slopes(rank):
         with tf.control_dependencies(parts):  # so that one product is in memory at a time
-            terms = tf.raw_ops.MulNoNan(x=to_real(ops.sample(slope)), y=upstream)
+            terms = guarded_product(upstream, to_real(ops.sample(slope)))
             parts.append(tf.reduce_sum(terms, axes))
     return tf.cast(tf.add_n(parts) if last in summed else tf.stack(parts, -1), s.warp.dtype)
 
