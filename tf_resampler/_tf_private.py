@@ -52,11 +52,28 @@ wrap = _function("python.ops.parallel_for.pfor:wrap", _VECTORISING)
 _eager_context = _function("python.eager.context:context", "GPUs")
 _pack_tangents = _function("python.eager.forwardprop_util:pack_tangents", "traced splines")
 _tape_types = _function("python.ops.gradients_util:PossibleTapeGradientTypes", _PORTABLE)
+_execute = _function("python.pywrap_tfe:TFE_Py_FastPathExecute", "eager calls")
 # Only a short cut for eager calls, whose shapes and constants take as long as a small op.
 EagerTensor: Any = None
 with contextlib.suppress(MissingNameError):
     eager_shape = private("__internal__:EagerTensor._shape_tuple", "eager calls")
     EagerTensor = tf.__internal__.EagerTensor
+
+
+def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:
+    """What an op's wrapper tries first. The wrapper passes every attribute, at 2 µs each.
+
+    None leaves the call to the wrapper, which traces it, converts its inputs or words its error.
+    """
+    try:
+        context = _eager_context()
+        return (
+            _execute(context, op, name, *inputs_and_attributes)
+            if context.executing_eagerly()
+            else None
+        )
+    except Exception:
+        return None
 
 
 def RegisterPFor(op: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
@@ -110,9 +127,9 @@ def has_tangents(*tensors: tf.Tensor) -> bool:
 
 
 def attribute_reader(op: Any) -> Callable[[str], Any]:
-    """A tape's stand-in for an op has a flat tuple of attributes, and a slow `get_attr`."""
+    """A tape's stand-in for an op lists the attributes that were given. The rest read as None."""
     taped = getattr(op, "attrs", None)
-    return dict(zip(taped[::2], taped[1::2], strict=True)).__getitem__ if taped else op.get_attr
+    return dict(zip(taped[::2], taped[1::2], strict=True)).get if taped else op.get_attr
 
 
 def add_conversion(pfor: Any, tensor: tf.Tensor, stacked: tf.Tensor) -> None:

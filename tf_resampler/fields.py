@@ -5,7 +5,6 @@ A displacement `u` is `[B, *spatial, R]`, in pixels. Its components are ordered 
 `p + u(p)`: that is VoxelMorph's sign, and the opposite of Addons' flows.
 """
 
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from tf_resampler._core.arguments import (
     as_data,
     as_parameters,
     as_sizes,
+    as_whole,
     check_pair,
     shaped,
 )
@@ -182,13 +182,11 @@ def integrate(
         steps: How often `velocity / 2**steps` is composed with itself: 0 to 64.
     """
     velocity, _ = _as_field(velocity, "velocity")
-    count = tf.get_static_value(steps) if tf.is_tensor(steps) else steps
-    if not isinstance(count, numbers.Integral) or not 0 <= int(count) <= 64:
-        raise ValueError(f"steps must be a whole number from 0 to 64; got {steps!r}")
+    count = as_whole(steps, "steps", 0, 64)
     # Negated, it is a flow, which the sampler takes as it is.
     parsed = parse(options, "flow")
-    flow = tf.cast(velocity, sum_dtype(velocity.dtype)) * -(0.5 ** int(count))
-    for _ in range(int(count)):
+    flow = tf.cast(velocity, sum_dtype(velocity.dtype)) * -(0.5**count)
+    for _ in range(count):
         flow += _dispatch.sample(flow, flow, parsed)
     return tf.cast(-flow, velocity.dtype)
 

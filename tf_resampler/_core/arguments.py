@@ -89,6 +89,17 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
     return stacked(values)
 
 
+def as_whole(value: TensorLike, name: str, least: int, most: float = np.inf) -> int:
+    known = static_value(tf.convert_to_tensor(value)) if tf.is_tensor(value) else value
+    if known is None and value is not None:
+        raise ValueError(f"{name} must be known when the call is traced")
+    known = known[()] if isinstance(known, np.ndarray) else known
+    if not isinstance(known, numbers.Real) or known % 1 != 0 or not least <= float(known) <= most:
+        limits = f"at least {least}" + f" and at most {most}" * (most < np.inf)
+        raise ValueError(f"{name} must be a whole number, {limits}; got {value!r}")
+    return int(float(known))
+
+
 def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 0) -> list[Size]:
     """A spatial shape, as one int or int32 scalar per axis."""
     items = sizes

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_resampler._core.assertions import with_assertions
 from tf_resampler._core.shapes import Size
+from tf_resampler._tf_private import try_eagerly
 
 _T = TypeVar("_T")
 
@@ -19,7 +20,9 @@ def _shape_tensor(shape: tuple[int, ...]) -> tf.Tensor:
 
 def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
     if tf.executing_eagerly():
-        return tf.raw_ops.Reshape(tensor=tensor, shape=_shape_tensor(tuple(map(int, shape))))
+        result = try_eagerly("Reshape", None, tensor, _shape_tensor(tuple(map(int, shape))))
+        if result is not None:
+            return result
     result = tf.reshape(tensor, shape)
     result.set_shape([size if isinstance(size, int) and size >= 0 else None for size in shape])
     return result

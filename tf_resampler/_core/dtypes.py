@@ -1,5 +1,7 @@
 """The dtypes that sums are taken in, and conversions to and from them."""
 
+import functools
+
 import tensorflow as tf
 
 
@@ -26,10 +28,14 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.where(too_high, tf.constant(dtype.max, dtype), tf.cast(bounded, dtype))
 
 
+@functools.cache
+def promoted(dtype: tf.DType) -> tf.DType:
+    """Float32, as in `tf.image`, for anything but float64 and complex numbers."""
+    return dtype if dtype == tf.float64 or dtype.is_complex else tf.float32
+
+
 def promote(data: tf.Tensor) -> tf.Tensor:
-    """Makes float32, as `tf.image` does, of anything but float64 and complex numbers."""
-    kept = data.dtype in (tf.float32, tf.float64) or data.dtype.is_complex
-    return data if kept else tf.cast(data, tf.float32)
+    return narrow(data, promoted(data.dtype))
 
 
 def to_real(values: tf.Tensor) -> tf.Tensor:

@@ -215,7 +215,7 @@ def _parse(coordinates: str, **given: Any) -> Options:
     given = DEFAULTS | given
     gradient = choose("gradient", given["gradient"], GRADIENTS)
     smoothing = _known(given["smoothing"])
-    if not isinstance(smoothing, numbers.Real) or not 0 <= smoothing <= MAX_SMOOTHING:
+    if not isinstance(smoothing, numbers.Real) or not 0 <= float(smoothing) <= MAX_SMOOTHING:
         raise ValueError(f"smoothing must be a number from 0 to {MAX_SMOOTHING}; got {smoothing!r}")
     if smoothing and gradient != "smooth":
         raise ValueError(f"smoothing needs gradient='smooth'; got gradient={gradient!r}")

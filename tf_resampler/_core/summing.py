@@ -32,7 +32,5 @@ class Summing(NamedTuple):
     image_index: tf.Tensor | None = None
     arrangement: str = "listed"
     radius: int = 0
-    boxes: tf.Tensor | None = (
-        None  # [N, 1 + R]: a box's level, and its bins' points along each axis
-    )
+    boxes: tf.Tensor | None = None  # [N, 1 + R]: the level, and a bin's points along each axis
     sampling_ratio: int = 0  # those points, if all boxes are known to have so many

@@ -9,7 +9,7 @@ import tensorflow as tf
 from typing_extensions import Unpack
 
 from tf_resampler._core.algebra import as_floats
-from tf_resampler._core.arguments import as_coordinates, as_fill, precision_of
+from tf_resampler._core.arguments import as_coordinates, as_fill, as_whole, precision_of
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.dtypes import sum_dtype
@@ -22,7 +22,6 @@ from tf_resampler._frontends.sums import (
     NOT_FOR_SUMS,
     as_factors,
     as_features,
-    as_whole,
     check_groups,
     sum_options,
     with_shape,

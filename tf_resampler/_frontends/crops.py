@@ -35,7 +35,7 @@ def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tenso
     return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), [1] * rank, [1] * rank)
 
 
-@public("crop_and_resize")
+@public("crop_and_resize", scoped=True)
 def crop_and_resize(
     image: TensorLike,
     boxes: TensorLike,
@@ -66,27 +66,26 @@ def crop_and_resize(
     """
     interpolation = translate("method", method, INTERPOLATIONS)
     parsed = parse(options, "box", interpolation=interpolation, fill_mode="nearest").ties_away()
-    with tf.name_scope(name or "crop_and_resize"):
-        image = as_data(image, "image")
-        if image.shape.rank is None:
-            unknown = tf.is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
-            ranks = [2] if unknown else [1, 2, 3]
-        else:
-            ranks = [min(max(image.shape.rank - 2, 1), 3)]
-            shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
-        sizes = as_sizes(crop_size, "crop_size", ranks, least=1)
-        image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
-        matrices = folded(lambda: _matrices(boxes, image, parsed), boxes)
-        images, *spatial, _ = shape_of(image)
-        indices = as_indices(box_indices, size_of(matrices, 0), images)
-        if 0 in static_sizes(spatial):
-            parsed = parsed._replace(fill_mode="constant")
-        widened = image.dtype.is_integer or image.dtype in (tf.float16, tf.bfloat16)
-        fill = as_fill(
-            extrapolation_value, tf.float32 if widened else image.dtype, "extrapolation_value"
-        )
-        crops = _dispatch.sample_by_matrix(image, matrices, sizes, parsed, fill, indices, widened)
-        return resolving(crops, boxes, "boxes", spatial)
+    image = as_data(image, "image")
+    if image.shape.rank is None:
+        unknown = tf.is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
+        ranks = [2] if unknown else [1, 2, 3]
+    else:
+        ranks = [min(max(image.shape.rank - 2, 1), 3)]
+        shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
+    sizes = as_sizes(crop_size, "crop_size", ranks, least=1)
+    image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
+    matrices = folded(lambda: _matrices(boxes, image, parsed), boxes)
+    images, *spatial, _ = shape_of(image)
+    indices = as_indices(box_indices, size_of(matrices, 0), images)
+    if 0 in static_sizes(spatial):
+        parsed = parsed._replace(fill_mode="constant")
+    widened = image.dtype.is_integer or image.dtype in (tf.float16, tf.bfloat16)
+    fill = as_fill(
+        extrapolation_value, tf.float32 if widened else image.dtype, "extrapolation_value"
+    )
+    crops = _dispatch.sample_by_matrix(image, matrices, sizes, parsed, fill, indices, widened)
+    return resolving(crops, boxes, "boxes", spatial)
 
 
 def as_indices(

@@ -166,7 +166,7 @@ def _descend(
 
     state = _loop(goes_on, step, *state)
     if not narrowings:
-        return state
+        return list(state)
     # The open points move to a list of a fixed size, which XLA needs.
     marks = is_open(state[2])
     places = tf.cumsum(marks, 1) * marks

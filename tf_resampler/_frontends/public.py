@@ -1,5 +1,6 @@
 """What every public function shares: its options, its assertions, and Keras's symbolic tensors."""
 
+import contextlib
 import functools
 import inspect
 import textwrap
@@ -49,12 +50,13 @@ def unknown_keywords(caller: str, given: Iterable[str], accepted: Collection[str
 
 
 def public(
-    key: str, without: Collection[str] = (), **defaults: Any
+    key: str, without: Collection[str] = (), scoped: bool = False, **defaults: Any
 ) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
     """Stored `.keras` files name the function by `key`, so that never changes.
 
     The function gets all of its `**options` but those in `without`, with `defaults` in place of
-    the usual ones. They stay out of its signature, where a `tf.function` would bind them.
+    the usual ones. They stay out of its signature, where a `tf.function` would bind them. If
+    `scoped`, its ops are traced in a scope of its `name` argument, or else of its own name.
     """
 
     def decorate(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
@@ -74,7 +76,11 @@ def public(
                     return call_as_layer(key, named.pop("options", {}) | named)
             if tf.executing_eagerly():
                 return call(*args, **(options | kwargs))
-            return with_assertions(lambda: call(*args, **(options | kwargs)))
+            scope = scoped and (
+                signature.bind(*args, **kwargs).arguments.get("name") or function.__name__
+            )
+            with tf.name_scope(scope) if scope else contextlib.nullcontext():
+                return with_assertions(lambda: call(*args, **(options | kwargs)))
 
         assert key not in FUNCTIONS, key
         FUNCTIONS[key] = wrapper

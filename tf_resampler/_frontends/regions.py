@@ -8,7 +8,14 @@ import tensorflow as tf
 from typing_extensions import Unpack
 
 from tf_resampler._core.algebra import take
-from tf_resampler._core.arguments import as_parameters, as_sizes, precision_of, resolving, shaped
+from tf_resampler._core.arguments import (
+    as_parameters,
+    as_sizes,
+    as_whole,
+    precision_of,
+    resolving,
+    shaped,
+)
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import CommonOptions, flag
@@ -25,7 +32,7 @@ from tf_resampler._core.summing import MOST_SAMPLES, Summing
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.crops import as_indices
 from tf_resampler._frontends.public import public
-from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, as_levels, as_whole, sum_options
+from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, as_levels, sum_options
 
 # The FPN paper gives a box of 224 pixels the level of scale 1/16, where it has 14. A box that
 # rounding leaves just short of that gets the level too.

@@ -11,7 +11,7 @@ from tf_resampler._core import filters
 from tf_resampler._core.algebra import take
 from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, folded, shaped
 from tf_resampler._core.assertions import require
-from tf_resampler._core.dtypes import promote
+from tf_resampler._core.dtypes import promote, promoted
 from tf_resampler._core.options import (
     FOR_LABELS,
     SPLINE_DEGREES,
@@ -113,7 +113,7 @@ def _each_of(batch: tf.RaggedTensor, size: TensorLike, method: str, **options: A
     if rank not in (3, 4, 5):
         raise ValueError(f"ragged data must be [B, *spatial, C]; got {batch.shape}")
     sizes, kept = as_sizes(size, "size", [rank - 2], least=1), options["preserve_aspect_ratio"]
-    dtype = batch.dtype if method in FOR_LABELS else promote(tf.zeros((), batch.dtype)).dtype
+    dtype = batch.dtype if method in FOR_LABELS else promoted(batch.dtype)
     shape = [*([None] * len(sizes) if kept else static_sizes(sizes)), batch.shape[-1]]
 
     def one(item: Any) -> Any:
@@ -141,7 +141,7 @@ def _each_of(batch: tf.RaggedTensor, size: TensorLike, method: str, **options: A
     return result
 
 
-@public("resize")
+@public("resize", scoped=True)
 def resize(
     data: TensorLike,
     size: TensorLike,
@@ -186,18 +186,17 @@ def resize(
     if skip_nan := flag("skip_nan", skip_nan):
         check_skip_nan(method)
     fits = flag("preserve_aspect_ratio", preserve_aspect_ratio)
-    with tf.name_scope(name or "resize"):
-        if isinstance(data, tf.RaggedTensor):
-            flags = {"antialias": antialias, "align_corners": align_corners, "skip_nan": skip_nan}
-            return _each_of(data, size, method, preserve_aspect_ratio=fits, **flags)
-        data, sizes = _prepare(data, size, method)
-        old = [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
-        sizes = _fitted(old, sizes) if fits else sizes
-        if method in SPLINE_DEGREES:
-            return _by_spline(data, old, sizes, SPLINE_DEGREES[method], align_corners)
-        skip_nan &= data.dtype.is_floating or data.dtype.is_complex
-        r = Resizing(data, sizes, method, antialias, align_corners, skip_nan=skip_nan)
-        return _dispatch.resize(r)
+    if isinstance(data, tf.RaggedTensor):
+        flags = {"antialias": antialias, "align_corners": align_corners, "skip_nan": skip_nan}
+        return _each_of(data, size, method, preserve_aspect_ratio=fits, **flags)
+    data, sizes = _prepare(data, size, method)
+    old = [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
+    sizes = _fitted(old, sizes) if fits else sizes
+    if method in SPLINE_DEGREES:
+        return _by_spline(data, old, sizes, SPLINE_DEGREES[method], align_corners)
+    skip_nan &= data.dtype.is_floating or data.dtype.is_complex
+    r = Resizing(data, sizes, method, antialias, align_corners, skip_nan=skip_nan)
+    return _dispatch.resize(r)
 
 
 @public("scale_and_translate")

@@ -10,6 +10,7 @@ from tf_resampler._core.arguments import (
     as_coordinates,
     as_data,
     as_fill,
+    as_whole,
     check_pair,
     precision_of,
     resolving,
@@ -79,13 +80,6 @@ def with_shape(tensor: tf.Tensor, name: str, shape: Sequence[Size], layout: str)
         require(same(size_of(tensor, axis), size), message)
     tensor.set_shape(known)
     return tensor
-
-
-def as_whole(value: Any, name: str, least: int) -> int:
-    known = tf.get_static_value(value) if tf.is_tensor(value) else value
-    if isinstance(known, bool) or not hasattr(known, "__index__") or known < least:
-        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}")
-    return int(known)
 
 
 def _as_points(

@@ -17,8 +17,9 @@ from tf_resampler._tf_private import RegisterPFor, wrap
 def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size], new: Sequence[Size]
 ) -> tf.Tensor:
-    run = ops.wrapper_of("ResamplerV2Matrices")
-    return run(parameters, layout_with(1, old), layout_with(1, new), form=form)
+    source = layout_with(1, old)
+    inputs = parameters, source, source if new is old else layout_with(1, new)
+    return ops.run("ResamplerV2Matrices", inputs, None, "form", form)
 
 
 def twin(op: Any, inputs: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._native import loader
-from tf_resampler._tf_private import attribute_reader
+from tf_resampler._tf_private import attribute_reader, try_eagerly
 
 
 @functools.cache
@@ -17,20 +17,32 @@ def wrapper_of(op: str) -> Any:
     return getattr(loader.require().ops, re.sub("(?<=.)(?=[A-Z])", "_", op).lower())
 
 
-def _listed(tensor: tf.Tensor | None) -> list[tf.Tensor]:
-    return [] if tensor is None else [tensor]
+@functools.lru_cache(maxsize=1024, typed=True)
+def _changed(fields: Any) -> tuple[Any, ...]:
+    """Of a named tuple whose defaults are the op's: each other field's name, and its value."""
+    pairs = (x for x in fields._asdict().items() if x not in fields._field_defaults.items())
+    return sum(pairs, ())
 
 
-def _run(op: str, s: Sampling, third: list[tf.Tensor], **more: Any) -> Any:
-    inputs = s.data, s.warp, *third, _listed(s.fill), _listed(s.image_index)
-    return wrapper_of(op)(*inputs, **s.options._asdict(), **more)
+def run(op: str, inputs: tuple[Any, ...], fields: Any, *more: Any, name: str | None = None) -> Any:
+    """`fields` is a named tuple of attributes, or None. `more` lists names and values in turn."""
+    given = more if fields is None else _changed(fields) + more
+    if (result := try_eagerly(op, name, *inputs, *given)) is not None:
+        return result
+    return wrapper_of(op)(*inputs, name=name, **dict(zip(given[::2], given[1::2], strict=True)))
+
+
+def listed(*tensors: tf.Tensor | None) -> list[list[tf.Tensor]]:
+    """Optional inputs."""
+    return [[] if tensor is None else [tensor] for tensor in tensors]
 
 
 def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
+    optional = listed(s.fill, s.image_index)
     if s.grid is None:
-        return _run("ResamplerV2", s, [], name=name)
-    dtype = tf.float32 if s.widened else s.data.dtype
-    return _run("ResamplerV2Matrix", s, [s.grid], Tout=dtype, name=name)
+        return run("ResamplerV2", (s.data, s.warp, *optional), s.options, name=name)
+    inputs, dtype = (s.data, s.warp, s.grid, *optional), tf.float32 if s.widened else s.data.dtype
+    return run("ResamplerV2Matrix", inputs, s.options, "Tout", dtype.as_datatype_enum, name=name)
 
 
 def gradients(
@@ -38,13 +50,14 @@ def gradients(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The gradients to the data and to the warp or matrix. One that is not asked for is empty."""
     op = "ResamplerV2Grad" if s.grid is None else "ResamplerV2MatrixGrad"
-    return tuple(_run(op, s, [upstream], to_data=to_data, to_warp=to_warp))
+    inputs = s.data, s.warp, upstream, *listed(s.fill, s.image_index)
+    return tuple(run(op, inputs, s.options, "to_data", to_data, "to_warp", to_warp))
 
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_with`."""
-    inputs = values, s.warp, s.data, _listed(s.image_index)
-    return loader.require().ops.resampler_v2_splat(*inputs, name=name, **s.options._asdict())
+    inputs = values, s.warp, s.data, *listed(s.image_index)
+    return run("ResamplerV2Splat", inputs, s.options, name=name)
 
 
 def plain(value: Any) -> Any:
@@ -52,6 +65,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(map(plain, value))
     return value.decode() if isinstance(value, bytes) else value
+
+
+def read(kind: Any, op: Any) -> Any:
+    """The named tuple of this kind that `run` was given."""
+    found = zip(kind._fields, map(attribute_reader(op), kind._fields), strict=True)
+    return kind(**{name: plain(value) for name, value in found if value is not None})
 
 
 def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
@@ -62,8 +81,7 @@ def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
     kind = op.type
     if kind.startswith("Addons>"):
         return Sampling(inputs[0], inputs[1], Options())
-    attribute = attribute_reader(op)
-    options = Options._make(map(plain, map(attribute, Options._fields)))
+    attribute, options = attribute_reader(op), read(Options, op)
     image_index = inputs[-1] if attribute("indices") else None
     if kind == "ResamplerV2Splat":
         return Sampling(inputs[2], inputs[1], options, None, image_index)

@@ -3,12 +3,12 @@
 Both are linear in the data, and an attribute makes each its own transpose.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tf_resampler._core import missing
+from tf_resampler._core.dtypes import promoted
 from tf_resampler._core.filters import SAMPLER_NAMES
 from tf_resampler._core.options import FOR_LABELS
 from tf_resampler._core.resizing import Resizing
@@ -18,7 +18,7 @@ from tf_resampler._native import ops
 from tf_resampler._native.vectorize import Iterations
 from tf_resampler._portable import resize as portable
 from tf_resampler._portable.derivative import Gradients, gradients_of
-from tf_resampler._tf_private import RegisterPFor, attribute_reader, wanted_inputs, wrap
+from tf_resampler._tf_private import RegisterPFor, wanted_inputs, wrap
 
 
 class Method(NamedTuple):
@@ -26,15 +26,11 @@ class Method(NamedTuple):
 
     interpolation: str
     profile: str
-    antialias: bool
-    align_corners: bool
-    gradient: str
+    antialias: bool = False
+    align_corners: bool = False
+    gradient: str = "symmetric"
     transposed: bool = False
     skip_nan: bool = False
-
-    @classmethod
-    def of(cls, op: Any) -> "Method":
-        return cls._make(map(ops.plain, map(attribute_reader(op), cls._fields)))
 
     def resizing(
         self, data: tf.Tensor, like: tf.Tensor, rank: int, *parameters: tf.Tensor
@@ -56,17 +52,11 @@ class Method(NamedTuple):
         )
 
 
-@functools.lru_cache(maxsize=256)
-def _attributes(method: Method, dtype: tf.DType) -> dict[str, Any]:
-    of_labels = method.interpolation in FOR_LABELS and method.profile == "interpolation"
-    keeps_dtype = of_labels and not method.transposed
-    result = dtype if keeps_dtype or dtype.is_complex or dtype == tf.float64 else tf.float32
-    return {**method._asdict(), "Tout": result.as_datatype_enum}
-
-
 def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Tensor) -> tf.Tensor:
-    run = ops.wrapper_of("ResamplerV2Resize")
-    return run(data, layout, list(parameters), **_attributes(method, data.dtype))
+    of_labels = method.interpolation in FOR_LABELS and method.profile == "interpolation"
+    dtype = data.dtype if of_labels and not method.transposed else promoted(data.dtype)
+    inputs = data, layout, list(parameters)
+    return ops.run("ResamplerV2Resize", inputs, method, "Tout", dtype.as_datatype_enum)
 
 
 def resize(r: Resizing) -> tf.Tensor:
@@ -79,7 +69,7 @@ def resize(r: Resizing) -> tf.Tensor:
 
 @tf.RegisterGradient("ResamplerV2Resize")
 def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
-    (data, layout, *parameters), method, wanted = op.inputs, Method.of(op), wanted_inputs(op)
+    (data, layout, *parameters), method, wanted = op.inputs, ops.read(Method, op), wanted_inputs(op)
     rank, upstream = layout.shape.rank - 2, tf.convert_to_tensor(upstream)
     result: Gradients = [None] * len(op.inputs)
     if wanted[0] and method.skip_nan:  # the kernels skip NaN only in values
@@ -107,7 +97,7 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
 
 @RegisterPFor("ResamplerV2Resize")
 def _convert_resize(pfor_input: Any) -> Any:
-    loop, method = Iterations(pfor_input), Method.of(pfor_input.op)
+    loop, method = Iterations(pfor_input), ops.read(Method, pfor_input.op)
     data, layout, *parameters = loop.tensors
     layout = loop.layout(layout)
     if not any(map(loop.varies, parameters)):

@@ -27,19 +27,10 @@ def derivatives(s: Summing, by: Collection[str]) -> list[tf.Tensor]:
     # The op reads neither of these where it is missing, so the other may stand in.
     weights = s.queries if s.weights is None else s.weights
     queries = s.levels[0] if s.queries is None else s.queries
-    optional = ([] if x is None else [x] for x in (s.fill, s.boxes, s.image_index))
-    by_data, *others = ops.wrapper_of(_OP)(
-        list(s.levels),
-        s.warp,
-        weights,
-        queries,
-        *optional,
-        arrangement=s.arrangement,
-        radius=s.radius,
-        sampling_ratio=s.sampling_ratio,
-        **{f"to_{part}": part in by for part in _PARTS},
-        **s.options._asdict(),
-    )
+    inputs = list(s.levels), s.warp, weights, queries, *ops.listed(s.fill, s.boxes, s.image_index)
+    more = "arrangement", s.arrangement, "radius", s.radius, "sampling_ratio", s.sampling_ratio
+    asked = (x for part in by for x in (f"to_{part}", True))
+    by_data, *others = ops.run(_OP, inputs, s.options, *more, *asked)
     return [*by_data, *others]
 
 
@@ -62,7 +53,7 @@ def read_summing(op: Any, inputs: list[tf.Tensor]) -> tuple[Summing, list[str]]:
         warp,
         None if by == ["weights"] else weights,
         None if by == ["queries"] else queries,
-        Options._make(map(ops.plain, map(attribute, Options._fields))),
+        ops.read(Options, op),
         fill,
         index,
         ops.plain(attribute("arrangement")),
@@ -79,8 +70,8 @@ def _floats_of(s: Summing) -> list[Any]:
 def _composed_sums(s: Summing, floats: list[tf.Tensor]) -> tf.Tensor:
     count = len(s.levels)
     warp, weights, _, *fill = floats[count:]
-    own = Summing(tuple(floats[:count]), warp, weights, None, s.options, *(fill or [None]), *s[6:])
-    return composed(own, ops.sample)
+    own = s._replace(levels=tuple(floats[:count]), warp=warp, weights=weights, queries=None)
+    return composed(own._replace(fill=fill[0]) if fill else own, ops.sample)
 
 
 def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients:

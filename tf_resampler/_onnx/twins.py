@@ -9,7 +9,7 @@ from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, unshared
 from tf_resampler._core.shapes import shape_of, size_of
 from tf_resampler._native import maps
-from tf_resampler._native.ops import read_sampling
+from tf_resampler._native.ops import read, read_sampling
 from tf_resampler._native.separable import Method, prefilter_attributes
 from tf_resampler._native.sums import read_summing
 from tf_resampler._onnx import direct
@@ -63,7 +63,7 @@ def _sums(op: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
 
 
 def _resize(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
-    (data, layout, *parameters), method = inputs, Method.of(op)
+    (data, layout, *parameters), method = inputs, read(Method, op)
     if method.transposed:
         raise Inexpressible("the gradient of a resize")
     r = method.resizing(data, layout, layout.shape.rank - 2, *parameters)

@@ -74,7 +74,7 @@ def dense_image_warp(
     fill_mode="nearest",
     shared_warp=True,
 )
-def interpolate_bilinear(
+def interpolate_bilinear(  # type: ignore[misc]  # Addons takes `indexing` by position
     grid: TensorLike,
     query_points: TensorLike,
     indexing: str = "ij",

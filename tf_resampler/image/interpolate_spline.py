@@ -1,15 +1,12 @@
 """Addons' module of interpolation between scattered points."""
 
-import numbers
-
-import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import polyharmonic
 from tf_resampler._core.algebra import is_finite
-from tf_resampler._core.arguments import as_coordinates, as_data, shaped
+from tf_resampler._core.arguments import as_coordinates, as_data, as_whole, shaped
 from tf_resampler._core.assertions import checked, require, with_assertions
-from tf_resampler._core.shapes import TensorLike, same, size_of, static_size, static_value
+from tf_resampler._core.shapes import TensorLike, same, size_of, static_size
 from tf_resampler._frontends.public import public
 
 __all__ = ["interpolate_spline"]
@@ -17,16 +14,6 @@ __all__ = ["interpolate_spline"]
 
 def in_float64(values: TensorLike, name: str, *shape: int | str) -> tf.Tensor:
     return tf.cast(shaped(as_coordinates(values, name, tf.float64), name, *shape), tf.float64)
-
-
-def whole_number(value: TensorLike, name: str, least: int) -> int:
-    known = static_value(tf.convert_to_tensor(value)) if tf.is_tensor(value) else value
-    if known is None and value is not None:
-        raise ValueError(f"{name} must be known when the call is traced")
-    known = known[()] if isinstance(known, np.ndarray) else known
-    if not isinstance(known, numbers.Real) or known % 1 != 0 or known < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}")
-    return int(float(known))
 
 
 def _check_batches(**tensors: tf.Tensor) -> None:
@@ -74,7 +61,7 @@ def checked_fit(
     return polyharmonic.fit(points, values, order, weight, epsilon)
 
 
-@public("interpolate_spline")
+@public("interpolate_spline", scoped=True)
 def interpolate_spline(
     train_points: TensorLike,
     train_values: TensorLike,
@@ -100,26 +87,25 @@ def interpolate_spline(
     Returns:
         `[B, m, k]`, of train_values' dtype, or float32 if those are integers.
     """
-    order = whole_number(order, "order", 1)
-    with tf.name_scope(name or "interpolate_spline"):
-        dtype = as_data(train_values, "train_values").dtype
-        points = in_float64(train_points, "train_points", "B", "n", "d")
-        values = in_float64(train_values, "train_values", "B", "n", "k")
-        queries = in_float64(query_points, "query_points", "B", "m", static_size(points, 2) or "d")
-        if not (rank := static_size(queries, 2)):
-            raise ValueError(
-                "the points' last axis must be known when the call is traced, and not empty; "
-                f"got train_points {points.shape} and query_points {queries.shape}"
-            )
-        points = shaped(points, "train_points", "B", "n", rank)
+    order = as_whole(order, "order", 1)
+    dtype = as_data(train_values, "train_values").dtype
+    points = in_float64(train_points, "train_points", "B", "n", "d")
+    values = in_float64(train_values, "train_values", "B", "n", "k")
+    queries = in_float64(query_points, "query_points", "B", "m", static_size(points, 2) or "d")
+    if not (rank := static_size(queries, 2)):
+        raise ValueError(
+            "the points' last axis must be known when the call is traced, and not empty; "
+            f"got train_points {points.shape} and query_points {queries.shape}"
+        )
+    points = shaped(points, "train_points", "B", "n", rank)
 
-        def checks() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            _check_batches(train_points=points, train_values=values, query_points=queries)
-            check_counts(train_points=points, train_values=values)
-            return points, values, queries
+    def checks() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        _check_batches(train_points=points, train_values=values, query_points=queries)
+        check_counts(train_points=points, train_values=values)
+        return points, values, queries
 
-        points, values, queries = with_assertions(checks)
-        epsilon = epsilon_of(train_points)
-        spline = checked_fit(points, "train_points", values, order, regularization_weight, epsilon)
-        result = polyharmonic.evaluate(spline, queries)
-        return tf.cast(result, dtype if dtype.is_floating else tf.float32)
+    points, values, queries = with_assertions(checks)
+    epsilon = epsilon_of(train_points)
+    spline = checked_fit(points, "train_points", values, order, regularization_weight, epsilon)
+    result = polyharmonic.evaluate(spline, queries)
+    return tf.cast(result, dtype if dtype.is_floating else tf.float32)

@@ -5,7 +5,7 @@ import tensorflow as tf
 from typing_extensions import Unpack
 
 from tf_resampler._core import polyharmonic
-from tf_resampler._core.arguments import as_parameters, precision_of, resolving
+from tf_resampler._core.arguments import as_parameters, as_whole, precision_of, resolving
 from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import SamplerOptions, parse
@@ -13,13 +13,7 @@ from tf_resampler._core.shapes import Size, TensorLike, same, size_of, static_si
 from tf_resampler._frontends.public import public
 from tf_resampler.image._batches import as_batch
 from tf_resampler.image.dense_image_warp import dense_image_warp
-from tf_resampler.image.interpolate_spline import (
-    check_counts,
-    checked_fit,
-    epsilon_of,
-    in_float64,
-    whole_number,
-)
+from tf_resampler.image.interpolate_spline import check_counts, checked_fit, epsilon_of, in_float64
 
 __all__ = ["sparse_image_warp"]
 
@@ -40,7 +34,7 @@ def _pixels(height: Size, width: Size) -> tf.Tensor:
     return reshape(tf.stack(tf.meshgrid(*axes, indexing="ij"), -1), [1, height * width, 2])
 
 
-@public("sparse_image_warp", without=("indexing", "shared_warp"), fill_mode="nearest")
+@public("sparse_image_warp", scoped=True, without=("indexing", "shared_warp"), fill_mode="nearest")
 def sparse_image_warp(
     image: TensorLike,
     source_control_point_locations: TensorLike,
@@ -70,37 +64,32 @@ def sparse_image_warp(
         The warped image, of the input's shape and dtype, and the flow, `[B, H, W, 2]`.
     """
     parsed = parse(options)
-    order = whole_number(interpolation_order, "interpolation_order", 1)
-    per_edge = whole_number(num_boundary_points, "num_boundary_points", 0)
-    with tf.name_scope(name or "sparse_image_warp"):
-        batch, restore = as_batch(image, "image")
-        count, height, width = (size_of(batch, a) for a in range(3))
-        given = {_SOURCE: source_control_point_locations, _DEST: dest_control_point_locations}
-        dtypes = [as_parameters(v, k, precision_of(batch, parsed)).dtype for k, v in given.items()]
-        dtype = tf.float64 if tf.float64 in dtypes else tf.float32
+    order = as_whole(interpolation_order, "interpolation_order", 1)
+    per_edge = as_whole(num_boundary_points, "num_boundary_points", 0)
+    batch, restore = as_batch(image, "image")
+    count, height, width = (size_of(batch, a) for a in range(3))
+    given = {_SOURCE: source_control_point_locations, _DEST: dest_control_point_locations}
+    dtypes = [as_parameters(v, k, precision_of(batch, parsed)).dtype for k, v in given.items()]
+    dtype = tf.float64 if tf.float64 in dtypes else tf.float32
 
-        def checks() -> list[tf.Tensor]:
-            ends = {k: in_float64(v, k, "B", "n", 2) for k, v in given.items()}
-            check_counts(**ends)
-            for key, points in ends.items():
-                own, message = size_of(points, 0), f"{key} must have image's batch size, or 1; got"
-                require(same(own, count) | same(own, 1), message, own, "for", count)
-            return list(ends.values())
+    def checks() -> list[tf.Tensor]:
+        ends = {k: in_float64(v, k, "B", "n", 2) for k, v in given.items()}
+        check_counts(**ends)
+        for key, points in ends.items():
+            own, message = size_of(points, 0), f"{key} must have image's batch size, or 1; got"
+            require(same(own, count) | same(own, 1), message, own, "for", count)
+        return list(ends.values())
 
-        source, dest = with_assertions(checks)
-        moves = tf.pad(dest - source, [[0, 0], [0, 4 * per_edge], [0, 0]])
-        dest = tf.concat(
-            [dest, tf.tile(_rim(height, width, per_edge), [size_of(dest, 0), 1, 1])], 1
-        )
-        spline = checked_fit(
-            dest, _DEST, moves, order, regularization_weight, epsilon_of(given[_DEST])
-        )
-        flow = tf.cast(polyharmonic.evaluate(spline, _pixels(height, width)), dtype)
-        flow = reshape(flow, [size_of(flow, 0), height, width, 2])
-        warped = dense_image_warp(batch, flow, **options)
-        warped.set_shape(batch.shape)
-        for key, points in given.items():
-            warped = resolving(warped, points, key, [height, width])
-        flow = tf.broadcast_to(flow, [count, height, width, 2])
-        flow.set_shape(static_sizes([count, height, width, 2]))
-        return restore(warped), flow
+    source, dest = with_assertions(checks)
+    moves = tf.pad(dest - source, [[0, 0], [0, 4 * per_edge], [0, 0]])
+    dest = tf.concat([dest, tf.tile(_rim(height, width, per_edge), [size_of(dest, 0), 1, 1])], 1)
+    spline = checked_fit(dest, _DEST, moves, order, regularization_weight, epsilon_of(given[_DEST]))
+    flow = tf.cast(polyharmonic.evaluate(spline, _pixels(height, width)), dtype)
+    flow = reshape(flow, [size_of(flow, 0), height, width, 2])
+    warped = dense_image_warp(batch, flow, **options)
+    warped.set_shape(batch.shape)
+    for key, points in given.items():
+        warped = resolving(warped, points, key, [height, width])
+    flow = tf.broadcast_to(flow, [count, height, width, 2])
+    flow.set_shape(static_sizes([count, height, width, 2]))
+    return restore(warped), flow

@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 
-@public("transform")
+@public("transform", scoped=True)
 def transform(
     images: TensorLike,
     transforms: TensorLike,
@@ -65,15 +65,10 @@ def transform(
         Images of the input's rank and dtype.
     """
     parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
-    with tf.name_scope(name or "transform"):
-        batch, restore = as_batch(images, "images")
-        matrices = as_matrices("flat", transforms, "transforms", batch, parsed)
-        sizes = (
-            sizes_of(batch) if output_shape is None else as_sizes(output_shape, "output_shape", [2])
-        )
-        return restore(
-            resample(batch, matrices, sizes, parsed._replace(sees_behind=True), fill_value)
-        )
+    batch, restore = as_batch(images, "images")
+    matrices = as_matrices("flat", transforms, "transforms", batch, parsed)
+    sizes = sizes_of(batch) if output_shape is None else as_sizes(output_shape, "output_shape", [2])
+    return restore(resample(batch, matrices, sizes, parsed._replace(sees_behind=True), fill_value))
 
 
 def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike, rounds: bool) -> Size:
@@ -93,7 +88,7 @@ def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike, rounds: bool) -
     )
 
 
-@public("rotate")
+@public("rotate", scoped=True)
 def rotate(
     images: TensorLike,
     angles: TensorLike,
@@ -118,22 +113,21 @@ def rotate(
         Images of the input's rank and dtype.
     """
     parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
-    with tf.name_scope(name or "rotate"):
-        batch, restore = as_batch(images, "images")
-        old = new = sizes_of(batch)
-        matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, old))
-        rounds = isinstance(expand, str) and expand == "round"
-        if rounds or flag("expand", expand):
-            known = static_value(matrices)
-            new = [
-                _canvas((matrices if known is None else known)[:, k], old, angles, rounds)
-                for k in (1, 0)
-            ]
-            matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, new))
-        return restore(resample(batch, matrices, new, parsed, fill_value))
+    batch, restore = as_batch(images, "images")
+    old = new = sizes_of(batch)
+    matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, old))
+    rounds = isinstance(expand, str) and expand == "round"
+    if rounds or flag("expand", expand):
+        known = static_value(matrices)
+        new = [
+            _canvas((matrices if known is None else known)[:, k], old, angles, rounds)
+            for k in (1, 0)
+        ]
+        matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, new))
+    return restore(resample(batch, matrices, new, parsed, fill_value))
 
 
-@public("shear_x", without=REPLACED, interpolation="nearest")
+@public("shear_x", scoped=True, without=REPLACED, interpolation="nearest")
 def shear_x(
     image: TensorLike,
     level: TensorLike,
@@ -150,11 +144,10 @@ def shear_x(
     Returns:
         An image of the input's shape and dtype.
     """
-    with tf.name_scope("shear_x"):
-        return painted("shear_x", image, level, "level", replace, parse(options))
+    return painted("shear_x", image, level, "level", replace, parse(options))
 
 
-@public("shear_y", without=REPLACED, interpolation="nearest")
+@public("shear_y", scoped=True, without=REPLACED, interpolation="nearest")
 def shear_y(
     image: TensorLike,
     level: TensorLike,
@@ -162,11 +155,10 @@ def shear_y(
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Slides the columns: pixel (x, y) samples `(x, y + level x)`. The rest is as in `shear_x`."""
-    with tf.name_scope("shear_y"):
-        return painted("shear_y", image, level, "level", replace, parse(options))
+    return painted("shear_y", image, level, "level", replace, parse(options))
 
 
-@public("flat_transforms_to_matrices")
+@public("flat_transforms_to_matrices", scoped=True)
 def flat_transforms_to_matrices(transforms: TensorLike, name: str | None = None) -> tf.Tensor:
     """Appends the ninth entry, 1, to transforms.
 
@@ -176,11 +168,10 @@ def flat_transforms_to_matrices(transforms: TensorLike, name: str | None = None)
     Returns:
         `[N, 3, 3]`: matrices that take an output pixel (x, y, 1) to the input.
     """
-    with tf.name_scope(name or "flat_transforms_to_matrices"):
-        return as_matrices("flat", transforms, "transforms")
+    return as_matrices("flat", transforms, "transforms")
 
 
-@public("matrices_to_flat_transforms")
+@public("matrices_to_flat_transforms", scoped=True)
 def matrices_to_flat_transforms(
     transform_matrices: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -192,16 +183,15 @@ def matrices_to_flat_transforms(
     Returns:
         `[N, 8]`, for `transform`, of the matrices' dtype.
     """
-    with tf.name_scope(name or "matrices_to_flat_transforms"):
-        matrices = as_coordinates(transform_matrices, "transform_matrices")
-        message = "transform_matrices must have shape [3, 3] or [N, 3, 3]; got"
-        if not any(matrices.shape.is_compatible_with(s) for s in ([3, 3], [None, 3, 3])):
-            raise ValueError(f"{message} {matrices.shape}")
-        square = same(size_of(matrices, -2), 3) & same(size_of(matrices, -1), 3)
-        require(square, message, tf.shape(matrices))
-        rows, last = tf.split(tf.reshape(matrices, [-1, 9]), [8, 1], 1)
-        message = "a matrix whose last entry is zero has no flat form"
-        return checked(rows / last, tf.not_equal(last, 0), message)
+    matrices = as_coordinates(transform_matrices, "transform_matrices")
+    message = "transform_matrices must have shape [3, 3] or [N, 3, 3]; got"
+    if not any(matrices.shape.is_compatible_with(s) for s in ([3, 3], [None, 3, 3])):
+        raise ValueError(f"{message} {matrices.shape}")
+    square = same(size_of(matrices, -2), 3) & same(size_of(matrices, -1), 3)
+    require(square, message, tf.shape(matrices))
+    rows, last = tf.split(tf.reshape(matrices, [-1, 9]), [8, 1], 1)
+    message = "a matrix whose last entry is zero has no flat form"
+    return checked(rows / last, tf.not_equal(last, 0), message)
 
 
 @public("multiply_transforms")
@@ -214,7 +204,7 @@ def _product(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(first, dtype)[..., None] * tf.cast(second, dtype)[:, None], 2)
 
 
-@public("compose_transforms")
+@public("compose_transforms", scoped=True)
 def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None) -> tf.Tensor:
     """Makes one transform that does what several do in turn, with a single resampling.
 
@@ -228,13 +218,12 @@ def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None
     steps = tf.unstack(transforms) if stacked else transforms
     if not np.iterable(steps) or not (steps := list(steps)):
         raise ValueError(f"transforms must list at least one transform; got {transforms}")
-    with tf.name_scope(name or "compose_transforms"):
-        # Each step is public, so that the list may hold Keras's symbolic tensors.
-        matrices = map(flat_transforms_to_matrices, steps)
-        return matrices_to_flat_transforms(functools.reduce(_product, matrices))
+    # Each step is public, so that the list may hold Keras's symbolic tensors.
+    matrices = map(flat_transforms_to_matrices, steps)
+    return matrices_to_flat_transforms(functools.reduce(_product, matrices))
 
 
-@public("angles_to_projective_transforms")
+@public("angles_to_projective_transforms", scoped=True)
 def angles_to_projective_transforms(
     angles: TensorLike, image_height: TensorLike, image_width: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -248,16 +237,15 @@ def angles_to_projective_transforms(
     Returns:
         `[N, 8]`, for `transform`.
     """
-    with tf.name_scope(name or "angles_to_projective_transforms"):
-        if type(image_height) is type(image_width) is int and min(image_height, image_width) >= 0:
-            return flattened(
-                as_matrices("rotation", angles, "angles", sizes=[(image_height, image_width)] * 2)
-            )
-        angles, sizes = as_items(angles, "angles", []), []
-        for key, size in (("image_height", image_height), ("image_width", image_width)):
-            sizes.append(as_items(size, key, []))
-            given, count = tf.size(sizes[-1]), tf.size(angles)
-            message = f"{key} must be one number, or one per angle; got"
-            require(same(given, count) | same(given, 1), message, given, "for", count)
-        # The op takes only whole sizes, and one pair of them.
-        return flattened(portable_maps.matrices("rotation", angles, sizes, sizes))
+    if type(image_height) is type(image_width) is int and min(image_height, image_width) >= 0:
+        return flattened(
+            as_matrices("rotation", angles, "angles", sizes=[(image_height, image_width)] * 2)
+        )
+    angles, sizes = as_items(angles, "angles", []), []
+    for key, size in (("image_height", image_height), ("image_width", image_width)):
+        sizes.append(as_items(size, key, []))
+        given, count = tf.size(sizes[-1]), tf.size(angles)
+        message = f"{key} must be one number, or one per angle; got"
+        require(same(given, count) | same(given, 1), message, given, "for", count)
+    # The op takes only whole sizes, and one pair of them.
+    return flattened(portable_maps.matrices("rotation", angles, sizes, sizes))

@@ -22,7 +22,7 @@ from tf_resampler.image._tracing import add_tracing
 __all__ = ["translate", "translate_xy", "translations_to_projective_transforms"]
 
 
-@public("translate")
+@public("translate", scoped=True)
 def translate(
     images: TensorLike,
     translations: TensorLike,
@@ -42,13 +42,12 @@ def translate(
         Images of the input's shape and dtype.
     """
     parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
-    with tf.name_scope(name or "translate"):
-        batch, restore = as_batch(images, "images")
-        matrices = as_matrices("translation", translations, "translations", batch, parsed)
-        return restore(resample(batch, matrices, sizes_of(batch), parsed, fill_value))
+    batch, restore = as_batch(images, "images")
+    matrices = as_matrices("translation", translations, "translations", batch, parsed)
+    return restore(resample(batch, matrices, sizes_of(batch), parsed, fill_value))
 
 
-@public("translate_xy", without=REPLACED, interpolation="nearest")
+@public("translate_xy", scoped=True, without=REPLACED, interpolation="nearest")
 def translate_xy(
     image: TensorLike,
     translate_to: TensorLike,
@@ -65,11 +64,10 @@ def translate_xy(
     Returns:
         An image of the input's shape and dtype.
     """
-    with tf.name_scope("translate_xy"):
-        return painted("translation", image, translate_to, "translate_to", replace, parse(options))
+    return painted("translation", image, translate_to, "translate_to", replace, parse(options))
 
 
-@public("translations_to_projective_transforms")
+@public("translations_to_projective_transforms", scoped=True)
 def translations_to_projective_transforms(
     translations: TensorLike, name: str | None = None
 ) -> tf.Tensor:
@@ -81,8 +79,7 @@ def translations_to_projective_transforms(
     Returns:
         `[N, 8]`, for `transform`.
     """
-    with tf.name_scope(name or "translations_to_projective_transforms"):
-        return flattened(as_matrices("translation", translations, "translations"))
+    return flattened(as_matrices("translation", translations, "translations"))
 
 
 add_tracing(translate)

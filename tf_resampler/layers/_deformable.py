@@ -9,10 +9,11 @@ import tensorflow as tf
 from typing_extensions import Unpack
 
 from tf_resampler._core.algebra import take
+from tf_resampler._core.arguments import as_whole
 from tf_resampler._core.axes import move_channels
 from tf_resampler._core.options import CHANNELS_FIRST, flag
 from tf_resampler._frontends.convolutions import deformable_conv, per_axis, slidings
-from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, as_whole, sum_options
+from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, sum_options
 from tf_resampler.layers._base import LayerOptions, OptionsLayer, serializable
 
 

@@ -172,7 +172,7 @@ class RandomWarp(
         else:
             maps = Maps.of(old, new, tf.eye(rank, batch_shape=[1], dtype=dtype), 0)
             options |= {"fill_mode": "nearest", "cutoff": None}
-        sample = maps.sampler() if training or self.size else lambda data, **_: data
+        sample: Any = maps.sampler() if training or self.size else lambda data, **_: data
         record["images"] = self._as_given(sample(images, **options), given, single)
 
         if record.get("segmentation_masks") is not None:

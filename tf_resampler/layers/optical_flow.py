@@ -6,14 +6,14 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.algebra import as_floats
-from tf_resampler._core.arguments import shaped
+from tf_resampler._core.arguments import as_whole, shaped
 from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import move_channels
 from tf_resampler._core.options import CHANNELS_FIRST, Options
 from tf_resampler._core.shapes import Size, shape_of
 from tf_resampler._core.summing import MOST_SAMPLES, Summing
 from tf_resampler._dispatch_sums import summed
-from tf_resampler._frontends.sums import as_features, as_whole, with_shape
+from tf_resampler._frontends.sums import as_features, with_shape
 from tf_resampler._portable.composed import window_points
 from tf_resampler.layers._base import OptionsLayer, serializable
 
