@@ -11,7 +11,14 @@ from tf_resampler._core.axes import branch_on_rank, move_channels
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.sampling import Sampling, layout_of, layout_with, unshared
+from tf_resampler._core.sampling import (
+    Sampling,
+    as_batch_of_one,
+    as_example,
+    layout_of,
+    layout_with,
+    unshared,
+)
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_size
 from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
@@ -34,10 +41,16 @@ def _sample(s: Sampling, name: str | None) -> tf.Tensor:
         return _vote(s, name)
     if s.options.skip_nan and (s.options.antialias or s.widened or not dtype.is_floating):
         return _skip_nan(s, name)
-    if s.options.interpolation in SPLINE_DEGREES:
+    is_spline = s.options.interpolation in SPLINE_DEGREES
+    native = not is_spline and _backend.is_native(s.data)
+    # Two reshapes would take as long as a small eager call. A graph's converters need them.
+    if s.single and not (native and tf.executing_eagerly()):
+        batch = s._replace(data=as_batch_of_one(s.data, s.grid), single=False)
+        return as_example(_sample(batch, name), s.data)
+    if is_spline:
         bspline = functools.partial(_sample, name=name)
         return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, bspline))
-    if _backend.is_native(s.data):
+    if native:
         # Under XLA, the kernels would know only a bound of the warp's batch.
         bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
         return native_sampler.sample(unshared(s) if bounded else s, name)
@@ -114,15 +127,16 @@ def sample_by_matrix(
     fill: tf.Tensor | None,
     image_index: tf.Tensor | None = None,
     widened: bool = False,
+    single: bool = False,
 ) -> tf.Tensor:
     """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
-    by default data's."""
-    if image_index is None and static_size(matrix, 0) in (None, 1):
+    by default data's. With `sizes` and one matrix, the data may be a `single` example."""
+    if image_index is None and not single and static_size(matrix, 0) in (None, 1):
         options = options._replace(shared_warp=True)
     if sizes is None and data.shape.rank is not None:
         sizes = shape_of(data)[1:-1]
     grid = layout_of(data) if sizes is None else layout_with(1, sizes)
-    return _sample(Sampling(data, matrix, options, fill, image_index, grid, widened), None)
+    return _sample(Sampling(data, matrix, options, fill, image_index, grid, widened, single), None)
 
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:

@@ -90,7 +90,7 @@ template <class A>
 struct Runs {
   const int32_t* index;
   const A* weight;
-  int64_t count, stride, first = 0;
+  int64_t count, stride;
   bool past_cache = false;  // whether their sums go there
 };
 

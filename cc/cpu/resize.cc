@@ -209,6 +209,7 @@ class Resizer {
   };
   struct Scratch {
     Buffer<A> slice, lines, resized, parts;
+    std::vector<int32_t> places;
   };
   // Rows of some dtype. Row 0 is the y table's column 0, and starts at the x table's.
   struct Plane {
@@ -396,12 +397,19 @@ class Resizer {
       }
       return;
     }
-    A* const resized = scratch.resized.with_room((rows.last - rows.first + 1) * new_length);
     // Only pixels of three channels are read past their end.
     const bool in_place = plane.dtype == kSumDtype && plane.stride == length &&
                           plan_.channels != 3 && plane.part == Part::kWhole;
     const int64_t group = plan_.channels < 64 ? kLines : 1;
-    // Rows are resized just before their first use, so that writing the result overlaps with that.
+    // Rows are resized just before their first use, into a ring that stays in the cache.
+    int64_t ring = 1;
+    for (int64_t y = s.begin, last = rows.first; y < s.end; ++y) {
+      const Interval own = t.y.columns_of(y, y + 1);
+      last = std::max(last, own.last);
+      if (own.first <= own.last) ring = std::max(ring, last - own.first + group);
+    }
+    ring = divide_up(ring, group) * group;
+    A* const resized = scratch.resized.with_room(ring * new_length);
     int32_t next = int32_t(rows.first);
     for (int64_t y = s.begin; y < s.end; ++y) {
       for (const int64_t last = t.y.columns_of(y, y + 1).last; next <= last;) {
@@ -412,10 +420,13 @@ class Resizer {
                      lines + (next - first) * length, plane.part);
         }
         along_x(t, in_place ? reinterpret_cast<const A*>(plane.rows) + first * length : lines,
-                count, resized + (first - rows.first) * new_length);
+                count, resized + (first - rows.first) % ring * new_length);
       }
       Runs<A> runs = t.y.runs(y, new_length);
-      runs.first = rows.first, runs.past_cache = target.past_cache;
+      scratch.places.resize(runs.count);
+      for (int64_t k = 0; k < runs.count; ++k)
+        scratch.places[k] = int32_t((runs.index[k] - rows.first) % ring);
+      runs.index = scratch.places.data(), runs.past_cache = target.past_cache;
       sum_runs(resized, kSumDtype, runs, new_length, output(y));
     }
   }

@@ -36,6 +36,7 @@ void prepare(Call& call, const Attributes& attributes) {
 
   if (kByMatrix && kKind == Kind::kSample) {
     const std::string output = attributes.words("Tout").at(0);
+    c.single = attributes.integer("single", false);
     p.widens = output != attributes.words("T").at(0);
     if (p.widens && (output != "float" || storage.parts != 1 || storage.is_bool))
       refuse("Tout must be T or, for real numbers, float");
@@ -128,7 +129,7 @@ void measure(SamplerCall& c, const Shape& data, const Shape& warp, const Shape& 
   if (c.by_matrix) warp.expect_exact("matrix", 1);
 }
 
-Shapes resolve(Call& call, const Shapes& inputs, bool deterministic) {
+Shapes resolve_batch(Call& call, const Shapes& inputs, bool deterministic) {
   SamplerCall& c = call.sampler;
   const Shape& warp = inputs[1];
   Shape data = inputs[0];
@@ -166,6 +167,21 @@ Shapes resolve(Call& call, const Shapes& inputs, bool deterministic) {
           c.problem.results & kTfrGradWarp ? warp : skipped};
 }
 
+Shapes resolve(Call& call, const Shapes& inputs, bool deterministic) {
+  if (!call.sampler.single) return resolve_batch(call, inputs, deterministic);
+  const int axes = inputs[0].rank(), rank = inputs[2].rank() - 2;
+  if (rank < 1 || (axes != rank && axes != rank + 1) || inputs[1][0] != 1 || call.sampler.indices)
+    refuse("a single image takes one matrix, and a layout with its spatial axes; got " +
+           inputs[0].text());
+  Dims given{{1, 0}}, made;
+  for (int a = 0; a <= rank; ++a) given.push_back(a < axes ? inputs[0].dim(a) : TfrDim{1, 0});
+  Shapes batched = inputs;
+  batched[0] = given;
+  const Shape result = resolve_batch(call, batched, deterministic)[0];
+  for (int a = 1; a <= axes; ++a) made.push_back(result.dim(a));
+  return {made};
+}
+
 const char* run(const Call& call, const TfrArray* inputs, const TfrArray* outputs,
                 const TfrExecutor& on) {
   const SamplerCall& c = call.sampler;
@@ -189,7 +205,7 @@ int64_t cuda_scratch_bytes(const Call& call) {
 bool add_image_index(Call& call, const Shapes& inputs, int32_t& images, int32_t& samples) {
   SamplerCall& c = call.sampler;
   images = c.kind == Kind::kSplat ? 2 : 0, samples = 1;
-  if (c.indices || c.repeats > 1 || (c.shared_warp && inputs[1][0] == 1) ||
+  if (c.indices || c.single || c.repeats > 1 || (c.shared_warp && inputs[1][0] == 1) ||
       inputs[images].rank() < 1 || inputs[samples].rank() < 1 || !inputs[images].dim(0).tag)
     return false;
   ++c.indices, ++call.inputs;
@@ -265,7 +281,8 @@ std::vector<Op> sampler_ops() {
       // The layout's batch does not count here.
       {"ResamplerV2Matrix",
        "data: T\nmatrix: Twarp\nlayout: float\nfill_value: fills * Tfill\n" + index, "output: Tout",
-       values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype + "} = DT_FLOAT",
+       values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype +
+           "} = DT_FLOAT\nsingle: bool = false",
        prepare<Kind::kSample, true>, &kFamily},
       {"ResamplerV2MatrixGrad", "data: T\nmatrix: Twarp\ngrad_output: T\n" + optional,
        "grad_data: T\ngrad_matrix: Twarp", gradients, prepare<Kind::kGrad, true>, &kFamily},

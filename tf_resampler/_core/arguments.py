@@ -155,7 +155,8 @@ def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
 
 def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
     """What numbers become. Which pixel `nearest` picks must not depend on the data's dtype."""
-    wide = data.dtype in (tf.float64, tf.complex128) and not options.keeps_labels()
+    dtype = data.dtype
+    wide = (dtype is tf.float64 or dtype is tf.complex128) and not options.keeps_labels()
     return tf.float64 if wide else tf.float32
 
 

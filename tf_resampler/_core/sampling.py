@@ -7,6 +7,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_sizes
 
@@ -21,6 +22,7 @@ class Sampling(NamedTuple):
     image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
     grid: tf.Tensor | None = None  # if `warp` holds matrices: a layout with the result's sizes
     widened: bool = False  # with matrices: the result and the fill value are float32
+    single: bool = False  # with one matrix: the data and the result are as `as_example` gives them
     # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
     steps: tf.Tensor | None = None
     matrix_dtype: tf.DType | None = None  # of those matrices, if the warp is float64
@@ -46,6 +48,16 @@ class Sampling(NamedTuple):
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""
         return [self._replace(options=self.options.raised(i, rank)) for i in range(rank)]
+
+
+def as_batch_of_one(example: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
+    """Adds the batch axis that it lacks, and the channels' if it lacks that too."""
+    return reshape(example, [1, *shape_of(example), 1][: grid.shape.rank])
+
+
+def as_example(batch: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Takes away the axes that `like` lacks."""
+    return reshape(batch, shape_of(batch)[1 : 1 + like.shape.rank])
 
 
 def unshared(s: Sampling) -> Sampling:

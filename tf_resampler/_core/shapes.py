@@ -44,6 +44,8 @@ def size_of(tensor: tf.Tensor, axis: int) -> Size:
 
 def shape_of(tensor: tf.Tensor) -> list[Size]:
     """For a tensor of known rank."""
+    if type(tensor) is EagerTensor:
+        return list(_tf_private.eager_shape(tensor))
     sizes = enumerate(static_shape(tensor) or ())
     return [tf.shape(tensor)[axis] if size is None else size for axis, size in sizes]
 

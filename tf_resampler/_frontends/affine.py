@@ -69,8 +69,9 @@ def affine_transform(
         )
     elif len(shape) == 2:
         matrix = reshape(matrix, [1, *shape_of(matrix)])
-    is_single = data.shape.rank == rank + 1
-    data = reshape(data, [1, *shape_of(data)]) if is_single else data
+    single = data.shape.rank == rank + 1
+    if single and len(shape) == 3:
+        data, single = reshape(data, [1, *shape_of(data)]), False
+    sizes = shape_of(data)[:-1] if single and sizes is None else sizes
     fill = as_fill(options["fill_value"], data.dtype)
-    result = _dispatch.sample_by_matrix(data, matrix, sizes, parsed, fill)
-    return reshape(result, shape_of(result)[1:]) if is_single and len(shape) == 2 else result
+    return _dispatch.sample_by_matrix(data, matrix, sizes, parsed, fill, single=single)

@@ -12,7 +12,7 @@ from tf_resampler._core import missing
 from tf_resampler._core.algebra import guarded_product, long_sum
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.matrices import through_a_warp
-from tf_resampler._core.sampling import Sampling, layout_of, unshared
+from tf_resampler._core.sampling import Sampling, as_batch_of_one, as_example, layout_of, unshared
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
 from tf_resampler._portable.derivative import Gradients, gradients_of
@@ -82,16 +82,19 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     s, wanted = ops.read_sampling(op, list(op.inputs)), wanted_inputs(op)
     if not (upstream.dtype.is_floating or upstream.dtype.is_complex):
         return [None] * len(op.inputs)
-    dtype = s.data.dtype
-    wanted = [wanted[0] and not dtype.is_integer, wanted[1], s.fill is not None and wanted[3]]
+    data, upstream = s.data, tf.convert_to_tensor(upstream)
+    wanted = [wanted[0] and not data.dtype.is_integer, wanted[1], s.fill is not None and wanted[3]]
+    if single := op.get_attr("single"):
+        s, upstream = (
+            s._replace(data=as_batch_of_one(data, s.grid)),
+            as_batch_of_one(upstream, s.grid),
+        )
     if s.widened:
         s = s._replace(data=tf.cast(s.data, tf.float32), widened=False)
-    to_data, to_matrix, to_fill = _pull_back(
-        s, tf.convert_to_tensor(upstream), wanted, _is_tape(op)
-    )
-    return _padded(
-        [None if to_data is None else tf.cast(to_data, dtype), to_matrix, None, to_fill], op
-    )
+    to_data, to_matrix, to_fill = _pull_back(s, upstream, wanted, _is_tape(op))
+    if to_data is not None:
+        to_data = tf.cast(as_example(to_data, data) if single else to_data, data.dtype)
+    return _padded([to_data, to_matrix, None, to_fill], op)
 
 
 @tf.RegisterGradient("ResamplerV2MatrixGrad")

@@ -42,7 +42,8 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
     if s.grid is None:
         return run("ResamplerV2", (s.data, s.warp, *optional), s.options, name=name)
     inputs, dtype = (s.data, s.warp, s.grid, *optional), tf.float32 if s.widened else s.data.dtype
-    return run("ResamplerV2Matrix", inputs, s.options, "Tout", dtype.as_datatype_enum, name=name)
+    more = "Tout", dtype.as_datatype_enum, "single", s.single
+    return run("ResamplerV2Matrix", inputs, s.options, *more, name=name)
 
 
 def gradients(

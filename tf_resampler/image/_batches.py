@@ -25,17 +25,13 @@ from tf_resampler._portable.maps import item_shape
 REPLACED = ("fill_value", "indexing", "shared_warp")
 
 
-def as_batch(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """[N, H, W, C], and a function that gives a result the original rank."""
+def as_images(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """Of a known rank from 2 to 4, and a function that gives a result the original rank."""
     images = as_data(images, name)
-    message = f"{name} must be [H, W], [H, W, C] or [N, H, W, C]; got"
-    rank = images.shape.rank
-    if rank == 4:
+    if 2 <= len(static_shape(images) or ()) <= 4:
         return images, lambda result: result
-    if rank in (2, 3):
-        batch = reshape(images, [1, *shape_of(images), 1][:4])
-        return batch, lambda result: reshape(result, shape_of(result)[1 : 1 + rank])
-    if rank is not None:
+    message = f"{name} must be [H, W], [H, W, C] or [N, H, W, C]; got"
+    if images.shape.rank is not None:
         raise ValueError(f"{message} {images.shape}")
     rank, shape = tf.rank(images), tf.shape(images)
     require((rank >= 2) & (rank <= 4), message, shape)
@@ -45,8 +41,14 @@ def as_batch(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Ten
     return batch, lambda result: tf.reshape(result, tf.shape(result)[start : start + rank])
 
 
-def sizes_of(batch: tf.Tensor) -> list[Size]:
-    return shape_of(batch)[1:-1]
+def batch_shape(images: tf.Tensor) -> list[Size]:
+    """N, H, W and C, with 1 for those that the images lack."""
+    shape = shape_of(images)
+    return shape if len(shape) == 4 else [1, *shape, 1][:4]
+
+
+def sizes_of(images: tf.Tensor) -> list[Size]:
+    return batch_shape(images)[1:3]
 
 
 def as_items(values: TensorLike, name: str, item: list[int], *of: Any) -> tf.Tensor:
@@ -85,7 +87,7 @@ def _colour(replace: TensorLike, batch: tf.Tensor) -> TensorLike:
     if colour is None or colour.shape.rank == 0:
         return 0.0 if colour is None else colour
     colour = tf.reshape(colour, [-1])
-    given, channels = size_of(colour, 0), size_of(batch, 3)
+    given, channels = size_of(colour, 0), batch_shape(batch)[3]
     message = "replace must hold one value, or one per channel; got"
     require(same(given, channels) | same(given, 1), message, given, "for", channels)
     return colour[0] if static_size(colour, 0) == 1 else tf.broadcast_to(colour, [channels])
@@ -98,11 +100,14 @@ def resample(
     options: Options,
     fill_value: TensorLike,
 ) -> tf.Tensor:
-    count, given = size_of(batch, 0), size_of(matrices, 0)
+    shape, given = shape_of(batch), size_of(matrices, 0)
+    count = 1 if (single := len(shape) < 4) else shape[0]
     message = "there must be one transform, or one per image; got"
     require(same(given, count) | same(given, 1), message, given, "for", count)
     fill = as_fill(fill_value, batch.dtype)
-    return _dispatch.sample_by_matrix(batch, matrices, sizes, options.ties_away(), fill)
+    return _dispatch.sample_by_matrix(
+        batch, matrices, sizes, options.ties_away(), fill, single=single
+    )
 
 
 def painted(
@@ -114,6 +119,6 @@ def painted(
     options: Options,
 ) -> tf.Tensor:
     """AutoAugment's shears and shift, which paint the pixels that they vacate."""
-    batch, restore = as_batch(image, "image")
+    batch, restore = as_images(image, "image")
     matrices = as_matrices(form, values, name, batch, options)
     return restore(resample(batch, matrices, sizes_of(batch), options, _colour(replace, batch)))

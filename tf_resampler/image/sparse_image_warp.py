@@ -9,9 +9,9 @@ from tf_resampler._core.arguments import as_parameters, as_whole, precision_of, 
 from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import SamplerOptions, parse
-from tf_resampler._core.shapes import Size, TensorLike, same, size_of, static_sizes
+from tf_resampler._core.shapes import Size, TensorLike, same, shape_of, size_of, static_sizes
 from tf_resampler._frontends.public import public
-from tf_resampler.image._batches import as_batch
+from tf_resampler.image._batches import as_images, batch_shape
 from tf_resampler.image.dense_image_warp import dense_image_warp
 from tf_resampler.image.interpolate_spline import check_counts, checked_fit, epsilon_of, in_float64
 
@@ -66,8 +66,9 @@ def sparse_image_warp(
     parsed = parse(options)
     order = as_whole(interpolation_order, "interpolation_order", 1)
     per_edge = as_whole(num_boundary_points, "num_boundary_points", 0)
-    batch, restore = as_batch(image, "image")
-    count, height, width = (size_of(batch, a) for a in range(3))
+    images, restore = as_images(image, "image")
+    count, height, width, _ = shape = batch_shape(images)
+    batch = reshape(images, shape)
     given = {_SOURCE: source_control_point_locations, _DEST: dest_control_point_locations}
     dtypes = [as_parameters(v, k, precision_of(batch, parsed)).dtype for k, v in given.items()]
     dtype = tf.float64 if tf.float64 in dtypes else tf.float32
@@ -87,9 +88,8 @@ def sparse_image_warp(
     flow = tf.cast(polyharmonic.evaluate(spline, _pixels(height, width)), dtype)
     flow = reshape(flow, [size_of(flow, 0), height, width, 2])
     warped = dense_image_warp(batch, flow, **options)
-    warped.set_shape(batch.shape)
     for key, points in given.items():
         warped = resolving(warped, points, key, [height, width])
     flow = tf.broadcast_to(flow, [count, height, width, 2])
     flow.set_shape(static_sizes([count, height, width, 2]))
-    return restore(warped), flow
+    return restore(reshape(warped, shape_of(images))), flow

@@ -17,7 +17,7 @@ from tf_resampler._frontends.public import public
 from tf_resampler._portable import maps as portable_maps
 from tf_resampler.image._batches import (
     REPLACED,
-    as_batch,
+    as_images,
     as_items,
     as_matrices,
     flattened,
@@ -65,7 +65,7 @@ def transform(
         Images of the input's rank and dtype.
     """
     parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
-    batch, restore = as_batch(images, "images")
+    batch, restore = as_images(images, "images")
     matrices = as_matrices("flat", transforms, "transforms", batch, parsed)
     sizes = sizes_of(batch) if output_shape is None else as_sizes(output_shape, "output_shape", [2])
     return restore(resample(batch, matrices, sizes, parsed._replace(sees_behind=True), fill_value))
@@ -113,7 +113,7 @@ def rotate(
         Images of the input's rank and dtype.
     """
     parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
-    batch, restore = as_batch(images, "images")
+    batch, restore = as_images(images, "images")
     old = new = sizes_of(batch)
     matrices = as_matrices("rotation", angles, "angles", batch, parsed, sizes=(old, old))
     rounds = isinstance(expand, str) and expand == "round"

@@ -10,7 +10,7 @@ from tf_resampler._core.shapes import TensorLike
 from tf_resampler._frontends.public import public
 from tf_resampler.image._batches import (
     REPLACED,
-    as_batch,
+    as_images,
     as_matrices,
     flattened,
     painted,
@@ -42,7 +42,7 @@ def translate(
         Images of the input's shape and dtype.
     """
     parsed = parse(options, interpolation=interpolation, fill_mode=fill_mode)
-    batch, restore = as_batch(images, "images")
+    batch, restore = as_images(images, "images")
     matrices = as_matrices("translation", translations, "translations", batch, parsed)
     return restore(resample(batch, matrices, sizes_of(batch), parsed, fill_value))
 

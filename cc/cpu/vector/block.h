@@ -123,7 +123,8 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
     streams.offset = this->offset;
     for (int a = layout.rank; a < 3; ++a) {
       this->extent[a] = 1;
-      for (int i = 0; i < kPitch; ++i) this->start[a][i] = 0, this->weight[0][a][i] = 1;
+      memset(this->start[a], 0, sizeof this->start[a]);
+      for (int i = 0; i < kPitch; i += kLanes<A>) store(this->weight[0][a] + i, Vec<A>{} + 1);
     }
   }
 

@@ -4,6 +4,7 @@
 // The gathers multiply by weights of zero, so they return whether all their values may be trusted.
 #pragma once
 
+#include "cc/cpu/vector/planar.h"
 #include "cc/cpu/vector/slots.h"
 #include "cc/cpu/vector/stages.h"
 
@@ -207,13 +208,23 @@ __attribute__((flatten)) void slopes_slots(const Block<A>& b, const A* upstream,
   const SlotWindows<S, Shape, kChannels> windows(b);
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     b.streams.template fetch_in_turn<kRank * sizeof(A), kChannels * sizeof(S)>(i);
-    Vec<A> terms[kRank][Slot::kWidth];
-    unroll<Slot::kWidth>([&](auto k) {
-      const Jet<Vec<A>> jet = windows.template at<k * Slot::kPoints>(i);
-      const Vec<A> factor = Slot::template unpack<k>(upstream + i * kChannels);
-      unroll<kRank>([&](auto a) { terms[a][k] = jet.slope[a] * factor; });
-    });
-    unroll<kRank>([&](auto a) { store(dots[a] + i, Slot::sum(terms[a])); });
+    if constexpr (kGoesPlanar<S, kChannels>) {
+      constexpr int kTaps = Shape::kTaps;
+      Vec<A> taps[kTaps * kTaps * kTaps];
+      dot_planar<Shape, kChannels>(b, i, upstream, taps);
+      const Jet<Vec<A>> jet = contract<kTaps, kRank - 1>(
+          [&](int x, int y, int z = 0) { return taps[x + kTaps * (y + kTaps * z)]; },
+          [&](int k, int a) { return load<N>(b.weight[k][a] + i); });
+      unroll<kRank>([&](auto a) { store(dots[a] + i, jet.slope[a]); });
+    } else {
+      Vec<A> terms[kRank][Slot::kWidth];
+      unroll<Slot::kWidth>([&](auto k) {
+        const Jet<Vec<A>> jet = windows.template at<k * Slot::kPoints>(i);
+        const Vec<A> factor = Slot::template unpack<k>(upstream + i * kChannels);
+        unroll<kRank>([&](auto a) { terms[a][k] = jet.slope[a] * factor; });
+      });
+      unroll<kRank>([&](auto a) { store(dots[a] + i, Slot::sum(terms[a])); });
+    }
   }
 }
 

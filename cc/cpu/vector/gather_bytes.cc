@@ -23,6 +23,18 @@ TFR_INLINE Words pack_pixels(Words words) {
   return words;
 }
 
+// One shuffle, in place of a shift and a mask.
+template <int kByte>
+TFR_INLINE Words byte_of(Words words) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  const Words choice =
+      generate<N>([](uint32_t word) { return 0x80808000u + word % 4 * 4 + kByte; });
+  return Words(_mm256_shuffle_epi8(__m256i(words), __m256i(choice)));
+#else
+  return words >> 8 * kByte & 0xff;
+#endif
+}
+
 // The 2×2 pixels of a vector of points.
 class PixelPairs {
  public:
@@ -44,8 +56,11 @@ class PixelPairs {
   TFR_INLINE Vec<float> blend(int channel, Weight weight) const {
     const auto tap = [&](int x, int y) TFR_LAMBDA {
       const int byte = x * kChannels + channel;
-      const Words shifted = words_[y][byte / 4] >> byte % 4 * 8;
-      return convert<float>(Vec<int32_t>(byte % 4 == 3 ? shifted : shifted & 0xff));
+      const Words words = words_[y][byte / 4];
+      return convert<float>(Vec<int32_t>(byte % 4 == 0   ? words & 0xff
+                                         : byte % 4 == 1 ? byte_of<1>(words)
+                                         : byte % 4 == 2 ? byte_of<2>(words)
+                                                         : words >> 24));
     };
     return contract<2, 1>(tap, weight).value;
   }

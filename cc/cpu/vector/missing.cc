@@ -154,7 +154,7 @@ __attribute__((flatten)) void sum_part(const S* data, Runs<A> runs, int64_t leng
   const auto sum_vectors = [&](int64_t i, auto n, auto count) {
     Vec<A, n> sum[count] = {};
     for (int64_t k = 0; k < runs.count; ++k) {
-      const S* run = data + (runs.index[k] - runs.first) * runs.stride + i;
+      const S* run = data + runs.index[k] * runs.stride + i;
       unroll<count>(
           [&](auto j) { sum[j] += part_of(load_as<A, n>(run + j * n), kPart) * runs.weight[k]; });
     }

@@ -118,9 +118,7 @@ class PositionReader {
       const Projection<Vec<X>> projection = project<kRank, X>(plan_, points_, i);
       unroll<kRank>([&](auto a) { x[a] = projection.mapped[a]; });
     } else {
-      Vec<X> entry[kRank];
-      unroll<kRank>([&](auto k) { entry[k] = load<N>(entries_ + i * kRank + k * N); });
-      unroll<kRank>([&](auto a) { x[a] = every<kRank, a>(entry); });
+      load_apart<kRank>(entries_ + i * kRank, x);
       if (reversed_) std::swap(x[0], x[kRank - 1]);
     }
     unroll<kRank>([&](auto a) {

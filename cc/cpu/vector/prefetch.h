@@ -46,7 +46,8 @@ struct Streams {
     in_order(warp, entries), in_order(image, pixel);
     by_point(grad_warp, entries), by_point(channels, pixel);
     if (__builtin_expect(!crossed_image, true)) return;
-    for (int64_t i = first; i < first + kPoints; i += 2) {
+    // Points of bytes lie closer together.
+    for (int64_t i = first; i < first + kPoints; i += kPixelBytes && kPixelBytes <= 4 ? 4 : 2) {
       const uintptr_t window = crossed_image + int64_t{offset[i]} * element_bytes;
       prefetch(window - 96, 1);
       prefetch(window + 112, 1);

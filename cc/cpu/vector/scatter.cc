@@ -80,6 +80,23 @@ TFR_INLINE Vec<A> row_terms(const Block<A>& b, const A* upstream, int64_t i) {
                     [](int lane) { return lane + (place(lane) >= kTaps * kChannels) * N; });
 }
 
+// The same for point `i` alone, where its row fills an AVX2 vector. No lane crosses a half.
+template <int kTaps, int kChannels, int kPart>
+TFR_INLINE Vec<float> point_terms(const Block<float>& b, const float* upstream, int64_t i) {
+  using V = Vec<float>;
+  constexpr int N = kLanes<float>, kFirst = kPart * N;
+  const V both = load_into_halves(upstream + i * kChannels);
+  const V channels =
+      shuffle_by(both, both, [](int lane) { return lane / 4 * 4 + (kFirst + lane) % kChannels; });
+  V weights{};
+  unroll<kTaps>([&](auto k) {
+    weights = shuffle_by(weights, b.weight[k][0][i] - V{}, [](int lane) {
+      return lane + ((kFirst + lane) / kChannels == decltype(k)::value) * N;
+    });
+  });
+  return channels * weights;
+}
+
 // Up to four channels. The terms along x are made for a vector of points at a time, and each row
 // of a window is then one short vector. With three channels its spare lanes add zeros to the next
 // pixels, unless the band clips the block.
@@ -91,6 +108,12 @@ __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream
   constexpr int kRows = kOuter == 1 ? kTaps : kTaps * kTaps;
   // Pairs are so short that it pays to make them for every row.
   constexpr bool kPerRow = kLength == 2;
+  constexpr bool kByPoint = kHasHalves<Vec<A>> && sizeof(A) == 4 && kChannels > 2 && !kClipped;
+  // Where point i's pair is. AVX2 interleaves each half by itself.
+  const auto place_of = [](int64_t i) {
+    constexpr int kLow = kHasHalves<Vec<A>> ? N / 4 : 0, kHigh = 2 * kLow;
+    return (i & ~(kLow | kHigh)) | (i & kLow) << 1 | (i & kHigh) >> 1;
+  };
   alignas(64) A terms[kPerRow ? kRows : 1][kLength * kPitch], planes[kRows][kPitch];
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     const auto weight = [&](int k, int a) { return load<N>(b.weight[k][a] + i); };
@@ -99,13 +122,14 @@ __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream
       if constexpr (kPerRow) {
         const Vec<A> row = load<N>(upstream + i) * plane;
         const Vec<A> taps[] = {row * weight(0, 0), row * weight(1, 0)};
-        unroll<2>(
-            [&](auto part) { store(terms[r] + 2 * i + part * N, interleave<2, part>(taps)); });
+        unroll<2>([&](auto part) {
+          store(terms[r] + 2 * i + part * N, interleave_by_halves<part>(taps[0], taps[1]));
+        });
       } else if constexpr (kOuter == 2) {
         store(planes[r] + i, plane);
       }
     });
-    unroll<kPerRow ? 0 : kLength>([&](auto part) {
+    unroll<kPerRow || kByPoint ? 0 : kLength>([&](auto part) {
       store(terms[0] + i * kLength + part * N, row_terms<kTaps, kChannels, part>(b, upstream, i));
     });
   }
@@ -116,26 +140,37 @@ __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream
     rows[r] = reinterpret_cast<A*>(reinterpret_cast<uintptr_t>(target.sums) + element * sizeof(A));
     asm("" : "+r"(rows[r]));  // keeps each in a register of its own
   });
-  const auto add = [&](int64_t i) TFR_LAMBDA {
+  const auto add = [&](int64_t i, int64_t place) TFR_LAMBDA {
     const int64_t offset = b.offset[i];
-    for_each_piece<N>(kClipped ? kUsed : kLength, [&](int first, auto n) {
-      const Vec<A, n> piece = load<n>(terms[0] + i * kLength + first);
+    const auto add_piece = [&](int first, auto piece) TFR_LAMBDA {
       unroll<kRows>([&](auto r) {
         if (kClipped && !target.holds(b.start[kOuter][i] + (kOuter == 1 ? r : r / kTaps))) return;
         A* sums = rows[r] + offset + first;
         if constexpr (kPerRow) {
-          add_pair(sums, terms[r] + 2 * i);
+          add_pair(sums, terms[r] + 2 * place);
         } else {
-          add_to<n>(sums, piece, kOuter == 1 ? b.weight[r][1][i] : planes[r][i]);
+          add_to<sizeof piece / sizeof(A)>(sums, piece,
+                                           kOuter == 1 ? b.weight[r][1][i] : planes[r][i]);
         }
       });
-    });
+    };
+    if constexpr (kByPoint) {
+      add_piece(0, point_terms<kTaps, kChannels, 0>(b, upstream, i));
+      if constexpr (kUsed > N) {
+        const Vec<A> rest = point_terms<kTaps, kChannels, 1>(b, upstream, i);
+        add_piece(N, generate<kUsed - N>([&](int lane) { return rest[lane]; }));
+      }
+    } else {
+      for_each_piece<N>(kClipped ? kUsed : kLength, [&](int first, auto n) {
+        add_piece(first, load<n>(terms[0] + i * kLength + first));
+      });
+    }
   };
   if (kClipped || order.count < kBlockPoints) {
     for (int k = 0; k < order.count; ++k) {
       if (k % 16 == 0)
         b.streams.template fetch<16, Shape::kRank * sizeof(A), kChannels * sizeof(A)>(k);
-      add(order.point[k]);
+      add(order.point[k], place_of(order.point[k]));
     }
     return;
   }
@@ -143,7 +178,7 @@ __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream
   for (int64_t first = 0; first < kSlotStep; ++first) {
     b.streams.template fetch<kRun, Shape::kRank * sizeof(A), kChannels * sizeof(A)>(first * kRun);
 #pragma GCC unroll 8
-    for (int64_t k = 0; k < kRun; ++k) add(first + k * kSlotStep);
+    for (int64_t k = 0; k < kRun; ++k) add(first + k * kSlotStep, place_of(first) + k * kSlotStep);
   }
 }
 

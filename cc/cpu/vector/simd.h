@@ -243,6 +243,11 @@ TFR_INLINE V every(const V* v) {
     return v[0];
   } else if constexpr (kStep == 2 && kHasHalves<V>) {
     return swap_middle_quarters(every_other_by_halves<kFirst>(v[0], v[1]));
+  } else if constexpr (kHasHalves<V> && N == 8) {
+    // The lanes that are wanted differ among the three, so blends leave one vector to permute.
+    V all = shuffle_by(v[0], v[1], [](int lane) { return lane + ((N + lane) % 3 == kFirst) * N; });
+    all = shuffle_by(all, v[2], [](int lane) { return lane + ((2 * N + lane) % 3 == kFirst) * N; });
+    return shuffle_by(all, all, [](int lane) { return (3 * lane + kFirst) % N; });
   } else {
     const V head =
         shuffle_by(v[0], v[1], [](int lane) { return (kStep * lane + kFirst) % (2 * N); });
@@ -253,6 +258,31 @@ TFR_INLINE V every(const V* v) {
   }
 }
 
+// Each of `every`'s results, from memory.
+template <int kStep, class T, class V>
+TFR_INLINE void load_apart(const T* source, V* parts) {
+  constexpr int N = kLanesOf<V>;
+  V whole[kStep];
+  if constexpr (kStep == 2 && kHasHalves<V> && N == 8) {
+    unroll<2>([&](auto k) {
+      whole[k] = join(load<N / 2>(source + 4 * k), load<N / 2>(source + 4 * k + N));
+    });
+    unroll<2>([&](auto k) { parts[k] = every_other_by_halves<k>(whole[0], whole[1]); });
+  } else {
+    unroll<kStep>([&](auto k) { whole[k] = load<N>(source + k * N); });
+    unroll<kStep>([&](auto k) { parts[k] = every<kStep, k>(whole); });
+  }
+}
+
+// Vector kPart of these two's lanes in turn, but under AVX2 within each half.
+template <int kPart, class V>
+TFR_INLINE V interleave_by_halves(V a, V b) {
+  return shuffle_by(a, b, [](int lane) {
+    constexpr int N = kLanesOf<V>, kRun = kHasHalves<V> ? N / 2 : N;
+    return lane % 2 * N + lane / kRun * kRun + kPart * kRun / 2 + lane % kRun / 2;
+  });
+}
+
 // The inverse of `every`: vector kPart of the kStep that hold these vectors' lanes in turn.
 template <int kStep, int kPart, class V>
 TFR_INLINE V interleave(const V* v) {
@@ -260,9 +290,15 @@ TFR_INLINE V interleave(const V* v) {
   if constexpr (kStep == 1) {
     return v[0];
   } else if constexpr (kStep == 2 && kHasHalves<V>) {
-    return shuffle_by(swap_middle_quarters(v[0]), swap_middle_quarters(v[1]), [](int lane) {
-      return lane % 2 * N + lane / (N / 2) * (N / 2) + kPart * N / 4 + lane % (N / 2) / 2;
-    });
+    return interleave_by_halves<kPart>(swap_middle_quarters(v[0]), swap_middle_quarters(v[1]));
+  } else if constexpr (kHasHalves<V> && N == 8) {
+    // All three parts share these permutations. 3 is its own inverse, modulo 8.
+    const V first = shuffle_by(v[0], v[0], [](int lane) { return 3 * lane % N; });
+    const V second = shuffle_by(v[1], v[1], [](int lane) { return 3 * (lane + N - 1) % N; });
+    const V third = shuffle_by(v[2], v[2], [](int lane) { return 3 * (lane + N - 2) % N; });
+    const V head =
+        shuffle_by(first, second, [](int lane) { return lane + ((kFirst + lane) % 3 == 1) * N; });
+    return shuffle_by(head, third, [](int lane) { return lane + ((kFirst + lane) % 3 == 2) * N; });
   } else {
     const V head = shuffle_by(v[0], v[1], [](int lane) {
       return (kFirst + lane) / kStep + (kFirst + lane) % kStep % 2 * N;

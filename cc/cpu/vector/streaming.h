@@ -58,9 +58,12 @@ TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, in
   }
   const int64_t slice = b.stride[b.rank - 1], own = (b.first - b.batch_first) * b.channels;
   const auto distance = [](int64_t x, int64_t y) { return greater(x - y, y - x); };
+  // The hardware follows long pixels by itself, as long as they come from the last cache.
+  const int64_t bytes = job.values.image_elements * element_bytes;
+  in_order &= b.channels < 32 || job.values.images * bytes > 12 * job.megabyte;
   if (in_order && distance(b.offset[0], own) <= kNear * slice)
     b.streams.image = image + (own + job.block_points * b.channels + kLead * slice) * element_bytes;
-  if (b.rank > 1 &&
+  if (b.rank > 1 && bytes > job.megabyte / 4 &&
       distance(b.offset[0], b.offset[b.count - 1]) > b.count / 8 * int64_t{b.stride[1]}) {
     b.streams.crossed_image = image, b.streams.element_bytes = element_bytes;
   }

@@ -9,7 +9,7 @@ template <int N, int kVectors, class S, class A>
 TFR_INLINE void sum_piece(const S* data, const Runs<A>& runs, A* sums, bool past_cache = false) {
   Vec<A, N> sum[kVectors] = {};
   for (int64_t k = 0; k < runs.count; ++k) {
-    const S* run = data + (runs.index[k] - runs.first) * runs.stride;
+    const S* run = data + runs.index[k] * runs.stride;
     unroll<kVectors>([&](auto v) { sum[v] += load_as<A, N>(run + v * N) * runs.weight[k]; });
   }
   unroll<kVectors>([&](auto v) { store(sums + v * N, sum[v], past_cache); });
@@ -21,8 +21,7 @@ template <class S, class A>
 TFR_INLINE int64_t sum_two(const S* data, const Runs<A>& runs, int64_t length, A* sums,
                            bool past_cache) {
   constexpr int N = kLanes<A>, kAhead = 2048;  // bytes
-  const S *first = data + (runs.index[0] - runs.first) * runs.stride,
-          *second = data + (runs.index[1] - runs.first) * runs.stride;
+  const S *first = data + runs.index[0] * runs.stride, *second = data + runs.index[1] * runs.stride;
   const A weights[] = {runs.weight[0], runs.weight[1]};
   int64_t i = 0;
   for (; i + 4 * N <= length; i += 4 * N) {

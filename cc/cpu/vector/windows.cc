@@ -73,6 +73,13 @@ TFR_INLINE Ints<A> fold_window(const Axis<A>& axis, Ints<A> first, int count, in
   const TfrFillMode mode = axis.fill_mode;
   if (mode == kTfrWrap && extent == taps) return VectorMath::modulo(first, period);
 
+  // The corners of a rotation have no tap inside.
+  if (kTaps && mode == kTfrConstant && !signs(~((first + (taps - 1)) | (size - 1 - first)))) {
+    unroll<kSets * kTaps>([&](auto k) { weight[k] = V{}; });
+    unroll<kSets>([&](auto set) { outside[set] = V{} + total[set]; });
+    return first < 0 ? I{} : I{} + (size - extent);
+  }
+
   I pixel[kRoom], start = I{} + (size - extent);
   TFR_UNROLL
   for (int tap = 0; tap < taps; ++tap) {
@@ -243,12 +250,20 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
   const bool bounded = plan.axis[0].map32.bounded;
   Leftovers others{};
   V least = V{} + 1;
+  // In one loop, the steps would form too long a chain to overlap with the next vector's.
+  const bool is_staged = !kPlain && plan.source.kind != Source::kFlow;
+  for (int64_t i = 0, count = is_staged ? b.count : 0; i < count; i += N) {
+    Coordinate<V> x[kRank];
+    positions.template read<false>(i, x);
+    unroll<kRank>([&](auto a) { store(w.fraction[a] + i, x[a].offset); });
+  }
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     Coordinate<V> x[kRank];
     V cell[kRank], fraction[kRank];
     I start[kRank], offset{};
     Vec<Bits> margins{};
-    positions.template read<false>(i, x);
+    is_staged ? unroll<kRank>([&](auto a) { x[a].offset = load<N>(w.fraction[a] + i); })
+              : positions.template read<false>(i, x);
     const auto find_kept = [&] {
       V kept = V{} + 1;
       unroll<kRank>([&](auto a) { kept = is_kept(x[a], map_in<A>(plan.axis[a])) ? kept : V{}; });
