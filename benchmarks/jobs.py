@@ -222,7 +222,8 @@ def _networks(sizes: Sizes) -> Iterator[Job]:
         "a spatial transformer's training step",
         functools.partial(step, tf.constant(images), tf.constant(target)),
         {"PyTorch": their_step},
-        1.0,  # of gradients in the thousands
+        # Of gradients near a thousand. Ours is two-sided at the points that fall on a pixel centre.
+        images[0].size / 12288,
     )
 
 

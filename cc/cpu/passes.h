@@ -94,7 +94,7 @@ struct Runs {
   bool past_cache = false;  // whether their sums go there
 };
 
-// One row of a bilinear resize of uint8 pixels with three or four channels. Each output reads two
+// One row of a bilinear resize of uint8 pixels with 1, 3 or 4 channels. Each output reads two
 // neighbouring pixels of both rows, and up to eight bytes from the first.
 struct BilinearRow {
   static constexpr int kLeastCount = 16;

@@ -110,8 +110,8 @@ struct Pairs {
 template <class A>
 Pairs pairs_of(const Table<A>& x, int64_t channels) {
   Pairs pairs;
-  if (channels < 3 || channels > 4 || x.rows() < BilinearRow::kLeastCount || x.reads() < 2 ||
-      x.reads() > INT32_MAX / 4)
+  if (channels == 2 || channels > 4 || x.rows() < BilinearRow::kLeastCount ||
+      x.reads() * channels < 6 + channels || x.reads() > INT32_MAX / 4)
     return {};
   for (int64_t i = 0; i < x.rows(); ++i) {
     const Runs<A> r = x.runs(i, 0);

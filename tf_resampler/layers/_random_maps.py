@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from tf_resampler._frontends.affine import affine_transform
 _FLIPS = {"horizontal": [-1], "vertical": [-2], "horizontal_and_vertical": [-2, -1]}
 
 
-def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.ndarray:
+def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> Any:
     """[1 or `count`, (low, high)], from a factor, a range, or a list of ranges."""
     wrong = ValueError(
         f"{name} must be a number, a (low, high) pair, or a list of {count} pairs; got {value!r}"
@@ -33,15 +33,15 @@ def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.nda
         raise ValueError(f"{name} is out of order, or a negative factor; got {value!r}")
     if (ranges <= least).any():
         raise ValueError(f"{name} must stay above {least}; got {value!r}")
-    return ranges
+    return tuple(map(tuple, ranges.tolist()))
 
 
 class Limits(NamedTuple):
-    rotation: np.ndarray
-    zoom: np.ndarray
-    shear: np.ndarray
-    translation: np.ndarray
-    flips: np.ndarray  # per axis: whether it may be flipped
+    rotation: Any
+    zoom: Any
+    shear: Any
+    translation: Any
+    flips: Any  # per axis: whether it may be flipped
     elastic: float
     spacing: float
 
@@ -66,7 +66,7 @@ class Limits(NamedTuple):
             _ranges("zoom", layer.zoom, rank, least=-1),
             _ranges("shear", layer.shear, rank),
             _ranges("translation", layer.translation, rank),
-            np.isin(range(rank), [axis % rank for axis in axes]),
+            tuple(axis in axes or axis - rank in axes for axis in range(rank)),
             layer.elastic,
             layer.spacing,
         )
@@ -79,7 +79,7 @@ def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 def _linear_part(limits: Limits, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The matrices and the shifts, from [B, 4 + R, R] numbers between 0 and 1."""
-    rank = len(limits.flips)
+    rank, limits = len(limits.flips), Limits._make(map(np.asarray, limits))
     eye = np.eye(rank)
 
     def within(ranges: np.ndarray, unit: tf.Tensor) -> tf.Tensor:
@@ -102,6 +102,23 @@ def _linear_part(limits: Limits, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
             matrix = _product(matrix, shears * triangle + eye)
     zooms = 1 + within(limits.zoom, draws[:, 2, : len(limits.zoom)])
     return matrix * zooms[:, None], within(limits.translation, draws[:, 3])
+
+
+def _affine_part(limits: Limits, dtype: tf.DType, seeds: tf.Tensor, sizes: Sequence[Size]) -> Any:
+    """`sizes` lists the batch, and the spatial shapes of the data and of the result."""
+    (batch, *spatial), rank = sizes, len(limits.flips)
+    draws = tf.random.stateless_uniform([batch, 4 + rank, rank], seeds[0], dtype=dtype)
+    maps = Maps.of(spatial[:rank], spatial[rank:], *_linear_part(limits, draws))
+    return maps.linear, maps.shift
+
+
+@functools.lru_cache(maxsize=32)
+def _traced(limits: Limits, dtype: tf.DType) -> Any:
+    """Run one by one, its small ops would take longer than the warp."""
+    specs = (tf.TensorSpec(shape, tf.int32) for shape in ([2, 2], [1 + 2 * len(limits.flips)]))
+    return tf.function(
+        lambda seeds, sizes: _affine_part(limits, dtype, seeds, tf.unstack(sizes)), autograph=False
+    ).get_concrete_function(*specs)
 
 
 class Maps(NamedTuple):
@@ -136,8 +153,11 @@ class Maps(NamedTuple):
         dtype: tf.DType,
     ) -> "Maps":
         rank = len(old)
-        draws = tf.random.stateless_uniform([batch, 4 + rank, rank], seeds[0], dtype=dtype)
-        maps = cls.of(old, new, *_linear_part(limits, draws))
+        if tf.executing_eagerly():
+            affine = _traced(limits, dtype)(seeds, tf.constant([batch, *old, *new], tf.int32))
+        else:
+            affine = _affine_part(limits, dtype, seeds, [batch, *old, *new])
+        maps = cls(old, new, *affine)
         if not limits.elastic:
             return maps
         counts = [

@@ -108,8 +108,8 @@ __attribute__((flatten)) void resize_row(const BilinearRow r, float* __restrict 
     const PixelPairs pairs(r.rows, r.offset + i);
     unroll<kChannels>([&](auto c) { planes[c] = pairs.blend<kChannels>(c, weight); });
     unroll<kChannels>([&](auto k) {
-      if constexpr (kChannels == 3) {
-        store(output + 3 * i + k * N, interleave<3, k>(planes));
+      if constexpr (kChannels < 4) {
+        store(output + kChannels * i + k * N, interleave<kChannels, k>(planes));
       } else {
         const Vec<float> even[] = {planes[0], planes[2]}, odd[] = {planes[1], planes[3]};
         const Vec<float> halves[] = {interleave<2, k / 2>(even), interleave<2, k / 2>(odd)};
@@ -122,7 +122,9 @@ __attribute__((flatten)) void resize_row(const BilinearRow r, float* __restrict 
 }  // namespace
 
 void resize_bytes(const BilinearRow& row, float* output) {
-  (row.channels == 3 ? resize_row<3> : resize_row<4>)(row, output);
+  (row.channels == 1   ? resize_row<1>
+   : row.channels == 3 ? resize_row<3>
+                       : resize_row<4>)(row, output);
 }
 
 void choose_gather_bytes(const Plan<float>& plan, Stages<float>& stages) {
