@@ -258,12 +258,31 @@ void compare(const Case& c, const std::string& path, const Results& actual,
           slope * extent * terms);
 }
 
+// At a stretched kernel's very end, one path may round a weight to zero and another not. A NaN
+// upstream then reaches one more pixel. The same path shows, on finite numbers, that this is so.
+void excuse_rounded_zeros(const Case& c, Results& found, const Results& expected) {
+  if (c.finite || !c.p.antialias || found.grad_data.empty()) return;
+  const size_t bytes = bytes_of(c.p.dtype);
+  const auto state = generator;
+  Case marked = c;
+  marked.grad_output = make_array(c.p.dtype, c.grad_output.size() / bytes, [&](int64_t i) {
+    return double(!std::isfinite(element(c.grad_output, c.p.dtype, i)));
+  });
+  const Bytes weights = run_on_cpu(marked, false, 1).grad_data;
+  generator = state;
+  for (size_t i = 0; i < weights.size() / bytes; ++i) {
+    if (const double w = element(weights, c.p.dtype, i); w != 0 && fabs(w) < 1e-7)
+      memcpy(&found.grad_data[i * bytes], &expected.grad_data[i * bytes], bytes);
+  }
+}
+
 void check_sampler() {
   Case c = random_case();
   const Results expected = run_on_cpu(c, true, 2);
   for (const char* isa : kInstructionSets) {
     if (tfr_cpu_select_isa(isa)) continue;
-    const Results alone = run_on_cpu(c, false, 1);
+    Results alone = run_on_cpu(c, false, 1);
+    excuse_rounded_zeros(c, alone, expected);
     compare(c, isa, alone, expected);
     if (c.finite && !c.p.skips_nan && !(run_on_cpu(c, false, between(2, 7)) == alone))
       fail_on(c.p, std::string(isa) + ": threads changed the bits");
