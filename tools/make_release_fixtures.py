@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.framework import op_def_registry
 
-import tf_resampler
+import tf_resampler as tfr
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
 from tf_resampler import layers
 from tools import ROOT, api_reference
@@ -25,6 +25,7 @@ _OPS = [
         "Matrix",
         "MatrixGrad",
         "Matrices",
+        "Sums",
         "Resize",
         "Prefilter",
         "Axis",
@@ -42,13 +43,32 @@ _STORED = (
     "affine_transform",
     "spline",
     "slopes",
+    "rotate",
+    "resize",
 )
+_WARP, _BOXES = CALLS["resampler"][1], 7 * np.sort(CALLS["crop_and_resize"][1])
+_GROUPED = CALLS["grid_sample"][1] * 4 + 3
+_CALLS = {name: CALLS[name] for name in _STORED} | {
+    "antialias": (lambda x, w: tfr.resampler(x, w, antialias=True), _GROUPED),
+    "holes": (lambda x, w: tfr.resampler(x, w, skip_nan=True, cutoff=0.5), _WARP),
+    "majority": (
+        lambda x, w: tfr.resampler(tf.round(x), w, interpolation="majority") + x[0, 0, 0],
+        _WARP,
+    ),
+    "planes": (
+        lambda x, g: tfr.grid_sample(x, g, data_format="channels_first"),
+        CALLS["grid_sample"][1],
+    ),
+    "weighted_sum": (lambda x, w: tfr.weighted_sum(x, w, x[:, 0, :3, :4]), _GROUPED),
+    "correlate": (lambda x, w: tfr.correlate(x, w, x[:, 0, 0]), _GROUPED),
+    "correlation_lookup": (lambda x, w: tfr.correlation_lookup(x, w, x[:, 0, :5], 1), _WARP),
+    "roi_align": (lambda x, b: tfr.roi_align(x, b, [1, 0], (2, 3)), _BOXES),
+}
 
 
 def _saved_model(folder: str) -> None:
     model, values = tf.Module(), {"image": IMAGE}
-    for name in _STORED:
-        function, other = CALLS[name]
+    for name, (function, other) in _CALLS.items():
         signature = [tf.TensorSpec(IMAGE.shape), tf.TensorSpec(other.shape)]
         setattr(model, name, tf.function(with_gradients(function), input_signature=signature))
         results = getattr(model, name)(IMAGE, other)
@@ -66,8 +86,13 @@ def _keras_file(stem: str) -> None:
     result = layers.SpatialTransformer((5, 6), padding_mode="border", antialias=True)(
         [result, theta]
     )
-    result = tf_resampler.image.rotate(result, np.float32(0.3), "bilinear")
-    result = tf_resampler.image.shear_x(tf_resampler.resize(result, (6, 7), "gaussian"), 0.1, 0.0)
+    result = tfr.image.rotate(result, np.float32(0.3), "bilinear")
+    result = tfr.image.shear_x(tfr.resize(result, (6, 7), "gaussian"), 0.1, 0.0)
+    result = layers.DeformableConv(2, 3, modulated=True, activation="tanh")(result)
+    result = layers.CorrelationCost(1, 1, 1, 1, 1, "channels_last")([result, result])
+    # Ranges of no width, so that the stored result does not depend on a draw.
+    result = layers.RandomWarp(rotation=(0.1, 0.1), zoom=(0.2, 0.2), size=(6, 6), seed=1)(result)
+    result = tfr.affine_transform(tf.keras.layers.Dense(2)(result), -np.eye(3), cutoff=0.5)
     sampler = layers.Resampler(interpolation="spline3", fill_value=[1, 2], indexing="ij")
     model = tf.keras.Model(inputs, sampler([result, warp]))
     model.save(f"{stem}.keras")
@@ -75,7 +100,7 @@ def _keras_file(stem: str) -> None:
 
 
 def main() -> None:
-    folder = ROOT / "tests" / "data" / "releases" / tf_resampler.__version__
+    folder = ROOT / "tests" / "data" / "releases" / tfr.__version__
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "saved_model").exists():
         _saved_model(str(folder / "saved_model"))

@@ -67,10 +67,12 @@ TFR_INLINE void for_each_stretch(int64_t channels, F f) {
   for (; first + kMostVectors * N <= channels; first += kMostVectors * N)
     f(first, Count<N>{}, Count<kMostVectors>{});
   unroll<7>([&](auto halvings) {
-    constexpr int kLength = kMostVectors * N >> (halvings + 1);
+    // g++ 9 crashes on the outer function's constants here.
+    constexpr int kFull = kLanes<A>,
+                  kLength = kMostVectors * kFull >> (decltype(halvings)::value + 1);
     if constexpr (kLength > 0) {
       if (!(channels & kLength)) return;
-      f(first, Count<(kLength < N ? kLength : N)>{}, Count<divide_up(kLength, N)>{});
+      f(first, Count<(kLength < kFull ? kLength : kFull)>{}, Count<divide_up(kLength, kFull)>{});
       first += kLength;
     }
   });
@@ -151,7 +153,7 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
       const Vec<A, n> factor = load<n>(query + c);
       unroll<kRuns>([&](auto run) {
         const Vec<A, n> value = load_as<A, n>(pixel[run] + c);
-        if constexpr (n == N) {
+        if constexpr (sizeof value == kVectorBytes) {
           sum[run] = fused(value, factor, sum[run]);
         } else {
           Vec<A> product{};
