@@ -153,6 +153,13 @@ def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
     return data
 
 
+def check_rank(data: tf.Tensor, name: str = "data") -> None:
+    if data.shape.rank not in (None, 3, 4, 5):
+        raise ValueError(
+            f"{name} must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]; got {data.shape}"
+        )
+
+
 def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
     """What numbers become. Which pixel `nearest` picks must not depend on the data's dtype."""
     dtype = data.dtype

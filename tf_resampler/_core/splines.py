@@ -1,13 +1,14 @@
 """The splines through the data: a prefilter, and then the B-spline of the same degree."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import at_least_one, clipped, is_finite, take
+from tf_resampler._core.arguments import check_rank
 from tf_resampler._core.assertions import require
 from tf_resampler._core.dtypes import narrow, sum_dtype
 from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES, Options
@@ -73,13 +74,13 @@ def _as_bspline(options: Options, dtype: tf.DType) -> Options:
     return options._replace(interpolation=bspline_of(degree), margin=margin)
 
 
-def _check_modes(options: Options, rank: int) -> None:
-    modes = len(options.fill_modes)
-    require(modes in (0, rank), f"fill_mode lists {modes} modes, but there are {rank} spatial axes")
+def check_modes(modes: Sequence[str], rank: int) -> None:
+    message = f"fill_mode lists {len(modes)} modes, but there are {rank} spatial axes"
+    require(len(modes) in (0, rank), message)
 
 
 def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling:
-    _check_modes(s.options, rank)
+    check_modes(s.options.fill_modes, rank)
     degree, wide = SPLINE_DEGREES[s.options.interpolation], coefficient_dtype(s.data.dtype)
     data, options = tf.cast(s.data, wide), _as_bspline(s.options, wide)
     fill = tf.zeros((), wide) if s.fill is None else tf.cast(s.fill, wide)
@@ -102,10 +103,7 @@ def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling
 def sample(
     s: Sampling, rank: int, prefilter: Prefilter, sample_bspline: Callable[[Sampling], tf.Tensor]
 ) -> tf.Tensor:
-    require(
-        1 <= rank <= 3,
-        f"data must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]; got {s.data.shape}",
-    )
+    check_rank(s.data)
     result = sample_bspline(_with_coefficients(s, rank, prefilter))
     return narrow(result, tf.float32 if s.widened else s.data.dtype)
 
@@ -118,7 +116,7 @@ def splat(
 ) -> tf.Tensor:
     """The transpose of `sample`: the B-spline's, and then that of the way to the coefficients."""
     wide, rank = coefficient_dtype(values.dtype), s.data.shape.rank - 2
-    _check_modes(s.options, rank)
+    check_modes(s.options.fill_modes, rank)
     degree, options = SPLINE_DEGREES[s.options.interpolation], _as_bspline(s.options, wide)
     batch, *sizes, _ = shape_of(s.data)
     padded = [size + 2 * options.margin_of(rank - 1 - k) for k, size in enumerate(sizes)]

@@ -14,6 +14,7 @@ from tf_resampler._core.arguments import (
     as_fill,
     as_sizes,
     check_pair,
+    check_rank,
     precision_of,
     shaped,
 )
@@ -156,18 +157,9 @@ def sample_by_theta(
     """`grid_sample` of `affine_grid`, with no grid in memory. `theta`'s matrices may be flat."""
     theta = as_coordinates(theta, "theta")
     theta, fill = tf.cast(theta, sum_dtype(theta.dtype)), as_fill(fill_value, image.dtype)
-    if image.shape.rank not in (None, 3, 4, 5):
-        raise ValueError(
-            f"image must have a batch axis, 1 to 3 spatial axes and channels; got {image.shape}"
-        )
-
-    rank = (
-        len(size)
-        if size
-        else tf.rank(image) - 2
-        if image.shape.rank is None
-        else image.shape.rank - 2
-    )
+    check_rank(image, "image")
+    axes = tf.rank(image) if image.shape.rank is None else image.shape.rank
+    rank = len(size) if size else axes - 2
     if isinstance(rank, int):
         image = shaped(image, "image", "B", *"DHW"[-rank:], "C")
         if theta.shape.rank is not None:

@@ -6,26 +6,26 @@ import tensorflow as tf
 from typing_extensions import Unpack
 
 from tf_resampler import _dispatch
-from tf_resampler._core.arguments import as_coordinates, as_data, as_fill, as_sizes, precision_of
-from tf_resampler._core.assertions import require
+from tf_resampler._core.arguments import (
+    as_coordinates,
+    as_data,
+    as_fill,
+    as_sizes,
+    check_rank,
+    precision_of,
+)
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.dtypes import promote, sum_dtype
 from tf_resampler._core.options import INTERPOLATIONS, PERIODIC, SamplerOptions, choose, parse
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import TensorLike, size_of, static_size
+from tf_resampler._core.splines import check_modes
 from tf_resampler._frontends.public import public
 
 
 def _check_name(name: str | None) -> None:
     if isinstance(name, str) and name.lower() in INTERPOLATIONS:
         raise ValueError(f"{name!r} was passed as the op's name; write interpolation={name!r}")
-
-
-def _require_data_rank(data: tf.Tensor) -> None:
-    if data.shape.rank not in (None, 3, 4, 5):
-        raise ValueError(
-            f"data must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]; got {data.shape}"
-        )
 
 
 @public("resampler")
@@ -113,7 +113,7 @@ def slopes(
     dtype = tf.float32 if data.dtype.is_integer else data.dtype
     data = tf.cast(data, sum_dtype(data.dtype)) if data.dtype.is_integer else data
     warp = as_coordinates(warp, "warp", precision_of(data, parsed))
-    _require_data_rank(data)
+    check_rank(data)
     s = Sampling(data, warp, parsed, as_fill(options["fill_value"], data.dtype))
     return tf.cast(_dispatch.slopes(s), dtype)
 
@@ -143,13 +143,10 @@ def spline_filter(
     data = as_data(data)
     if data.dtype.is_bool:
         raise TypeError("bool data has no spline")
-    _require_data_rank(data)
+    check_rank(data)
 
     def build(rank: int) -> tf.Tensor:
-        require(
-            not listed or len(modes) == rank,
-            f"fill_mode lists {len(modes)} modes, but there are {rank} spatial axes",
-        )
+        check_modes(modes if listed else (), rank)
         result = promote(data)
         for axis in range(rank):
             result = _dispatch.prefilter(result, -2 - axis, int(degree), modes[-1 - axis * listed])

@@ -135,14 +135,7 @@ def _convert(pfor_input: Any) -> Any:
     count = len(s.levels)
     is_given = ["data" in by] * count + [part in by for part in _PARTS[1:]]
     if loop.varies(s.fill):
-
-        def iteration(k: tf.Tensor) -> list[tf.Tensor]:
-            own = [x[k] if loop.varies(x) else x for x in loop.tensors]
-            return derivatives(*read_summing(loop.op, own))
-
-        dtypes = [x.dtype for x in loop.op.outputs]
-        found = tf.map_fn(iteration, tf.range(loop.count), fn_output_signature=dtypes)
-        return [wrap(x, True) for x in found]
+        return loop.one_by_one(lambda own: derivatives(*read_summing(loop.op, own)))
 
     images, batch = loop.leading_size(s.levels[0]), loop.leading_size(s.warp)
     index = tf.broadcast_to(tf.range(images), [batch]) if s.image_index is None else s.image_index

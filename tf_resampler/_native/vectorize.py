@@ -3,7 +3,7 @@
 Data that all iterations share is never copied: `image_index` points each batch element at it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -59,6 +59,15 @@ class Iterations:
     def split(self, result: tf.Tensor, *leading: tf.Tensor) -> tf.Tensor:
         """Undoes `merged`: the first axis becomes the iterations and then `leading`."""
         return tf.reshape(result, tf.concat([[self.count, *leading], tf.shape(result)[1:]], 0))
+
+    def one_by_one(self, run: Callable[[list[tf.Tensor]], list[tf.Tensor]]) -> list[Any]:
+        """Calls `run` on each iteration's inputs, where the iterations cannot become batch."""
+        found = tf.map_fn(
+            lambda k: run([x[k] if self.varies(x) else x for x in self.tensors]),
+            tf.range(self.count),
+            fn_output_signature=[x.dtype for x in self.op.outputs],
+        )
+        return [wrap(x, True) for x in found]
 
     def shifted(self, index: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         """Indices into `size` items per iteration become indices into all; bad ones stay bad."""
@@ -118,12 +127,7 @@ def convert_sample(pfor_input: Any) -> Any:
         return wrap(loop.split(ops.sample(merged), _batch_of(loop, s)), True)
     dtype = tf.float32 if s.widened else s.data.dtype
     if s.options.skip_nan or s.options.votes():  # which are not linear in the fill value
-
-        def iteration(k: tf.Tensor) -> tf.Tensor:
-            own = [x[k] if loop.varies(x) else x for x in loop.tensors]
-            return ops.sample(ops.read_sampling(loop.op, own))
-
-        return wrap(tf.map_fn(iteration, tf.range(loop.count), fn_output_signature=dtype), True)
+        return loop.one_by_one(lambda own: [ops.sample(ops.read_sampling(loop.op, own))])
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
     samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), widened=False))
     weights = ops.sample(gradients.fill_weights(merged, wide.real_dtype))

@@ -9,7 +9,7 @@ from tf_resampler import _dispatch
 from tf_resampler._core.arguments import as_coordinates, as_data, check_pair, precision_of, shaped
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import SamplerOptions, parse
-from tf_resampler._core.shapes import TensorLike, size_of, static_shape, static_sizes
+from tf_resampler._core.shapes import TensorLike, shape_of, size_of, static_shape, static_sizes
 from tf_resampler._frontends.public import public
 from tf_resampler._frontends.uncovered import explain_missing
 from tf_resampler.image._tracing import add_tracing
@@ -28,7 +28,7 @@ def _at_every_pixel(flow: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
         raise ValueError(
             f"flow must have image's spatial shape; got image {image.shape} and flow {flow.shape}"
         )
-    shape = [size_of(flow, 0), *(size_of(image, a) for a in range(1, len(ours) - 1)), len(ours) - 2]
+    shape = [size_of(flow, 0), *shape_of(image)[1:-1], len(ours) - 2]
     flow = tf.broadcast_to(flow, shape)
     flow.set_shape(static_sizes(shape))
     return flow
@@ -58,11 +58,7 @@ def dense_image_warp(
     image = as_data(image, "image")
     flow = as_coordinates(flow, "flow", precision_of(image, parsed))
     if image.shape.rank and flow.shape.rank is not None and flow.shape.rank < image.shape.rank:
-        flow = reshape(
-            flow,
-            [1] * (image.shape.rank - flow.shape.rank)
-            + [size_of(flow, a) for a in range(flow.shape.rank)],
-        )
+        flow = reshape(flow, [1] * (image.shape.rank - flow.shape.rank) + shape_of(flow))
     check_pair(image, flow, ("image", "flow"), parsed.shared_warp)
     flow = _at_every_pixel(flow, image)
     return _dispatch.sample(image, flow, parsed, options["fill_value"], name)

@@ -152,7 +152,7 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
     for_each_piece<N>(lane < lanes ? channels : 0, [&](int64_t c, auto n) {
       const Vec<A, n> factor = load<n>(query + c);
       unroll<kRuns>([&](auto run) {
-        const Vec<A, n> value = load_as<A, n>(pixel[run] + c);
+        const auto value = load_as<A, decltype(n)::value>(pixel[run] + c);
         if constexpr (sizeof value == kVectorBytes) {
           sum[run] = fused(value, factor, sum[run]);
         } else {
