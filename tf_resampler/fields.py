@@ -55,8 +55,10 @@ __all__ = [
 ]
 
 _OF_DATA: dict[str, Any] = {"without": ("shared_warp",), "fill_mode": "nearest", "indexing": "ij"}
-_OF_FIELDS = _OF_DATA | {"without": ("shared_warp", "fill_value", "antialias")}
-_OF_INVERSES = _OF_DATA | {"without": (*_OF_FIELDS["without"], "cutoff", "skip_nan")}
+_OF_FIELDS: dict[str, Any] = _OF_DATA | {"without": ("shared_warp", "fill_value", "antialias")}
+_OF_INVERSES: dict[str, Any] = _OF_DATA | {
+    "without": (*_OF_FIELDS["without"], "cutoff", "skip_nan")
+}
 
 
 def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int]:

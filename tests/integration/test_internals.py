@@ -1,5 +1,6 @@
 """What every function shares, and what the package leaves of TensorFlow as it found it."""
 
+import functools
 import gc
 import inspect
 import threading
@@ -13,9 +14,12 @@ import tf_resampler as tfr
 from tests.helpers import reference
 from tests.helpers.every_function import IMAGE
 from tests.helpers.support import Case, gradients, op_types, run_python
+from tf_resampler._core.options import Options
 from tf_resampler._native import maps as native
 from tf_resampler._native import ops
+from tf_resampler._native.separable import Method
 from tf_resampler._portable import maps as portable
+from tf_resampler._tf_private import op_definition
 
 _LATER_TENSORFLOW = """
     import numpy as np, pytest, tensorflow as tf
@@ -54,6 +58,24 @@ class OptionsTest(Case):
         apply = tf.function(lambda function, *inputs: function(*inputs))
         self.assertAllEqual(apply(tfr.image.dense_image_warp, IMAGE, 0 * IMAGE[..., :2]), IMAGE)
 
+    def test_defaults_are_those_of_the_ops(self):
+        """An eager call leaves them out."""
+        for kind, op in ((Options, "ResamplerV2"), (Method, "ResamplerV2Resize")):
+            declared = {x.name: x.default_value for x in op_definition(op).attr}
+            for name, value in kind._field_defaults.items():
+                default = getattr(declared[name], declared[name].WhichOneof("value"))
+                self.assertEqual(
+                    () if value == () and not default.ByteSize() else ops.plain(default),
+                    value,
+                    name,
+                )
+
+    def test_a_name_is_a_scope(self):
+        for names, scope in (((), "rotate/"), (("turn",), "turn/")):
+            with tf.Graph().as_default():
+                result = tfr.image.rotate(IMAGE, 1, "nearest", "constant", *names)
+            self.assertStartsWith(result.name, scope)
+
     def test_grid_sample_wraps(self):
         grid = 3 * self.noise(2, 4, 5, 2)
         expected = reference.sample(IMAGE, (np.float64(grid) + 1) * 3.5 - 0.5, fill_mode="wrap")
@@ -73,6 +95,22 @@ class MatricesTest(Case):
                 self.close(native.matrices(*arguments), portable.matrices(*arguments), tolerance)
         with self.assertRaisesRegex(tf.errors.InvalidArgumentError, r"hold 8 .* got \[2,7\]"):
             native.matrices("flat", tf.ones((2, 7)), (1, 1), (1, 1))
+
+    def test_a_single_image_is_a_batch_of_one(self):
+        def with_slopes(turn, picture):
+            angle = tf.constant(0.4)
+            with tf.autodiff.ForwardAccumulator(angle, tf.ones(())) as accumulator:
+                tangent = accumulator.jvp(turn(picture, angle))
+            return tangent, *gradients(lambda *x: turn(*x) ** 2, picture, angle)
+
+        for picture in (IMAGE[0], IMAGE[0, ..., 0]):
+            for options in ({}, {"skip_nan": True}, {"interpolation": "spline2"}):
+                turn = functools.partial(
+                    tfr.image.rotate, **{"interpolation": "linear", "fill_value": 2} | options
+                )
+                expected = with_slopes(turn, picture.reshape(1, 7, 7, -1))
+                for found, batch in zip(with_slopes(turn, picture), expected, strict=True):
+                    self.close(found, np.reshape(batch, picture.shape if batch.ndim else ()), 1e-6)
 
     def test_a_rotation_is_two_ops_and_a_number_none_more(self):
         spec = tf.TensorSpec([1, 8, 8, 3])

@@ -220,10 +220,7 @@ def as_map(
         or (options.keeps_labels() and float32_serves(array, static_shape(data) or ()))
     )
     # A copy, since the user may change the array before a tape reads it.
-    array = array.astype(np.float32 if narrows else np.float64)
-    return (
-        EagerTensor(array, None) if EagerTensor and tf.executing_eagerly() else tf.constant(array)
-    )
+    return tf.constant(array.astype(np.float32 if narrows else np.float64))
 
 
 def folded(build: Callable[[], Any], *inputs: TensorLike) -> Any:
@@ -231,6 +228,8 @@ def folded(build: Callable[[], Any], *inputs: TensorLike) -> Any:
     need not compute in float64, which LiteRT lacks."""
     if tf.executing_eagerly() or holds_tensors(inputs):
         return build()
+    if not tf.compat.v1.executing_eagerly_outside_functions():
+        return build()  # an eager op would claim the GPUs before a Session chooses among them
     with eager_mode():
         arrays = tf.nest.map_structure(np.asarray, build())
     return tf.nest.map_structure(tf.constant, arrays)
