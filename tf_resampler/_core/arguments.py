@@ -220,7 +220,9 @@ def as_map(
         or (options.keeps_labels() and float32_serves(array, static_shape(data) or ()))
     )
     # A copy, since the user may change the array before a tape reads it.
-    return tf.constant(array.astype(np.float32 if narrows else np.float64))
+    array = array.astype(np.float32 if narrows else np.float64)
+    is_eager = type(data) is EagerTensor and tf.executing_eagerly()
+    return EagerTensor(array, None) if is_eager else tf.constant(array)
 
 
 def folded(build: Callable[[], Any], *inputs: TensorLike) -> Any:
