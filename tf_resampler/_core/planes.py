@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tf_resampler._core.assertions import require
+from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import SPLINE_DEGREES
 from tf_resampler._core.sampling import Sampling, unshared
@@ -30,10 +30,15 @@ def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Te
     if s.options.shared_warp:
         data, batch, options = s.data, images, s.options
     else:
-        message = "data's batch must be warp's, or 1; got"
-        require(same(images, warps) | same(images, 1), message, images, "and", warps)
-        is_known = same(images, warps) is True
-        data = s.data if is_known else tf.broadcast_to(s.data, [warps, channels, *spatial])
+
+        def checked_data() -> tf.Tensor:
+            message = "data's batch must be warp's, or 1; got"
+            require(same(images, warps) | same(images, 1), message, images, "and", warps)
+            return s.data
+
+        data = with_assertions(checked_data)  # or the broadcast's own error might come first
+        if same(images, warps) is not True:
+            data = tf.broadcast_to(data, [warps, channels, *spatial])
         batch, options = warps, s.options._replace(repeats=int(channels))
     planes = reshape(data, [batch * channels, *spatial, 1])
     result = channels_last(s._replace(data=planes, options=options))

@@ -131,6 +131,8 @@ def _sample_integers(s: Sampling) -> tf.Tensor:
     copies_centres = filters.is_interpolating(options.interpolation) and not any(options.order)
     if options.picks_one_pixel() and copies_centres:
         return _copy_pixels(s)
+    if dtype.is_bool:
+        raise TypeError("bool data can only be sampled with interpolation='nearest'")
     axes = taps.axes_of(s, wide)
     samples = sums.gather(s.data, axes)
     samples = _plus_fill(s, samples, lambda: tf.expand_dims(taps.fill_weight(s, wide), -1))
