@@ -1,5 +1,8 @@
 """The same bits for any number of threads, and small gradients beside large ones."""
 
+import numpy as np
+
+import tf_resampler
 from tests.helpers.support import Case, output_of, start_python
 
 _PROGRAM = """
@@ -72,3 +75,10 @@ class DeterminismTest(Case):
         self.assertLen(outputs[0].split(), 22)
         self.assertEqual(outputs[0], outputs[1])
         self.assertEqual(outputs[0], outputs[2])
+
+    def test_bilinear_bits_do_not_depend_on_the_place_in_the_batch(self):
+        # The last image's last pixels are read by other code, which stops at the tensor's end.
+        warp = np.float32(np.random.default_rng(0).uniform(-1, 5, (1, 3000, 2))).repeat(2, 0)
+        for channels in (1, 2, 3, 5, 9, 19):
+            first, last = tf_resampler.resampler(self.noise(1, 5, 5, channels).repeat(2, 0), warp)
+            self.assertAllEqual(first, last)

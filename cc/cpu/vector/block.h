@@ -133,25 +133,30 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
     return tap && pixel >= this->size[a] ? pixel - this->size[a] : pixel;
   }
 
-  // Calls f(element, pixel on the outermost axis, weight) for each tap of point `i` that has a
-  // weight. Along axis `raised` it takes an unrolled shape's slopes.
+  // Calls f(pixel, weight) for each tap of point `i` along axis `a` that has a weight. Along axis
+  // `raised` it takes an unrolled shape's slopes.
   template <class F>
-  TFR_INLINE void for_each_tap(int i, int raised, F f) const {
+  TFR_INLINE void along(int a, int i, int raised, F f) const {
     const Block& b = *this;
-    int32_t pixel[3];
-    const auto along = [&](int a, A outer, auto next) {
-      const int first_tap = a == raised ? b.extent[a] : 0;
-      pixel[a] = b.start[a][i];
-      for (int tap = 0; tap < b.extent[a]; ++tap) {
-        const A w = b.weight[first_tap + tap][a][i];
-        if (w != 0) next(outer * w);
-        if (++pixel[a] == b.size[a]) pixel[a] = 0;
-      }
-    };
-    along(2, 1, [&](A wz) {
-      along(1, wz, [&](A wy) {
-        const int32_t row = pixel[1] * b.stride[1] + pixel[2] * b.stride[2];
-        along(0, wy, [&](A w) { f(row + pixel[0] * b.stride[0], pixel[b.rank - 1], w); });
+    const int first_tap = a == raised ? b.extent[a] : 0;
+    int32_t pixel = b.start[a][i];
+    for (int tap = 0; tap < b.extent[a]; ++tap) {
+      const A w = b.weight[first_tap + tap][a][i];
+      if (w != 0) f(pixel, w);
+      if (++pixel == b.size[a]) pixel = 0;
+    }
+  }
+
+  // Calls f(element, pixel on the outermost axis, weight) for each such tap of the whole window.
+  template <class F>
+  TFR_INLINE void for_each_tap(int i, F f) const {
+    const Block& b = *this;
+    along(2, i, -1, [&](int32_t z, A wz) {
+      along(1, i, -1, [&](int32_t y, A wy) {
+        const int32_t row = y * b.stride[1] + z * b.stride[2];
+        along(0, i, -1, [&](int32_t x, A wx) {
+          f(row + x * b.stride[0], b.rank == 3 ? z : b.rank == 2 ? y : x, wz * wy * wx);
+        });
       });
     });
   }

@@ -385,10 +385,10 @@ TFR_INLINE void gather_rows(const Block<A>& b, A* __restrict values) {
           Vec<A, N> line = load_as<A, N>(row) * b.weight[0][0][i];
 #pragma GCC unroll 6
           for (int x = 1; x < (kWidth ? kWidth : 0); ++x) {
-            line += load_as<A, N>(row + x * stride[0]) * b.weight[x][0][i];
+            line = fused(load_as<A, N>(row + x * stride[0]), b.weight[x][0][i], line);
           }
           for (int x = 1; x < (kWidth ? 0 : width); ++x) {
-            line += load_as<A, N>(row + x * stride[0]) * b.weight[x][0][i];
+            line = fused(load_as<A, N>(row + x * stride[0]), b.weight[x][0][i], line);
           }
           plane += line * b.weight[y][1][i];
         }
@@ -412,15 +412,23 @@ __attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
   return all_finite(values, b.count * b.channels);
 }
 
-// One point's channels, with no tap of weight zero and no read past the last channel.
+// One point's channels, with no tap of weight zero and no read past the last channel. It sums axis
+// by axis, as most gathers do, so that the points it redoes keep their bits.
 template <class S, class A>
 __attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int raised, A* values) {
-  for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) { store(values + c, Vec<A, n>{}); });
-  b.for_each_tap(i, raised, [&](int32_t element, int32_t, A weight) {
-    const S* pixel = static_cast<const S*>(b.image) + element;
-    for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
-      store(values + c, load<n>(values + c) + load_as<A, n>(pixel + c) * weight);
-    });
+  for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
+    constexpr int N = n;
+    const auto sum = [&](int a, const S* first, auto term) {
+      Vec<A, N> total{};
+      b.along(a, i, raised, [&](int32_t pixel, A weight) {
+        total += term(first + pixel * b.stride[a]) * weight;
+      });
+      return total;
+    };
+    const auto tap = [](const S* pixel) { return load_as<A, N>(pixel); };
+    const auto row = [&](const S* first) { return sum(0, first, tap); };
+    const auto plane = [&](const S* first) { return sum(1, first, row); };
+    store(values + c, sum(2, static_cast<const S*>(b.image) + c, plane));
   });
 }
 

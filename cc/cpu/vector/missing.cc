@@ -19,7 +19,7 @@ template <class S, class A>
 __attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> sums) {
   for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
     Vec<A, n> present{}, missing{};
-    b.for_each_tap(i, -1, [&](int32_t element, int32_t, A weight) {
+    b.for_each_tap(i, [&](int32_t element, int32_t, A weight) {
       add_unless_nan(load_as<A, n>(static_cast<const S*>(b.image) + element + c), weight, present,
                      missing);
     });

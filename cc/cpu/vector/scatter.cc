@@ -313,7 +313,7 @@ __attribute__((flatten)) void scatter_any(const Block<A>& b, const A* upstream, 
 // One point, with no tap of weight zero.
 template <class A>
 void scatter_carefully(const Block<A>& b, int i, const A* upstream, const Target<A>& target) {
-  b.for_each_tap(i, -1, [&](int32_t element, int32_t row, A weight) {
+  b.for_each_tap(i, [&](int32_t element, int32_t row, A weight) {
     if (target.holds(row)) add_pixel<0>(b, i, upstream, target, element, weight);
   });
 }
