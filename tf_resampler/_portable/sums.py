@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import at_least_one, guarded_product, weighted
+from tf_resampler._core.algebra import at_least_one, weighted
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.shapes import size_of
 from tf_resampler._portable.taps import Tap, joined, may_be_empty, pairs, rows_of
@@ -168,10 +168,12 @@ def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Te
 
 def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> tf.Tensor:
     """Each sample's dot product with a vector. It is taken before weighing, which is then cheap."""
-    rows = rows_of(data)
+    rows, used = rows_of(data), tf.cast(tf.not_equal(vectors, 0), vectors.dtype)
 
     def term(tap: Tap) -> tf.Tensor:
-        dots = tf.reduce_sum(guarded_product(tf.gather(rows, tap.row), vectors), -1)
+        # `guarded_product`'s values in half its passes, since nothing differentiates them.
+        products = tf.raw_ops.MulNoNan(x=vectors, y=tf.gather(rows, tap.row))
+        dots = tf.reduce_sum(tf.raw_ops.MulNoNan(x=products, y=used), -1)
         return tf.raw_ops.MulNoNan(x=dots, y=tap.weight)
 
     return _sum_of(term, axes, _channels(data))
