@@ -72,6 +72,11 @@ def central_differences(function, x, step=1e-6):
     return np.reshape(changes, x.shape) / (2 * step)
 
 
+def is_refused_by_old_xla(error):
+    """That of 2.15 refuses sizes that it cannot prove equal, even in a sum of masked tensors."""
+    return tf.__version__.startswith("2.15.") and "Fail to proof" in error.message
+
+
 def op_types(concrete):
     graph = concrete.graph.as_graph_def()
     nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]

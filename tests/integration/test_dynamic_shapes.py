@@ -5,11 +5,9 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
-from tests.helpers.support import HAS_XLA_KERNELS, Case
+from tests.helpers.support import HAS_XLA_KERNELS, Case, is_refused_by_old_xla
 
 _UNBATCHED = ("resize", "scale_and_translate", "crop_and_resize", "spline_filter")
-# This XLA refuses two sizes that it cannot prove equal, even in a sum of two masked tensors.
-_MAY_REFUSE = tf.__version__.startswith("2.15.")
 _NEVER_REFUSED = ("resampler", "grid_sample", "resize")
 
 
@@ -30,7 +28,7 @@ class MaskedCase(Case):
             try:
                 results = compiled(*inputs)
             except tf.errors.InvalidArgumentError as error:
-                if _MAY_REFUSE and note not in _NEVER_REFUSED and "Fail to proof" in error.message:
+                if note not in _NEVER_REFUSED and is_refused_by_old_xla(error):
                     return
                 raise
             for actual, expected in zip(results, run(*inputs), strict=True):

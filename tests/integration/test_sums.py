@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_resampler as tfr
-from tests.helpers.support import Case, gradients, op_types
+from tests.helpers.support import Case, gradients, is_refused_by_old_xla, op_types
 from tests.integration.test_export import in_litert
 
 _random = np.random.default_rng(3)
@@ -116,8 +116,13 @@ class TransformationsTest(Case):
                     *arrays
                 )
 
-            expected = self.natively(masked, keep, *arrays)
-            self.all_close(self.compiled(masked)(keep, *arrays), expected, name)
+            try:
+                found = self.compiled(masked)(keep, *arrays)
+            except tf.errors.InvalidArgumentError as error:
+                if is_refused_by_old_xla(error):
+                    continue
+                raise
+            self.all_close(found, self.natively(masked, keep, *arrays), name)
 
     def test_vectorized_map(self):
         for name, function, arrays in every_call(*self.some):
