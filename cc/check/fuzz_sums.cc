@@ -56,9 +56,10 @@ void choose_problem(Case& c) {
                                                       : between(!one_in(30), 9);
     }
     // Long sums, and pixels with many terms.
-    if (listed && one_in(15))
-      p.points = 1, sums.row_points = 2500 * sums.levels, p.channels = sums.groups * (c.width = 2),
-      p.fills = 0;
+    if (listed && one_in(15)) {
+      p.points = p.grid[0] = 1, sums.row_points = 2500 * sums.levels;
+      c.width = 2, p.channels = c.width * sums.groups, p.fills = 0;
+    }
     sums.to_data = one_in(2), sums.to_warp = one_in(2), sums.to_queries = one_in(2);
     sums.to_weights = !binned && one_in(2);
   } while (tfr_check_sums(&sums));
