@@ -258,10 +258,11 @@ void compare(const Case& c, const std::string& path, const Results& actual,
           slope * extent * terms);
 }
 
-// At a stretched kernel's very end, one path may round a weight to zero and another not. A NaN
+// At a kernel's very end, one path may round a weight to zero and another not. A NaN
 // upstream then reaches one more pixel. The same path shows, on finite numbers, that this is so.
 void excuse_rounded_zeros(const Case& c, Results& found, const Results& expected) {
-  if (c.finite || !c.p.antialias || found.grad_data.empty()) return;
+  const bool rounds_alike = !c.p.antialias && !is_normalised(c.p);
+  if (c.finite || rounds_alike || found.grad_data.empty()) return;
   const size_t bytes = bytes_of(c.p.dtype);
   const auto state = generator;
   Case marked = c;

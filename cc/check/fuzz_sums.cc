@@ -70,8 +70,11 @@ void choose_problem(Case& c) {
 void choose_arrays(Case& c) {
   const TfrSumsProblem& sums = c.sums;
   TfrProblem& p = c.p;
-  const bool binned = sums.arrangement == kTfrBins, off_centre = one_in(3);
+  const bool binned = sums.arrangement == kTfrBins;
+  bool off_centre = one_in(3);
   c.finite = !one_in(4);
+  // On a centre, Lanczos's last slope is zero up to rounding, and may or may not stop a NaN.
+  off_centre |= !c.finite && (p.interpolation == kTfrLanczos3 || p.interpolation == kTfrLanczos5);
   if (binned || one_in(4)) {
     p.images = between(1, 3);
     c.image_index =
