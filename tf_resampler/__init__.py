@@ -16,7 +16,8 @@ from tf_resampler._frontends.crops import crop_and_resize
 from tf_resampler._frontends.grids import affine_grid, grid_sample, spatial_transformer_sampler
 from tf_resampler._frontends.regions import roi_align
 from tf_resampler._frontends.resizes import resize, scale_and_translate
-from tf_resampler._frontends.sampler import resampler, slopes, splat, spline_filter
+from tf_resampler._frontends.sampler import resampler, slopes, splat
+from tf_resampler._frontends.spline_filter import spline_filter
 from tf_resampler._frontends.sums import (
     correlate,
     correlation_lookup,

@@ -165,6 +165,16 @@ class Options(NamedTuple):
         return self._replace(interpolation="nearest_away", reflect_ties=True)
 
 
+def with_default_fill_mode(given: Mapping[str, Any], default: str) -> dict[str, Any]:
+    """The options that a caller gave, with a fill mode added if they have none.
+
+    Without a cutoff, only `"constant"` reads the fill value outside the data. So a `fill_value`
+    that is given alone selects that mode, and is never ignored.
+    """
+    has_lone_fill_value = "fill_value" in given and given.get("cutoff") is None
+    return {"fill_mode": "constant" if has_lone_fill_value else default, **given}
+
+
 def choose(argument: str, value: Any, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise ValueError(

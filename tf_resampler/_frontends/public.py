@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, get_args
 import tensorflow as tf
 
 from tf_resampler._core.assertions import with_assertions
-from tf_resampler._core.options import DEFAULTS, SamplerOptions
+from tf_resampler._core.options import DEFAULTS, SamplerOptions, with_default_fill_mode
 from tf_resampler._frontends.symbolic import FUNCTIONS, call_as_layer
 from tf_resampler._tf_private import hide_from_autograph
 
@@ -74,13 +74,16 @@ def public(
                 if type(value).__name__ == "KerasTensor":
                     named = signature.bind(*args, **kwargs).arguments
                     return call_as_layer(key, named.pop("options", {}) | named)
+            given: dict[str, Any] = kwargs
+            if "fill_mode" in defaults:
+                given = with_default_fill_mode(given, defaults["fill_mode"])
             if tf.executing_eagerly():
-                return call(*args, **(options | kwargs))
+                return call(*args, **(options | given))
             scope = scoped and (
                 signature.bind(*args, **kwargs).arguments.get("name") or function.__name__
             )
             with tf.name_scope(scope) if scope else contextlib.nullcontext():
-                return with_assertions(lambda: call(*args, **(options | kwargs)))
+                return with_assertions(lambda: call(*args, **(options | given)))
 
         assert key not in FUNCTIONS, key
         FUNCTIONS[key] = wrapper

@@ -1,7 +1,5 @@
 """The sampler and its transpose."""
 
-from collections.abc import Sequence
-
 import tensorflow as tf
 from typing_extensions import Unpack
 
@@ -14,12 +12,10 @@ from tf_resampler._core.arguments import (
     check_rank,
     precision_of,
 )
-from tf_resampler._core.axes import branch_on_rank
-from tf_resampler._core.dtypes import promote, sum_dtype
-from tf_resampler._core.options import INTERPOLATIONS, PERIODIC, SamplerOptions, choose, parse
+from tf_resampler._core.dtypes import sum_dtype
+from tf_resampler._core.options import INTERPOLATIONS, SamplerOptions, parse
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import TensorLike, size_of, static_size
-from tf_resampler._core.splines import check_modes
 from tf_resampler._frontends.public import public
 
 
@@ -116,42 +112,3 @@ def slopes(
     check_rank(data)
     s = Sampling(data, warp, parsed, as_fill(options["fill_value"], data.dtype))
     return tf.cast(_dispatch.slopes(s), dtype)
-
-
-@public("spline_filter")
-def spline_filter(
-    data: TensorLike, degree: int = 3, *, fill_mode: str | Sequence[str] = "mirror"
-) -> tf.Tensor:
-    """The coefficients of the spline through `data`, for data that is sampled many times.
-
-    Sampling them with `"bspline3"` and the same `fill_mode` gives what `"spline3"` gives of the
-    data, and so for each degree.
-
-    Args:
-        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
-        degree: 2 to 5.
-        fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under the
-            other two modes the coefficients do not fit the data's shape.
-
-    Returns:
-        A tensor of data's shape, in float32, or in data's dtype if that is float64 or complex.
-    """
-    if tf.is_tensor(degree) or degree not in (2, 3, 4, 5):
-        raise ValueError(f"degree must be 2, 3, 4 or 5; got {degree!r}")
-    listed = isinstance(fill_mode, list | tuple)
-    modes = [choose("fill_mode", mode, PERIODIC) for mode in (fill_mode if listed else [fill_mode])]
-    data = as_data(data)
-    if data.dtype.is_bool:
-        raise TypeError("bool data has no spline")
-    check_rank(data)
-
-    def build(rank: int) -> tf.Tensor:
-        check_modes(modes if listed else (), rank)
-        result = promote(data)
-        for axis in range(rank):
-            result = _dispatch.prefilter(result, -2 - axis, int(degree), modes[-1 - axis * listed])
-        return result
-
-    if data.shape.rank is not None or listed:
-        return build(len(modes) if data.shape.rank is None else data.shape.rank - 2)
-    return branch_on_rank(tf.rank(data) - 2, build)

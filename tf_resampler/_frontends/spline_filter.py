@@ -1,0 +1,56 @@
+"""The prefilter of the splines, on its own."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tf_resampler import _dispatch
+from tf_resampler._core.arguments import (
+    as_data,
+    check_rank,
+)
+from tf_resampler._core.axes import branch_on_rank
+from tf_resampler._core.dtypes import promote
+from tf_resampler._core.options import PERIODIC, choose
+from tf_resampler._core.shapes import TensorLike
+from tf_resampler._core.splines import check_modes
+from tf_resampler._frontends.public import public
+
+
+@public("spline_filter")
+def spline_filter(
+    data: TensorLike, degree: int = 3, *, fill_mode: str | Sequence[str] = "mirror"
+) -> tf.Tensor:
+    """The coefficients of the spline through `data`, for data that is sampled many times.
+
+    Sampling them with `"bspline3"` and the same `fill_mode` gives what `"spline3"` gives of the
+    data, and so for each degree.
+
+    Args:
+        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
+        degree: 2 to 5.
+        fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under the
+            other two modes the coefficients do not fit the data's shape.
+
+    Returns:
+        A tensor of data's shape, in float32, or in data's dtype if that is float64 or complex.
+    """
+    if tf.is_tensor(degree) or degree not in (2, 3, 4, 5):
+        raise ValueError(f"degree must be 2, 3, 4 or 5; got {degree!r}")
+    listed = isinstance(fill_mode, list | tuple)
+    modes = [choose("fill_mode", mode, PERIODIC) for mode in (fill_mode if listed else [fill_mode])]
+    data = as_data(data)
+    if data.dtype.is_bool:
+        raise TypeError("bool data has no spline")
+    check_rank(data)
+
+    def build(rank: int) -> tf.Tensor:
+        check_modes(modes if listed else (), rank)
+        result = promote(data)
+        for axis in range(rank):
+            result = _dispatch.prefilter(result, -2 - axis, int(degree), modes[-1 - axis * listed])
+        return result
+
+    if data.shape.rank is not None or listed:
+        return build(len(modes) if data.shape.rank is None else data.shape.rank - 2)
+    return branch_on_rank(tf.rank(data) - 2, build)
