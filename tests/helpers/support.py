@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tf_resampler
@@ -18,13 +19,26 @@ ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 # Shapes are checked by the op where it runs, and by Python where it traces.
 BAD_ARGUMENT = (ValueError, tf.errors.InvalidArgumentError)
-HAS_XLA_KERNELS = bool(loader.library and loader.library.has_xla)
+HAS_KERNELS = loader.library is not None
+HAS_XLA_KERNELS = HAS_KERNELS and loader.library.has_xla
+# The backend that a user gets on this machine.
+BEST_BACKEND = "native" if HAS_KERNELS else "portable"
+needs_kernels = pytest.mark.skipif(not HAS_KERNELS, reason="needs the kernels")
 
 
 class Case(tf.test.TestCase):
+    """Runs each test under one backend, with seeded random numbers.
+
+    A native case is skipped where there are no kernels. To test the portable path too, subclass the
+    case with `backend = "portable"`. Where one backend is enough, set `backend = BEST_BACKEND`.
+    Mark a single test that calls the kernels, or compares with them, with `needs_kernels`.
+    """
+
     backend = "native"
 
     def setUp(self):
+        if self.backend == "native" and not HAS_KERNELS:
+            self.skipTest("needs the kernels")
         super().setUp()
         self.random = np.random.default_rng(7)
         self.stack = contextlib.ExitStack()
