@@ -1,6 +1,6 @@
 """What the layers share: their options, which are their configuration."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
@@ -68,9 +68,10 @@ class OptionsLayer(SamplingLayer):
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.option_defaults}
 
-    def compute_output_spec(self, inputs: Sequence[Any]) -> Any:
-        """Given a shape function, Keras 3 would take every result for the compute dtype."""
-        return tf.keras.Operation.compute_output_spec(self, inputs)
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """Traces `call`, since from `compute_output_shape` Keras 3 would give every result the
+        compute dtype. Keras passes all of the call's arguments, such as `training`."""
+        return tf.keras.Operation.compute_output_spec(self, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), **{k: getattr(self, k) for k in self._setting_names}}
