@@ -1,4 +1,7 @@
-"""`python -m tools.sanitize` fuzzes the CPU kernels and the emulated CUDA ones under sanitizers."""
+"""`python -m tools.sanitize` fuzzes the CPU kernels and the emulated CUDA ones under sanitizers.
+
+It builds them unoptimised. `python -m tools.fuzz` fuzzes the optimised kernels that ship.
+"""
 
 import argparse
 import os

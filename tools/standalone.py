@@ -43,21 +43,37 @@ def emulated(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
     return [_check_unit("emulation"), *kept]
 
 
+def _fuzzer_units() -> list[recipe.Unit]:
+    names = ("fuzz_sampler", "reference", "fuzz_separable", "fuzz_sums", "fuzz")
+    return [_check_unit(name) for name in names]
+
+
 def fuzzer(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
-    """It enters below the ops."""
-    kept = [unit for unit in units if not unit.source.startswith("cc/ops/")]
-    return [*kept, _check_unit("fuzz"), _check_unit("fuzz_separable"), _check_unit("fuzz_sums")]
+    """The fuzzer with its own build of these kernels. It enters below the ops."""
+    return [*(unit for unit in units if not unit.source.startswith("cc/ops/")), *_fuzzer_units()]
 
 
-def kernels_library() -> Path:
-    """The library that an import would load. It is built if there is none."""
-    built = store.find(*targets.kernels_with())
-    return (built or [store.add(targets.kernels(), store.store_for_imports())])[0] / recipe.KERNELS
+def kernels_library(*instruction_sets: str) -> Path:
+    """The library that an import would load. It is built if none has these instruction sets."""
+    built = store.find(*targets.kernels_with(*instruction_sets))
+    missing = targets.kernels(instruction_sets or None)
+    return (built or [store.add(missing, store.store_for_imports())])[0] / recipe.KERNELS
+
+
+def _linked_to(library: Path) -> list[str]:
+    return [str(library), f"-Wl,-rpath,{library.parent}"]
 
 
 def emulated_library() -> Path:
     """The ops with emulated CUDA kernels. For the CPU's it turns to the ordinary library."""
     units = emulated([unit for unit in recipe.kernel_units() if "cc/cpu/" not in unit.source])
-    cpu = kernels_library()
-    link_flags = [str(cpu), f"-Wl,-rpath,{cpu.parent}", "-Wl,-Bsymbolic"]
-    return build("emulated.so", with_flags(units, [*QUICK_FLAGS, "-UNDEBUG"]), link_flags)
+    # The fuzzer calls this library's C++ functions too.
+    units = with_flags(units, [*QUICK_FLAGS, "-UNDEBUG", "-fvisibility=default"])
+    return build("emulated.so", units, [*_linked_to(kernels_library()), "-Wl,-Bsymbolic"])
+
+
+def fuzzer_of_shipped_kernels() -> Path:
+    """The fuzzer, linked to the CPU kernels that an import loads and to the emulated CUDA ones."""
+    cpu = kernels_library(*recipe.runnable_sets())
+    # Both libraries define the CUDA functions, and the first one that is named wins.
+    return build("fuzz", _fuzzer_units(), [*_linked_to(emulated_library()), *_linked_to(cpu)])

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
+#include <limits>
 #include <list>
 #include <random>
 #include <string>
@@ -16,11 +18,51 @@
 
 namespace tfr {
 
-constexpr const char* kInstructionSets[] = {"baseline", "avx2", "avx512"};
-
-using Bytes = std::vector<char>;
 inline std::mt19937_64 generator;
+
+// What a report of a failure names.
 inline int current_seed;
+inline const char* current_device = "no device";
+inline std::string current_case;
+
+[[noreturn]] void fail(const std::string& what);
+
+inline std::string text_of(long double x) {
+  char text[40];
+  std::snprintf(text, sizeof text, "%.20Lg", x);
+  return text;
+}
+
+template <class Enum>
+std::string name_of(Enum value) {
+  return TfrNames<Enum>::kAll[value];
+}
+
+inline std::string shape_text(const int64_t* sizes, int rank) {
+  return std::to_string(sizes[0]) + (rank > 1 ? "x" + shape_text(sizes + 1, rank - 1) : "");
+}
+
+// Calls f under each instruction set that the machine and the build have.
+inline void for_each_instruction_set(const std::function<void()>& f) {
+  for (const char* name : {"baseline", "avx2", "avx512"}) {
+    if (!tfr_cpu_select_isa(name)) current_device = name, f();
+  }
+}
+
+// An array lies next to a page that cannot be touched, so that optimised code which overruns it
+// crashes.
+void* allocate_guarded(size_t bytes);
+void free_guarded(void* array, size_t bytes);
+
+template <class T>
+struct GuardedAllocator {
+  using value_type = T;
+  T* allocate(size_t count) { return static_cast<T*>(allocate_guarded(count * sizeof(T))); }
+  void deallocate(T* array, size_t count) { free_guarded(array, count * sizeof(T)); }
+  bool operator==(GuardedAllocator) const { return true; }
+  bool operator!=(GuardedAllocator) const { return false; }
+};
+using Bytes = std::vector<char, GuardedAllocator<char>>;
 
 // The kernels are emulated, or run on the first GPU if that can run them.
 inline bool is_emulated() { return tfr_cuda_describe(0) == std::string("emulated"); }
@@ -39,25 +81,66 @@ T pick(std::initializer_list<T> items) {
   return items.begin()[generator() % items.size()];
 }
 
+// The least and the greatest value of an integer dtype.
+inline std::pair<long double, long double> range_of(TfrDtype dtype) {
+  return with_type(dtype, [](auto s) -> std::pair<long double, long double> {
+    using Limits = std::numeric_limits<
+        std::conditional_t<std::is_integral_v<decltype(s)>, decltype(s), double>>;
+    return {Limits::lowest(), Limits::max()};
+  });
+}
+
+// Draws the values of one array. Floats lie between -1 and 1. Integers fill their whole range, or
+// jump between its ends so that a cubic overshoots, or are small enough for every sum to show an
+// error of one.
+class RandomValues {
+ public:
+  explicit RandomValues(TfrDtype dtype) : dtype_(dtype), range_(range_of(dtype)) {}
+
+  long double operator()() const {
+    if (dtype_ <= kTfrFloat64) return uniform(-1, 1);
+    const auto [lowest, highest] = range_;
+    if (spread_ == kEnds) return one_in(2) ? lowest : highest;
+    if (spread_ == kSmall) return between(lowest < 0 ? -100 : 0, 100);
+    return lowest + (generator() >> (64 - 8 * bytes_of(dtype_)));
+  }
+
+ private:
+  enum Spread { kWhole, kEnds, kSmall };
+  TfrDtype dtype_;
+  std::pair<long double, long double> range_;
+  Spread spread_ = pick({kWhole, kWhole, kEnds, kSmall});
+};
+
 // Few, so that they tie. Some differ only in their low 32 bits, and some only in their high ones.
 inline double random_label() {
   return pick<double>(
       {0, -0.0, 1, 2, -3, 200, 0x1p31, 0x1p40, 0x1p40 + 1, 0x1p41, 0x1p63, -INFINITY, NAN, -NAN});
 }
 
+// Integers are clamped to their range.
 template <class F>
 Bytes make_array(TfrDtype dtype, int64_t count, F value) {
+  std::vector<long double> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = value(i);
   Bytes bytes(count * bytes_of(dtype));
+  const auto range = range_of(dtype);
   with_type(dtype, [&](auto s) {
-    for (int64_t i = 0; i < count; ++i)
-      reinterpret_cast<decltype(s)*>(bytes.data())[i] = narrow<decltype(s)>(double(value(i)));
+    using S = decltype(s);
+    std::transform(values.begin(), values.end(), reinterpret_cast<S*>(bytes.data()), [&](auto x) {
+      if constexpr (std::is_integral_v<S>) {
+        return S(x == x ? std::clamp(x, range.first, range.second) : range.first);
+      } else {
+        return narrow<S>(double(x));
+      }
+    });
   });
   return bytes;
 }
 
-inline double element(const Bytes& bytes, TfrDtype dtype, size_t i) {
+inline long double element(const Bytes& bytes, TfrDtype dtype, size_t i) {
   return with_type(dtype, [&](auto s) {
-    return widen<double>(reinterpret_cast<const decltype(s)*>(bytes.data())[i]);
+    return widen<long double>(reinterpret_cast<const decltype(s)*>(bytes.data())[i]);
   });
 }
 
@@ -71,6 +154,7 @@ inline void* on_host(Bytes& bytes) { return bytes.empty() ? nullptr : bytes.data
 // Copies arrays to the GPU, and back when it is done.
 class OnGpu {
  public:
+  OnGpu() { current_device = "CUDA"; }
   // An array then starts `shift` bytes after an aligned address.
   void* place(Bytes& bytes, int shift = 0) {
     if (bytes.empty()) return nullptr;
@@ -107,16 +191,15 @@ class Pool {
   std::vector<std::thread> helpers_;
 };
 
-[[noreturn]] inline void fail(const std::string& what) {
-  std::printf("seed %d: %s\n", current_seed, what.c_str());
-  std::exit(1);
-}
-
+// fuzz_sampler.cc has these. The first draws any options. The second draws what most programs ask
+// for, on images large enough for whole blocks of points that lie inside.
+void check_sampler();
+void check_everyday_sampler();
 // fuzz_separable.cc has these.
 void check_axis();
 void check_resize();
 void check_prefilter();
-// And fuzz_sums.cc this.
+// fuzz_sums.cc has this.
 void check_sums();
 
 }  // namespace tfr

@@ -1,19 +1,14 @@
-// Runs the kernels over random shapes, options and hostile values, for the sanitizers to watch.
-// Every array has its exact size. Each path must also agree with the CPU's general one.
-//
-//   fuzz [rounds [seed [gpu]]]
-//
-// With `gpu`, it fails if it cannot check CUDA.
-#include "cc/check/fuzz.h"
+// Fuzzes the sampler and its gradients. Every path, the general one too, must agree with the
+// reference.
+#include <array>
 
+#include "cc/check/reference.h"
 #include "cc/core/plan.h"
 
 namespace tfr {
 namespace {
 
-struct Case {
-  TfrProblem p{};
-  Bytes data, warp, fill, image_index, grad_output;
+struct Case : SamplerCase {
   bool finite = true;  // the data and the upstream gradient are
 };
 
@@ -23,8 +18,6 @@ struct Results {
     return output == other.output && grad_data == other.grad_data && grad_warp == other.grad_warp;
   }
 };
-
-TfrDtype output_dtype(const TfrProblem& p) { return p.widens ? kTfrFloat32 : p.dtype; }
 
 bool is_normalised(const TfrProblem& p) {
   return p.coordinates != kTfrPixels && p.coordinates != kTfrFlow;
@@ -93,6 +86,85 @@ TfrProblem random_problem() {
   return p;
 }
 
+// Any dtype, kernel, rank and fill mode, mostly with 1 to 4 channels, and no rare options.
+TfrProblem everyday_problem() {
+  TfrProblem p{};
+  p.rank = pick({1, 2, 2, 2, 3, 3});
+  p.dtype = one_in(4) ? pick({kTfrFloat32, kTfrUint8}) : any_of<TfrDtype>();
+  p.warp_dtype = one_in(6) ? kTfrFloat64 : kTfrFloat32;
+  p.source = pick({kTfrPoints, kTfrPoints, kTfrAffine, kTfrAffine, kTfrProjective});
+  p.interpolation = one_in(2) ? pick({kTfrNearest, kTfrLinear, kTfrLinear, kTfrCubic})
+                              : any_of<TfrInterpolation>();
+  p.coordinates = p.source == kTfrPoints && one_in(4) ? kTfrFlow : kTfrPixels;
+  p.indexing = pick({kTfrXy, kTfrIj});
+  const bool votes = p.interpolation == kTfrMajority;
+  p.results = p.dtype > kTfrFloat64 || votes ? 1 : pick({1, 1, 1, 2, 4, 6, 6});
+  p.widens = p.results == kTfrOutput && !votes && one_in(8);
+  p.tiny_caches = one_in(3);
+  p.channels = one_in(10) ? between(5, 40) : between(1, 4);
+  p.fills = pick<int64_t>({0, 1, p.channels});
+  p.batch = p.images = p.warps = between(1, 2);
+  std::fill_n(p.fill_mode, 3, any_of<TfrFillMode>());
+  const int taps = filter_for<float>(p.interpolation).taps;
+  // The reference takes time for each tap of each channel.
+  int64_t most_points = 300000 / (p.batch * p.channels * int64_t(pow(taps, p.rank))) + 20;
+  most_points = std::min<int64_t>(most_points, 3000), p.points = 1;
+  const bool has_long_rows = p.rank == 1 || (p.rank == 2 && one_in(3));
+  for (int a = 0; a < 3; ++a) {
+    const int most = a == 0 && has_long_rows ? 700 : p.rank == 3 ? (a ? 8 : 40) : 60;
+    p.size[a] = a < p.rank ? taps + between(1, has_long_rows && a ? 8 : most) : 1;
+    p.grid[a] = a >= p.rank || one_in(2) ? p.size[a] : between(1, most);
+    p.points *= p.grid[a] = std::min(p.grid[a], most_points / p.points);
+  }
+  return p;
+}
+
+// Rows of a matrix from the grid to pixels, x first, with the shift in the last column. It maps the
+// grid onto the image's middle, or a little beyond the image, and may shear it or only shift it.
+std::array<std::array<double, 4>, 3> gentle_map(const TfrProblem& p) {
+  std::array<std::array<double, 4>, 3> map{};
+  const bool only_shifts = one_in(6), shears = !only_shifts && !one_in(4);
+  const int margin = one_in(2) ? filter_for<float>(p.interpolation).taps : -3;
+  for (int a = 0; a < p.rank; ++a) {
+    map[a][3] = (p.size[a] - 1) / 2.0 + (only_shifts ? between(-2, 2) / 4.0 : uniform(-0.4, 0.4));
+    const double scale = (p.size[a] - margin) * uniform(0.6, 0.9) * (one_in(8) ? -1 : 1);
+    for (int b = 0; b < p.rank; ++b) {
+      const double slope = scale * (a == b ? 1 : shears * uniform(-0.1, 0.1)) / p.grid[b];
+      map[a][b] = only_shifts ? a == b : slope;
+      map[a][3] -= map[a][b] * (p.grid[b] - 1) / 2;
+    }
+  }
+  return map;
+}
+
+// A gentle map for each batch element, as a matrix, as points or as a flow.
+Bytes gentle_warp(const TfrProblem& p) {
+  const auto axis_of = [&](int k) {
+    return k == p.rank ? 3 : p.indexing == kTfrIj ? p.rank - 1 - k : k;
+  };
+  std::vector<double> entries;
+  for (int64_t n = 0; n < p.warps; ++n) {
+    const auto map = gentle_map(p);
+    const double jitter = pick({0.0, 0.3});
+    for (int row = 0; p.source != kTfrPoints && row < p.rank + (p.source != kTfrAffine); ++row) {
+      for (int column = 0; column <= p.rank; ++column) {
+        entries.push_back(row < p.rank      ? map[axis_of(row)][axis_of(column)]
+                          : column < p.rank ? uniform(0, 0.02) / p.grid[axis_of(column)]
+                                            : 1);
+      }
+    }
+    for (int64_t i = 0; p.source == kTfrPoints && i < p.points * p.rank; ++i) {
+      const int64_t point = i / p.rank, a = axis_of(i % p.rank);
+      const int64_t index[] = {point % p.grid[0], point / p.grid[0] % p.grid[1],
+                               point / p.grid[0] / p.grid[1]};
+      double x = map[a][3] + uniform(-jitter, jitter);
+      for (int b = 0; b < p.rank; ++b) x += map[a][b] * index[b];
+      entries.push_back(p.coordinates == kTfrFlow ? index[a] - x : x);
+    }
+  }
+  return make_array(p.warp_dtype, entries.size(), [&](int64_t i) { return entries[i]; });
+}
+
 Bytes random_warp(const TfrProblem& p) {
   // Under `antialias` a rough warp has the largest footprints, which take long in 3-D.
   const bool gentle = p.antialias && p.rank == 3;
@@ -135,29 +207,27 @@ Bytes random_matrices(const TfrProblem& p) {
   });
 }
 
-Case random_case() {
-  Case c{random_problem(), {}, {}, {}, {}, {}};
-  TfrProblem& p = c.p;
-  // Half-precision entries have few bits, and would put points on ties and kinks.
-  if (((p.source != kTfrPoints && is_normalised(p)) || p.antialias) && is_half(p.warp_dtype))
-    p.warp_dtype = kTfrFloat32;
-  if (one_in(5) && p.batch > 0) {
-    p.images = between(1, 4);
-    c.image_index =
-        make_array(kTfrInt32, p.batch, [&](int64_t) { return between(0, p.images - 1); });
-  }
-  c.finite = p.dtype > kTfrFloat64 || !one_in(5);
-  const auto value = [&](int64_t) {
-    if (p.interpolation == kTfrMajority) return random_label();
-    if (p.skips_nan && one_in(5)) return double(NAN);
-    if (!c.finite && one_in(30)) return pick<double>({NAN, INFINITY, -INFINITY});
-    return uniform(-1, 1) * (p.dtype > kTfrFloat64 ? 100 : 1);
+// Draws the data, the upstream gradient and the fill value.
+void draw_values(Case& c) {
+  const TfrProblem& p = c.p;
+  c.finite = p.dtype > kTfrFloat64 || !one_in(4);
+  const int rarity = pick({30, 30, 1000});
+  const RandomValues ordinary(p.dtype);
+  const auto values = [&](int one_bad_in) {
+    return [&, one_bad_in](int64_t) -> long double {
+      if (p.interpolation == kTfrMajority) return random_label();
+      if (p.skips_nan && one_in(5)) return NAN;
+      if (!c.finite && one_in(one_bad_in)) return pick<double>({NAN, INFINITY, -INFINITY});
+      return ordinary();
+    };
   };
-  c.data = make_array(p.dtype, p.images * p.size[0] * p.size[1] * p.size[2] * p.channels, value);
-  c.grad_output = make_array(p.dtype, p.batch * p.points * p.channels, value);
-  c.fill = make_array(output_dtype(p), p.fills, value);
-  c.warp = p.source == kTfrPoints ? random_warp(p) : random_matrices(p);
-  return c;
+  const int64_t pixels = p.images * p.size[0] * p.size[1] * p.size[2];
+  c.data = make_array(p.dtype, pixels * p.channels, values(rarity));
+  // A loss may mask some samples with an upstream gradient of zero.
+  const bool masks = one_in(3);
+  c.grad_output = make_array(p.dtype, p.results == kTfrOutput ? 0 : p.batch * p.points * p.channels,
+                             [&](int64_t i) { return masks && one_in(3) ? 0 : values(rarity)(i); });
+  c.fill = make_array(output_dtype(p), p.fills, values(4));
 }
 
 // Stale memory shows as a disagreement, since each run's results start with other bytes.
@@ -179,15 +249,21 @@ TfrBuffers buffers_of(Case& c, Results& r, Bytes& scratch, Place place) {
           place(scratch)};
 }
 
-[[noreturn]] void fail_on(const TfrProblem& p, const std::string& what) {
-  std::printf(
-      "seed %d: %s\nresults %d, rank %d, dtypes %d and %d, source %d, interpolation %d, fill modes "
-      "%d %d %d, "
-      "gradient %d, coordinates %d, channels %d, warps %d of %d, antialias %d\n",
-      current_seed, what.c_str(), p.results, p.rank, p.dtype, p.warp_dtype, p.source,
-      p.interpolation, p.fill_mode[0], p.fill_mode[1], p.fill_mode[2], p.gradient, p.coordinates,
-      int(p.channels), int(p.warps), int(p.batch), p.antialias);
-  std::exit(1);
+std::string describe(const TfrProblem& p) {
+  const auto number = [](const char* name, int64_t x) {
+    return x ? std::string(", ") + name + " " + std::to_string(x) : "";
+  };
+  std::string modes;
+  for (int a = 0; a < p.rank; ++a) modes += " " + name_of(p.fill_mode[a]);
+  return "the sampler: " + name_of(p.dtype) + " " + shape_text(p.size, p.rank) + " to " +
+         shape_text(p.grid, p.rank) + number("channels", p.channels) + ", " +
+         name_of(p.interpolation) + ", fill modes" + modes + ", " + name_of(p.warp_dtype) + " " +
+         name_of(p.coordinates) + ", gradient " + name_of(p.gradient) + number("source", p.source) +
+         number("results", p.results) + number("batch", p.batch) + number("warps", p.warps) +
+         number("order", p.order[0] + p.order[1] + p.order[2]) + number("antialias", p.antialias) +
+         number("skips_nan", p.skips_nan) + number("widens", p.widens) +
+         number("margin", p.margin) + number("cuts_off", p.cuts_off) +
+         number("tiny_caches", p.tiny_caches);
 }
 
 Results run_on_cpu(Case& c, bool general_only, int threads) {
@@ -196,7 +272,7 @@ Results run_on_cpu(Case& c, bool general_only, int threads) {
   Results results = blank_results(p, c);
   Bytes no_scratch;
   const TfrBuffers buffers = buffers_of(c, results, no_scratch, on_host);
-  if (const char* error = tfr_cpu_run(&p, &buffers, Pool(threads).get())) fail_on(p, error);
+  if (const char* error = tfr_cpu_run(&p, &buffers, Pool(threads).get())) fail(error);
   return results;
 }
 
@@ -214,113 +290,145 @@ Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
     const TfrDtype dtype = of_warp ? p.warp_dtype : widened ? kTfrFloat32 : p.dtype;
     return gpu.place(bytes, unaligned * (of_words ? 8 : bytes_of(dtype)));
   });
-  if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail_on(p, error);
+  if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail(error);
   gpu.fetch();
   return results;
 }
 
-void compare(const Case& c, const std::string& what, const Bytes& actual, const Bytes& expected,
-             TfrDtype dtype, double unit) {
-  const size_t count = actual.size() / bytes_of(dtype);
-  for (size_t i = 0; i < count; ++i) {
-    if (const double e = element(expected, dtype, i); std::isfinite(e))
-      unit = std::max(unit, fabs(e));
+// How large the results' terms can be, for data and upstream gradients of size one.
+struct Scales {
+  double output = 1, grad_data, grad_warp;
+
+  explicit Scales(const TfrProblem& p) {
+    const double longest = std::max({p.size[0], p.size[1], p.size[2]});
+    const double chain_rule =
+        is_normalised(p) ? 1 + longest / (p.coordinates >= kTfrUnit ? 1 : 2) : 1;
+    for (int a = 0; a < 3; ++a) output *= p.order[a] ? chain_rule : 1;
+    grad_data = output * sqrt(1 + p.points / 64.0);
+    // A matrix's gradient sums every point's, times its place in the grid.
+    grad_warp = output * chain_rule * (p.source == kTfrPoints ? 1 : 1.0 + p.points);
   }
-  const bool folds = std::any_of(c.p.fill_mode, c.p.fill_mode + c.p.rank,
-                                 [](TfrFillMode mode) { return mode != kTfrConstant; });
-  const double summing = sums_in_double(c.p.dtype) && dtype != kTfrFloat32 ? 1e-12 : 3e-5;
-  const bool votes = c.p.interpolation == kTfrMajority;
-  if (votes && actual != expected) fail_on(c.p, what + ": another label won");
-  const double tolerance = dtype > kTfrFloat64 ? 1 : unit * (is_half(dtype) ? 0x1p-7 : summing);
-  for (size_t i = 0; i < count; ++i) {
-    const double a = element(actual, dtype, i), e = element(expected, dtype, i);
-    // Taps that fold onto one pixel may cancel before they meet its NaN, or after.
-    const bool excused = !c.finite && !std::isfinite(e) && (!std::isfinite(a) || folds);
-    if (a == e || (a != a && e != e) || fabs(a - e) <= tolerance || excused) continue;
-    fail_on(c.p, what + " at " + std::to_string(i) + ": " + std::to_string(a) + ", not " +
-                     std::to_string(e));
-  }
+};
+
+// The most that a result may err, whatever its own bound says.
+double most_error(const Expected& expected, double scale) {
+  return largest_of(expected, scale) * (kernel_uses_double ? 1e-12 : 3e-5);
 }
 
-void compare(const Case& c, const std::string& path, const Results& actual,
-             const Results& expected) {
-  double slope = 1;  // the chain rule's factor
-  const double extent = is_normalised(c.p) ? 1 + std::max({c.p.size[0], c.p.size[1], c.p.size[2]}) /
-                                                     (c.p.coordinates >= kTfrUnit ? 1.0 : 2.0)
-                                           : 1;
-  for (int a = 0; a < 3; ++a) slope *= c.p.order[a] ? extent : 1;
-  compare(c, path + ": output", actual.output, expected.output, output_dtype(c.p), slope);
-  compare(c, path + ": grad_data", actual.grad_data, expected.grad_data, c.p.dtype,
-          slope * sqrt(1 + c.p.points / 64.0));
-  // A matrix's gradient sums every point's, times its place in the grid.
-  const double terms = c.p.source == kTfrPoints ? 1 : 1.0 + c.p.points;
-  compare(c, path + ": grad_warp", actual.grad_warp, expected.grad_warp, c.p.warp_dtype,
-          slope * extent * terms);
+// Whether rounding decides if any point that adds to this entry of the warp's gradient is finite.
+bool rounding_decides(const TfrProblem& p, const SamplerReference& reference, int64_t entry,
+                      int64_t entries_per_warp) {
+  const int64_t own = entry % entries_per_warp / p.rank;
+  for (int64_t point = 0; point < p.points; ++point) {
+    if (!reference.rounding_decides[entry / entries_per_warp * p.points + point]) continue;
+    // A footprint depends on the points up to two steps away.
+    int64_t steps = 0;
+    for (int64_t a = 0, stride = 1; a < p.rank; stride *= p.grid[a++])
+      steps += std::abs(point / stride % p.grid[a] - own / stride % p.grid[a]);
+    if (p.source != kTfrPoints || steps <= 2) return true;
+  }
+  return false;
 }
 
-// At a kernel's very end, one path may round a weight to zero and another not. A NaN
-// upstream then reaches one more pixel. The same path shows, on finite numbers, that this is so.
-void excuse_rounded_zeros(const Case& c, Results& found, const Results& expected) {
-  const bool rounds_alike = !c.p.antialias && !is_normalised(c.p);
-  if (c.finite || rounds_alike || found.grad_data.empty()) return;
-  const size_t bytes = bytes_of(c.p.dtype);
-  const auto state = generator;
-  Case marked = c;
-  marked.grad_output = make_array(c.p.dtype, c.grad_output.size() / bytes, [&](int64_t i) {
-    return double(!std::isfinite(element(c.grad_output, c.p.dtype, i)));
+// Under `antialias` the warp's gradient passes through an eigendecomposition, for which the
+// reference has no bound. The general path gives it, with any NaN or infinity that rounding can
+// add or take away. It subtracts values from pixels, so an infinity may become any of those.
+Expected antialiased_grad_warp(const Case& c, const Results& general,
+                               const SamplerReference& reference) {
+  const TfrProblem& p = c.p;
+  Case cleaned = c;
+  for (Bytes* array : {&cleaned.data, &cleaned.fill, &cleaned.grad_output}) {
+    *array = make_array(p.dtype, array->size() / bytes_of(p.dtype), [&](int64_t i) {
+      return std::isfinite(element(*array, p.dtype, i)) ? element(*array, p.dtype, i) : 0;
+    });
+  }
+  const Bytes finite = c.finite ? general.grad_warp : run_on_cpu(cleaned, true, 1).grad_warp;
+  Expected expected;
+  const int64_t entries = finite.size() / bytes_of(p.warp_dtype);
+  for (int64_t i = 0; i < entries; ++i) {
+    Allowed& allowed = expected.emplace_back(double(element(finite, p.warp_dtype, i)));
+    if (!std::isfinite(element(general.grad_warp, p.warp_dtype, i))) allowed.kinds = kNotFinite;
+    if (!c.finite && rounding_decides(p, reference, i, entries / p.warps))
+      allowed.kinds = kFinite | kNotFinite;
+  }
+  const double scale = Scales(p).grad_warp;
+  const double error = p.warp_dtype == kTfrFloat32 ? 3e-5 * largest_of(expected, scale)
+                                                   : most_error(expected, scale);
+  for (Allowed& allowed : expected) allowed.error = error;
+  return expected;
+}
+
+SamplerReference expected_of(const Case& c, const Results& general) {
+  const TfrProblem& p = c.p;
+  SamplerReference reference = reference_for(c);
+  if (p.dtype > kTfrFloat64) return reference;
+  const Scales scales(p);
+  limit_errors(reference.output, most_error(reference.output, scales.output));
+  limit_errors(reference.grad_data, most_error(reference.grad_data, scales.grad_data));
+  limit_errors(reference.grad_warp, most_error(reference.grad_warp, scales.grad_warp));
+  if (p.antialias && p.results & kTfrGradWarp)
+    reference.grad_warp = antialiased_grad_warp(c, general, reference);
+  return reference;
+}
+
+void check(Case& c) {
+  const TfrProblem& p = c.p;
+  current_case = describe(p), current_device = "the general path";
+  const Results general = run_on_cpu(c, true, 2);
+  // Votes within a margin of each other tie, so every path must elect the same label.
+  const bool votes = p.interpolation == kTfrMajority;
+  SamplerReference expected = votes ? SamplerReference{} : expected_of(c, general);
+  const auto checked = [&](Results found) {
+    if (votes && found.output != general.output) fail("another label won");
+    if (!votes) compare("the output", found.output, output_dtype(p), expected.output);
+    compare("the data's gradient", found.grad_data, p.dtype, expected.grad_data);
+    compare("the warp's gradient", found.grad_warp, p.warp_dtype, expected.grad_warp);
+    return found;
+  };
+  checked(general);
+  for_each_instruction_set([&] {
+    const Results alone = checked(run_on_cpu(c, false, 1));
+    const Results threaded = run_on_cpu(c, false, between(2, 7));
+    if (threaded == alone) return;
+    // NaNs may differ in their sign and their payload.
+    if (c.finite && !p.skips_nan) fail("threads changed the bits");
+    checked(threaded);
   });
-  const Bytes weights = run_on_cpu(marked, false, 1).grad_data;
-  generator = state;
-  for (size_t i = 0; i < weights.size() / bytes; ++i) {
-    if (const double w = element(weights, c.p.dtype, i); w != 0 && fabs(w) < 1e-7)
-      memcpy(&found.grad_data[i * bytes], &expected.grad_data[i * bytes], bytes);
-  }
-}
-
-void check_sampler() {
-  Case c = random_case();
-  const Results expected = run_on_cpu(c, true, 2);
-  for (const char* isa : kInstructionSets) {
-    if (tfr_cpu_select_isa(isa)) continue;
-    Results alone = run_on_cpu(c, false, 1);
-    excuse_rounded_zeros(c, alone, expected);
-    compare(c, isa, alone, expected);
-    if (c.finite && !c.p.skips_nan && !(run_on_cpu(c, false, between(2, 7)) == alone))
-      fail_on(c.p, std::string(isa) + ": threads changed the bits");
-  }
   if (!checks_cuda()) return;
-  const int64_t limit = c.p.antialias ? 1024 : 4096;  // the emulation is slow
-  if (is_emulated() && c.p.batch * c.p.points * c.p.channels > limit) return;
+  const int64_t limit = p.antialias ? 1024 : 4096;  // the emulation is slow
+  if (is_emulated() && p.batch * p.points * p.channels > limit) return;
+  // The GPU's scatter sums tiles in fixed point, where each term keeps at least 18 bits.
+  for (Allowed& x : expected.grad_data) x.error += kernel_uses_double ? 0 : 0x1p-18 * x.magnitude;
   const bool general_only = one_in(5), unaligned = one_in(5);
-  const Results first = run_on_gpu(c, general_only, unaligned);
-  compare(c, "CUDA", first, expected);
-  if (c.p.deterministic && c.finite && !(run_on_gpu(c, general_only, unaligned) == first))
-    fail_on(c.p, "CUDA: a second run changed the bits");
+  const Results first = checked(run_on_gpu(c, general_only, unaligned));
+  if (p.deterministic && c.finite && !(run_on_gpu(c, general_only, unaligned) == first))
+    fail("a second run changed the bits");
 }
 
 }  // namespace
-}  // namespace tfr
 
-int main(int count, char** arguments) {
-  const int rounds = count > 1 ? std::atoi(arguments[1]) : 300,
-            seed = count > 2 ? std::atoi(arguments[2]) : 0;
-  if (count > 3 && !tfr::checks_cuda()) tfr::fail(tfr_cuda_obstacle(0));
-  std::string devices;
-  for (const char* isa : tfr::kInstructionSets)
-    devices += tfr_cpu_select_isa(isa) ? "" : std::string(" ") + isa;
-  if (devices.empty()) tfr::fail("this machine does not support that instruction set");
-  for (int round = 0; round < rounds; ++round) {
-    if (round % 100 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
-    tfr::generator.seed(tfr::current_seed = seed + round);
-    tfr::check_sampler();
-    tfr::check_sums();
-    if (round % 8 == 0) tfr::check_axis();
-    if (round % 4 == 1) tfr::check_prefilter();
-    if (round % 2 == 0) tfr::check_resize();
+void check_sampler() {
+  Case c;
+  TfrProblem& p = c.p = random_problem();
+  // Half-precision entries have few bits, and would put points on ties and kinks.
+  if (((p.source != kTfrPoints && is_normalised(p)) || p.antialias) && is_half(p.warp_dtype))
+    p.warp_dtype = kTfrFloat32;
+  if (one_in(5) && p.batch > 0) {
+    p.images = between(1, 4);
+    c.image_index =
+        make_array(kTfrInt32, p.batch, [&](int64_t) { return between(0, p.images - 1); });
   }
-  const int32_t routes = tfr_cpu_take_routes();
-  const int32_t absent = devices == " baseline" ? kTfrUnrolled : 0;
-  if (rounds >= 150 && (routes | absent) != 2 * kTfrStretched - 1)
-    tfr::fail("some route was never taken; those taken were " + std::to_string(routes));
-  std::printf("%d rounds agree:%s%s\n", rounds, devices.c_str(), tfr::checks_cuda() ? " cuda" : "");
+  draw_values(c);
+  c.warp = p.source == kTfrPoints ? random_warp(p) : random_matrices(p);
+  check(c);
 }
+
+void check_everyday_sampler() {
+  Case c;
+  c.p = everyday_problem();
+  draw_values(c);
+  c.warp = gentle_warp(c.p);
+  check(c);
+}
+
+}  // namespace tfr

@@ -1,6 +1,7 @@
 // Fuzzes the ops that work axis by axis. The resize and the prefilter must agree with matrices
 // of cc/core's weights. A transpose is given the transposed matrices, which shows it to be adjoint.
-#include "cc/check/fuzz.h"
+#include "cc/check/estimate.h"
+#include "cc/core/labels.h"
 #include "cc/core/missing.h"
 #include "cc/core/prefilter.h"
 #include "cc/core/resize.h"
@@ -12,76 +13,85 @@ constexpr int kLabels = 4;
 
 struct Entry {
   int64_t row, column;
-  double weight;
+  Estimate weight;
 };
+using Image = std::vector<Estimate>;
 
-// An exact result, and the sum of its terms' magnitudes, which bounds its rounding error.
-struct Expected {
-  std::vector<double> values, magnitudes;
-
-  Expected(const Bytes& data, TfrDtype dtype) {
-    for (size_t i = 0; i < data.size() / bytes_of(dtype); ++i)
-      values.push_back(element(data, dtype, i)), magnitudes.push_back(fabs(values[i]));
+template <class F>
+Image image_of(const Bytes& data, TfrDtype dtype, F value_of) {
+  Image image;
+  for (size_t i = 0; i < data.size() / bytes_of(dtype); ++i) {
+    const double value = value_of(element(data, dtype, i), i);
+    // Wide integers are rounded before they are summed.
+    image.emplace_back(value, dtype >= kTfrInt32 ? rounding_of(value) : 0);
   }
+  return image;
+}
 
-  // Along the middle axis of [outer, columns, inner], or if `transposed` of [outer, rows, inner].
-  void multiply(const std::vector<Entry>& matrix, int64_t rows, int64_t columns, int64_t inner,
-                bool transposed) {
-    if (transposed) std::swap(rows, columns);
-    const int64_t outer = values.empty() ? 0 : values.size() / (columns * inner);
-    std::vector<double> sums(outer * rows * inner), bounds(sums.size());
-    for (auto [row, column, weight] : matrix) {
-      if (transposed) std::swap(row, column);
-      for (int64_t k = 0; k < outer * inner; ++k) {
-        const int64_t to = (k / inner * rows + row) * inner + k % inner,
-                      from = (k / inner * columns + column) * inner + k % inner;
-        // A weight near a zero of its kernel is no more exact than the others.
-        sums[to] += weight * values[from], bounds[to] += (fabs(weight) + 0.01) * magnitudes[from];
-      }
-    }
-    values = sums, magnitudes = bounds;
-  }
-
-  void compare(const std::string& what, const Bytes& actual, TfrDtype dtype, bool exactly) const {
-    const double tolerance = exactly ? 0 : dtype == kTfrFloat64 ? 1e-13 : 1e-5;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const double a = element(actual, dtype, i), e = values[i];
-      if (std::isfinite(e) ? fabs(a - e) <= tolerance * magnitudes[i] : !std::isfinite(a)) continue;
-      fail(what + " at " + std::to_string(i) + ": " + std::to_string(a) + ", not " +
-           std::to_string(e));
+// Along the middle axis of [outer, columns, inner], or if `transposed` of [outer, rows, inner].
+Image multiply(const Image& image, const std::vector<Entry>& matrix, int64_t rows, int64_t columns,
+               int64_t inner, bool transposed) {
+  if (transposed) std::swap(rows, columns);
+  const int64_t outer = image.empty() ? 0 : image.size() / (columns * inner);
+  Image sums(outer * rows * inner);
+  // A kernel may round less often than these sums do, but must be right to this share of the terms.
+  std::vector<double> most_error(sums.size());
+  const double share = kernel_uses_double ? 1e-13 : 1e-5;
+  for (auto [row, column, weight] : matrix) {
+    if (transposed) std::swap(row, column);
+    for (int64_t k = 0; k < outer * inner; ++k) {
+      const int64_t to = (k / inner * rows + row) * inner + k % inner;
+      const Estimate& value = image[(k / inner * columns + column) * inner + k % inner];
+      sums[to] += weight * value;
+      most_error[to] += (fabs(weight.value) + 0.01) * (share * fabs(value.value) + value.error);
     }
   }
-};
+  for (size_t i = 0; i < sums.size(); ++i) sums[i].error = std::min(sums[i].error, most_error[i]);
+  return sums;
+}
 
-// Has every instruction set call on_cpu(output, pool), and the GPU on_gpu(output, the GPU).
+// Has every instruction set call on_cpu(output, pool), and the GPU on_gpu(output, the GPU), and
+// passes each result to `verify`.
 template <class Cpu, class Gpu>
-void check_devices(const std::string& op, const Expected& expected, TfrDtype dtype, bool exactly,
-                   bool is_small, Cpu on_cpu, Gpu on_gpu) {
-  const auto checked = [&](const std::string& device, auto run) {
-    Bytes output(expected.values.size() * bytes_of(dtype), char(between(0x41, 0x5f)));
-    if (const char* error = run(output)) fail(device + ": " + op + ": " + error);
-    expected.compare(device + ": " + op, output, dtype, exactly);
+void check_devices(int64_t count, TfrDtype dtype, bool is_finite, bool is_small,
+                   const std::function<void(const Bytes&)>& verify, Cpu on_cpu, Gpu on_gpu) {
+  const auto checked = [&](auto run) {
+    Bytes output(count * bytes_of(dtype), char(between(0x41, 0x5f)));
+    if (const char* error = run(output)) fail(error);
+    verify(output);
     return output;
   };
-  const bool finite = std::all_of(expected.values.begin(), expected.values.end(),
-                                  [](double x) { return std::isfinite(x); });
-  for (const char* isa : kInstructionSets) {
-    if (tfr_cpu_select_isa(isa)) continue;
-    const auto with_threads = [&](int count) {
-      return checked(isa,
-                     [&](Bytes& output) { return on_cpu(on_host(output), Pool(count).get()); });
+  for_each_instruction_set([&] {
+    const auto with_threads = [&](int threads) {
+      return checked([&](Bytes& output) { return on_cpu(on_host(output), Pool(threads).get()); });
     };
     const Bytes alone = with_threads(1);
-    if (with_threads(between(2, 7)) != alone && finite)
-      fail(isa + (": " + op) + ": threads changed the bits");
-  }
+    if (with_threads(between(2, 7)) != alone && is_finite) fail("threads changed the bits");
+  });
   if (!checks_cuda() || (is_emulated() && !is_small)) return;
-  checked("CUDA", [&](Bytes& output) {
+  checked([&](Bytes& output) {
     OnGpu gpu;
     const char* error = on_gpu(gpu.place(output, one_in(5) * bytes_of(dtype)), gpu);
     gpu.fetch();
     return error;
   });
+}
+
+// The least of the labels whose votes tie with the most must win. `votes` has an image for each of
+// the sorted `labels`.
+void check_votes(const Bytes& output, TfrDtype dtype, const std::vector<long double>& labels,
+                 const std::vector<Image>& votes) {
+  for (size_t i = 0; i < votes[0].size(); ++i) {
+    Estimate most;
+    for (const Image& of_label : votes) most = of_label[i].value > most.value ? of_label[i] : most;
+    bool may_win = false;
+    for (size_t k = 0; k < labels.size() && !may_win; ++k) {
+      const Estimate margin = votes[k][i] - most + kTiedShare;
+      may_win = labels[k] == element(output, dtype, i) && margin.value + margin.error >= 0;
+      if (margin.value - margin.error > 0) break;
+    }
+    if (!may_win) fail("the wrong label won at " + std::to_string(i));
+  }
 }
 
 TfrResizeProblem random_resize() {
@@ -98,14 +108,14 @@ TfrResizeProblem random_resize() {
   p.antialias = one_in(2), p.align_corners = one_in(4), p.has_parameters = one_in(3);
   p.skips_nan = one_in(3);
   p.batch = one_in(40) ? 0 : between(1, 3);
-  p.channels = one_in(40) ? 0 : pick({1, 1, 2, 3, 3, 4, 5, 8, 16, 21});
+  p.channels = one_in(40) ? 0 : pick({1, 1, 2, 2, 3, 3, 4, 4, 5, 8, 16, 21});
   // Now and then an axis is long enough for several threads, and for several of the CPU's segments.
   const int long_axis = one_in(12) ? between(0, p.rank - 1) : -1;
   for (int a = 0; a < p.rank; ++a) {
     const int most = a == long_axis   ? 40000 / greater<int>(p.channels, 1)
                      : long_axis >= 0 ? 2
                      : p.rank == 1    ? 300
-                     : p.rank == 2    ? 40
+                     : p.rank == 2    ? (a == 0 && p.channels <= 4 ? 150 : 40)
                                       : 9;
     for (int64_t* size : {&p.from[a], &p.to[a]})
       *size = between(1, one_in(5) ? lesser(most, 3) : most);
@@ -133,7 +143,12 @@ std::vector<Entry> resize_matrix(const TfrResizeProblem& p, int a, const void* p
     double total = 0;
     for (int64_t j = row.first; j <= row.last; ++j) total += axis.weight(row, j);
     for (int64_t j = row.first; j <= row.last && axis.divisor(A(total)) != 0; ++j) {
-      if (const A weight = axis.weight(row, j)) matrix.push_back({i, j, weight / total});
+      const double weight = axis.weight(row, j) / total;
+      // A weight near a zero of its kernel is no more exact than the others, and the total that
+      // divides it is a sum of the whole row.
+      const double error =
+          8 * rounding_of(1 / total) + (8 + sqrt(row.last - row.first)) * rounding_of(weight);
+      if (weight != 0) matrix.push_back({i, j, {weight, error}});
     }
   }
   return matrix;
@@ -146,8 +161,10 @@ std::vector<Entry> prefilter_matrix(const TfrPrefilterProblem& p) {
   std::vector<Entry> matrix;
   for (int64_t i = 0; i < p.size; ++i) {
     for (int k = -plan.radius; k <= plan.radius; ++k)
-      matrix.push_back({i, fold<ScalarMath>(i + k, p.fill_mode, p.size, plan.period),
-                        plan.weight[plan.radius + k]});
+      matrix.push_back(
+          {i,
+           fold<ScalarMath>(i + k, p.fill_mode, p.size, plan.period),
+           {plan.weight[plan.radius + k], 8 * rounding_of(plan.weight[plan.radius + k])}});
   }
   return matrix;
 }
@@ -156,15 +173,23 @@ std::vector<Entry> prefilter_matrix(const TfrPrefilterProblem& p) {
 
 void check_resize() {
   const TfrResizeProblem p = random_resize();
-  const bool copies = tfr_resize_keeps_labels(&p), finite = p.dtype > kTfrFloat64 || !one_in(5);
+  kernel_uses_double = needs_double(p);
+  current_case = "a resize: " + name_of(p.dtype) + " " + shape_text(p.from, p.rank) + " to " +
+                 shape_text(p.to, p.rank) + ", channels " + std::to_string(p.channels) + ", " +
+                 (p.profile == kTfrOwnProfile ? name_of(p.interpolation) : name_of(p.profile)) +
+                 (p.antialias ? ", antialias" : "") + (p.transposed ? ", transposed" : "") +
+                 (p.has_parameters ? ", by a scale" : "") + (p.skips_nan ? ", skip_nan" : "");
+  const bool finite = p.dtype > kTfrFloat64 || !one_in(5);
   int64_t count = p.batch * p.channels;
   for (int a = 0; a < p.rank; ++a) count *= p.transposed ? p.to[a] : p.from[a];
+  const RandomValues ordinary(p.dtype);
+  const Bytes palette = make_array(p.dtype, kLabels, [&](int64_t) { return ordinary(); });
   Bytes parameters = random_parameters(p),
-        data = make_array(p.dtype, count, [&](int64_t) {
-          if (votes(p)) return double(between(0, kLabels - 1));
-          if (p.skips_nan && one_in(5)) return double(NAN);
+        data = make_array(p.dtype, count, [&](int64_t) -> long double {
+          if (votes(p)) return element(palette, p.dtype, between(0, kLabels - 1));
+          if (p.skips_nan && one_in(5)) return NAN;
           if (!finite && one_in(50)) return pick<double>({NAN, INFINITY, -INFINITY});
-          return uniform(-1, 1) * (p.dtype > kTfrFloat64 ? 100 : 1);
+          return ordinary();
         });
   int64_t taps = p.batch * p.channels;
   std::vector<Entry> matrix[3];
@@ -173,42 +198,43 @@ void check_resize() {
         (needs_double(p) ? resize_matrix<double> : resize_matrix<float>)(p, a, on_host(parameters));
     taps *= matrix[a].size() + 1;
   }
-  const auto resized = [&](Expected image) {
+  // Resizes the image that holds value_of(an element of the data, its index).
+  const auto resized = [&](const std::function<double(long double, size_t)>& value_of) {
+    Image image = image_of(data, p.dtype, value_of);
     int64_t inner = p.channels;
     for (int a = 0; a < p.rank; inner *= p.transposed ? p.from[a] : p.to[a], ++a)
-      image.multiply(matrix[a], p.to[a], p.from[a], inner, p.transposed);
+      image = multiply(image, matrix[a], p.to[a], p.from[a], inner, p.transposed);
     return image;
   };
-  Expected expected = resized({data, p.dtype});
-  if (p.skips_nan && !copies) {
-    const auto resized_part = [&](Part part) {
-      Expected image(data, p.dtype);
-      for (size_t i = 0; i < image.values.size(); ++i)
-        image.magnitudes[i] = fabs(image.values[i] = part_of(image.values[i], part));
-      return resized(image);
-    };
-    expected = resized_part(Part::kPresent);
-    const Expected missing = resized_part(Part::kMissing);
-    for (size_t i = 0; i < missing.values.size(); ++i) {
-      double& mean = expected.values[i] = mean_of_the_rest(expected.values[i], missing.values[i]);
-      expected.magnitudes[i] = 2 * (expected.magnitudes[i] + fabs(mean) * missing.magnitudes[i]);
-    }
+
+  Expected expected;
+  std::vector<long double> labels;
+  std::vector<Image> votes_by_label;
+  if (votes(p)) {
+    for (int k = 0; k < kLabels; ++k) labels.push_back(element(palette, p.dtype, k));
+    std::sort(labels.begin(), labels.end());
+    for (const long double label : labels)
+      votes_by_label.push_back(resized([&](long double x, size_t) { return x == label; }));
+  } else if (copies_pixels(p)) {
+    for (const Estimate& index : resized([](long double, size_t i) { return i; }))
+      expected.push_back(Allowed::exactly(element(data, p.dtype, size_t(index.value))));
+  } else if (p.skips_nan) {
+    const Image sum = resized([](long double x, size_t) { return x == x ? x : 0; });
+    const Image missing = resized([](long double x, size_t) { return x != x; });
+    for (size_t i = 0; i < sum.size(); ++i)
+      expected.push_back(mean_of_present(sum[i], missing[i], kLeastWeightLeft));
+  } else {
+    expected = expected_from(resized([](long double x, size_t) { return x; }));
   }
-  // Each label's votes are its mask, resized. Those of a near tie may go either way.
-  std::vector<double> most(expected.values.size(), -1);
-  for (int label = 0; votes(p) && label < kLabels; ++label) {
-    Expected mask(data, p.dtype);
-    for (double& value : mask.values) value = value == label;
-    mask = resized(mask);
-    for (size_t i = 0; i < most.size(); ++i) {
-      const double lead = mask.values[i] - most[i];
-      if (lead > 1e-6) expected.values[i] = label, expected.magnitudes[i] = lead < 1e-5 ? 1e20 : 0;
-      most[i] = greater(most[i], mask.values[i]);
-    }
-  }
+  const TfrDtype dtype = tfr_resize_keeps_labels(&p) || needs_double(p) ? p.dtype : kTfrFloat32;
+  const auto is_finite = [](const Allowed& x) { return x.kinds == kFinite; };
   check_devices(
-      "resize", expected, copies || needs_double(p) ? p.dtype : kTfrFloat32, copies_pixels(p),
-      taps < 400000,
+      votes(p) ? votes_by_label[0].size() : expected.size(), dtype,
+      std::all_of(expected.begin(), expected.end(), is_finite), taps < 400000,
+      [&](const Bytes& output) {
+        votes(p) ? check_votes(output, dtype, labels, votes_by_label)
+                 : compare("the output", output, dtype, expected);
+      },
       [&](void* output, const TfrThreads* pool) {
         const TfrResizeBuffers buffers{on_host(data), on_host(parameters), output, nullptr};
         return tfr_cpu_run_resize(&p, &buffers, pool);
@@ -232,12 +258,16 @@ void check_prefilter() {
   p.size = between(0, pick({3, 40, p.inner > 3 ? 40 : 600}));
   Bytes data =
       make_array(p.dtype, p.outer * p.size * p.inner, [](int64_t) { return uniform(-1, 1); });
-  Expected expected(data, p.dtype);
-  expected.multiply(
-      p.dtype == kTfrFloat64 ? prefilter_matrix<double>(p) : prefilter_matrix<float>(p), p.size,
-      p.size, p.inner, p.transposed);
+  kernel_uses_double = p.dtype == kTfrFloat64;
+  current_case = "the prefilter: " + name_of(p.dtype) + ", size " + std::to_string(p.size) + ", " +
+                 name_of(p.fill_mode) + (p.transposed ? ", transposed" : "");
+  const Expected expected = expected_from(
+      multiply(image_of(data, p.dtype, [](long double x, size_t) { return x; }),
+               kernel_uses_double ? prefilter_matrix<double>(p) : prefilter_matrix<float>(p),
+               p.size, p.size, p.inner, p.transposed));
   check_devices(
-      "prefilter", expected, p.dtype, false, true,
+      expected.size(), p.dtype, true, true,
+      [&](const Bytes& output) { compare("the output", output, p.dtype, expected); },
       [&](void* output, const TfrThreads* pool) {
         return tfr_cpu_run_prefilter(&p, on_host(data), output, pool);
       },
@@ -269,14 +299,14 @@ void check_axis() {
                                  place(output)};
     if (const char* error = kernel(&p, &buffers, nullptr)) fail(error);
   };
+  current_case = "a sparse matrix along an axis";
   Bytes expected = blank();
   run(tfr_cpu_run_axis, on_host, expected);
-  for (const char* isa : kInstructionSets) {
-    if (tfr_cpu_select_isa(isa)) continue;
+  for_each_instruction_set([&] {
     Bytes output = blank();
     run(tfr_cpu_run_axis, on_host, output);
-    if (output != expected) fail(std::string(isa) + ": axis");
-  }
+    if (output != expected) fail("the instruction sets disagree");
+  });
 }
 
 }  // namespace tfr

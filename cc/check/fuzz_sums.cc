@@ -1,12 +1,12 @@
-// Fuzzes the sums of samples. They must agree with the general path's plain samples, in double, at
-// every point that their arrangement stands for.
-#include "cc/check/fuzz.h"
+// Fuzzes the sums of samples. They must agree with the reference's taps at every point that their
+// arrangement stands for.
+#include <map>
+
+#include "cc/check/reference.h"
 #include "cc/core/sums.h"
 
 namespace tfr {
 namespace {
-
-using Doubles = std::vector<double>;
 
 struct Case {
   TfrSumsProblem sums{};
@@ -71,10 +71,8 @@ void choose_arrays(Case& c) {
   const TfrSumsProblem& sums = c.sums;
   TfrProblem& p = c.p;
   const bool binned = sums.arrangement == kTfrBins;
-  bool off_centre = one_in(3);
+  const bool off_centre = one_in(3);
   c.finite = !one_in(4);
-  // On a centre, Lanczos's last slope is zero up to rounding, and may or may not stop a NaN.
-  off_centre |= !c.finite && (p.interpolation == kTfrLanczos3 || p.interpolation == kTfrLanczos5);
   if (binned || one_in(4)) {
     p.images = between(1, 3);
     c.image_index =
@@ -125,7 +123,7 @@ struct Term {
 std::vector<Term> terms_of(const Case& c, int64_t row) {
   const TfrSumsProblem& sums = c.sums;
   const TfrProblem& p = c.p;
-  const auto warp = [&](int64_t i) { return element(c.warp, p.warp_dtype, i); };
+  const auto warp = [&](int64_t i) { return double(element(c.warp, p.warp_dtype, i)); };
   const int64_t n = row / p.points;
   int64_t count = sums.arrangement == kTfrBins ? 1 : sums.row_points;
   const auto along = [&](int component) {
@@ -141,7 +139,7 @@ std::vector<Term> terms_of(const Case& c, int64_t row) {
       const bool listed = sums.arrangement == kTfrListed;
       t = {int(k / (count / sums.levels)),
            {},
-           element(c.weights, sums.weight_dtype, row * count + k),
+           double(element(c.weights, sums.weight_dtype, row * count + k)),
            (listed ? row * count + k : row) * p.rank};
     }
     for (int64_t a = 0, rest = k, bin = row % p.points; a < p.rank; bin /= p.grid[a++]) {
@@ -158,79 +156,93 @@ std::vector<Term> terms_of(const Case& c, int64_t row) {
   return terms;
 }
 
-Doubles widened(const Bytes& bytes, TfrDtype dtype) {
-  Doubles values(bytes.size() / bytes_of(dtype));
-  for (size_t i = 0; i < values.size(); ++i) values[i] = element(bytes, dtype, i);
-  return values;
+// The taps of a run of terms that lie on one level.
+std::vector<PointTaps> taps_of(const Case& c, const Term* terms, int64_t count) {
+  TfrProblem plain = level_problem(c.sums, terms->level);
+  plain.warp_dtype = kTfrFloat64;
+  plain.batch = plain.images = plain.warps = plain.grid[1] = plain.grid[2] = 1;
+  plain.points = plain.grid[0] = count;
+  std::vector<double> warp;
+  for (int64_t k = 0; k < count; ++k) warp.insert(warp.end(), terms[k].x, terms[k].x + plain.rank);
+  return taps_of_points(plain, warp.data());
 }
 
-// One plain call per row and level, with the other groups' upstream gradient zero.
-Results<Doubles> expected_of(const Case& c) {
+// A kernel may add up the weights that fall on a pixel before it reads the pixel, so this does too.
+// Where they cancel, rounding then decides whether the pixel's NaN is passed on.
+Results<Expected> expected_of(const Case& c) {
   const TfrSumsProblem& sums = c.sums;
   const TfrProblem& p = c.p;
-  Results<Doubles> data, results;
-  for (const Bytes& level : c.data)
-    data.push_back(widened(level, p.dtype)), results.emplace_back(data.back().size());
-  const Doubles queries = widened(c.queries, p.dtype), fill = widened(c.fill, p.dtype);
-  Doubles to_warp(c.warp.size() / bytes_of(p.warp_dtype)), to_weights(c.rows * sums.row_points),
-      to_queries(queries.size());
+  Results<std::vector<Estimate>> results;
+  for (const Bytes& level : c.data) results.emplace_back(level.size() / bytes_of(p.dtype));
+  std::vector<Estimate> to_warp(c.warp.size() / bytes_of(p.warp_dtype)),
+      to_weights(sums.to_weights ? c.rows * sums.row_points : 0), to_queries(c.rows * c.width);
   for (int64_t row = 0; row < c.rows; ++row) {
     const int64_t n = row / (p.points * sums.groups), first = row % sums.groups * c.width;
     const int64_t image = c.image_index.size() ? c.integer(c.image_index, n) : p.images > 1 ? n : 0;
     const std::vector<Term> terms = terms_of(c, row);
+    const auto query = [&](int64_t i) {
+      return double(element(c.queries, p.dtype, row * c.width + i));
+    };
     for (size_t begin = 0, end; begin < terms.size(); begin = end) {
       const int level = terms[begin].level;
       for (end = begin; end < terms.size() && terms[end].level == level;) ++end;
-      TfrProblem plain = level_problem(sums, level);
-      plain.dtype = plain.warp_dtype = kTfrFloat64, plain.general_only = true;
-      plain.batch = plain.images = plain.warps = plain.grid[1] = plain.grid[2] = 1;
-      plain.points = plain.grid[0] = end - begin;
-      const int64_t elements = c.pixels(level) * p.channels;
-      Doubles warp, upstream(plain.points * p.channels), samples(upstream.size()),
-          slopes(plain.points * p.rank), splat(elements);
+      const auto start_of = [&](int64_t pixel) {
+        return (image * c.pixels(level) + pixel) * p.channels + first;
+      };
+      const auto value = [&](int64_t pixel, int64_t i) -> double {
+        if (pixel != kFillPixel) return element(c.data[level], p.dtype, start_of(pixel) + i);
+        return p.fills ? element(c.fill, p.dtype, (first + i) % p.fills) : 0;
+      };
+      std::map<int64_t, Estimate> dots;
+      const auto dot_with_query = [&](int64_t pixel) {
+        const auto [known, is_new] = dots.try_emplace(pixel);
+        for (int64_t i = 0; is_new && i < c.width; ++i)
+          known->second += Estimate(query(i)) * value(pixel, i);
+        return known->second;
+      };
+
+      std::map<int64_t, Estimate> weights;                     // by pixel
+      std::map<std::pair<int64_t, int64_t>, Estimate> slopes;  // by entry of the warp, and pixel
+      const std::vector<PointTaps> points = taps_of(c, &terms[begin], end - begin);
       for (size_t k = begin; k < end; ++k) {
-        warp.insert(warp.end(), terms[k].x, terms[k].x + p.rank);
-        for (int64_t i = 0; i < c.width; ++i)
-          upstream[(k - begin) * p.channels + first + i] =
-              terms[k].weight * queries[row * c.width + i];
-      }
-      const TfrBuffers buffers{data[level].data() + image * elements,
-                               warp.data(),
-                               fill.data(),
-                               nullptr,
-                               upstream.data(),
-                               samples.data(),
-                               splat.data(),
-                               slopes.data()};
-      for (const int32_t wanted : {+kTfrOutput, kTfrGradData | (sums.to_warp ? kTfrGradWarp : 0)}) {
-        plain.results = wanted;
-        if (const char* error = tfr_cpu_run(&plain, &buffers, nullptr)) fail(error);
-      }
-      for (int64_t i = 0; i < elements; ++i) results[level][image * elements + i] += splat[i];
-      for (size_t k = begin; k < end; ++k) {
-        for (int64_t i = 0; i < c.width; ++i) {
-          const double sample = samples[(k - begin) * p.channels + first + i];
-          to_queries[row * c.width + i] += guarded_product(terms[k].weight, sample);
+        const Term& term = terms[k];
+        const Estimate weight(term.weight, rounding_of(term.weight));
+        for (const Tap& tap : points[k - begin].value) {
+          weights[tap.pixel] += weight * tap.weight;
           if (sums.to_weights)
-            to_weights[row * sums.row_points + k] +=
-                guarded_product(queries[row * c.width + i], sample);
+            to_weights[row * sums.row_points + k] += tap.weight * dot_with_query(tap.pixel);
         }
         for (int i = 0; i < p.rank; ++i) {
-          const double slope = slopes[(k - begin) * p.rank + i];
-          to_warp[terms[k].entry + i] += slope;
-          if (sums.arrangement == kTfrBins)
-            to_warp[terms[k].entry + p.rank + i] += slope * terms[k].by_extent[i];
+          for (const Tap& tap : points[k - begin].slope[i]) {
+            slopes[{term.entry + i, tap.pixel}] += weight * tap.weight;
+            if (sums.arrangement == kTfrBins)
+              slopes[{term.entry + p.rank + i, tap.pixel}] +=
+                  weight * tap.weight * term.by_extent[i];
+          }
+        }
+      }
+      for (const auto& [place, slope] : slopes)
+        to_warp[place.first] += slope * dot_with_query(place.second);
+      for (const auto& [pixel, weight] : weights) {
+        for (int64_t i = 0; i < c.width; ++i) {
+          to_queries[row * c.width + i] += weight * value(pixel, i);
+          if (pixel != kFillPixel) results[level][start_of(pixel) + i] += weight * query(i);
         }
       }
     }
   }
   results.insert(results.end(), {to_warp, to_weights, to_queries});
-  return results;
+  Results<Expected> expected;
+  for (const std::vector<Estimate>& result : results) {
+    Expected& bounded = expected.emplace_back(expected_from(result));
+    limit_errors(bounded,
+                 (kernel_uses_double ? 1e-12 : 1e-5) * largest_of(bounded, 1 + c.width / 16.0));
+  }
+  return expected;
 }
 
 template <class Place, class Run>
-Results<Bytes> checked(Case& c, const Results<Doubles>& expected, const std::string& device,
-                       Place place, Run run) {
+Results<Bytes> checked(Case& c, const Results<Expected>& expected, Place place, Run run) {
   const TfrSumsProblem& sums = c.sums;
   std::vector<TfrDtype> dtypes(sums.levels, c.p.dtype);
   dtypes.insert(dtypes.end(), {c.p.warp_dtype, sums.weight_dtype, c.p.dtype});
@@ -251,27 +263,12 @@ Results<Bytes> checked(Case& c, const Results<Doubles>& expected, const std::str
   b.boxes = static_cast<int32_t*>(place(c.boxes, kTfrInt32));
   void** outputs[] = {&b.to_warp, &b.to_weights, &b.to_queries};
   for (int k = 0; k < 3; ++k) *outputs[k] = place(found[sums.levels + k], dtypes[sums.levels + k]);
-  if (const char* error = run(b)) fail(device + ": sums: " + error);
+  if (const char* error = run(b)) fail(error);
 
+  std::vector<std::string> names(sums.levels, "data");
+  names.insert(names.end(), {"warp", "weights", "queries"});
   for (size_t k = 0; k < expected.size(); ++k) {
-    double largest = 1 + c.width / 16.0;
-    for (const double e : expected[k])
-      largest = std::isfinite(e) ? std::max(largest, fabs(e)) : largest;
-    // A float64 warp's gradient is no more exact than the sums that it comes from.
-    const double of_sums = (c.p.dtype == kTfrFloat64 ? 1e-12 : 1e-5) * largest;
-    const double of_storage = dtypes[k] == kTfrBfloat16  ? 0x1p-8
-                              : dtypes[k] == kTfrFloat16 ? 0x1p-11
-                              : dtypes[k] == kTfrFloat32 ? 0x1p-24
-                                                         : 0;
-    for (size_t i = 0; wanted[k] && i < expected[k].size(); ++i) {
-      const double a = element(found[k], dtypes[k], i), e = expected[k][i];
-      if (fabs(a - e) <= of_sums + of_storage * (fabs(e) + 0x1p-13)) continue;
-      // Weights that fall on one pixel are added first, and may cancel its NaN.
-      if (!std::isfinite(e) && (!std::isfinite(a) || sums.arrangement != kTfrListed)) continue;
-      fail(device + ": " + TfrNames<TfrArrangement>::kAll[sums.arrangement] + " sums, output " +
-           std::to_string(k) + " of " + std::to_string(expected.size()) + " at " +
-           std::to_string(i) + ": " + std::to_string(a) + ", not " + std::to_string(e));
-    }
+    if (wanted[k]) compare("the derivative by the " + names[k], found[k], dtypes[k], expected[k]);
   }
   return found;
 }
@@ -281,26 +278,30 @@ Results<Bytes> checked(Case& c, const Results<Doubles>& expected, const std::str
 void check_sums() {
   Case c;
   choose_problem(c), choose_arrays(c);
-  const Results<Doubles> expected = expected_of(c);
-  for (const char* isa : kInstructionSets) {
-    if (tfr_cpu_select_isa(isa)) continue;
+  kernel_uses_double = c.p.dtype == kTfrFloat64;
+  current_case = name_of(c.sums.arrangement) + " sums: " + name_of(c.p.dtype) + " " +
+                 shape_text(c.sums.size[0], c.p.rank) + ", width " + std::to_string(c.width) +
+                 ", " + name_of(c.p.interpolation) + ", gradient " + name_of(c.p.gradient) +
+                 ", first fill mode " + name_of(c.p.fill_mode[0]);
+  const Results<Expected> expected = expected_of(c);
+  for_each_instruction_set([&] {
     const auto with_threads = [&](int count) {
       return checked(
-          c, expected, isa, [](Bytes& bytes, TfrDtype) { return on_host(bytes); },
+          c, expected, [](Bytes& bytes, TfrDtype) { return on_host(bytes); },
           [&](const TfrSumsBuffers& b) {
             return tfr_cpu_run_sums(&c.sums, &b, Pool(count).get());
           });
     };
     if (with_threads(1) != with_threads(between(2, 7)) && c.finite)
-      fail(std::string(isa) + ": sums: threads changed the bits");
-  }
+      fail("threads changed the bits");
+  });
   if (!checks_cuda() || (is_emulated() && c.rows * (c.sums.row_points + 20) * c.width > 20000))
     return;
   const bool unaligned = one_in(5);
   const auto on_gpu = [&] {
     OnGpu gpu;
     return checked(
-        c, expected, "CUDA",
+        c, expected,
         [&](Bytes& bytes, TfrDtype dtype) { return gpu.place(bytes, unaligned * bytes_of(dtype)); },
         [&](const TfrSumsBuffers& b) {
           const char* error = tfr_cuda_run_sums(&c.sums, &b, nullptr);
@@ -308,8 +309,7 @@ void check_sums() {
         });
   };
   const Results<Bytes> first = on_gpu();
-  if (c.p.deterministic && c.finite && on_gpu() != first)
-    fail("CUDA: sums: a second run changed the bits");
+  if (c.p.deterministic && c.finite && on_gpu() != first) fail("a second run changed the bits");
 }
 
 }  // namespace tfr

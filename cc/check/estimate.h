@@ -1,0 +1,194 @@
+// Numbers that know what rounding can do to them, and the comparison of a kernel's results with
+// them.
+//
+// The fuzzer computes each result in double, and carries along a bound on the error that the
+// kernel's own precision may cause. A weight whose bound reaches zero may or may not stop a NaN, so
+// a number also carries the kinds of value that it can take. No other disagreement is accepted.
+#pragma once
+
+#include <cfloat>
+
+#include "cc/check/fuzz.h"
+
+namespace tfr {
+
+// Whether the kernel under test sums in double, and not in float.
+inline bool kernel_uses_double;
+
+inline double unit_roundoff() { return (kernel_uses_double ? DBL_EPSILON : FLT_EPSILON) / 2; }
+
+// The most that one rounding, or an underflow, changes a number of this size.
+inline double rounding_of(double x) {
+  return x == 0 ? 0 : unit_roundoff() * fabs(x) + (kernel_uses_double ? 0x1p-900 : FLT_MIN);
+}
+
+// The bits of a set of kinds.
+enum Kind : uint8_t { kFinite = 1, kPlusInfinity = 2, kMinusInfinity = 4, kNan = 8 };
+constexpr uint8_t kNotFinite = kPlusInfinity | kMinusInfinity | kNan;
+
+inline Kind kind_of(long double x) {
+  return std::isfinite(x) ? kFinite : x > 0 ? kPlusInfinity : x < 0 ? kMinusInfinity : kNan;
+}
+
+struct Estimate {
+  double value = 0, error = 0;  // of the finite outcome, if there can be one
+  // The sum of its terms' magnitudes. Kernels add and multiply in different orders, so each
+  // rounding is taken relative to this.
+  double magnitude = 0;
+  uint8_t kinds = kFinite;
+  // It is a sum of terms of both signs. A kernel that multiplies them one by one by an infinity
+  // gets NaN.
+  bool has_both_signs = false;
+
+  Estimate() = default;
+  Estimate(double x, double bound = 0) : value(x), error(bound), magnitude(fabs(x)) {
+    if (!std::isfinite(x)) value = error = magnitude = 0, kinds = kind_of(x);
+  }
+
+  // For a finite number that every kernel computes as a whole before it uses it.
+  Estimate as_one_term() const { return {value, error}; }
+
+  bool is_zero() const { return value == 0 && error == 0 && kinds == kFinite; }
+  bool may_be_zero() const { return kinds & kFinite && fabs(value) <= error; }
+  bool may_or_may_not_be_finite() const { return kinds & kFinite && kinds != kFinite; }
+
+  // Calls f with a number of each kind and sign that this one can have.
+  template <class F>
+  void for_each_outcome(F f) const {
+    if (kinds & kFinite) f(value - error), f(value + error);
+    if (may_be_zero()) f(0.0);
+    if (kinds & kPlusInfinity) f(INFINITY);
+    if (kinds & kMinusInfinity) f(-INFINITY);
+    if (kinds & kNan) f(NAN);
+  }
+};
+
+template <class F>
+uint8_t kinds_of(const Estimate& a, const Estimate& b, F operation) {
+  uint8_t kinds = 0;
+  a.for_each_outcome(
+      [&](double x) { b.for_each_outcome([&](double y) { kinds |= kind_of(operation(x, y)); }); });
+  return kinds;
+}
+
+inline Estimate operator+(const Estimate& a, const Estimate& b) {
+  if (a.is_zero()) return b;
+  if (b.is_zero()) return a;
+  Estimate sum;
+  sum.value = a.value + b.value;
+  sum.magnitude = a.magnitude + b.magnitude;
+  sum.error = a.error + b.error + rounding_of(sum.magnitude);
+  sum.has_both_signs = a.has_both_signs || b.has_both_signs ||
+                       (a.value < a.error && b.value > -b.error) ||
+                       (b.value < b.error && a.value > -a.error);
+  if ((a.kinds | b.kinds) != kFinite) sum.kinds = kinds_of(a, b, std::plus<double>());
+  return sum;
+}
+
+// As in the kernels, a factor of exactly zero stops a NaN or an infinity.
+inline Estimate operator*(const Estimate& a, const Estimate& b) {
+  Estimate product;
+  product.value = a.value * b.value;
+  product.magnitude = a.magnitude * b.magnitude;
+  product.error = fabs(a.value) * b.error + (fabs(b.value) + b.error) * a.error +
+                  rounding_of(product.magnitude);
+  if ((a.kinds | b.kinds) != kFinite) product.kinds = kinds_of(a, b, guarded_product<double>);
+  product.has_both_signs = a.has_both_signs || b.has_both_signs;
+  if (product.has_both_signs && product.kinds != kFinite) product.kinds |= kNan;
+  return product;
+}
+
+inline Estimate operator-(const Estimate& a, const Estimate& b) { return a + b * -1.0; }
+inline void operator+=(Estimate& a, const Estimate& b) { a = a + b; }
+inline bool operator==(const Estimate& a, double b) {
+  return a.value == b && a.error == 0 && a.kinds == kFinite;
+}
+
+// Of a finite number that cannot be zero.
+inline Estimate reciprocal(const Estimate& a) {
+  const double size = fabs(a.value);
+  return {1 / a.value, a.error / (size * (size - a.error)) + rounding_of(1 / a.value)};
+}
+
+// What skip_nan makes of the weighted sum of the pixels that are present, and the others' weight.
+inline Estimate mean_of_present(const Estimate& sum, const Estimate& missing, double least_left) {
+  const Estimate left = 1 - missing;
+  if (left.value + left.error < least_left) return NAN;
+  Estimate mean = sum * reciprocal(left);
+  if (left.value - left.error < least_left) mean.kinds |= kNan;
+  return mean;
+}
+
+// The values that one result may have before it is stored. They are long double, so that a copy of
+// a 64-bit integer can be demanded exactly.
+struct Allowed {
+  long double value, error;
+  double magnitude;
+  uint8_t kinds;
+
+  Allowed(const Estimate& x)
+      : value(x.value), error(x.error), magnitude(x.magnitude), kinds(x.kinds) {}
+  static Allowed exactly(long double x) {
+    Allowed allowed{Estimate(double(x))};
+    if (allowed.kinds == kFinite) allowed.value = x;
+    return allowed;
+  }
+
+  // Rounding and saturation are stated afresh here, since the kernels' own are under test.
+  bool admits(long double found, TfrDtype dtype) const {
+    if (dtype > kTfrFloat64) {
+      const auto [lowest, highest] = range_of(dtype);
+      return found >= std::clamp(rintl(value - error), lowest, highest) &&
+             found <= std::clamp(rintl(value + error), lowest, highest);
+    }
+    const int digits = dtype == kTfrFloat16    ? 11
+                       : dtype == kTfrBfloat16 ? 8
+                       : dtype == kTfrFloat32  ? 24
+                                               : 53;
+    const long double least_normal = dtype == kTfrFloat16 ? 0x1p-14 : FLT_MIN;
+    const long double overflow = dtype == kTfrFloat16 ? 65520 : INFINITY;
+    if (!std::isfinite(found)) {
+      const bool overflows = found > 0 ? value + error >= overflow : value - error <= -overflow;
+      return kinds & kind_of(found) || (kinds & kFinite && found == found && overflows);
+    }
+    const long double half_step = ldexpl(1, ilogbl(std::max(fabsl(found), least_normal)) - digits);
+    return kinds & kFinite && fabsl(found - value) <= error + half_step;
+  }
+
+  std::string text() const {
+    std::string text = kinds & kFinite ? text_of(value) + " +- " + text_of(error) : "";
+    for (const double x : {INFINITY, -INFINITY, NAN}) {
+      if (kinds & kind_of(x)) text += (text.empty() ? "" : " or ") + text_of(x);
+    }
+    return text;
+  }
+};
+
+using Expected = std::vector<Allowed>;
+
+inline Expected expected_from(const std::vector<Estimate>& estimates) {
+  return {estimates.begin(), estimates.end()};
+}
+
+// The largest finite magnitude, or `least`.
+inline double largest_of(const Expected& expected, double least) {
+  for (const Allowed& x : expected) least = std::max(least, fabs(double(x.value)));
+  return least;
+}
+
+// The bound for a long sum assumes that all its errors add up. The kernels promise better.
+inline void limit_errors(Expected& expected, double most) {
+  for (Allowed& x : expected) x.error = std::min<long double>(x.error, most);
+}
+
+inline void compare(const std::string& what, const Bytes& found, TfrDtype dtype,
+                    const Expected& expected) {
+  if (found.size() != expected.size() * bytes_of(dtype)) fail(what + " has the wrong size");
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const long double x = element(found, dtype, i);
+    if (!expected[i].admits(x, dtype))
+      fail(what + " at " + std::to_string(i) + " is " + text_of(x) + ", not " + expected[i].text());
+  }
+}
+
+}  // namespace tfr
