@@ -38,8 +38,9 @@ struct TfrProblem {
   int32_t tiny_caches;    // lets tests reach, at small sizes, what is meant for large images
   int32_t cuts_off;       // points more than `cutoff` pixels beyond the outermost centres are void
   double cutoff, smoothing;
-  int64_t batch;   // the samples' batch
-  int64_t images;  // data's batch: `batch` or 1, or any with an image index
+  double min_valid;  // under `skips_nan`, the share of its weight that a sample needs
+  int64_t batch;     // the samples' batch
+  int64_t images;    // data's batch: `batch` or 1, or any with an image index
   int64_t
       warps;  // divides `batch`: consecutive elements share a warp, and their gradients are summed
   int64_t points;  // per batch element
@@ -88,6 +89,7 @@ struct TfrResizeProblem {
   TfrProfile profile;
   int32_t antialias, align_corners, has_parameters, skips_nan;
   int32_t transposed;  // the data then has the sizes `to`, and the output `from`
+  double min_valid;    // as in TfrProblem
   int64_t batch, channels;
   int64_t from[3], to[3];  // x first
 };

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cc/core/matrix.h"
+#include "cc/core/missing.h"
 
 namespace tfr {
 namespace {
@@ -163,6 +164,7 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
   plan.copies_centres = plan.filter.interpolating && !differentiates(p) && !p.widens;
   plan.copies_pixels = copies_pixels(p);
   plan.votes = votes(p), plan.skips_nan = p.skips_nan && !plan.copies_pixels;
+  plan.least_weight = least_weight_for(p.min_valid);
   plan.antialiases = p.antialias && plan.filter.taps > 1;
   plan.is_flat = slopes && plan.filter.taps == 1 && !smooth;
   plan.is_crowded = double(p.batch) * p.points * p.channels >
@@ -185,6 +187,7 @@ const char* tfr_check(const TfrProblem* problem) {
   if (!(p.smoothing >= 0 && p.smoothing <= 8)) return "smoothing must lie between 0 and 8";
   if (p.smoothing > 0 && p.gradient != kTfrSmooth) return "smoothing needs gradient='smooth'";
   if (p.cuts_off && !(p.cutoff >= 0)) return "cutoff must be 0 or more";
+  if (!(p.min_valid >= 0 && p.min_valid <= 1)) return "min_valid must lie between 0 and 1";
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
   if (p.widens && p.results != kTfrOutput) return "only values can be widened";
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";

@@ -92,6 +92,7 @@ struct Plan {
   bool is_flat;         // in a plan for slopes: they are zero everywhere
   bool is_crowded;      // a pixel has so many points, on average, that a scatter in float errs
   bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
+  A least_weight;       // that a sample needs under `skips_nan`
   Unrolled unrolled;    // the filter's form, if this is its plain value or first derivative
 
   TFR_INLINE bool wraps() const {

@@ -80,13 +80,13 @@ class Point {
 
   TFR_INLINE void gather_skipping(int64_t first, int count, A* means) const {
     for (int c = 0; c < count; ++c) {
-      A sum = 0, missing = 0;
+      A sum = 0, weights = 0;
       visit_weights([&](int64_t pixel, A weight) {
         const A value = pixel < 0 ? fill_.at<A>(first + c)
                                   : read_float<A>(buffers_.data, plan_.dtype, pixel + first + c);
-        add_unless_nan(value, weight, sum, missing);
+        add_unless_nan(value, weight, sum, weights);
       });
-      means[c] = mean_of_the_rest(sum, missing);
+      means[c] = mean_of_the_rest(sum, weights, plan_.least_weight);
     }
   }
 

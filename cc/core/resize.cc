@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cc/core/missing.h"
+
 namespace tfr {
 
 template <class A>
@@ -14,9 +16,15 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
                    : p.align_corners ? plan.kByCorners
                                      : plan.kByEdges;
   plan.weights = p.profile == kTfrArea    ? plan.kByArea
+                 : votes(p)               ? plan.kByOverlap
                  : plan.profile.taps == 1 ? plan.kOnePixel
                                           : plan.kByProfile;
   plan.stretches = p.antialias;
+  // This kernel is OpenCV's and PyTorch's, and so is its rim.
+  plan.repeats_edges = p.profile == kTfrOwnProfile && p.interpolation == kTfrCubicSharp &&
+                       !p.antialias && !p.has_parameters;
+  plan.ends_abruptly = p.profile == kTfrGaussian;
+  plan.least_weight = least_weight_for(p.min_valid);
   plan.has_phases = plan.placement == plan.kByEdges && p.profile == kTfrOwnProfile &&
                     p.interpolation == kTfrCubic && !p.antialias && sizeof(A) == 4;
   const bool in_float32 = p.has_parameters ? p.parameter_dtype == kTfrFloat32 : sizeof(A) == 4;
@@ -29,7 +37,7 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
     // near.
     const bool is_short = std::max(axis.from, axis.to) <= 4096;
     axis.follows_float32 =
-        plan.placement != plan.kByCorners && !votes(p) &&
+        plan.placement != plan.kByCorners && !votes(p) && !plan.ends_abruptly &&
         (plan.weights == plan.kOnePixel || (in_float32 && (is_short || plan.has_phases)));
   }
   return plan;
@@ -47,6 +55,7 @@ const char* tfr_check_resize(const TfrResizeProblem* p) {
     if (std::max(p->from[a], p->to[a]) > tfr::kMaxAxisSize)
       return "a spatial axis is limited to 2^30 pixels";
   }
+  if (!(p->min_valid >= 0 && p->min_valid <= 1)) return "min_valid must lie between 0 and 1";
   const bool has_profile = tfr::profile_for<float>(p->interpolation, p->profile).taps > 1;
   if (p->has_parameters && (p->align_corners || !has_profile))
     return "a scale cannot go with align_corners, 'nearest' or 'area'";

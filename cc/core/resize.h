@@ -17,14 +17,22 @@ struct ResizeAxis {
 template <class A>
 struct ResizePlan {
   enum Placement : int32_t { kByEdges, kByCorners, kByScale };
-  enum Weights : int32_t { kByProfile, kByArea, kOnePixel };
+  enum Weights : int32_t {
+    kByProfile,
+    kByArea,     // the overlap with the output pixel, in whole numbers
+    kByOverlap,  // the overlap with a box about the position, for `majority`
+    kOnePixel
+  };
 
   int rank;
   TfrDtype dtype, parameter_dtype;
   int64_t batch, channels;
   bool transposed;
-  bool stretches;   // the profile, by the step, where that is over 1
-  bool has_phases;  // positions are rounded to 1/1024, as TensorFlow's table of weights has them
+  bool stretches;      // the profile, by the step, where that is over 1
+  bool has_phases;     // positions are rounded to 1/1024, as TensorFlow's table of weights has them
+  bool repeats_edges;  // taps beyond an edge read the edge pixel, and are not dropped
+  bool ends_abruptly;  // the profile jumps to zero at its radius
+  A least_weight;      // that a result needs under `skip_nan`
   Placement placement;
   Weights weights;
   ResizeAxis axis[3];  // x first
@@ -77,7 +85,12 @@ class AxisWeights {
     }
     const bool stretches = plan.stretches && fabs(step_) > 1;
     stretch_ = stretches ? fabs(A(axis_.follows_float32 ? rounded_step_ : step_)) : 1;
-    reach_ = plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_ : (step_ + 1) / 2;
+    const double width = stretches ? fabs(step_) : 1;
+    // A tap exactly on an abrupt end has no weight, whichever way its distance was rounded.
+    reach_ = plan.ends_abruptly                ? radius_of(plan.profile) * width * (1 - 0x1p-30)
+             : plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_
+             : plan.weights == plan.kByOverlap ? (width + 1) / 2
+                                               : (step_ + 1) / 2;
   }
 
   // Output i lies at start + i * step, but for rounding.
@@ -109,7 +122,15 @@ class AxisWeights {
       return A(lesser((row.index + 1) * axis_.from, (pixel + 1) * axis_.to) -
                greater(row.index * axis_.from, pixel * axis_.to));
     }
-    return profile_at(plan_.profile, A(fabs(double(pixel) - row.centre)) / stretch_);
+    const double distance = fabs(double(pixel) - row.centre);
+    if (plan_.weights == plan_.kByOverlap) return A(greater(lesser(reach_ - distance, 1.0), 0.0));
+    A weight = profile_at(plan_.profile, A(distance) / stretch_);
+    for (int k = 1; plan_.repeats_edges && k <= plan_.profile.taps / 2; ++k) {
+      if (pixel == 0) weight += profile_at(plan_.profile, A(row.centre + k));
+      if (pixel == axis_.from - 1)
+        weight += profile_at(plan_.profile, A(double(pixel + k) - row.centre));
+    }
+    return weight;
   }
 
   // What normalises a row whose weights sum to `total`. TensorFlow and JAX leave a row empty if

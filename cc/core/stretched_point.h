@@ -79,7 +79,9 @@ class StretchedPoint {
         first_result_(first_result),
         misses_(site.is_void) {
     each_axis(plan.rank, [&](int a) {
-      const TapRange<ScalarMath, A> taps(profile, site.at[a].fraction, footprint.reach[a]);
+      // A pixel has a vote as long as some of it lies within the footprint's box.
+      reach_[a] = plan.votes ? (footprint.reach[a] + 1) / 2 : footprint.reach[a];
+      const TapRange<ScalarMath, A> taps(profile, site.at[a].fraction, reach_[a]);
       first_[a] = site.at[a].cell + int32_t(taps.lead), count_[a] = int32_t(taps.count);
       distance_[a] = site.at[a].fraction - taps.lead;
       const I size = I(plan.axis[a].size), end = I(first_[a]) + count_[a];
@@ -155,13 +157,23 @@ class StretchedPoint {
     if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
   }
 
-  // Calls f(a tap's element, or -1 for the fill value, its weight before normalisation).
+  // For `majority`. Calls f(a tap's element, or -1 for the fill value, the share of its pixel that
+  // the output pixel covers). Along each axis that share is the lesser of two overlaps: with the
+  // footprint, in the footprint's own frame, and with the box about it. Both are exact for a pure
+  // scaling.
   template <class F>
-  TFR_INLINE void for_each_weight(F f) const {
+  TFR_INLINE void for_each_vote(F f) const {
     if (misses_) return f(-1, 1);
-    for_each_tap([&](const TapWeight<A>& tap, const A*, int64_t element, bool is_outside) {
-      const A weight = tap.template value<ScalarMath>(profile_, plan_.rank);
-      if (weight != 0) f(is_outside ? -1 : origin_ + element, weight);
+    A pixel_width[3] = {};  // along each component of q
+    each_pair(plan_.rank, [&](int a, int b) { pixel_width[a] += fabs(inverse_.at[a][b]); });
+    for_each_tap([&](const TapWeight<A>& tap, const A* distance, int64_t element, bool is_outside) {
+      A share = 1;
+      each_axis(plan_.rank, [&](int a) {
+        const A in_footprint = (A(0.5) - fabs(tap.q[a])) / pixel_width[a] + A(0.5);
+        const A in_box = reach_[a] - fabs(distance[a]);
+        share *= greater(lesser(lesser(in_footprint, in_box), A(1)), A(0));
+      });
+      if (share != 0) f(is_outside ? -1 : origin_ + element, share);
     });
   }
 
@@ -269,6 +281,7 @@ class StretchedPoint {
   bool misses_;  // the image, with every tap
   bool is_inside_ = true;
   int32_t first_[3] = {}, count_[3] = {};  // of the taps along each axis
+  A reach_[3] = {};                        // of a kernel of radius 1
   A distance_[3] = {};                     // from the first to the point
 };
 

@@ -116,7 +116,8 @@ struct Kernels {
   void (*gather_sums)(const SumsJob<A>&, int64_t begin, int64_t end);
   bool (*scatter_sums)(const SumsJob<A>&, const Slice&);
   void (*sum_part_of_runs)(const void* array, TfrDtype, Part, Runs<A>, int64_t length, A* sums);
-  void (*means_of_the_rest)(const A* present, const A* missing, int64_t count, A* means);
+  void (*means_of_the_rest)(const A* values, const A* weights, int64_t count, A least_weight,
+                            A* means);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
   void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
                         int64_t lines, int64_t first_row, int64_t rows);

@@ -136,7 +136,7 @@ class PointPasses final : public StretchedPasses<A> {
         const auto add = [&](int64_t element, A weight) {
           ballot.add(key_of_tap(plan_, job_.buffers, element, c), weight);
         };
-        v.near.is_stretched() ? point_of(plan_, v.task).for_each_weight(add)
+        v.near.is_stretched() ? point_of(plan_, v.task).for_each_vote(add)
                               : v.plain(plan_).for_each_weight(add);
         write_label(job_.buffers.output, plan_.dtype, first + c, ballot.take_winner());
       }

@@ -370,12 +370,12 @@ class Resizer {
   void filter_parts(const Tables& t, const Strip& s, Scratch& scratch) const {
     const int64_t length = t.x.rows() * plan_.channels, count = (s.end - s.begin) * length;
     A* const sums = scratch.parts.with_room(2 * count);
-    filter(t, s, Part::kPresent, {sums, length, false}, scratch);
-    filter(t, s, Part::kMissing, {sums + count, length, false}, scratch);
+    filter(t, s, Part::kValues, {sums, length, false}, scratch);
+    filter(t, s, Part::kWeights, {sums + count, length, false}, scratch);
     const Target means = in_result(t, s);
     const int64_t run = means.stride == length ? count : length;
     for (int64_t k = 0; k < count; k += run)
-      kernels_.means_of_the_rest(sums + k, sums + count + k, run,
+      kernels_.means_of_the_rest(sums + k, sums + count + k, run, plan_.least_weight,
                                  means.first + k / length * means.stride);
   }
 

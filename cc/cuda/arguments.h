@@ -53,6 +53,7 @@ struct Call {
   int64_t image_step;  // from one image to the next, in elements; 0 if all share one
   Divisor points, grid[3], repeats;
   float inner_end[3];  // an inner point's cell is less than this
+  A least_weight;      // that a sample needs under `skip_nan`
   Axis<A> axis[3];
   Sink<A> sink;
   Parts parts;

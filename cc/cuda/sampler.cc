@@ -127,6 +127,7 @@ class Launcher {
   void sample() {
     if (plan_.votes) return vote();
     k_.copies_pixels = plan_.copies_pixels, k_.skips_nan = plan_.skips_nan;
+    call_.least_weight = plan_.least_weight;
     // Any other dtype survives a sum with weights of one and zero.
     k_.copies_centres = plan_.copies_centres && !plan_.copies_pixels && p_.dtype >= kTfrInt64;
     share_for_reading(nullptr, true);

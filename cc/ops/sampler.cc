@@ -233,6 +233,7 @@ void read_options(SamplerCall& c, const Attributes& attributes) {
   p.smoothing = attributes.real("smoothing");
   p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
   p.skips_nan = int32_t(attributes.integer("skip_nan", false));
+  p.min_valid = attributes.real("min_valid", 0.5);
   p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
   const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
   c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
@@ -258,7 +259,7 @@ std::string declare_options() {
          choices<TfrFillMode>() + ") = []\n" + declare("indexing", kTfrUsual) +
          "shared_warp: bool = false\nreflect_ties: bool = false\nsees_behind: bool = false\n" +
          "antialias: bool = false\nmargin: int = 0\nrepeats: int >= 1 = 1\ncutoff: float = -1\n" +
-         "skip_nan: bool = false\n";
+         "skip_nan: bool = false\nmin_valid: float = 0.5\n";
 }
 
 // A `layout` is an empty tensor of shape [batch, *size, 0]. Unlike a tensor of sizes, it needs no

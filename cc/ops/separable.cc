@@ -16,6 +16,7 @@ void prepare_resize(Call& call, const Attributes& attributes) {
   p.align_corners = int32_t(attributes.integer("align_corners", false));
   p.transposed = int32_t(attributes.integer("transposed", false));
   p.skips_nan = int32_t(attributes.integer("skip_nan", false));
+  p.min_valid = attributes.real("min_valid", 0.5);
   if (attributes.integer("scaled", 0) > 1) refuse("parameters holds at most one tensor");
   p.has_parameters = int32_t(attributes.integer("scaled", 0));
   call.inputs = 2 + p.has_parameters, call.outputs = 1;
@@ -112,7 +113,7 @@ std::vector<Op> separable_ops() {
                declare("interpolation", kTfrLinear) + declare("profile", kTfrOwnProfile) +
                declare("gradient", kTfrSymmetric) +
                "antialias: bool = false\nalign_corners: bool = false\ntransposed: bool = false\n"
-               "skip_nan: bool = false",
+               "skip_nan: bool = false\nmin_valid: float = 0.5",
            prepare_resize, &kResize},
           {"ResamplerV2Prefilter", "data: T", "output: T",
            "T: {float, double, complex64, complex128}\naxis: int = -2\ndegree: int = 3\n" +

@@ -1,65 +1,67 @@
-"""`skip_nan`, from two plain samples: of the pixels that are there, and of those that are not."""
+"""`skip_nan`, as the quotient of two plain samples over the pixels that are not NaN."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.algebra import guarded_product, is_finite
+from tf_resampler._core.algebra import exactly, guarded_product, is_finite
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling
 
-_LEAST_LEFT = 0.5 - 2.0**-18  # half, less what rounding may take from it
-
 
 class Parts(NamedTuple):
-    present: tf.Tensor  # with zero for NaN
-    missing: tf.Tensor  # one for NaN, and otherwise zero
+    values: tf.Tensor  # the data, with zero for NaN
+    weights: tf.Tensor  # zero for NaN, and otherwise one
 
 
-def parts_of(values: tf.Tensor) -> Parts:
-    """In the dtype that they are summed in."""
-    values = values if values.dtype.is_complex else tf.cast(values, sum_dtype(values.dtype))
-    is_nan = tf.not_equal(values, values)
+def parts_of(data: tf.Tensor) -> Parts:
+    """The parts have the dtype that they are summed in."""
+    data = data if data.dtype.is_complex else tf.cast(data, sum_dtype(data.dtype))
+    is_valid = tf.equal(data, data)
     return Parts(
-        tf.where(is_nan, tf.zeros((), values.dtype), values),
-        tf.cast(is_nan, values.dtype.real_dtype),
+        tf.where(is_valid, data, tf.zeros((), data.dtype)), tf.cast(is_valid, data.dtype.real_dtype)
     )
 
 
-def _gain(missing: tf.Tensor, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
-    """What normalises the weight that is left, and whether enough is."""
-    left = 1 - missing
-    return tf.cast(1 / tf.maximum(left, _LEAST_LEFT), dtype), left >= _LEAST_LEFT
+def _gain(weights: tf.Tensor, min_valid: float, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
+    """The factor that normalises the weight that is left, and whether enough is left.
+
+    The allowances for rounding are those of cc/core/missing.h.
+    """
+    one = tf.ones((), weights.dtype)
+    enough = weights >= max(min_valid * (1 - 2.0**-17), 2.0**-126)
+    is_whole = tf.abs(weights - one) < 8 * float(np.finfo(one.dtype.as_numpy_dtype).eps)
+    return tf.cast(one / tf.where(enough, exactly(weights, is_whole, one), one), dtype), enough
 
 
-def mean_of_the_rest(sums: Parts) -> tf.Tensor:
-    """From one linear map of each part, whose weights sum to one."""
-    gain, enough = _gain(sums.missing, sums.present.dtype)
+def _mean_of_the_rest(sums: Parts, min_valid: float) -> tf.Tensor:
+    """`sums` holds the same weighted mean of each part."""
+    gain, enough = _gain(sums.weights, min_valid, sums.values.dtype)
     # An infinity stays out of the product, where an upstream of zero would make NaN of it.
-    finite, dtype = is_finite(sums.present), gain.dtype
-    means = tf.where(
-        finite, tf.where(finite, sums.present, tf.zeros((), dtype)) * gain, sums.present
-    )
+    finite, dtype = is_finite(sums.values), gain.dtype
+    means = tf.where(finite, tf.where(finite, sums.values, tf.zeros((), dtype)) * gain, sums.values)
     return tf.where(enough, means, tf.constant(float("nan"), dtype))
 
 
 def _sums(s: Sampling, plain: Callable[[Sampling], tf.Tensor]) -> Parts:
-    fills = (None, None) if s.fill is None else parts_of(s.fill)
+    parts = parts_of(s.data)
+    fills = (None, tf.ones((), parts.weights.dtype)) if s.fill is None else parts_of(s.fill)
     s = s._replace(options=s.options._replace(skip_nan=False), widened=False)
-    pairs = zip(parts_of(s.data), fills, strict=True)
+    pairs = zip(parts, fills, strict=True)
     return Parts(*(plain(s._replace(data=data, fill=fill)) for data, fill in pairs))
 
 
 def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
     dtype = tf.float32 if s.widened else s.data.dtype
-    return tf.cast(mean_of_the_rest(_sums(s, plain_sample)), dtype)
+    return tf.cast(_mean_of_the_rest(_sums(s, plain_sample), s.options.min_valid), dtype)
 
 
 def resize(r: Resizing, plain_resize: Callable[[Resizing], tf.Tensor]) -> tf.Tensor:
     sums = (plain_resize(r._replace(data=part, skip_nan=False)) for part in parts_of(r.data))
-    means = mean_of_the_rest(Parts._make(sums))
+    means = _mean_of_the_rest(Parts._make(sums), r.min_valid)
     return tf.cast(means, r.data.dtype) if r.method == "nearest" else means
 
 
@@ -68,9 +70,9 @@ def slopes(
     plain_sample: Callable[[Sampling], tf.Tensor],
     plain_slopes: Callable[[Sampling], tf.Tensor],
 ) -> tf.Tensor:
-    """By the quotient rule. They are zero where the sample is NaN."""
+    """By the quotient rule. The slopes are zero where the sample is NaN."""
     sums, rates = _sums(s, plain_sample), _sums(s, plain_slopes)
-    gain, enough = _gain(sums.missing[..., None], sums.present.dtype)
-    loss = guarded_product(sums.present[..., None] * gain, tf.cast(rates.missing, gain.dtype))
-    found = tf.where(enough, (rates.present + loss) * gain, tf.zeros((), gain.dtype))
+    gain, enough = _gain(sums.weights[..., None], s.options.min_valid, sums.values.dtype)
+    dilution = guarded_product(sums.values[..., None] * gain, tf.cast(rates.weights, gain.dtype))
+    found = tf.where(enough, (rates.values - dilution) * gain, tf.zeros((), gain.dtype))
     return tf.cast(found, s.data.dtype)

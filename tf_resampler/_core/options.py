@@ -59,7 +59,14 @@ class CommonOptions(TypedDict, total=False):
         bool,
         False,
         "A NaN pixel or fill value loses its weight, and the rest are normalised. A sample is NaN "
-        "only where less than half of the weight is left.",
+        "only where less than `min_valid` of the weight is left.",
+    ]
+    min_valid: Annotated[
+        float,
+        0.5,
+        "Under `skip_nan`, the share of a sample's weight, from 0 to 1, that must lie on pixels "
+        "that are not NaN. At 0.5 holes neither grow nor shrink. At 0 one such pixel is enough, "
+        "which suits sparse data.",
     ]
 
 
@@ -120,6 +127,7 @@ class Options(NamedTuple):
     margin: int = 0  # axes that are not periodic hold this many extra pixels at each end
     cutoff: float = -1.0  # which is none
     skip_nan: bool = False
+    min_valid: float = 0.5
 
     def fill_mode_of(self, axis: int) -> str:
         """`axis` counts from x, which is data's last spatial axis."""
@@ -221,6 +229,16 @@ def check_skip_nan(interpolation: str) -> None:
         raise ValueError("skip_nan=True cannot go with 'majority', which counts NaN as a label")
 
 
+def parse_min_valid(value: Any, skip_nan: bool) -> float:
+    """Rounds the share to float32, as the ops' attribute does."""
+    value = _known(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"min_valid must be a number from 0 to 1; got {value!r}")
+    if value != DEFAULTS["min_valid"] and not skip_nan:
+        raise ValueError(f"min_valid={value!r} needs skip_nan=True")
+    return float(np.float32(value))
+
+
 def _parse(coordinates: str, **given: Any) -> Options:
     given = DEFAULTS | given
     gradient = choose("gradient", given["gradient"], GRADIENTS)
@@ -256,6 +274,7 @@ def _parse(coordinates: str, **given: Any) -> Options:
         antialias=antialias,
         cutoff=_cutoff(_known(given["cutoff"])),
         skip_nan=skip_nan,
+        min_valid=parse_min_valid(given["min_valid"], skip_nan),
     )
 
 

@@ -20,3 +20,4 @@ class Resizing(NamedTuple):
     translation: tf.Tensor | None = None
     gradient: str = "symmetric"
     skip_nan: bool = False
+    min_valid: float = 0.5

@@ -20,6 +20,7 @@ OPTIONS_HEADING = "\n\nOptions:\n"
 
 def options_of(function: Any, without: Collection[str] = (), **defaults: Any) -> dict[str, Any]:
     """The defaults of the options that its `**options` is annotated with."""
+    without = [*without, "min_valid"] if "skip_nan" in without else without
     kinds = get_args(function.__annotations__.get("options"))
     names = [name for kind in kinds for name in kind.__annotations__ if name in DEFAULTS]
     return {name: defaults.get(name, DEFAULTS[name]) for name in names if name not in without}

@@ -18,6 +18,7 @@ from tf_resampler._core.options import (
     check_skip_nan,
     choose,
     flag,
+    parse_min_valid,
     translate,
 )
 from tf_resampler._core.resizing import Resizing
@@ -151,6 +152,7 @@ def resize(
     align_corners: bool = False,
     preserve_aspect_ratio: bool = False,
     skip_nan: bool = False,
+    min_valid: float = 0.5,
     name: str | None = None,
 ) -> tf.Tensor:
     """Resizes signals, images or volumes, as `tf.image.resize` does images.
@@ -162,7 +164,9 @@ def resize(
         method: `"nearest"`, `"bilinear"`, `"bicubic"`, `"area"`, `"lanczos3"`, `"lanczos5"`,
             `"gaussian"`, `"mitchellcubic"`, or another of `resampler`'s interpolations. Only
             `"nearest"` and `"majority"` take bool data. `"spline2"` to `"spline5"` extend the data
-            by `"mirror"` with `align_corners`, and by `"reflect"` without.
+            by `"mirror"` with `align_corners`, and by `"reflect"` without. `"cubic_sharp"` without
+            `antialias` repeats the edge pixels, as OpenCV and PyTorch do. Every other kernel drops
+            the taps that lie outside, and normalises the rest.
         antialias: Whether to stretch the kernel when shrinking. It has no effect on `"nearest"` and
             `"area"`, and the prefiltered splines refuse it.
         align_corners: Whether the first and last samples lie on the first and last pixels' centres.
@@ -170,7 +174,9 @@ def resize(
         preserve_aspect_ratio: Whether to take the largest size in data's proportions that fits
             into `size`. A ragged batch then gives a ragged result.
         skip_nan: Whether a NaN pixel loses its weight. A result is then NaN only where less than
-            half of the weight is left.
+            `min_valid` of the weight is left.
+        min_valid: From 0 to 1. At 0.5 holes neither grow nor shrink. At 0 one pixel that is not NaN
+            is enough, which suits sparse data and makes `"area"` a `numpy.nanmean`.
         name: A scope for the ops.
 
     Returns:
@@ -185,17 +191,22 @@ def resize(
         raise ValueError(f"antialias=True cannot go with {method!r}; 'b{method}' takes it")
     if skip_nan := flag("skip_nan", skip_nan):
         check_skip_nan(method)
+    min_valid = parse_min_valid(min_valid, skip_nan)
     fits = flag("preserve_aspect_ratio", preserve_aspect_ratio)
     if isinstance(data, tf.RaggedTensor):
         flags = {"antialias": antialias, "align_corners": align_corners, "skip_nan": skip_nan}
-        return _each_of(data, size, method, preserve_aspect_ratio=fits, **flags)
+        return _each_of(
+            data, size, method, preserve_aspect_ratio=fits, min_valid=min_valid, **flags
+        )
     data, sizes = _prepare(data, size, method)
     old = [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
     sizes = _fitted(old, sizes) if fits else sizes
     if method in SPLINE_DEGREES:
         return _by_spline(data, old, sizes, SPLINE_DEGREES[method], align_corners)
     skip_nan &= data.dtype.is_floating or data.dtype.is_complex
-    r = Resizing(data, sizes, method, antialias, align_corners, skip_nan=skip_nan)
+    r = Resizing(
+        data, sizes, method, antialias, align_corners, skip_nan=skip_nan, min_valid=min_valid
+    )
     return _dispatch.resize(r)
 
 

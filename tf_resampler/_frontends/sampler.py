@@ -51,7 +51,7 @@ def resampler(
     return _dispatch.sample(data, warp, parse(options), options["fill_value"], name)
 
 
-@public("splat", without=("fill_value", "smoothing", "antialias", "skip_nan"))
+@public("splat", without=("fill_value", "smoothing", "skip_nan"))
 def splat(
     values: TensorLike,
     warp: TensorLike,
@@ -61,7 +61,9 @@ def splat(
 ) -> tf.Tensor:
     """Adds `values` into zeros at the coordinates in `warp`: the exact transpose of `resampler`.
 
-    `fill_mode` says where the parts that fall outside go: `"constant"` drops them.
+    `fill_mode` says where the parts that fall outside go: `"constant"` drops them. With
+    `antialias=True` each value is spread over its footprint, so a finer grid gets no holes and the
+    total is kept. That is how flux is moved to another grid.
 
     Args:
         values: `[B, ..., C]`, of a float or complex dtype.

@@ -31,6 +31,7 @@ class Method(NamedTuple):
     gradient: str = "symmetric"
     transposed: bool = False
     skip_nan: bool = False
+    min_valid: float = 0.5
 
     def resizing(
         self, data: tf.Tensor, like: tf.Tensor, rank: int, *parameters: tf.Tensor
@@ -49,6 +50,7 @@ class Method(NamedTuple):
             scaling[1],
             self.gradient,
             self.skip_nan,
+            self.min_valid,
         )
 
 
@@ -62,7 +64,9 @@ def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Ten
 def resize(r: Resizing) -> tf.Tensor:
     samples = r.method in FOR_LABELS or r.method in SAMPLER_NAMES
     names = (r.method, "interpolation") if samples else ("linear", r.method)
-    method = Method(*names, r.antialias, r.align_corners, r.gradient, skip_nan=r.skip_nan)
+    method = Method(
+        *names, r.antialias, r.align_corners, r.gradient, False, r.skip_nan, r.min_valid
+    )
     parameters = [] if r.scale is None else [tf.stack([r.scale, r.translation])]
     return _run(method, r.data, layout_with(1, r.sizes), *parameters)
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core import filters
-from tf_resampler._core.algebra import exactly, guarded_product, weighted
+from tf_resampler._core.algebra import clipped, exactly, guarded_product, weighted
 from tf_resampler._core.dtypes import from_real, narrow, sum_dtype, to_real
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
@@ -24,7 +24,7 @@ _TAPS_AT_ONCE = 16
 class _Boxes(NamedTuple):
     """Each point's taps."""
 
-    frames: tf.Tensor  # S⁻¹ above the distance from the first tap
+    frames: tf.Tensor  # the rows of S⁻¹, then the distance from the first tap, and then the reach
     corners: tf.Tensor  # that tap's pixel
     counts: tf.Tensor  # along each axis
     tap_counts: tf.Tensor  # in all; zero unless the point is stretched
@@ -46,8 +46,14 @@ class _Boxes(NamedTuple):
         weights = tf.cast(tap < self.tap_counts, dtype)
         for a in range(rank):
             q = tf.add_n([frames[..., a, b : b + 1] * distances[b] for b in range(rank)])
-            q = exactly(q, tf.abs(q - tf.round(q)) <= _kink(dtype), tf.round(q))
-            weights *= kernel(options.interpolation, q, options.gradient == "symmetric")
+            if options.votes():  # by overlap, as in `for_each_vote` of cc/core/stretched_point.h
+                pixel_width = tf.reduce_sum(tf.abs(frames[..., a, :]), -1, keepdims=True)
+                in_footprint = (0.5 - tf.abs(q)) / pixel_width + 0.5
+                in_box = frames[..., rank + 1, a : a + 1] - tf.abs(distances[a])
+                weights *= clipped(tf.minimum(in_footprint, in_box), 1)
+            else:
+                q = exactly(q, tf.abs(q - tf.round(q)) <= _kink(dtype), tf.round(q))
+                weights *= kernel(options.interpolation, q, options.gradient == "symmetric")
         corners = tf.split(self.corners, rank, -1)
         return [x + tf.cast(n, x.dtype) for x, n in zip(corners, steps, strict=True)], weights
 
@@ -69,7 +75,10 @@ def _boxes(s: Sampling, dtype: tf.DType) -> _Boxes:
     inverse, reach, stretched = footprint.footprint(footprint.jacobian(s, scales, dtype))
     stretched = functools.reduce(coordinates.both, (place.live for place in places), stretched)
 
-    reach *= filters.FILTERS[options.interpolation].taps / 2 * (1 + 2 * _kink(dtype))
+    if options.votes():  # a pixel has a vote as long as some of it lies within the footprint's box
+        reach = (reach + 1) / 2
+    else:
+        reach *= filters.FILTERS[options.interpolation].taps / 2 * (1 + 2 * _kink(dtype))
     cells = [tf.stop_gradient(tf.floor(place.x)) for place in places]
     fractions = tf.cast(
         tf.stack([p.x - cell for p, cell in zip(places, cells, strict=True)], -1), dtype
@@ -87,7 +96,9 @@ def _boxes(s: Sampling, dtype: tf.DType) -> _Boxes:
     ]
     corners = tf.stack(corners, -1) + tf.cast(leads, index_dtype)
     frames = (fractions - leads)[..., None, :]
-    frames = tf.concat([inverse + tf.zeros_like(frames), frames], -2)
+    frames = tf.concat(
+        [inverse + tf.zeros_like(frames), frames, reach[..., None, :] + tf.zeros_like(frames)], -2
+    )
     return _Boxes(frames, corners, counts, tap_counts)
 
 
@@ -123,8 +134,8 @@ def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Ten
 
 def vote(s: Sampling, plain: tf.Tensor) -> tf.Tensor:
     """`majority`, with no gradients. `plain` has the labels where nothing is stretched."""
-    options, rank = s.options._replace(interpolation="linear"), s.data.shape.rank - 2
-    boxes = _Boxes._make(map(tf.stop_gradient, _boxes(s._replace(options=options), tf.float32)))
+    options, rank = s.options, s.data.shape.rank - 2
+    boxes = _Boxes._make(map(tf.stop_gradient, _boxes(s, tf.float32)))
     keys, fill = votes.keys_of(s.data), votes.fill_key(s)
 
     def count(key: tf.Tensor) -> votes.Count:

@@ -19,6 +19,7 @@ from tf_resampler._core.shapes import SHORT_AXIS, Size
 from tf_resampler._tf_private import eager_mode
 
 _LEAST_TOTAL = 1000 * 2.0**-23  # below which TensorFlow and JAX leave a row empty
+_BOXES = ("area", "majority")  # these weigh a pixel by its overlap with the output pixel
 _BLOCK = 2**20  # entries that are computed at a time, so that the temporaries stay small
 
 
@@ -92,6 +93,12 @@ def _second_kink(tilt: tf.Tensor, centres: tf.Tensor, columns: tf.Tensor) -> tf.
     return tilt * half_jump * (tf.abs(speed) - tf.abs(speed + distance)) / 2
 
 
+def _radius(name: str) -> float:
+    """The Gaussian ends abruptly. A tap exactly on its end has no weight, whichever way its
+    distance was rounded."""
+    return filters.FILTERS[name].taps / 2 * (1 - 2.0**-30 if name == "gaussian" else 1)
+
+
 def _filtered(
     name: str,
     centres: tf.Tensor,
@@ -111,7 +118,7 @@ def _filtered(
     weights = kernel(name, (centres - columns) / stretch, bool(two_sided))
     weights = weights if tilt is None else weights + _second_kink(tilt, centres, columns)
     # The last selection keeps a NaN beyond the kernel from the gradient to the scale.
-    reads = (columns <= last) & (abs(centres - columns) / stretch <= filters.FILTERS[name].taps / 2)
+    reads = (columns <= last) & (abs(centres - columns) / stretch <= _radius(name))
     weights = _masked(reads, weights)
     weights = _masked(reads, _normalised(weights, tf.reduce_sum(weights, 0)))
     return Band(tf.cast(tf.minimum(columns, last), tf.int32), weights)
@@ -132,7 +139,7 @@ def _edges(r: Resizing, i: tf.Tensor, n: tf.Tensor, m: tf.Tensor, sums: tf.DType
     close = abs(theirs - exact) <= 2.0**-8
     if r.method == "nearest" or (sums == tf.float32 and r.method == "cubic" and not r.antialias):
         return tf.where(close, theirs, exact)
-    if sums == tf.float32:
+    if sums == tf.float32 and r.method != "gaussian":
         return tf.where(close & (tf.maximum(n, m) <= SHORT_AXIS), theirs, exact)
     return exact
 
@@ -155,6 +162,21 @@ def _overlaps(i: tf.Tensor, n: tf.Tensor, m: tf.Tensor, taps: Size) -> Band:
     return Band(tf.cast(tf.minimum(j, n - 1), tf.int32), weights)
 
 
+def _with_repeated_edges(name: str, centres: tf.Tensor, n: Size) -> Band:
+    """A tap beyond an edge reads the edge pixel, as in OpenCV and PyTorch."""
+    row = filters.FILTERS[name]
+    columns = tf.floor(centres) - row.lead + _range(row.taps, centres.dtype)[:, None]
+    return Band(clipped(tf.cast(columns, tf.int32), n - 1), kernel(name, centres - columns))
+
+
+def _votes(centres: tf.Tensor, stretch: tf.Tensor, n: Size, taps: Size) -> Band:
+    """Each pixel's overlap with a box about the centre that is `stretch` pixels wide."""
+    reach, last = (stretch + 1) / 2, as_floats(n, centres) - 1
+    columns = clipped(tf.floor(centres - reach) + 1, last) + _range(taps, centres.dtype)[:, None]
+    overlaps = _masked(columns <= last, clipped(reach - abs(centres - columns), 1))
+    return Band(tf.cast(tf.minimum(columns, last), tf.int32), overlaps)
+
+
 def nearest_pixels(r: Resizing, old: Size, new: Size) -> tf.Tensor:
     def build() -> tf.Tensor:
         i, n, m = _range(new, tf.float64), tf.cast(old, tf.float64), tf.cast(new, tf.float64)
@@ -172,7 +194,7 @@ def stretches(r: Resizing) -> bool:
 
 def width(r: Resizing) -> int:
     """The most taps for each pixel of the stretch, rounded up."""
-    if r.method == "area":
+    if r.method in _BOXES:
         return 2
     return filters.FILTERS[r.method].taps + (r.scale is not None)
 
@@ -185,7 +207,7 @@ def for_resize(r: Resizing, old: Size, new: Size, dtype: tf.DType) -> Band:
         stretch = tf.maximum(_step(r, n, m), 1) if stretches(r) else 1.0
         if known:
             taps = min(
-                math.ceil(float(stretch + 1 if r.method == "area" else stretch * width(r))), old
+                math.ceil(float(stretch + 1 if r.method in _BOXES else stretch * width(r))), old
             )
         else:
             taps = width(r) * (tf.cast(_ceil(stretch), tf.int32) if stretches(r) else 1)
@@ -194,6 +216,10 @@ def for_resize(r: Resizing, old: Size, new: Size, dtype: tf.DType) -> Band:
             i = tf.cast(tf.range(start, stop), tf.float64)
             if r.method == "area":
                 band = _overlaps(i, n, m, taps)
+            elif r.method == "majority":
+                band = _votes(_centres(r, i, n, m, tf.float64), stretch, old, taps)
+            elif r.method == "cubic_sharp" and not r.antialias:
+                band = _with_repeated_edges(r.method, _centres(r, i, n, m, dtype), old)
             else:
                 band = _filtered(r.method, _centres(r, i, n, m, dtype), stretch, old, taps)
             return Band(band.columns, tf.cast(band.weights, dtype))

@@ -11,10 +11,10 @@ from tf_resampler._core.assertions import nan_unless, require
 from tf_resampler._core.axes import branch_on_rank, reshape
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import Size, same, size_of, static_size
+from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size
 from tf_resampler._portable import antialias, linear, sums, taps, votes
 from tf_resampler._portable.coordinates import both
-from tf_resampler._portable.derivative import Gradients, with_derivative
+from tf_resampler._portable.derivative import Gradients, gradients_of, with_derivative
 from tf_resampler._tf_private import in_save_context
 
 
@@ -189,6 +189,15 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
         return branch_on_rank(s.rank(), build)
 
 
+def _splat(s: Sampling, values: tf.Tensor) -> tf.Tensor:
+    """`values` are real, and the ranks are known."""
+    if not s.options.antialias:
+        return linear.splat(s, values, _is_plain(s))
+    # Sampling is linear in the data, so its gradient at any data is its transpose.
+    zeros = tf.zeros([*shape_of(s.data)[:-1], size_of(values, -1)], values.dtype)
+    return gradients_of(lambda data: _sample(s._replace(data=data)), [zeros], values, [True])[0]
+
+
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     rank = s.data.shape.rank - 2
     with tf.name_scope(name or "splat"):
@@ -205,4 +214,4 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
         if values.shape.rank is None or s.warp.shape.rank is None:
             points = _sizes(known.warp, known.warp.shape.rank - 1)[1:]
             values = reshape(values, [size_of(values, 0), *points, size_of(values, -1)])
-        return from_real(linear.splat(known, _widened(values), _is_plain(s)), values.dtype)
+        return from_real(_splat(known, _widened(values)), values.dtype)

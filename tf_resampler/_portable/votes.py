@@ -119,13 +119,13 @@ def _outer(combine: Callable[..., tf.Tensor], a: tf.Tensor, b: tf.Tensor) -> tf.
 
 def resize(r: Resizing) -> tf.Tensor:
     """With no gradients."""
-    rank, linear = len(r.sizes), r._replace(method="linear")
+    rank = len(r.sizes)
     index_dtype = taps.index_dtype_of(r.data) if r.data.shape.rank == rank + 2 else tf.int64
     # Both are [taps, points], over the axes so far.
     pixels, shares = tf.zeros((1, 1), index_dtype), tf.ones((1, 1))
     for axis, new in enumerate(r.sizes, -1 - rank):
         old = size_of(r.data, axis)
-        columns, weights = resize_weights.for_resize(linear, old, new, tf.float64)
+        columns, weights = resize_weights.for_resize(r, old, new, tf.float64)
         weights = tf.cast(weights, tf.float32) if tf.is_tensor(weights) else weights.astype("f4")
         pixels = _outer(tf.add, pixels * tf.cast(old, index_dtype), tf.cast(columns, index_dtype))
         shares = _outer(tf.multiply, shares, tf.convert_to_tensor(weights))

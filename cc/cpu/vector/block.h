@@ -23,7 +23,7 @@ struct Layout {
   int rank, channels, element_bytes;
   int32_t size[3], stride[3];
   bool wraps;     // on some axis
-  bool filled;    // some channel's fill value is not zero
+  bool filled;    // the fill value's weight is needed: it is not zero, or NaN is skipped
   const A* fill;  // per channel
 };
 
@@ -109,7 +109,7 @@ template <class A>
 struct Scratch {
   alignas(64) A staged[kBlockElements + 4 * kOverhang];
   char stored_rows[kBlockElements * sizeof(A)];
-  alignas(64) A missing[kBlockElements + 4 * kOverhang];  // under `skip_nan`
+  alignas(64) A valid_weights[kBlockElements + 4 * kOverhang];  // under `skip_nan`
 };
 
 template <class A>

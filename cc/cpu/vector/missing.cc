@@ -1,6 +1,8 @@
-// The values under `skip_nan`. Each has two sums: of the pixels that are there, and of the weights
-// of those that are not.
+// The values under `skip_nan`. Each has two sums: of the weighted pixels that are not NaN, and of
+// their weights.
 #include "cc/core/missing.h"
+
+#include <algorithm>
 
 #include "cc/cpu/vector/forward.h"
 #include "cc/cpu/vector/gather.h"
@@ -11,25 +13,25 @@ namespace {
 
 template <class A>
 struct Sums {
-  A *present, *missing;
+  A *values, *weights;
 };
 
 // Any point, tap by tap.
 template <class S, class A>
 __attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> sums) {
   for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
-    Vec<A, n> present{}, missing{};
+    Vec<A, n> values{}, weights{};
     b.for_each_tap(i, [&](int32_t element, int32_t, A weight) {
-      add_unless_nan(load_as<A, n>(static_cast<const S*>(b.image) + element + c), weight, present,
-                     missing);
+      add_unless_nan(load_as<A, n>(static_cast<const S*>(b.image) + element + c), weight, values,
+                     weights);
     });
-    store(sums.present + i * b.channels + c, present);
-    store(sums.missing + i * b.channels + c, missing);
+    store(sums.values + i * b.channels + c, values);
+    store(sums.weights + i * b.channels + c, weights);
   });
 }
 
-constexpr auto kUnlessNan = [](auto tap) TFR_LAMBDA { return part_of(tap, Part::kPresent); };
-constexpr auto kOneIfNan = [](auto tap) TFR_LAMBDA { return part_of(tap, Part::kMissing); };
+constexpr auto kUnlessNan = [](auto tap) TFR_LAMBDA { return part_of(tap, Part::kValues); };
+constexpr auto kOneUnlessNan = [](auto tap) TFR_LAMBDA { return part_of(tap, Part::kWeights); };
 
 // These two return whether their sums may be trusted, as the plain gathers do.
 template <class S, class Shape, int kChannels, class A>
@@ -40,15 +42,15 @@ __attribute__((flatten)) bool sum_slots(const Block<A>& b, Sums<A> sums) {
   Vec<A> total{};
   for (int64_t i = 0, count = b.count; i < count; i += N) {
     b.streams.template fetch_in_turn<Shape::kRank * sizeof(A), kChannels * sizeof(S)>(i);
-    Vec<A> present[Slot::kWidth], missing[Slot::kWidth];
+    Vec<A> values[Slot::kWidth], weights[Slot::kWidth];
     unroll<Slot::kWidth>([&](auto k) TFR_LAMBDA {
-      present[k] = windows.template at<k * Slot::kPoints>(i, kUnlessNan).value;
-      missing[k] = windows.template at<k * Slot::kPoints>(i, kOneIfNan).value;
+      values[k] = windows.template at<k * Slot::kPoints>(i, kUnlessNan).value;
+      weights[k] = windows.template at<k * Slot::kPoints>(i, kOneUnlessNan).value;
     });
     unroll<kChannels>([&](auto k) {
-      const Vec<A> packed = Slot::template pack<k>(present);
-      store(sums.present + i * kChannels + k * N, packed), total += packed;
-      store(sums.missing + i * kChannels + k * N, Slot::template pack<k>(missing));
+      const Vec<A> packed = Slot::template pack<k>(values);
+      store(sums.values + i * kChannels + k * N, packed), total += packed;
+      store(sums.weights + i * kChannels + k * N, Slot::template pack<k>(weights));
     });
   }
   return has_finite_sum(total);
@@ -60,10 +62,10 @@ __attribute__((flatten)) bool sum_chunks(const Block<A>& b, Sums<A> sums) {
   Vec<A> total{};
   for_each_window<S, Shape, kLanes<A>>(b, [&](int64_t i, const auto& window) {
     for (int64_t c = 0; c < channels; c += kLanes<A>) {
-      const Vec<A> present = window.at(c, kUnlessNan).value;
-      const Vec<A> missing = window.at(c, kOneIfNan).value;
-      store(sums.present + i * channels + c, present), total += present;
-      store(sums.missing + i * channels + c, missing);
+      const Vec<A> values = window.at(c, kUnlessNan).value;
+      const Vec<A> weights = window.at(c, kOneUnlessNan).value;
+      store(sums.values + i * channels + c, values), total += values;
+      store(sums.weights + i * channels + c, weights);
     }
   });
   return has_finite_sum(total);
@@ -73,7 +75,11 @@ template <class A>
 class Skipper {
  public:
   Skipper(const Job<A>& job, const Stages<A>& stages, Block<A>& b)
-      : job_(job), stages_(stages), b_(b), sums_{b.staged, b.missing}, overhang_(stages.overhang) {
+      : job_(job),
+        stages_(stages),
+        b_(b),
+        sums_{b.staged, b.valid_weights},
+        overhang_(stages.overhang) {
     with_float_type(job.values.dtype, [&](auto s) {
       using S = decltype(s);
       if constexpr (std::is_same_v<SumType<S>, A>) {
@@ -116,17 +122,18 @@ class Skipper {
     if (b_.last_offset >= 0 && unrolled_) {
       finite = unrolled_(b_, sums_);
     } else if (b_.last_offset >= 0) {
-      finite = stages_.gather(b_, {sums_.present, false, false});
-      memset(sums_.missing, 0, b_.count * channels * sizeof(A));
+      finite = stages_.gather(b_, {sums_.values, false, false});
+      std::fill_n(sums_.weights, b_.count * channels, A(1));
+      for_each_filled(job_.values, b_, -1, 0, [&](int i, A) { carefully_(b_, i, sums_); });
     }
     for (const int i : b_.seam) carefully_(b_, i, sums_);
     for (const int i : b_.careful) carefully_(b_, i, sums_);
     for (int i = 0; !finite && i < b_.count; ++i) {
-      if (!all_finite(sums_.present + i * channels, channels)) carefully_(b_, i, sums_);
+      if (!all_finite(sums_.values + i * channels, channels)) carefully_(b_, i, sums_);
     }
     for_each_filled(job_.values, b_, -1, 0, [&](int i, A weight) {
       for (int c = 0, k = i * channels; c < channels; ++c, ++k)
-        add_unless_nan(b_.fill[c], weight, sums_.present[k], sums_.missing[k]);
+        add_unless_nan(b_.fill[c], weight, sums_.values[k], sums_.weights[k]);
     });
   }
 
@@ -134,8 +141,9 @@ class Skipper {
     const TfrDtype dtype = job_.values.dtype;
     const bool in_place = bytes_of(dtype) == sizeof(A) && !b_.sorted;
     A* const means =
-        in_place ? static_cast<A*>(job_.buffers.output) + b_.first * b_.channels : sums_.present;
-    means_of_the_rest(sums_.present, sums_.missing, b_.count * b_.channels, means);
+        in_place ? static_cast<A*>(job_.buffers.output) + b_.first * b_.channels : sums_.values;
+    means_of_the_rest(sums_.values, sums_.weights, b_.count * b_.channels, job_.values.least_weight,
+                      means);
     if (!in_place) write_rows(b_, b_.first, means, job_.buffers.output, dtype, b_.channels, false);
   }
 
@@ -176,17 +184,17 @@ void sum_part_of_runs(const void* array, TfrDtype dtype, Part part, Runs<A> runs
   with_float_type(dtype, [&](auto s) {
     using S = decltype(s);
     if constexpr (std::is_same_v<SumType<S>, A>) {
-      (part == Part::kPresent
-           ? sum_part<Part::kPresent, S, A>
-           : sum_part<Part::kMissing, S, A>)(static_cast<const S*>(array), runs, length, sums);
+      (part == Part::kValues
+           ? sum_part<Part::kValues, S, A>
+           : sum_part<Part::kWeights, S, A>)(static_cast<const S*>(array), runs, length, sums);
     }
   });
 }
 
 template <class A>
-void means_of_the_rest(const A* present, const A* missing, int64_t count, A* means) {
+void means_of_the_rest(const A* values, const A* weights, int64_t count, A least_weight, A* means) {
   for_each_piece<kLanes<A>>(count, [=](int64_t k, auto n) {
-    store(means + k, mean_of_the_rest(load<n>(present + k), load<n>(missing + k)));
+    store(means + k, mean_of_the_rest(load<n>(values + k), load<n>(weights + k), least_weight));
   });
 }
 
@@ -198,8 +206,8 @@ void skip_nan_in_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b,
 
 template void sum_part_of_runs(const void*, TfrDtype, Part, Runs<float>, int64_t, float*);
 template void sum_part_of_runs(const void*, TfrDtype, Part, Runs<double>, int64_t, double*);
-template void means_of_the_rest(const float*, const float*, int64_t, float*);
-template void means_of_the_rest(const double*, const double*, int64_t, double*);
+template void means_of_the_rest(const float*, const float*, int64_t, float, float*);
+template void means_of_the_rest(const double*, const double*, int64_t, double, double*);
 template void skip_nan_in_blocks(const Job<float>&, const Stages<float>&, Block<float>&, int64_t,
                                  int64_t);
 template void skip_nan_in_blocks(const Job<double>&, const Stages<double>&, Block<double>&, int64_t,

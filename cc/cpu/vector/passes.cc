@@ -18,7 +18,7 @@ class BlockPasses final : public PlainPasses<A> {
       : job_(job), values_(choose_stages(job.values, Purpose::kValues)) {
     const Plan<A>& plan = job.values;
     if (job.slopes.rank) slopes_ = choose_stages(job.slopes, Purpose::kSlopes);
-    layout_ = layout_of(plan), layout_.fill = fill_;
+    layout_ = layout_of(plan), layout_.fill = fill_, layout_.filled = plan.skips_nan;
     for (int c = 0; c < plan.channels; ++c) {
       fill_[c] = Fill(plan, job.buffers).at<A>(c);
       layout_.filled |= fill_[c] != 0;

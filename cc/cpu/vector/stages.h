@@ -131,7 +131,7 @@ void sum_runs(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
 template <class A>
 void sum_part_of_runs(const void* array, TfrDtype, Part, Runs<A>, int64_t length, A* sums);
 template <class A>
-void means_of_the_rest(const A* present, const A* missing, int64_t count, A* means);
+void means_of_the_rest(const A* values, const A* weights, int64_t count, A least_weight, A* means);
 void resize_bytes(const BilinearRow&, float* output);
 
 template <class A>

@@ -16,6 +16,7 @@ struct LocalPlan : Plan<A> {
   explicit TFR_DEVICE LocalPlan(const Call<A>& call) {
     this->rank = K.rank, this->output_dtype = TfrDtype(K.output_dtype), this->fills = K.fills;
     this->dtype = TfrDtype(K.dtype), this->channels = K.channels ? K.channels : call.channels;
+    this->votes = K.votes;
     Source& source = this->source;
     source.kind = Source::Kind(K.kind), source.dtype = TfrDtype(K.warp_dtype);
     source.normalised = K.normalised, source.reversed = K.reversed;

@@ -208,15 +208,16 @@ TFR_DEVICE void resize(const ResizeCall<A>& call) {
         pixel.load(call.buffers.data, chunk.first), pixel.store(call.buffers.output, chunk.result);
       return;
     }
-    A sum[kMaxChunk] = {}, missing[kMaxChunk] = {};
+    A sum[kMaxChunk] = {}, weights[kMaxChunk] = {};
     const auto sum_part = [&](Part part, A* sums) {
       if (exists) chunk.template gather<true>(call, team, chunk.first, sums, part);
       if (team.size > 1) repeat(K.chunk, [&](int c) { sums[c] = group_sum(sums[c], team.size); });
     };
-    sum_part(K.skips_nan ? Part::kPresent : Part::kWhole, sum);
+    sum_part(K.skips_nan ? Part::kValues : Part::kWhole, sum);
     if (K.skips_nan) {
-      sum_part(Part::kMissing, missing);
-      repeat(K.chunk, [&](int c) { sum[c] = mean_of_the_rest(sum[c], missing[c]); });
+      sum_part(Part::kWeights, weights);
+      repeat(K.chunk,
+             [&](int c) { sum[c] = mean_of_the_rest(sum[c], weights[c], call.plan.least_weight); });
     }
     if (exists && team.member == 0) store<kOutput>(call.buffers.output, chunk.result, sum);
   });

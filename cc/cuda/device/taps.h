@@ -191,17 +191,18 @@ struct GeneralTaps {
 
   TFR_DEVICE void gather_skipping(const Call<A>& call, I channel, A* mean) const {
     const Fill fill(LocalPlan<A>(call), call.buffers);
-    A sum[kMaxChunk] = {}, missing[kMaxChunk] = {};
+    A sum[kMaxChunk] = {}, weights[kMaxChunk] = {};
     repeat(K.chunk, [&](int c) {
       if (fill_weight != 0)
-        add_unless_nan(fill.at<A>(channel + c), fill_weight, sum[c], missing[c]);
+        add_unless_nan(fill.at<A>(channel + c), fill_weight, sum[c], weights[c]);
     });
     for_each_tap<true>(*this, I(first + channel), A(1), [&](int64_t element, A w) {
       A value[kMaxChunk];
       load<kChannels>(call.buffers.data, element, value);
-      repeat(K.chunk, [&](int c) { add_unless_nan(value[c], w, sum[c], missing[c]); });
+      repeat(K.chunk, [&](int c) { add_unless_nan(value[c], w, sum[c], weights[c]); });
     });
-    repeat(K.chunk, [&](int c) { mean[c] = mean_of_the_rest(sum[c], missing[c]); });
+    repeat(K.chunk,
+           [&](int c) { mean[c] = mean_of_the_rest(sum[c], weights[c], call.least_weight); });
   }
 };
 

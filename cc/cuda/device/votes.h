@@ -50,7 +50,7 @@ TFR_DEVICE void vote(const Call<A>& call) {
     });
   };
   const auto count_stretched = [&](const auto& point, auto) {
-    count_in(double{}, [&](auto f) { point.for_each_weight(f); });
+    count_in(double{}, [&](auto f) { point.for_each_vote(f); });
   };
   if (if_stretched<kLabels>(call, index, count_stretched)) return;
   const GeneralTaps<A, I> taps(call, GeneralPoint<A, I>(call, index));
