@@ -110,12 +110,20 @@ inline Estimate reciprocal(const Estimate& a) {
   return {1 / a.value, a.error / (size * (size - a.error)) + rounding_of(1 / a.value)};
 }
 
-// What skip_nan makes of the weighted sum of the pixels that are present, and the others' weight.
-inline Estimate mean_of_present(const Estimate& sum, const Estimate& missing, double least_left) {
-  const Estimate left = 1 - missing;
-  if (left.value + left.error < least_left) return NAN;
-  Estimate mean = sum * reciprocal(left);
-  if (left.value - left.error < least_left) mean.kinds |= kNan;
+// What skip_nan makes of two sums over the pixels that are not NaN: of their weighted values, and
+// of their weights.
+inline Estimate mean_of_present(const Estimate& sum, const Estimate& weights, double min_valid) {
+  const double least = min_valid * (1 - 0x1p-17);
+  if (weights.is_zero() || weights.value + weights.error < least) return NAN;
+  if (weights.may_be_zero()) {  // the quotient of two rounding errors can be anything
+    Estimate anything(0, INFINITY);
+    return anything.kinds = kFinite | kNotFinite, anything;
+  }
+  // The kernels do not divide by a sum of weights that is one but for rounding.
+  const double skipped = fabs(weights.value - 1) < 16 * unit_roundoff() + weights.error;
+  Estimate mean =
+      sum * reciprocal({weights.value, weights.error + skipped * fabs(weights.value - 1)});
+  if (weights.value - weights.error < least) mean.kinds |= kNan;
   return mean;
 }
 

@@ -78,6 +78,8 @@ TfrProblem random_problem() {
   }
   const bool votes = p.interpolation == kTfrMajority;
   p.skips_nan = !votes && p.dtype <= kTfrFloat64 && !p.antialias && !p.margin && one_in(6);
+  // Weights of both signs can cancel, and then no error bound is left at a `min_valid` of zero.
+  p.min_valid = pick({0.5, 0.5, filter.taps == 2 ? 0.0 : 0.1, 0.8, 1.0});
   if (votes || p.skips_nan) {
     p.results = kTfrOutput, p.widens = p.order[0] = p.order[1] = p.order[2] = 0;
     // These jump, so every path must find the same coordinates.

@@ -2,7 +2,6 @@
 // of cc/core's weights. A transpose is given the transposed matrices, which shows it to be adjoint.
 #include "cc/check/estimate.h"
 #include "cc/core/labels.h"
-#include "cc/core/missing.h"
 #include "cc/core/prefilter.h"
 #include "cc/core/resize.h"
 
@@ -106,7 +105,7 @@ TfrResizeProblem random_resize() {
   p.profile = one_in(3) ? any_of<TfrProfile>() : kTfrOwnProfile;
   if (one_in(6)) p.interpolation = kTfrMajority;
   p.antialias = one_in(2), p.align_corners = one_in(4), p.has_parameters = one_in(3);
-  p.skips_nan = one_in(3);
+  p.skips_nan = one_in(3), p.min_valid = pick({0.5, 0.5, 0.0, 0.2, 1.0});
   p.batch = one_in(40) ? 0 : between(1, 3);
   p.channels = one_in(40) ? 0 : pick({1, 1, 2, 2, 3, 3, 4, 4, 5, 8, 16, 21});
   // Now and then an axis is long enough for several threads, and for several of the CPU's segments.
@@ -220,9 +219,9 @@ void check_resize() {
       expected.push_back(Allowed::exactly(element(data, p.dtype, size_t(index.value))));
   } else if (p.skips_nan) {
     const Image sum = resized([](long double x, size_t) { return x == x ? x : 0; });
-    const Image missing = resized([](long double x, size_t) { return x != x; });
+    const Image weights = resized([](long double x, size_t) { return x == x; });
     for (size_t i = 0; i < sum.size(); ++i)
-      expected.push_back(mean_of_present(sum[i], missing[i], kLeastWeightLeft));
+      expected.push_back(mean_of_present(sum[i], weights[i], p.min_valid));
   } else {
     expected = expected_from(resized([](long double x, size_t) { return x; }));
   }

@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 
-#include "cc/core/missing.h"
 #include "cc/core/stretched_point.h"
 
 namespace tfr {
@@ -187,12 +186,12 @@ class Reference {
 
   Estimate sample(const Taps& taps, int64_t c) const {
     const Estimate fill = p_.fills ? fill_[c % p_.fills] : Estimate();
-    Estimate sum, missing;
+    Estimate sum, weights;
     for (const Tap& tap : taps) {
       const Estimate& value = tap.pixel == kFillPixel ? fill : data_[element_of(tap.pixel, c)];
-      p_.skips_nan&& value.kinds == kNan ? missing += tap.weight : sum += tap.weight * value;
+      if (!p_.skips_nan || value.kinds != kNan) sum += tap.weight * value, weights += tap.weight;
     }
-    return p_.skips_nan ? mean_of_present(sum, missing, kLeastWeightLeft) : sum;
+    return p_.skips_nan ? mean_of_present(sum, weights, p_.min_valid) : sum;
   }
 
   void differentiate(const PointSource<A>& source, const Site<A>& site) {

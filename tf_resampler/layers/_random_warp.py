@@ -183,7 +183,8 @@ class RandomWarp(
             masks = self._as_batch(given, single)
             for ours, theirs in zip(shape_of(masks), [count, *old], strict=False):
                 require(same(ours, theirs), message)
-            labelled = {"interpolation": "nearest_away", "fill_value": 0, "skip_nan": False}
+            labelled = {"interpolation": "nearest_away", "fill_value": 0}
+            labelled |= {"skip_nan": False, "min_valid": 0.5}
             if training:
                 masks = sample(masks, **options | labelled)
             elif self.size:
