@@ -5,7 +5,6 @@ import argparse
 from tools import ROOT, environments
 
 _OLDEST_MIDDLE_NEWEST = ["tensorflow==2.15.*", "tensorflow-cpu==2.19.*", "tensorflow"]
-_FOR_TESTS = ["numdifftools", "pytest", "pytest-xdist", "scikit-image", "scipy", "setuptools>=77"]
 
 
 def main() -> None:
@@ -14,7 +13,8 @@ def main() -> None:
     environments.add_keep_option(parser)
     arguments = parser.parse_args()
     for requirement in arguments.requirements:
-        with environments.with_packages(requirement, *_FOR_TESTS, keep=arguments.keep) as python:
+        packages = requirement, *environments.FOR_TESTS
+        with environments.with_packages(*packages, keep=arguments.keep) as python:
             environments.run(python, "-m", "tf_resampler", "info", cwd=ROOT)
             # tests/kernels does not depend on TensorFlow.
             tests = ["pytest", "-q", "-n2", "--ignore=tests/kernels"]

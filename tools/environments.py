@@ -18,6 +18,7 @@ RELEASED_FOR = [
     for distribution in ("tensorflow", "tensorflow-cpu")
 ]
 CONDA = "conda-forge"
+FOR_TESTS = ["numdifftools", "pytest", "pytest-xdist", "scikit-image", "scipy", "setuptools>=77"]
 
 
 def run(*command: str | Path, **options: object) -> None:
