@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import tf_resampler as tfa
 from tests.helpers.every_function import CALLS, IMAGE
-from tests.helpers.support import Case, op_types
+from tests.helpers.support import BEST_BACKEND, Case, needs_kernels, op_types
 
 MODULES = {
     "dense_image_warp": ["dense_image_warp", "interpolate_bilinear"],
@@ -30,6 +30,8 @@ MODULES = {
 
 
 class NamesTest(Case):
+    backend = BEST_BACKEND
+
     def test_module_paths_lead_to_the_functions_and_never_replace_them(self):
         self.assertCountEqual(tfa.image.__all__, [n for names in MODULES.values() for n in names])
         for path, names in MODULES.items():
@@ -74,6 +76,7 @@ class NamesTest(Case):
             expected = function.python_function(IMAGE, other)
             self.close(concrete(tf.constant(IMAGE), tf.constant(other)), expected, 1e-6, name)
 
+    @needs_kernels
     def test_a_concrete_function_takes_the_current_backend(self):
         specs = tf.TensorSpec([1, 3, 3, 1]), tf.TensorSpec([1, 2, 2])
         for backend in ("native", "portable"):

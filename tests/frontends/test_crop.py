@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.helpers import reference
+from tests.helpers.sampling import sampled_when_portable
 from tests.helpers.support import Case, gradients
 from tf_resampler import crop_and_resize
 
@@ -49,8 +50,9 @@ class CropTest(Case):
         arguments = self.noise(1, 5, 5, 1), [[0, 0, 1, 1.0]], [0], (9, 9), "nearest"
         self.assertAllEqual(crop_and_resize(*arguments), tf.image.crop_and_resize(*arguments))
 
+    @sampled_when_portable
     def test_the_full_box_never_overshoots(self):
-        for n in range(1, 65):
+        for n in self.thinned(range(1, 65), 5):
             self.assertAllEqual(
                 crop_and_resize(
                     np.ones((1, 2 * n, 2 * n, 1), np.uint8), [[0, 0, 1, 1]], [0], (n, n)

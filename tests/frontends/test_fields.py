@@ -6,6 +6,7 @@ import scipy.ndimage
 import tensorflow as tf
 
 from tests.helpers import reference
+from tests.helpers.sampling import exhaustive_when_portable
 from tests.helpers.support import Case, central_differences, gradients
 from tf_resampler import fields
 
@@ -63,6 +64,7 @@ class FieldsTest(Case):
             2e-6,
         )
 
+    @exhaustive_when_portable
     def test_gradients_eagerly_and_with_unknown_sizes(self):
         def loss(points):
             u = fields.integrate(fields.from_control_points(points, (4, 4), 3), 2)

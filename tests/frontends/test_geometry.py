@@ -8,6 +8,7 @@ import scipy.ndimage
 import tensorflow as tf
 
 from tests.helpers import reference
+from tests.helpers.sampling import exhaustive_when_portable, sampled_when_portable
 from tests.helpers.support import Case, central_differences, gradients, run_python
 from tf_resampler import affine_transform, crop_and_resize, image
 
@@ -57,8 +58,9 @@ class GeometryTest(Case):
         scales = np.where(np.arange(rows)[:, None] < rank, 0.3, 0.02)
         return np.eye(rows, rank + 1) + scales * self.random.uniform(-1, 1, (batch, rows, rank + 1))
 
+    @sampled_when_portable
     def test_values_and_gradients_against_the_reference(self):
-        for rank, extra, batch in itertools.product((1, 2, 3), (0, 1), (1, 2)):
+        for rank, extra, batch in self.pairwise((1, 2, 3), (0, 1), (1, 2)):
             data, size = self.noise(2, *[5, 6, 4][:rank], 2, dtype=float), [4, 3, 5][:rank]
             matrix, upstream = (
                 self.matrices(batch, rank, rank + extra),
@@ -91,8 +93,8 @@ class GeometryTest(Case):
             return sum(tf.reduce_sum(x**2) for x in found)
 
         _, to_data, to_matrix = gradients(energy, data, matrix)
-        self.close(to_data, central_differences(lambda d: energy(d, matrix), data), 1e-7)
-        self.close(to_matrix, central_differences(lambda m: energy(data, m), matrix), 1e-6)
+        self.close(to_data, self.differences(lambda d: energy(d, matrix), data), 1e-7)
+        self.close(to_matrix, self.differences(lambda m: energy(data, m), matrix), 1e-6)
         primal, step = tf.constant(matrix), self.noise(1, 3, 3, dtype=float)
         with tf.autodiff.ForwardAccumulator(primal, tf.constant(step)) as accumulator:
             values = sample(data, primal)
@@ -101,6 +103,7 @@ class GeometryTest(Case):
         )
         self.close(accumulator.jvp(values), change / 2e-7, 1e-6)
 
+    @exhaustive_when_portable
     def test_vectorized_map_and_jacobians(self):
         images, angles = tf.constant(self.noise(3, 2, 4, 5, 1)), tf.constant([0.1, 0.7, -2])
 

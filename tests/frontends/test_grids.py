@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers import reference
+from tests.helpers.sampling import exhaustive_when_portable, sampled_when_portable
 from tests.helpers.support import Case, gradients, op_types
 from tf_resampler import affine_grid, grid_sample, spatial_transformer_sampler
 
@@ -23,8 +24,9 @@ def with_torch(function, *arrays, upstream):
 
 
 class GridsTest(Case):
+    @sampled_when_portable
     def test_grid_sample_equals_pytorch(self):
-        for rank, mode, padding, corners in itertools.product(
+        for rank, mode, padding, corners in self.pairwise(
             (2, 3),
             ("bilinear", "nearest", "bicubic"),
             ("zeros", "border", "reflection"),
@@ -48,6 +50,7 @@ class GridsTest(Case):
             for ours, theirs in zip(actual, expected, strict=True):
                 self.close(ours, theirs, 1e-12, (rank, *settings))
 
+    @exhaustive_when_portable
     def test_channels_first_to_the_second_order_and_mapped(self):
         data, grid = self.noise(2, 3, 5, 6, dtype=float), self.noise(2, 4, 3, 2, dtype=float)
 
@@ -69,15 +72,17 @@ class GridsTest(Case):
         for ours, expected in zip(mapped, gradients(first, data, grid), strict=True):
             self.close(ours[1], expected, 1e-12)
 
+    @sampled_when_portable
     def test_channels_first_is_read_in_place(self):
         first = functools.partial(grid_sample, data_format="channels_first", fill_value=0.5)
-        for channels, images, grids, shared in (
+        cases = (
             (3, 2, 2, False),
             (37, 2, 2, False),
             (32, 1, 3, False),
             (6, 3, 1, True),
             (2, 0, 0, False),
-        ):
+        )
+        for channels, images, grids, shared in self.thinned(cases, 5):
             data, grid = self.noise(images, channels, 5, 6), self.noise(grids, 4, 3, 2)
 
             def last(data, grid, shared=shared):
@@ -181,8 +186,10 @@ class GridsTest(Case):
             1e-12,
         )
 
+    @sampled_when_portable
     def test_identity_is_exact_at_every_size(self):
-        for corners, n in itertools.product((False, True), [*range(1, 131), 224, 1024]):
+        cases = itertools.product((False, True), [*range(1, 131), 224, 1024])
+        for corners, n in self.thinned(cases, 7):
             image = self.noise(1, n, max(131 - n, 3), 1)
             grid = affine_grid(np.eye(2, 3, dtype=np.float32)[None], image.shape[1:3], corners)
             self.assertAllEqual(

@@ -3,13 +3,15 @@
 import itertools
 
 import numpy as np
+import pytest
 import scipy.ndimage
 import tensorflow as tf
 from scipy.spatial.transform import Rotation
 
 from tests.frontends.test_fields import indices
 from tests.helpers import reference
-from tests.helpers.support import BAD_ARGUMENT, Case, gradients
+from tests.helpers.sampling import exhaustive_when_portable
+from tests.helpers.support import BAD_ARGUMENT, BEST_BACKEND, Case, gradients
 from tf_resampler import affine_transform, fields
 
 
@@ -65,6 +67,8 @@ class PortableInverseTest(InverseTest):
 
 
 class HardInverseTest(FieldCase):
+    backend = BEST_BACKEND
+
     def test_fields_that_plain_iteration_cannot_invert(self):
         p = centred(20, 28)
         angle = 3 * np.exp(-(p**2).sum(-1) / 60)
@@ -83,18 +87,24 @@ class HardInverseTest(FieldCase):
         for v in (fields.invert(u), fields.invert(u[..., ::-1], indexing="xy")[..., ::-1]):
             self.assertLess(np.linalg.norm(fields.compose(u, v), axis=-1).max(), 1e-3)
 
-    def test_traced_and_compiled(self):
+    def check_traced(self, wrap):
         u, upstream = self.smooth((10, 12), 3, batch=2), self.noise(2, 10, 12, 2)
 
         def run(u):
             return gradients(fields.invert, u, upstream=upstream)
 
-        expected, spec = run(u), tf.TensorSpec([None, None, None, 2])
-        for traced in (tf.function(run, input_signature=[spec]), self.compiled(run)):
-            for ours, theirs in zip(traced(u), expected, strict=True):
-                self.close(ours, theirs, 1e-3)
+        for ours, theirs in zip(wrap(run)(u), run(u), strict=True):
+            self.close(ours, theirs, 1e-3)
+
+    def test_traced(self):
+        self.check_traced(lambda run: tf.function(run, [tf.TensorSpec([None, None, None, 2])]))
+
+    @pytest.mark.exhaustive
+    def test_compiled_and_mapped(self):
+        self.check_traced(self.compiled)
+        u = self.smooth((10, 12), 3, batch=2)
         mapped = tf.vectorized_map(fields.invert, u[:, None])
-        self.close(mapped[:, 0], expected[0], 1e-3)
+        self.close(mapped[:, 0], fields.invert(u), 1e-3)
         unchecked = self.compiled(lambda u: fields.invert(u, tolerance=1e-12))(u)
         self.assertTrue(np.isnan(unchecked).any())
 
@@ -115,6 +125,7 @@ class HardInverseTest(FieldCase):
 
 
 class GridsTest(FieldCase):
+    @exhaustive_when_portable
     def test_a_field_on_another_grid(self):
         data = self.noise(2, 6, 7, 3)
         traced = tf.function(

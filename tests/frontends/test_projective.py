@@ -3,7 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
+from tests.helpers.sampling import exhaustive_when_portable
+from tests.helpers.support import BAD_ARGUMENT, BEST_BACKEND, Case, central_differences, gradients
 from tf_resampler import image
 from tf_resampler.image.transform_ops import (
     flat_transforms_to_matrices,
@@ -32,6 +33,8 @@ PARAMETERS = np.float32([0.3, 0.6, -0.23, 0.5])
 
 
 class MatricesTest(Case):
+    backend = BEST_BACKEND
+
     def test_helpers_give_what_rotate_and_translate_apply(self):
         pictures, angles, shifts = self.noise(2, 5, 8, 1), [0.7, np.pi / 2], [[1, 2], [-0.5, 3]]
         turns = image.angles_to_projective_transforms(angles, 5, 8)
@@ -124,6 +127,7 @@ class ShearsTest(Case):
         self.assertGreater(np.abs(actual).min(), 0)
         self.close(actual, central_differences(loss, PARAMETERS), 1e-6)
 
+    @exhaustive_when_portable
     def test_in_a_dataset_of_unknown_sizes_and_under_xla(self):
         picture = self.noise(5, 6, 3)
         expected = augment(tf.constant(picture), tf.constant(PARAMETERS))

@@ -8,11 +8,28 @@ import pytest
 import scipy.ndimage
 import tensorflow as tf
 
+from tests.helpers.sampling import sampled, sampled_when_portable
 from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
 from tf_resampler import resize, scale_and_translate
 
 INTERPOLATING = ("nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5")
 METHODS = (*INTERPOLATING, "gaussian", "mitchellcubic")
+
+
+@functools.cache
+def scaled_by_jax(method, antialias):
+    """Gives the result and its gradients. Without `jit`, JAX would compile each op apart."""
+    jax = pytest.importorskip("jax")
+
+    def run(data, scale, translation, upstream):
+        def scaled(d, s, t):
+            axes = range(1, d.ndim - 1)
+            return jax.image.scale_and_translate(d, upstream.shape, axes, s, t, method, antialias)
+
+        values, pull_back = jax.vjp(scaled, data, scale, translation)
+        return values, *pull_back(upstream)
+
+    return jax.jit(run)
 
 
 class ResizeTest(Case):
@@ -156,9 +173,11 @@ class ResizeTest(Case):
                 1e-12,
             )
 
+    @sampled_when_portable
     def test_sizes_known_only_at_run_time(self):
         image = self.noise(1, 9, 6, 2)
-        for k, method in enumerate([*METHODS, "bicubic", "bilinear", "nearest"]):
+        methods = [*METHODS, "bicubic", "bilinear", "nearest"]
+        for k, method in self.thinned(enumerate(methods), 3):
             options = {"antialias": k != len(METHODS), "align_corners": k > len(METHODS)}
             function = functools.partial(resize, method=method, **options)
             dynamic = tf.function(
@@ -223,13 +242,11 @@ class ResizeTest(Case):
             with self.assertRaisesRegex(ValueError, cause):
                 call()
 
+    @sampled
     def test_a_scale_known_only_at_run_time(self):
         image, shift = self.noise(2, 12, 7, 2, dtype=float), np.float64([1, -0.75])
-        for method, rule in (
-            ("bilinear", "symmetric"),
-            ("bilinear", "right"),
-            ("bicubic", "right"),
-        ):
+        cases = ("bilinear", "symmetric"), ("bilinear", "right"), ("bicubic", "right")
+        for method, rule in self.thinned(cases, 3):
 
             def run(*inputs, method=method, rule=rule):
                 function = functools.partial(scale_and_translate, method=method, gradient=rule)
@@ -241,26 +258,16 @@ class ResizeTest(Case):
                 for actual, expected in zip(traced(*inputs), run(*inputs), strict=True):
                     self.close(actual, expected, 1e-11, (method, rule, scale))
 
+    @sampled
     def test_scale_and_translate_equals_jax(self):
-        jax = pytest.importorskip("jax")
-        for rank, method, antialias in itertools.product(
-            (1, 3), ("bilinear", "bicubic", "lanczos3", "lanczos5"), (False, True)
-        ):
+        methods = "bilinear", "bicubic", "lanczos3", "lanczos5"
+        cases = itertools.product((1, 3), methods, (False, True))
+        for rank, method, antialias in self.thinned(cases, 5):
             data, size = self.noise(2, *[12, 7, 9][:rank], 2), [6, 11, 8][:rank]
-            scale, translation = (
-                np.float32([0.43, 1.71, -1.13][:rank]),
-                np.float32([0.3, -1.2, 7.4][:rank]),
-            )
+            scale = np.float32([0.43, 1.71, -1.13][:rank])
+            translation = np.float32([0.3, -1.2, 7.4][:rank])
             upstream = self.noise(2, *size, 2)
-
-            def theirs(
-                d, s, t, shape=upstream.shape, rank=rank, method=method, antialias=antialias
-            ):
-                return jax.image.scale_and_translate(
-                    d, shape, range(1, rank + 1), s, t, method, antialias
-                )
-
-            values, pull_back = jax.vjp(theirs, data, scale, translation)
+            theirs = scaled_by_jax(method, antialias)(data, scale, translation, upstream)
             ours = gradients(
                 lambda d, s, t, z=size, m=method, a=antialias: scale_and_translate(
                     d, z, s, t, m, antialias=a
@@ -270,7 +277,7 @@ class ResizeTest(Case):
                 translation,
                 upstream=upstream,
             )
-            for actual, expected in zip(ours, (values, *pull_back(upstream)), strict=True):
+            for actual, expected in zip(ours, theirs, strict=True):
                 self.close(actual, expected, 1e-4, (rank, method, antialias))
 
     def test_scale_and_translate_at_the_identity(self):

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 from scipy.interpolate import RBFInterpolator
 
-from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
+from tests.helpers.sampling import exhaustive_when_portable
+from tests.helpers.support import BAD_ARGUMENT, BEST_BACKEND, Case, central_differences, gradients
 from tf_resampler._core import polyharmonic
 from tf_resampler.image import interpolate_spline, sparse_image_warp
 
@@ -24,6 +25,8 @@ def warp(picture, source, dest):
 
 
 class SplineTest(Case):
+    backend = BEST_BACKEND
+
     def test_equals_scipy_in_float32_far_from_the_origin(self):
         for rank in (1, 2, 3):
             points, queries = (1e4 + 200 * self.noise(1, n, rank) for n in (30, 50))
@@ -170,6 +173,7 @@ class SparseWarpTest(Case):
         actual = gradients(loss, np.float64(SOURCE))[1]
         self.close(actual, central_differences(loss, SOURCE, 1e-7), 1e-6)
 
+    @exhaustive_when_portable
     def test_graphs_with_unknown_sizes_and_xla_in_pieces(self):
         inputs = [tf.constant(x) for x in (self.noise(2, 6, 7, 2), SOURCE, DEST)]
         expected = gradients(warp, *inputs)
@@ -190,6 +194,8 @@ class PortableSparseWarpTest(SparseWarpTest):
 
 
 class SparseWarpInterfaceTest(Case):
+    backend = BEST_BACKEND
+
     def test_no_tensor_has_pixels_times_points(self):
         specs = tf.TensorSpec([1, 2000, 2000, 1]), *[tf.TensorSpec([1, 100, 2])] * 2
         graph = tf.function(warp).get_concrete_function(*specs).graph.as_graph_def(add_shapes=True)

@@ -10,7 +10,7 @@ from tests.helpers.support import ROOT, Case
 
 ndimage = pytest.importorskip("scipy.ndimage")
 
-PAGE = (ROOT / "docs" / "migration.md").read_text()
+PAGE = (ROOT / "docs" / "migration.md").read_text("utf-8")
 EQUALS = re.findall(r"^\| `(ndimage\.\w+\(.*?\))` \| `(.*?)` \|$", PAGE, re.M)
 EDGE = re.search(r"^edge = .*$", PAGE, re.M).group()
 

@@ -8,7 +8,8 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import sums_cases, sums_reference
-from tests.helpers.support import BAD_ARGUMENT, DATA, Case, gradients
+from tests.helpers.sampling import exhaustive_when_portable
+from tests.helpers.support import BAD_ARGUMENT, BEST_BACKEND, DATA, Case, gradients
 
 SIZES = {1: (7,), 2: (5, 6), 3: (3, 4, 5)}
 
@@ -261,6 +262,7 @@ class SumsTest(Case):
             ):
                 self.close(found, np.zeros(like), 0)
 
+    @exhaustive_when_portable
     def test_hostile_boxes(self):
         data, good = self.noise(1, 5, 6, 2), [1, 1, 4, 5]
         align = functools.partial(tfr.roi_align, box_indices=[0] * 3, size=(2, 2))
@@ -351,6 +353,8 @@ class PortableSumsTest(SumsTest):
 
 
 class LongSumsTest(Case):
+    backend = BEST_BACKEND
+
     def test_a_million_terms_keep_their_digits(self):
         data, count = np.full((1, 2, 2, 1), 0.1, np.float32), 2**20
         warp = np.full((1, 1, count, 2), 0.3, np.float32)

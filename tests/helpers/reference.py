@@ -47,11 +47,12 @@ INTERPOLATIONS = ["nearest", *KERNELS]
 FILL_MODES = ["constant", "nearest", "wrap", "mirror", "reflect"]
 PERIODIC = FILL_MODES[2:]
 GRADIENTS = ["symmetric", "right", "smooth"]
+OPTIONS = {"interpolation": INTERPOLATIONS, "fill_mode": FILL_MODES, "gradient": GRADIENTS}
 
 
 def every_option():
-    for i, f, g in itertools.product(INTERPOLATIONS, FILL_MODES, GRADIENTS):
-        yield {"interpolation": i, "fill_mode": f, "gradient": g}
+    for names in itertools.product(*OPTIONS.values()):
+        yield dict(zip(OPTIONS, names, strict=True))
 
 
 def _in_cell(x, cell, interpolation, order):

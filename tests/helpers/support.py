@@ -1,21 +1,17 @@
 """What the TensorFlow tests share. They run on the GPU wherever there is one."""
 
 import contextlib
-import os
-import subprocess
-import sys
-import textwrap
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tf_resampler
+from tests.helpers.processes import ROOT, output_of, run_python, start_python  # noqa: F401
+from tests.helpers.sampling import Sampling
 from tf_resampler._native import loader
 
-ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 # Shapes are checked by the op where it runs, and by Python where it traces.
 BAD_ARGUMENT = (ValueError, tf.errors.InvalidArgumentError)
@@ -23,10 +19,11 @@ HAS_KERNELS = loader.library is not None
 HAS_XLA_KERNELS = HAS_KERNELS and loader.library.has_xla
 # The backend that a user gets on this machine.
 BEST_BACKEND = "native" if HAS_KERNELS else "portable"
+BACKENDS = ("native", "portable") if HAS_KERNELS else ("portable",)
 needs_kernels = pytest.mark.skipif(not HAS_KERNELS, reason="needs the kernels")
 
 
-class Case(tf.test.TestCase):
+class Case(Sampling, tf.test.TestCase):
     """Runs each test under one backend, with seeded random numbers.
 
     A native case is skipped where there are no kernels. To test the portable path too, subclass the
@@ -39,11 +36,16 @@ class Case(tf.test.TestCase):
     def setUp(self):
         if self.backend == "native" and not HAS_KERNELS:
             self.skipTest("needs the kernels")
+        # Seeding TensorFlow would empty its cache of eager ops. Tests draw from `self.random`.
+        self._set_default_seed = False
         super().setUp()
         self.random = np.random.default_rng(7)
         self.stack = contextlib.ExitStack()
         self.addCleanup(self.stack.close)
         self.stack.enter_context(tf_resampler.backend(self.backend))
+        if not HAS_KERNELS:  # The warning of the backend "auto" is then due.
+            self.stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "tf_resampler takes")
 
     def close(self, actual, expected, tolerance, note=""):
         """Equal shapes, and an error within `tolerance` of the largest value, or of 1."""
@@ -53,6 +55,10 @@ class Case(tf.test.TestCase):
         np.testing.assert_allclose(
             actual, expected, rtol=0, atol=tolerance * scale, err_msg=str(note)
         )
+
+    def differences(self, function, x, step=1e-6):
+        """As `central_differences`, but its many calls take the kernels where there are any."""
+        return on_best_backend(central_differences, function, x, step)
 
     def noise(self, *shape, dtype=np.float32):
         return self.random.standard_normal(shape).astype(dtype)
@@ -76,6 +82,12 @@ def gradients(function, *inputs, upstream=None):
     return [result, *map(tf.convert_to_tensor, tape.gradient(result, inputs, upstream))]
 
 
+def on_best_backend(function, *arguments):
+    """What to expect of a traced call. With no kernels, that is the eager portable result."""
+    with tf_resampler.backend(BEST_BACKEND):
+        return function(*arguments)
+
+
 def central_differences(function, x, step=1e-6):
     """The gradient of a scalar function."""
     x = np.asarray(x, np.float64)
@@ -95,22 +107,3 @@ def op_types(concrete):
     graph = concrete.graph.as_graph_def()
     nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
     return [node.op for node in nodes]
-
-
-def start_python(source, *arguments, folder=ROOT, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, cwd=folder, env={**os.environ, **environment}, **pipes)
-
-
-def output_of(process):
-    try:
-        output, errors = process.communicate(timeout=300)
-    finally:
-        process.kill()
-    assert process.returncode == 0, output[-4000:] + errors[-4000:]
-    return output
-
-
-def run_python(source, *arguments, **options):
-    return output_of(start_python(source, *arguments, **options))

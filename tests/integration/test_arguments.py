@@ -5,7 +5,15 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
-from tests.helpers.support import BAD_ARGUMENT, Case, run_python
+from tests.helpers.sampling import sampled, sampled_when_portable
+from tests.helpers.support import (
+    BACKENDS,
+    BAD_ARGUMENT,
+    BEST_BACKEND,
+    Case,
+    needs_kernels,
+    run_python,
+)
 from tf_resampler import image
 
 _SESSION = """
@@ -14,11 +22,13 @@ _SESSION = """
     tf.compat.v1.disable_v2_behavior()
     import tf_resampler as tfr
     from tests.helpers.every_function import CALLS, IMAGE
+    from tests.helpers.support import BACKENDS
 
     placeholder = tf.compat.v1.placeholder
     found = {}
-    for backend in ("native", "portable"):
-        for name, (function, other) in CALLS.items():
+    for backend in BACKENDS:
+        for name in sys.argv[2:]:
+            function, other = CALLS[name]
             with tfr.backend(backend), tf.Graph().as_default(), tf.compat.v1.Session() as session:
                 shapes = [None, *IMAGE.shape[1:]], other.shape
                 inputs = [placeholder(tf.float32, shape) for shape in shapes]
@@ -72,9 +82,10 @@ def wrappings(values):
 
 
 class ArgumentsTest(Case):
+    @sampled_when_portable
     def test_numbers_in_any_wrapper(self):
         warp = CALLS["splat"][1]
-        for call, values in (
+        cases = (
             (lambda v: image.translate(IMAGE, v, "bilinear"), [1.0, 0.5]),
             (lambda v: image.rotate(IMAGE, v, "bilinear"), [1.0, 0.5]),
             (lambda v: image.rotate(IMAGE[..., :2], 1, fill_value=v), [1.0, 0.5]),
@@ -87,7 +98,8 @@ class ArgumentsTest(Case):
             (lambda v: image.transform(IMAGE, [1, 0, 0, 0, 1, 0, 0, 0], output_shape=v), [3, 4]),
             (lambda v: tfr.crop_and_resize(IMAGE, [[0, 0, 1, 1]], [0], v), [3, 4]),
             (lambda v: tfr.crop_and_resize(IMAGE, [[0, 0, 1, 1]] * 2, v, (2, 2)), [1, 0]),
-        ):
+        )
+        for call, values in self.thinned(cases, 3):
             expected = call(values)
             for wrapped in wrappings(values):
                 self.close(call(wrapped), expected, 2e-6, wrapped)
@@ -125,10 +137,11 @@ class ArgumentsTest(Case):
                 with self.assertRaisesRegex(BAD_ARGUMENT, cause):
                     run(given)
 
+    @sampled
     def test_numeric_checks_raise_no_false_alarm(self):
         tf.debugging.enable_check_numerics()
         self.addCleanup(tf.debugging.disable_check_numerics)
-        for function, other in CALLS.values():
+        for function, other in self.thinned(CALLS.values(), 13):
             traced = tf.function(with_gradients(function), autograph=False)
             self.assertLen(traced(tf.constant(IMAGE), tf.constant(other)), 3)
 
@@ -167,15 +180,20 @@ class PortableArgumentsTest(ArgumentsTest):
 
 
 class OtherProcessesTest(Case):
+    backend = BEST_BACKEND
+
+    @sampled
     def test_every_function_runs_in_a_session_and_keeps_its_checks(self):
         path = f"{self.get_temp_dir()}/session.npz"
-        run_python(_SESSION, path)
+        calls = dict(self.thinned(CALLS.items(), 13))
+        run_python(_SESSION, path, *calls)
         found = np.load(path)
-        for name, (function, other) in CALLS.items():
+        for name, (function, other) in calls.items():
             expected = with_gradients(function)(tf.constant(IMAGE), tf.constant(other))
-            for backend in ("native", "portable"):
+            for backend in BACKENDS:
                 for k, wanted in enumerate(expected):
                     self.close(found[f"{backend} {name} {k}"], wanted, 1e-5, (backend, name))
 
+    @needs_kernels
     def test_a_thread_with_a_small_stack(self):
         self.assertEqual(run_python(_SMALL_STACK, TF_RESAMPLER_BACKEND="native").strip(), "done")

@@ -5,11 +5,20 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tf_resampler
 from tests.helpers import reference
-from tests.helpers.support import Case, gradients, output_of, run_python, start_python
+from tests.helpers.support import (
+    BEST_BACKEND,
+    Case,
+    gradients,
+    needs_kernels,
+    output_of,
+    run_python,
+    start_python,
+)
 
 _TRAIN = """
     import sys
@@ -61,6 +70,8 @@ _TRAIN = """
 
 
 class ConcurrencyTest(Case):
+    backend = BEST_BACKEND
+
     def setUp(self):
         super().setUp()
         self.images = self.noise(16, 1, 150, 150, 3)
@@ -81,6 +92,7 @@ class ConcurrencyTest(Case):
                 for actual, expected in zip(results, work(image), strict=True):
                     self.close(actual, expected, 1e-6)
 
+    @needs_kernels
     def test_backend_belongs_to_its_thread(self):
         def traces_the_op():
             with tf.Graph().as_default():
@@ -95,11 +107,15 @@ class ConcurrencyTest(Case):
     def test_mirrored_strategy(self):
         self.assertEqual(
             run_python(
-                _TRAIN, "mirrored", TF_RESAMPLER_BACKEND="native", TF_FORCE_GPU_ALLOW_GROWTH="false"
+                _TRAIN,
+                "mirrored",
+                TF_RESAMPLER_BACKEND=self.backend,
+                TF_FORCE_GPU_ALLOW_GROWTH="false",
             ).strip(),
             "equal",
         )
 
+    @pytest.mark.exhaustive
     def test_two_workers(self):
         with (
             socket.create_server(("127.0.0.1", 0)) as a,
@@ -115,7 +131,7 @@ class ConcurrencyTest(Case):
                 _TRAIN,
                 "workers",
                 TF_CONFIG=config,
-                TF_RESAMPLER_BACKEND="native",
+                TF_RESAMPLER_BACKEND=self.backend,
                 CUDA_VISIBLE_DEVICES="",
             )
             for config in configs

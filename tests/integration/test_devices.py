@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_resampler
-from tests.helpers.support import Case, op_types, run_python
+from tests.helpers.support import BEST_BACKEND, Case, needs_kernels, op_types, run_python
 from tf_resampler import _backend
 from tf_resampler._check import report, trials
 from tf_resampler._native import gpu
@@ -29,6 +29,7 @@ def printed(function):
     return output.getvalue(), result
 
 
+@needs_kernels
 class UnfitGpuTest(Case):
     """GPU:0 is the driver's third, and cannot run the kernels. GPU:1 can."""
 
@@ -95,6 +96,8 @@ class UnfitGpuTest(Case):
 
 
 class DeviceTest(Case):
+    backend = BEST_BACKEND
+
     def test_hidden_and_split_gpus_keep_their_ordinals(self):
         visible = [tf.config.PhysicalDevice(f"/physical_device:GPU:{n}", "GPU") for n in (3, 1)]
         with mock.patch.multiple(
@@ -106,6 +109,7 @@ class DeviceTest(Case):
             with tf.Graph().as_default():  # a Session may yet choose other GPUs
                 self.assertEmpty(gpu.ordinals())
 
+    @needs_kernels
     def test_a_gpu_that_does_not_exist_has_an_obstacle(self):
         self.assertRegex(gpu.obstacle(999), "libcuda|CUDA")
 

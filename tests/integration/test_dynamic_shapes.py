@@ -5,6 +5,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
+from tests.helpers.sampling import exhaustive_when_portable, sampled
 from tests.helpers.support import HAS_XLA_KERNELS, Case, is_refused_by_old_xla
 
 _UNBATCHED = ("resize", "scale_and_translate", "crop_and_resize", "spline_filter")
@@ -36,8 +37,10 @@ class MaskedCase(Case):
 
 
 class DynamicShapesTest(MaskedCase):
+    @sampled
     def test_the_batch(self):
-        for name, (function, other) in CALLS.items():
+        step = 4 if self.backend == "native" else 18
+        for name, (function, other) in self.thinned(CALLS.items(), step):
             if name == "crop_and_resize":
                 continue
 
@@ -47,6 +50,7 @@ class DynamicShapesTest(MaskedCase):
 
             self.check(masked, IMAGE, other, ([False, True], [True, True]), name)
 
+    @exhaustive_when_portable
     def test_the_points(self):
         warp, masks = CALLS["resampler"][1], ([True, False, True, False, False], [True] * 5)
         values = self.noise(2, 5, 3)
@@ -63,6 +67,7 @@ class DynamicShapesTest(MaskedCase):
         ):
             self.check(function, first, warp, masks)
 
+    @exhaustive_when_portable
     def test_the_boxes(self):
         def crop(image, boxes, keep):
             indices = tf.boolean_mask([1, 0, 1], keep)

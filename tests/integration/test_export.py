@@ -11,7 +11,15 @@ import tensorflow as tf
 
 import tf_resampler
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
-from tests.helpers.support import HAS_XLA_KERNELS, Case, op_types, run_python
+from tests.helpers.sampling import sampled
+from tests.helpers.support import (
+    BEST_BACKEND,
+    HAS_XLA_KERNELS,
+    Case,
+    needs_kernels,
+    op_types,
+    run_python,
+)
 
 _LOAD = """
     import sys
@@ -59,9 +67,11 @@ def in_litert(function, *inputs, quantised=False):
 
 
 class ExportTest(Case):
-    def check_round_trip(self, prelude, jit_compile=False):
+    backend = BEST_BACKEND
+
+    def check_round_trip(self, calls, prelude, jit_compile=False):
         folder, model, expected = self.get_temp_dir(), tf.Module(), {"image": IMAGE}
-        for name, (function, other) in CALLS.items():
+        for name, (function, other) in calls.items():
             signature = [tf.TensorSpec([None, *IMAGE.shape[1:]]), tf.TensorSpec(other.shape)]
             setattr(
                 model,
@@ -73,20 +83,27 @@ class ExportTest(Case):
         tf.saved_model.save(model, folder)
         np.savez(os.path.join(folder, "expected.npz"), **expected)
         self.assertEqual(
-            run_python(_LOAD, folder, prelude, jit_compile, *CALLS).split(), list(CALLS)
+            run_python(_LOAD, folder, prelude, jit_compile, *calls).split(), list(calls)
         )
 
+    @sampled
+    @needs_kernels
     def test_saved_model_in_a_new_process_and_under_xla(self):
-        self.check_round_trip("import tf_resampler", HAS_XLA_KERNELS)
+        calls = dict(self.thinned(CALLS.items(), 3))
+        self.check_round_trip(calls, "import tf_resampler", HAS_XLA_KERNELS)
 
+    @sampled
     def test_portable_model_needs_no_package(self):
         with tf_resampler.backend("portable"):
-            self.check_round_trip("sys.modules['tf_resampler'] = None")
+            calls = dict(self.thinned(CALLS.items(), 13))
+            self.check_round_trip(calls, "sys.modules['tf_resampler'] = None")
 
+    @sampled
     def test_litert_with_built_in_ops_only(self):
-        for name, (function, other) in CALLS.items():
+        for name, (function, other) in self.thinned(CALLS.items(), 13):
             self.close(in_litert(function, IMAGE, other), function(IMAGE, other), 1e-5, name)
 
+    @pytest.mark.exhaustive
     def test_litert_with_float16_weights(self):
         stripes = np.float32(np.arange(2600) % 2).reshape(1, 1, -1, 1).repeat(2, 1)
         for function, other in (
@@ -121,6 +138,7 @@ class CachedTraceTest(Case):
         model.train_on_batch(self.inputs, self.noise(2, 3, 3, 3))
         return model
 
+    @needs_kernels
     def test_saved_model_after_a_native_export(self):
         model = self.trained()
         for name in ("auto", "portable", "auto"):
@@ -138,6 +156,7 @@ class CachedTraceTest(Case):
             converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()
         self.assertNotIn(b"ResamplerV2", converted)
 
+    @needs_kernels
     def test_a_function_keeps_one_trace_for_each_backend(self):
         inner = tf.function(tf_resampler.resampler)
         outer = tf.function(lambda x, w: inner(x, w), autograph=False)
@@ -155,6 +174,7 @@ class CachedTraceTest(Case):
             portable = function.get_concrete_function(*self.inputs)
         self.assertIs(function.get_concrete_function(*self.inputs), portable)
 
+    @needs_kernels
     def test_what_cannot_be_traced_again_warns(self):
         concrete = tf.function(tf_resampler.resampler).get_concrete_function(*self.inputs)
         body = mock.Mock(side_effect=concrete)

@@ -5,22 +5,25 @@ import tensorflow as tf
 
 import tf_resampler
 from tests.helpers.every_function import CALLS, IMAGE, with_gradients
-from tests.helpers.support import HAS_XLA_KERNELS, Case, op_types, run_python
+from tests.helpers.sampling import sampled, sampled_when_portable
+from tests.helpers.support import HAS_XLA_KERNELS, Case, on_best_backend, op_types, run_python
 
 
 class GraphsTest(Case):
-    def check(self, wrap):
-        for name, (function, other) in CALLS.items():
+    step = 2  # between the functions in a sample
+
+    def check(self, wrap, calls):
+        for name, (function, other) in calls:
             inputs = tf.constant(IMAGE), tf.constant(other)
-            with tf_resampler.backend("native"):
-                expected = with_gradients(function)(*inputs)
+            expected = on_best_backend(with_gradients(function), *inputs)
             for actual, wanted in zip(
                 wrap(with_gradients(function))(*inputs), expected, strict=True
             ):
                 self.close(actual, wanted, 1e-5, name)
 
+    @sampled_when_portable
     def test_static_sizes_survive(self):
-        for name, (function, other) in CALLS.items():
+        for name, (function, other) in self.thinned(CALLS.items(), 3, 2):
             batched = other.shape[0] == 2 and name not in ("crop_and_resize", "scale_and_translate")
             specs = (
                 tf.TensorSpec([None, 7, 7, 192]),
@@ -29,18 +32,24 @@ class GraphsTest(Case):
             shape = tf.function(function).get_concrete_function(*specs).structured_outputs.shape
             self.assertEqual(shape[1:], function(tf.zeros((2, 7, 7, 192)), other).shape[1:], name)
 
+    @sampled
     def test_unknown_rank_runs(self):
         self.check(
-            lambda f: tf.function(f, input_signature=[tf.TensorSpec(None)] * 2, autograph=False)
+            lambda f: tf.function(f, input_signature=[tf.TensorSpec(None)] * 2, autograph=False),
+            self.thinned(CALLS.items(), self.step),
         )
 
+    @sampled
     def test_xla(self):
-        self.check(self.compiled)
+        self.check(self.compiled, self.thinned(CALLS.items(), self.step, 3))
 
+    @sampled_when_portable
     def test_xla_with_other_dtypes_and_empty_tensors(self):
         warp = tf.constant(CALLS["resampler"][1], tf.float64)
         sample = lambda x, w: tf_resampler.resampler(x, w, fill_value=3)  # noqa: E731
-        for dtype in (tf.float16, tf.bfloat16, tf.complex64, tf.uint8, tf.int64):
+        for dtype in self.thinned(
+            (tf.float16, tf.bfloat16, tf.complex64, tf.uint8, tf.int64), 5, 3
+        ):
             data = tf.cast(abs(IMAGE) * 100, dtype)
             self.close(
                 tf.cast(self.compiled(sample)(data, warp), tf.float32),
@@ -58,8 +67,9 @@ class GraphsTest(Case):
         with self.assertRaisesRegex(tf.errors.InvalidArgumentError, "angles must be finite"):
             rotate(tf.constant(np.nan))
 
+    @sampled_when_portable
     def test_backend_decides_the_ops(self):
-        for name, (function, other) in CALLS.items():
+        for name, (function, other) in self.thinned(CALLS.items(), 5, 3):
             types = op_types(
                 tf.function(with_gradients(function), autograph=False).get_concrete_function(
                     IMAGE, other
@@ -70,6 +80,7 @@ class GraphsTest(Case):
 
 class PortableGraphsTest(GraphsTest):
     backend = "portable"
+    step = 10
 
 
 class DebuggingTest(Case):

@@ -13,7 +13,8 @@ from tensorflow.python.framework.ops import gradient_registry
 import tf_resampler as tfr
 from tests.helpers import reference
 from tests.helpers.every_function import IMAGE
-from tests.helpers.support import Case, gradients, op_types, run_python
+from tests.helpers.sampling import sampled
+from tests.helpers.support import BEST_BACKEND, Case, gradients, needs_kernels, op_types, run_python
 from tf_resampler._core.options import Options
 from tf_resampler._native import maps as native
 from tf_resampler._native import ops
@@ -35,6 +36,8 @@ _LATER_TENSORFLOW = """
 
 
 class OptionsTest(Case):
+    backend = BEST_BACKEND
+
     def test_a_wrong_keyword_lists_the_right_ones(self):
         for call in (
             lambda: tfr.image.rotate(IMAGE, 1, smothing=1),
@@ -58,6 +61,7 @@ class OptionsTest(Case):
         apply = tf.function(lambda function, *inputs: function(*inputs))
         self.assertAllEqual(apply(tfr.image.dense_image_warp, IMAGE, 0 * IMAGE[..., :2]), IMAGE)
 
+    @needs_kernels
     def test_defaults_are_those_of_the_ops(self):
         """An eager call leaves them out."""
         for kind, op in ((Options, "ResamplerV2"), (Method, "ResamplerV2Resize")):
@@ -83,6 +87,9 @@ class OptionsTest(Case):
 
 
 class MatricesTest(Case):
+    backend = BEST_BACKEND
+
+    @needs_kernels
     def test_the_op_equals_its_twin(self):
         forms = [(form, 2) for form in ("rotation", "translation", "shear_x", "shear_y", "flat")]
         for form, rank in (*forms, ("box", 1), ("box", 2), ("box", 3)):
@@ -96,6 +103,7 @@ class MatricesTest(Case):
         with self.assertRaisesRegex(tf.errors.InvalidArgumentError, r"hold 8 .* got \[2,7\]"):
             native.matrices("flat", tf.ones((2, 7)), (1, 1), (1, 1))
 
+    @sampled
     def test_a_single_image_is_a_batch_of_one(self):
         def with_slopes(turn, picture):
             angle = tf.constant(0.4)
@@ -103,8 +111,9 @@ class MatricesTest(Case):
                 tangent = accumulator.jvp(turn(picture, angle))
             return tangent, *gradients(lambda *x: turn(*x) ** 2, picture, angle)
 
+        settings = {}, {"skip_nan": True}, {"interpolation": "spline2"}
         for picture in (IMAGE[0], IMAGE[0, ..., 0]):
-            for options in ({}, {"skip_nan": True}, {"interpolation": "spline2"}):
+            for options in self.thinned(settings, 3):
                 turn = functools.partial(
                     tfr.image.rotate, **{"interpolation": "linear", "fill_value": 2} | options
                 )
@@ -112,6 +121,7 @@ class MatricesTest(Case):
                 for found, batch in zip(with_slopes(turn, picture), expected, strict=True):
                     self.close(found, np.reshape(batch, picture.shape if batch.ndim else ()), 1e-6)
 
+    @needs_kernels
     def test_a_rotation_is_two_ops_and_a_number_none_more(self):
         spec = tf.TensorSpec([1, 8, 8, 3])
         for angle, wanted in ((tf.TensorSpec([]), ["ResamplerV2Matrices"]), (0.3, [])):
@@ -119,6 +129,7 @@ class MatricesTest(Case):
             work = [kind for kind in types if kind not in ("Placeholder", "Const", "Identity")]
             self.assertEqual(work, [*wanted, "ResamplerV2Matrix"])
 
+    @needs_kernels
     def test_stored_sparse_resizes_train(self):
         dense = np.float64([[0.5, 0, 2], [0, 0, 0], [0, 3, 4]])
         rows, columns = np.nonzero(dense)
@@ -139,6 +150,8 @@ class MatricesTest(Case):
 
 
 class FootprintTest(Case):
+    backend = "auto"
+
     def test_the_cache_of_traces_is_wrapped_only_within_a_block(self):
         def methods():
             return FunctionCache.lookup, FunctionCache.add

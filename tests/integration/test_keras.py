@@ -13,7 +13,7 @@ import tensorflow as tf
 import tf_resampler
 from tests.helpers import reference
 from tests.helpers.every_function import CALLS, IMAGE
-from tests.helpers.support import Case, run_python
+from tests.helpers.support import BEST_BACKEND, Case, run_python
 from tf_resampler import layers
 
 keras = tf.keras
@@ -210,6 +210,8 @@ class KerasTest(Case):
 
 
 class OtherKerasTest(Case):
+    backend = BEST_BACKEND
+
     def test_tensors_of_the_other_keras(self):
         if not hasattr(keras, "ops"):
             self.skipTest("needs Keras 3")
@@ -219,6 +221,7 @@ class OtherKerasTest(Case):
             with self.assertRaisesRegex(TypeError, "TF_USE_LEGACY_KERAS"):
                 call()
 
+    @pytest.mark.exhaustive
     def test_another_backend(self):
         if not (hasattr(keras, "ops") and find_spec("torch")):
             self.skipTest("needs Keras 3 and PyTorch")
@@ -230,6 +233,7 @@ class OtherKerasTest(Case):
         """
         self.assertIn("KERAS_BACKEND=tensorflow", run_python(program, KERAS_BACKEND="torch"))
 
+    @pytest.mark.exhaustive
     def test_the_same_in_keras_2(self):
         if not find_spec("tf_keras") or os.environ.get("TF_USE_LEGACY_KERAS"):
             self.skipTest("needs tf-keras")

@@ -79,6 +79,7 @@ EVERY = CALLS | {
     "fields.resize": (lambda _, u: fields.resize(u, (4, 9)), _MOVES),
     "fields.from_control_points": (lambda _, p: fields.from_control_points(p, (6, 8), 2), _MOVES),
 }
+_QUICK = [("resampler", 15), ("rotate", 18), ("resize", 15), ("grid_sample", 18), ("splat", 15)]
 
 _ADDONS = """
     import tf_resampler
@@ -166,12 +167,20 @@ class FunctionsTest(OnnxCase):
     def test_every_op_has_a_converter_or_a_refusal(self):
         from tf_resampler._onnx import twins
 
-        sources = "".join(path.read_text() for path in (ROOT / "cc" / "ops").glob("*.cc"))
+        sources = "".join(path.read_text("utf-8") for path in (ROOT / "cc" / "ops").glob("*.cc"))
         declared = re.findall(r'\{\s*"([\w>]+)",\s*(?:"\w+: |\w+ \+ ")', sources)
         self.assertCountEqual([*twins.TWINS, *twins.REFUSED], declared)
 
-    @parameterized.parameters(itertools.product(EVERY, (15, 18)))
+    @parameterized.parameters(_QUICK)
     def test_function(self, name, opset):
+        self.check_function(name, opset)
+
+    @parameterized.parameters([x for x in itertools.product(EVERY, (15, 18)) if x not in _QUICK])
+    @pytest.mark.exhaustive
+    def test_other_function(self, name, opset):
+        self.check_function(name, opset)
+
+    def check_function(self, name, opset):
         """Opset 15 gets known image sizes, and 18 unknown ones, down to single pixels."""
         function, other = EVERY[name]
         # Without them, tf2onnx's `tf.map_fn` is no valid graph.
@@ -191,6 +200,7 @@ class FunctionsTest(OnnxCase):
         self.check(function, *cases, opset=opset, specs=specs)
 
 
+@pytest.mark.exhaustive
 class SamplerTest(OnnxCase):
     @parameterized.parameters(itertools.product(FILL_MODES, (15, 16)))
     def test_fill_modes_on_the_rim(self, fill_mode, opset):
@@ -407,7 +417,7 @@ class KerasTest(OnnxCase):
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(self.get_temp_dir())
         page, names = ROOT / "docs" / "export.md", {}
-        snippets = re.findall(r"^```py\n(.*?)^```", page.read_text(), re.M | re.S)
+        snippets = re.findall(r"^```py\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
         self.assertLen(snippets, 4)
         for snippet in snippets:
             exec(compile(snippet, str(page), "exec"), names)

@@ -6,7 +6,15 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
-from tests.helpers.support import BAD_ARGUMENT, Case, gradients, op_types, run_python
+from tests.helpers.support import (
+    BAD_ARGUMENT,
+    BEST_BACKEND,
+    HAS_KERNELS,
+    Case,
+    gradients,
+    op_types,
+    run_python,
+)
 from tf_resampler.layers import RandomWarp
 
 keras = tf.keras
@@ -38,6 +46,8 @@ def coordinates(batch, *spatial):
 
 
 class RandomWarpTest(Case):
+    backend = BEST_BACKEND
+
     def test_points_and_masks_land_where_their_pixels_do(self):
         for shape, size, elastic in (
             ((40, 48), None, 0),
@@ -234,7 +244,8 @@ class RandomWarpTest(Case):
         examples = tf.data.Dataset.from_tensors(record["images"][0]).repeat(50).map(layer, 4)
         self.assertLen({x.numpy().tobytes() for x in examples}, 50)
         types = op_types(tf.function(lambda x: layer(x)).get_concrete_function(record["images"]))
-        self.assertEqual([kind for kind in types if "Resampler" in kind], ["ResamplerV2Matrix"])
+        ours = [kind for kind in types if "Resampler" in kind]
+        self.assertEqual(ours, ["ResamplerV2Matrix"] if HAS_KERNELS else [])
 
     def test_gradients_are_the_transpose(self):
         image, upstream = self.noise(2, 2, 9, 11, 1)
@@ -277,6 +288,7 @@ class RandomWarpTest(Case):
         self.assertEqual(loaded.layers[0].get_config(), layer.get_config())
         self.close(loaded.predict(images, verbose=0), model(images, training=False), 1e-5)
 
+    @pytest.mark.exhaustive
     def test_points_under_xla(self):
         layer, points = RandomWarp(**ALL, elastic=1, spacing=8), 10 + self.noise(2, 3, 2)
         found = self.compiled(lambda x: layer(x))(

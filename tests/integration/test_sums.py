@@ -9,7 +9,16 @@ import numpy as np
 import tensorflow as tf
 
 import tf_resampler as tfr
-from tests.helpers.support import Case, gradients, is_refused_by_old_xla, op_types
+from tests.helpers.sampling import sampled, sampled_when_portable
+from tests.helpers.support import (
+    BACKENDS,
+    BEST_BACKEND,
+    Case,
+    gradients,
+    is_refused_by_old_xla,
+    on_best_backend,
+    op_types,
+)
 from tests.integration.test_export import in_litert
 
 _random = np.random.default_rng(3)
@@ -95,21 +104,21 @@ class TransformationsTest(Case):
         for x, y in zip(tf.nest.flatten(found), tf.nest.flatten(expected), strict=True):
             self.close(x, y, tolerance, note)
 
-    def natively(self, function, *arrays):
-        with tfr.backend("native"):
-            return function(*arrays)
-
+    @sampled
     def test_unknown_sizes(self):
-        for name, function, arrays in every_call(*self.some):
+        for name, function, arrays in self.thinned(every_call(*self.some), 3):
             traced = tf.function(with_gradients(function), input_signature=unknown_sizes(arrays))
-            self.all_close(traced(*arrays), self.natively(with_gradients(function), *arrays), name)
+            self.all_close(
+                traced(*arrays), on_best_backend(with_gradients(function), *arrays), name
+            )
             kinds = set(op_types(traced.get_concrete_function()))
             ours = {kind for kind in kinds if kind.startswith("Resampler")}
             self.assertEqual("ResamplerV2Sums" in ours, self.backend == "native", name)
 
+    @sampled
     def test_a_masked_batch_under_xla(self):
         keep = tf.constant([True, False, True])
-        for name, function, arrays in every_call(*self.some):
+        for name, function, arrays in self.thinned(every_call(*self.some), 4):
 
             def masked(keep, *arrays, function=function):
                 return with_gradients(lambda *x: function(*(tf.boolean_mask(y, keep) for y in x)))(
@@ -122,10 +131,11 @@ class TransformationsTest(Case):
                 if is_refused_by_old_xla(error):
                     continue
                 raise
-            self.all_close(found, self.natively(masked, keep, *arrays), name)
+            self.all_close(found, on_best_backend(masked, keep, *arrays), name)
 
+    @sampled
     def test_vectorized_map(self):
-        for name, function, arrays in every_call(*self.some):
+        for name, function, arrays in self.thinned(every_call(*self.some), 2):
             for mapped in (0, 1) if self.backend == "native" else (1,):
 
                 def one(item, function=function, arrays=arrays, k=mapped):
@@ -138,16 +148,17 @@ class TransformationsTest(Case):
                     fallback_to_while_loop=self.backend != "native"
                     or name == "roi_align of a pyramid",
                 )
-                expected = zip(*(self.natively(one, x) for x in items), strict=True)
+                expected = zip(*(on_best_backend(one, x) for x in items), strict=True)
                 self.all_close(found, [np.stack(x) for x in expected], (name, mapped))
 
+    @sampled_when_portable
     def test_forward_mode_and_second_derivatives(self):
-        for name, function, arrays in every_call():
+        for name, function, arrays in self.thinned(every_call(), 4):
             arrays = [tf.cast(x, tf.float64) for x in arrays]
             moves = [tf.constant(self.noise(*x.shape, dtype=float)) for x in arrays]
             first = with_gradients(function)
             below, above = (
-                self.natively(first, *(x + h * m for x, m in zip(arrays, moves, strict=True)))
+                on_best_backend(first, *(x + h * m for x, m in zip(arrays, moves, strict=True)))
                 for h in (-1e-7, 1e-7)
             )
             slopes = [(y - x) / 2e-7 for x, y in zip(below, above, strict=True)]
@@ -167,6 +178,8 @@ class PortableTransformationsTest(TransformationsTest):
 
 
 class DerivativesTest(Case):
+    backend = BEST_BACKEND
+
     def test_the_third_derivative_and_the_fill_values(self):
         arrays = [tf.constant(np.float64(x)) for x in (DATA, WARP, QUERIES, DATA[0, 0, 0])]
 
@@ -203,6 +216,8 @@ def _model(**keywords):
 
 
 class KerasTest(Case):
+    backend = BEST_BACKEND
+
     def test_the_layer_starts_as_a_convolution_and_learns_its_offsets(self):
         for shape, keywords in (
             ((2, 9, 3), {"strides": 2}),
@@ -257,11 +272,16 @@ class KerasTest(Case):
 
 
 class ExportTest(Case):
+    backend = BEST_BACKEND
+
+    @sampled
     def test_saved_models_keep_their_gradients(self):
-        for backend, names in (("native", ()), ("portable", ("correlate", "roi_align"))):
+        for backend in BACKENDS:
+            names = () if backend == "native" else ("correlate", "roi_align")
+            calls = self.thinned(every_call(*names), 2)
             module, path = tf.Module(), os.path.join(self.get_temp_dir(), backend)
             with tfr.backend(backend):
-                for name, function, arrays in every_call(*names):
+                for name, function, arrays in calls:
                     setattr(
                         module,
                         name,
@@ -269,23 +289,25 @@ class ExportTest(Case):
                     )
                 tf.saved_model.save(module, path)
             loaded = tf.saved_model.load(path)
-            for name, function, arrays in every_call(*names):
+            for name, function, arrays in calls:
                 found = with_gradients(getattr(loaded, name))(*arrays)
                 for x, y in zip(found, with_gradients(function)(*arrays), strict=True):
                     self.close(x, y, 2e-5, (backend, name))
 
+    @sampled
     def test_litert(self):
-        for name, function, (data, other, *rest) in every_call():
+        for name, function, (data, other, *rest) in self.thinned(every_call(), 8):
             found = in_litert(lambda x, y, f=function, rest=rest: f(x, y, *rest), data, other)
             self.close(found, function(data, other, *rest), 2e-5, name)
 
     @unittest.skipUnless(importlib.util.find_spec("tf2onnx"), "needs tf2onnx")
+    @sampled
     def test_onnx(self):
         import onnxruntime
         import tf2onnx
 
         tfr.register_onnx_ops()
-        for name, function, arrays in every_call():
+        for name, function, arrays in self.thinned(every_call(), 8, 1):
             traced = tf.function(of_tensors(function))
             model, _ = tf2onnx.convert.from_function(traced, unknown_sizes(arrays), opset=15)
             session = onnxruntime.InferenceSession(model.SerializeToString())

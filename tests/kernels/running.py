@@ -9,10 +9,12 @@ import functools
 import os
 
 import numpy as np
+import pytest
 
-from tools import c_interface, standalone
+from tools import c_interface
 
 # isort: split
+from _build import recipe, store, targets
 from _native.gpu_libraries import nvrtc_libraries
 
 ON_GPU = bool(os.environ.get("TF_RESAMPLER_TEST_ON_GPU"))
@@ -20,6 +22,10 @@ ON_GPU = bool(os.environ.get("TF_RESAMPLER_TEST_ON_GPU"))
 
 @functools.cache
 def kernels():
+    if not (recipe.on_linux() and (recipe.may_build() or store.find(*targets.kernels_with()))):
+        pytest.skip("needs the kernels")
+    from tools import standalone  # which Windows cannot import
+
     path = standalone.kernels_library() if ON_GPU else standalone.emulated_library()
     found = c_interface.Kernels(ctypes.CDLL(str(path)), nvrtc_libraries())
     found.require_gpu()

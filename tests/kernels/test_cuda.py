@@ -5,6 +5,7 @@ import unittest
 import numpy as np
 
 from tests.helpers import reference
+from tests.helpers.sampling import Sampling, sampled
 from tests.kernels.running import ON_GPU, gradients, resize, run, sample
 
 
@@ -20,7 +21,7 @@ def points_of(matrices, size):
     return mapped[..., :-1] / mapped[..., -1:], place, mapped[..., -1:]
 
 
-class CudaTest(unittest.TestCase):
+class CudaTest(Sampling, unittest.TestCase):
     def setUp(self):
         self.random = np.random.default_rng(3)
 
@@ -39,22 +40,21 @@ class CudaTest(unittest.TestCase):
                 found, wanted, 0, bound, err_msg=f"{data.shape} {data.dtype} {options}"
             )
 
+    @sampled
     def test_every_option(self):
-        for rank in (1, 2, 3):
-            for options in reference.every_option():
-                dtype, tolerance = [(np.float32, 5e-6), (np.float64, 1e-11)][
-                    self.random.integers(2)
-                ]
-                options["smoothing"] = float(self.random.choice([0, 0.75])) * (
-                    options["gradient"] == "smooth"
-                )
-                scene = reference.scene(self.random, rank, self.random.integers(1, 5), dtype)
-                self.check(
-                    *scene, tolerance, bool(self.random.integers(2)), fill_value=1.5, **options
-                )
+        for rank, *names in self.pairwise((1, 2, 3), *reference.OPTIONS.values()):
+            options = dict(zip(reference.OPTIONS, names, strict=True))
+            dtype, tolerance = [(np.float32, 5e-6), (np.float64, 1e-11)][self.random.integers(2)]
+            options["smoothing"] = float(self.random.choice([0, 0.75])) * (
+                options["gradient"] == "smooth"
+            )
+            scene = reference.scene(self.random, rank, self.random.integers(1, 5), dtype)
+            self.check(*scene, tolerance, bool(self.random.integers(2)), fill_value=1.5, **options)
 
+    @sampled
     def test_second_derivatives(self):
-        for options in reference.every_option():
+        for names in self.pairwise(*reference.OPTIONS.values()):
+            options = dict(zip(reference.OPTIONS, names, strict=True))
             self.check(*reference.scene(self.random, 2), 1e-9, order=[0, 1], **options)
 
     def test_channel_counts(self):

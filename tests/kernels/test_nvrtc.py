@@ -73,6 +73,7 @@ def launch_every_kernel():
 
 
 @pytest.mark.parametrize("architecture", [OLDEST, NEWEST])
+@pytest.mark.exhaustive
 def test_every_kernel_compiles(architecture, cache):
     launch_every_kernel()
     names = ask("kernels").split()
@@ -80,6 +81,7 @@ def test_every_kernel_compiles(architecture, cache):
     assert [b"\x7fELF" in path.read_bytes()[:40] for path in cache.iterdir()] == [True] * len(names)
 
 
+@pytest.mark.exhaustive
 def test_antialiasing_compiles():
     image, warp = np.ones((1, 4, 4, 3), np.float32), 2 * reference.pixel_grid(4, 4)
     sample(image.astype(np.uint8), warp, antialias=True)
@@ -88,6 +90,7 @@ def test_antialiasing_compiles():
         assert compile_last(kernel) == ""
 
 
+@pytest.mark.exhaustive
 def test_windows_and_bins_compile():
     image, ones = np.ones((1, 4, 4, 8), np.float32), functools.partial(np.ones, dtype=np.float32)
     window = ones((1, 2)), ones((1, 9)), ones((1, 8))

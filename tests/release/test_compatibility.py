@@ -8,13 +8,15 @@ from google.protobuf import text_format
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.framework import op_def_registry
 
-from tests.helpers.support import DATA, Case
+from tests.helpers.support import BEST_BACKEND, DATA, Case, needs_kernels
 from tools.api_reference import parameters
 
 RELEASES = sorted((DATA / "releases").iterdir())
 
 
 class CompatibilityTest(Case):
+    backend = BEST_BACKEND
+
     def setUp(self):
         super().setUp()
         self.assertNotEmpty(RELEASES)
@@ -22,7 +24,7 @@ class CompatibilityTest(Case):
     def test_signatures_only_grow(self):
         current = parameters()
         for release in RELEASES:
-            for name, old in json.loads((release / "signatures.json").read_text()).items():
+            for name, old in json.loads((release / "signatures.json").read_text("utf-8")).items():
                 positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]
                 self.assertEqual(current[name][: len(positional)], positional, name)
                 self.assertEqual([p for p in old if p not in current[name]], [], name)
@@ -30,9 +32,10 @@ class CompatibilityTest(Case):
                     [p for p in current[name] if p not in old and "empty" in p[2]], [], name
                 )
 
+    @needs_kernels
     def test_op_definitions_only_grow(self):
         for release in RELEASES:
-            for old in text_format.Parse((release / "ops.pbtxt").read_text(), OpList()).op:
+            for old in text_format.Parse((release / "ops.pbtxt").read_text("utf-8"), OpList()).op:
                 new = op_def_registry.get(old.name)
                 self.assertEqual(
                     [*new.input_arg, *new.output_arg], [*old.input_arg, *old.output_arg]
@@ -57,6 +60,7 @@ class CompatibilityTest(Case):
                     [],
                 )
 
+    @needs_kernels
     def test_saved_models(self):
         for release in RELEASES:
             model, stored = (

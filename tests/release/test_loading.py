@@ -12,10 +12,11 @@ import warnings
 from pathlib import Path
 from unittest import mock
 
+import pytest
 import tensorflow as tf
 
 import tf_resampler
-from tests.helpers.support import ROOT, Case, op_types, run_python
+from tests.helpers.support import BEST_BACKEND, ROOT, Case, needs_kernels, op_types, run_python
 from tests.release.test_store import FAKE_COMPILER
 from tf_resampler import __main__, _backend
 from tf_resampler._build import compiler, recipe, store, targets
@@ -25,6 +26,7 @@ from tf_resampler._native import loader
 CURE = ".*python -m tf_resampler build"
 
 
+@needs_kernels
 class LoadingTest(Case):
     """Starts from empty stores. The libraries that get built are those that are loaded already."""
 
@@ -228,6 +230,9 @@ class LoadingTest(Case):
 
 
 class EnvironmentTest(Case):
+    backend = BEST_BACKEND
+
+    @needs_kernels
     def test_info_and_the_environment(self):
         program = """
             import sys, tensorflow as tf, tf_resampler.__main__
@@ -247,6 +252,7 @@ class EnvironmentTest(Case):
             with verdict, self.assertRaisesRegex(SystemExit, status):
                 __main__.main()
 
+    @pytest.mark.skipif(not recipe.on_linux(), reason="only Linux reads the variable")
     def test_unknown_instruction_set(self):
         self.stack.enter_context(mock.patch.dict(os.environ, TF_RESAMPLER_ISA="mmx"))
         with self.assertRaisesRegex(ValueError, "TF_RESAMPLER_ISA must be one of .*baseline"):

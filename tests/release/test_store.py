@@ -1,7 +1,6 @@
 """The build logic, which needs no TensorFlow: many processes, interruptions and failures."""
 
 import errno
-import fcntl
 import os
 import shutil
 import signal
@@ -18,6 +17,7 @@ from tools import ROOT
 
 from _build import compiler, recipe, store, targets  # isort: skip
 
+pytestmark = pytest.mark.skipif(not recipe.on_linux(), reason="only Linux builds the kernels")
 FAKE_COMPILER = f"{sys.executable} -IS {ROOT / 'tests/helpers/fake_compiler.py'}"
 _ADD = """
 import signal, sys, tools
@@ -27,6 +27,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ign
 recipe.kernel_units = lambda *_: [recipe.Unit("only", "cc/ops/api.cc", ())]
 print(store.add_once(targets.kernels(), Path(sys.argv[1])))
 """
+
+
+@pytest.fixture(autouse=True)
+def building_allowed(monkeypatch):
+    monkeypatch.delenv("TF_RESAMPLER_BUILD", raising=False)
 
 
 @pytest.fixture
@@ -103,7 +108,7 @@ def test_builders_need_no_lock(tmp_path, calls, hold, one_unit, monkeypatch, num
     def refuse(*_):
         raise OSError(number, "no locks here")
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr("fcntl.flock", refuse)
     target, place = targets.kernels(), tmp_path / "store"
     with ThreadPoolExecutor() as pool:
         builders = [pool.submit(store.add_once, target, place) for _ in range(3)]
@@ -200,7 +205,7 @@ def test_names_follow_the_sources_they_depend_on(tree, monkeypatch):
 def test_bindings_include_only_what_names_them():
     tops = [ROOT / "cc" / name for name in recipe.BINDING_SOURCES]
     files = {path for top in tops for path in (top, *top.rglob("*")) if path.is_file()}
-    lines = [line for path in files for line in path.read_text().splitlines()]
+    lines = [line for path in files for line in path.read_text("utf-8").splitlines()]
     included = {ROOT / line.split('"')[1] for line in lines if line.startswith('#include "cc/')}
     assert included and included <= files
 

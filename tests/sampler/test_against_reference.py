@@ -5,6 +5,7 @@ import tensorflow as tf
 
 import tf_resampler
 from tests.helpers import reference
+from tests.helpers.sampling import sampled, sampled_when_portable
 from tests.helpers.support import Case, gradients
 from tf_resampler._native import loader
 
@@ -16,7 +17,12 @@ def with_extras(options, random):
 
 class NativeTest(Case):
     def cases(self, rank):
-        return [with_extras(options, self.random) for options in reference.every_option()]
+        axes = (1, 2, 3), reference.INTERPOLATIONS, reference.FILL_MODES, reference.GRADIENTS
+        return [
+            with_extras({"interpolation": i, "fill_mode": f, "gradient": g}, self.random)
+            for r, i, f, g in self.pairwise(*axes)
+            if r == rank
+        ]
 
     def check_to_second_order(self, rank):
         for options in self.cases(rank):
@@ -58,12 +64,15 @@ class NativeTest(Case):
             for actual, wanted in zip(outer.gradient(change, inputs), expected, strict=True):
                 self.close(actual, wanted, 1e-9, options)
 
+    @sampled
     def test_1d(self):
         self.check_to_second_order(1)
 
+    @sampled
     def test_2d(self):
         self.check_to_second_order(2)
 
+    @sampled
     def test_3d(self):
         self.check_to_second_order(3)
 
@@ -100,6 +109,7 @@ class NativeTest(Case):
                     (isa, data.shape, data.dtype, warp.dtype, options),
                 )
 
+    @sampled
     def test_float32(self):
         for rank in (1, 2, 3):
             for options in self.cases(rank):
@@ -108,9 +118,12 @@ class NativeTest(Case):
                     *reference.scene(self.random, rank, channels, np.float32), options, 5e-6
                 )
 
+    @sampled_when_portable
     def test_specialised_shapes(self):
         for rank, interpolation in ((2, "linear"), (3, "linear"), (2, "cubic")):
-            for index, channels in enumerate([1, 2, 3, 4, 5, 8, 16, 21, 64, 130]):
+            for index, channels in self.thinned(
+                enumerate([1, 2, 3, 4, 5, 8, 16, 21, 64, 130]), 3, rank - 2
+            ):
                 options = {
                     "interpolation": interpolation,
                     "fill_mode": reference.FILL_MODES[index % 5],
@@ -124,6 +137,7 @@ class NativeTest(Case):
                 )  # whole vectors of points that are off the rim
                 self.check_first_order(data, warp, upstream, options, 5e-6)
 
+    @sampled_when_portable
     def test_every_pair_of_dtypes(self):
         roundings = {
             tf.float16: 2**-10,
@@ -133,27 +147,24 @@ class NativeTest(Case):
             tf.complex64: 5e-6,
             tf.complex128: 1e-12,
         }
-        for data_dtype in roundings:
-            for warp_dtype in (tf.float16, tf.bfloat16, tf.float32, tf.float64):
-                for rank, interpolation, channels in (
-                    (2, "linear", 1),
-                    (3, "linear", 3),
-                    (2, "cubic", 20),
-                    (1, "quintic", 2),
-                ):
-                    data, warp, upstream = reference.scene(
-                        self.random, rank, channels, spatial=[5, 6, 4][:rank]
-                    )
-                    options = {"interpolation": interpolation, "fill_value": 0.5}
-                    if data_dtype.is_complex:
-                        data, upstream = data + 1j * data[::-1], upstream - 2j * upstream[::-1]
-                        options["fill_value"] = 0.5 - 2j
-                    data, upstream = (x.astype(data_dtype.as_numpy_dtype) for x in (data, upstream))
-                    tolerance = max(roundings[data_dtype], roundings[warp_dtype])
-                    self.check_first_order(
-                        data, warp.astype(warp_dtype.as_numpy_dtype), upstream, options, tolerance
-                    )
+        warp_dtypes = tf.float16, tf.bfloat16, tf.float32, tf.float64
+        shapes = (2, "linear", 1), (3, "linear", 3), (2, "cubic", 20), (1, "quintic", 2)
+        for data_dtype, warp_dtype, shape in self.pairwise(roundings, warp_dtypes, shapes):
+            rank, interpolation, channels = shape
+            data, warp, upstream = reference.scene(
+                self.random, rank, channels, spatial=[5, 6, 4][:rank]
+            )
+            options = {"interpolation": interpolation, "fill_value": 0.5}
+            if data_dtype.is_complex:
+                data, upstream = data + 1j * data[::-1], upstream - 2j * upstream[::-1]
+                options["fill_value"] = 0.5 - 2j
+            data, upstream = (x.astype(data_dtype.as_numpy_dtype) for x in (data, upstream))
+            tolerance = max(roundings[data_dtype], roundings[warp_dtype])
+            self.check_first_order(
+                data, warp.astype(warp_dtype.as_numpy_dtype), upstream, options, tolerance
+            )
 
+    @sampled
     def test_splat(self):
         for rank in (1, 2, 3):
             for options in self.cases(rank)[::4]:
@@ -186,6 +197,8 @@ class PortableTest(NativeTest):
     def cases(self, rank):
         """Each option at every rank, but each combination at only one: eager ops are slow."""
         cases = super().cases(rank)
+        if not self.in_full:
+            return cases
         return [case for i, case in enumerate(cases) if (i + i // 3 + i // 15) % 3 == rank - 1]
 
     def instruction_sets(self):

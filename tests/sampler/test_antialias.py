@@ -1,12 +1,15 @@
 """`antialias=True`: against the reference, the plain sampler and an antialiased resize."""
 
 import functools
+import sys
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
+from tests.helpers.sampling import sampled_when_portable
 from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients, run_python
 from tf_resampler import affine_transform, resampler
 
@@ -19,9 +22,10 @@ class AntialiasTest(Case):
         points = reference.pixel_grid(*grid, dtype=float)
         return points * (0.5 + 0.35 * points) - 1 + self.random.uniform(-0.1, 0.1, points.shape)
 
+    @sampled_when_portable
     def test_values_and_gradients_against_the_reference(self):
         kernels = ["linear", "cubic", "bspline2", "lanczos3", "linear", "bspline5"]
-        for index, interpolation in enumerate(kernels):
+        for index, interpolation in self.thinned(enumerate(kernels), 3):
             rank = [2, 2, 2, 1, 3, 1][index]
             data, warp = (
                 self.noise(2, *[7, 8, 6][:rank], 1 + index % 3, dtype=float),
@@ -226,6 +230,8 @@ class AntialiasTest(Case):
 class PortableAntialiasTest(AntialiasTest):
     backend = "portable"
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of memory")
+    @pytest.mark.exhaustive
     def test_the_gradient_under_xla_keeps_nothing_per_tap(self):
         program = """
             import resource, tensorflow as tf, tf_resampler as tfr

@@ -12,6 +12,7 @@ from tensorflow.python.ops.parallel_for import pfor
 
 import tf_resampler
 from tests.helpers import reference
+from tests.helpers.sampling import sampled_when_portable
 from tests.helpers.support import Case, central_differences, gradients, op_types
 from tf_resampler import resampler, splat
 
@@ -53,8 +54,9 @@ class DerivativesTest(Case):
         self.close(forward_derivative(derivative(sample, 0), y)(point), [[[1]]], 1e-6)
         self.close(forward_derivative(forward_derivative(sample, x), y)(point), [[[1]]], 1e-6)
 
+    @sampled_when_portable
     def test_high_orders_are_never_none(self):
-        for interpolation, gradient, order in (
+        cases = (
             ("nearest", "symmetric", (2, 1)),
             ("linear", "symmetric", (3, 0)),
             ("cubic", "symmetric", (3, 1)),
@@ -62,7 +64,8 @@ class DerivativesTest(Case):
             ("quintic", "symmetric", (4, 0)),
             ("lanczos3", "symmetric", (2, 1)),
             ("linear", "smooth", (3, 1)),
-        ):
+        )
+        for interpolation, gradient, order in self.thinned(cases, 3):
             data, warp, _ = reference.scene(self.random, 2, 1, spatial=(6, 7))
             options = {"interpolation": interpolation, "gradient": gradient, "fill_value": 2.0}
             function = functools.partial(resampler, data, **options)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tf_resampler
-from tests.helpers.support import Case, output_of, start_python
+from tests.helpers.support import Case, run_python
 
 _PROGRAM = """
     import hashlib, sys
@@ -66,11 +66,7 @@ _PROGRAM = """
 class DeterminismTest(Case):
     def test_bits_do_not_depend_on_threads(self):
         outputs = [
-            output_of(p)
-            for p in [
-                start_python(_PROGRAM, threads, TF_RESAMPLER_BACKEND="native")
-                for threads in (1, 2, 7)
-            ]
+            run_python(_PROGRAM, threads, TF_RESAMPLER_BACKEND="native") for threads in (1, 2, 7)
         ]
         self.assertLen(outputs[0].split(), 22)
         self.assertEqual(outputs[0], outputs[1])

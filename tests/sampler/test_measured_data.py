@@ -9,6 +9,7 @@ import tensorflow as tf
 import tf_resampler as tfr
 from tests.helpers import reference
 from tests.helpers.reference import at
+from tests.helpers.sampling import sampled_when_portable
 from tests.helpers.support import Case, gradients
 
 NAN = np.nan
@@ -289,9 +290,10 @@ class GraphsTest(Case):
         data = np.float32(self.random.choice([1, 2, 3, NAN], (2, 7, 6, 2)))
         return data, np.float32(1.9 * reference.pixel_grid(4, 5) + self.noise(2, 4, 5, 2) / 3 - 1)
 
+    @sampled_when_portable
     def test_under_xla_and_with_unknown_shapes(self):
         inputs, anything = self.scene(), [tf.TensorSpec([None] * 4)] * 2
-        for call in self.calls():
+        for call in self.thinned(self.calls(), 4, 1):
             expected = call(*inputs)
             self.close(tf.function(call, anything)(*inputs), expected, 1e-5, call)
             self.close(self.compiled(call)(*inputs), expected, 1e-5, call)

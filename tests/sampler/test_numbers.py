@@ -1,9 +1,12 @@
 """Known values on small inputs, where other resamplers have gone wrong."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 
 from tests.helpers import reference
+from tests.helpers.sampling import sampled_when_portable
 from tests.helpers.support import Case, gradients
 from tf_resampler import resampler, splat
 
@@ -70,66 +73,46 @@ class NumbersTest(Case):
                 )
                 self.close(resampler(row, warp, fill_value=3, **options), expected, 1e-6, options)
 
+    @sampled_when_portable
     def test_identity_is_exact_even_beside_nan(self):
-        for spatial in ((19,), (9, 19), (5, 6, 7)):
-            for channels in (1, 3, 17):
-                data = self.noise(1, *spatial, channels)
-                data.flat[::7], data.flat[3::11], data.flat[5::13] = NAN, INF, -INF
-                for interpolation in INTERPOLATING:
-                    self.assertAllEqual(
-                        resampler(
-                            data,
-                            reference.pixel_grid(*spatial),
-                            interpolation=interpolation,
-                            fill_value=NAN,
-                        ),
-                        data,
-                    )
+        sizes = (19,), (9, 19), (5, 6, 7)
+        for spatial, channels, interpolation in self.pairwise(sizes, (1, 3, 17), INTERPOLATING):
+            data, grid = self.noise(1, *spatial, channels), reference.pixel_grid(*spatial)
+            data.flat[::7], data.flat[3::11], data.flat[5::13] = NAN, INF, -INF
+            same = resampler(data, grid, interpolation=interpolation, fill_value=NAN)
+            self.assertAllEqual(same, data)
 
     def test_nan_fill_marks_just_what_touches_the_outside(self):
         values = self.along_row([1, 2, 3], [-1e-6, 0, 2, 2.001, 1.5, 9], fill_value=NAN)[0]
         self.assertAllEqual(np.isnan(values), [True, False, False, True, False, True])
 
+    @sampled_when_portable
     def test_bad_coordinates_leave_other_points_alone(self):
-        for rank, interpolation in (
-            (1, "lanczos3"),
-            (2, "linear"),
-            (2, "cubic"),
-            (3, "linear"),
-            (2, "nearest"),
-        ):
+        kernels = (1, "lanczos3"), (2, "linear"), (2, "cubic"), (3, "linear"), (2, "nearest")
+        bad_values = NAN, INF, -INF, 1e30, -1e30
+        for kernel, fill_mode, bad in self.pairwise(kernels, reference.FILL_MODES, bad_values):
+            rank, interpolation = kernel
             data, good, upstream = reference.scene(
                 self.random, rank, 3, np.float32, 24, [5] * rank, batch=1
             )
-            for fill_mode in reference.FILL_MODES:
-
-                def run(warp, upstream, d=data, i=interpolation, f=fill_mode):
-                    return gradients(
-                        lambda d, w: resampler(d, w, interpolation=i, fill_mode=f, fill_value=7),
-                        d,
-                        warp,
-                        upstream=upstream,
-                    )
-
-                for bad in (NAN, INF, -INF, 1e30, -1e30):
-                    void = np.isnan(bad) or (
-                        np.isinf(bad) and fill_mode not in ("constant", "nearest")
-                    )
-                    warp, twin, muted = good.copy(), good.copy(), upstream.copy()
-                    warp[0, 5, 0] = bad
-                    # 40 is a multiple of every period, and far outside.
-                    twin[0, 5, 0] = (
-                        0
-                        if void
-                        else np.sign(bad)
-                        * (40 + (np.isfinite(bad) and int(np.float32(abs(bad))) % 40))
-                    )
-                    muted[0, 5] *= not void
-                    expected = [x.numpy() for x in run(twin, muted)]
-                    if void:
-                        expected[0][0, 5] = 7
-                    for actual, wanted in zip(run(warp, upstream), expected, strict=True):
-                        self.close(actual, wanted, 2e-6, (rank, interpolation, fill_mode, bad))
+            options = {"interpolation": interpolation, "fill_mode": fill_mode, "fill_value": 7}
+            sample = functools.partial(resampler, **options)
+            void = np.isnan(bad) or (np.isinf(bad) and fill_mode not in ("constant", "nearest"))
+            warp, twin, muted = good.copy(), good.copy(), upstream.copy()
+            warp[0, 5, 0] = bad
+            # 40 is a multiple of every period, and far outside.
+            twin[0, 5, 0] = (
+                0
+                if void
+                else np.sign(bad) * (40 + (np.isfinite(bad) and int(np.float32(abs(bad))) % 40))
+            )
+            muted[0, 5] *= not void
+            expected = [x.numpy() for x in gradients(sample, data, twin, upstream=muted)]
+            if void:
+                expected[0][0, 5] = 7
+            found = gradients(sample, data, warp, upstream=upstream)
+            for actual, wanted in zip(found, expected, strict=True):
+                self.close(actual, wanted, 2e-6, (rank, interpolation, fill_mode, bad))
 
     def test_half_data_keeps_float32_coordinates(self):
         data = (np.arange(4000) % 16).astype(np.float16).reshape(1, 1, 4000, 1).repeat(2, 1)

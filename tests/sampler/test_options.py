@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
-from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
+from tests.helpers.support import BAD_ARGUMENT, Case, gradients
 from tf_resampler import image, resampler, splat
 
 
@@ -51,8 +51,8 @@ class OptionsTest(Case):
 
         fill = np.float64([0.5, -2])
         _, to_warp, to_fill = gradients(energy, warp, fill)
-        self.close(to_warp, central_differences(lambda w: energy(w, fill), warp), 1e-7)
-        self.close(to_fill, central_differences(lambda f: energy(warp, f), fill), 1e-7)
+        self.close(to_warp, self.differences(lambda w: energy(w, fill), warp), 1e-7)
+        self.close(to_fill, self.differences(lambda f: energy(warp, f), fill), 1e-7)
 
     def test_splat_is_the_transpose(self):
         data, warp, values = reference.scene(self.random, 3, spatial=(3, 4, 5))

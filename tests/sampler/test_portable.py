@@ -10,7 +10,15 @@ import tensorflow as tf
 
 import tf_resampler
 from tests.helpers import reference
-from tests.helpers.support import Case, gradients, op_types, run_python
+from tests.helpers.sampling import sampled
+from tests.helpers.support import (
+    Case,
+    gradients,
+    needs_kernels,
+    on_best_backend,
+    op_types,
+    run_python,
+)
 from tests.sampler.test_derivatives import derivative, forward_derivative
 from tf_resampler import _dispatch, resampler
 from tf_resampler._core import filters
@@ -23,11 +31,6 @@ from tf_resampler._portable import sums
 ROW = np.float32([0, 1, 4, 9]).reshape(1, 4, 1)
 # A rule, a place in ROW, and the slope there, which is not that of the cell.
 RULES = [("smooth", 1.25, 2.5), ("symmetric", 2.0, 4.0)]
-
-
-def natively(function, *arguments):
-    with tf_resampler.backend("native"):
-        return function(*arguments)
 
 
 class PortableCase(Case):
@@ -57,6 +60,7 @@ class OptionsTest(PortableCase):
         warp = warp if options.coordinates == "pixels" else warp / 8
         return options, data, warp[:1] if options.shared_warp else warp, upstream
 
+    @needs_kernels
     def test_random_options_agree_with_the_kernels(self):
         names = ["nearest", "nearest_away", "linear", "linear", "cubic", "bspline", "quintic"]
         for rank, interpolation in itertools.product((1, 2, 3), names):
@@ -106,6 +110,7 @@ class OptionsTest(PortableCase):
                 )
                 self.assertAllEqual(actual, expected)
 
+    @needs_kernels
     def test_ties_round_as_in_the_kernels(self):
         pixels, ties = (
             np.float32(np.arange(5)).reshape(1, 5, 1),
@@ -114,7 +119,7 @@ class OptionsTest(PortableCase):
         for name, reflects in itertools.product(("nearest", "nearest_away"), (False, True)):
             arguments = pixels, ties, Options(name, "reflect", reflect_ties=reflects)
             self.assertAllEqual(
-                _dispatch.sample(*arguments), natively(_dispatch.sample, *arguments)
+                _dispatch.sample(*arguments), on_best_backend(_dispatch.sample, *arguments)
             )
 
     def test_bool_data_is_copied(self):
@@ -140,9 +145,11 @@ class OptionsTest(PortableCase):
 
 
 class FormsTest(PortableCase):
+    @sampled
     def test_loops_and_long_rows_in_a_graph_and_under_xla(self):
         self.stack.enter_context(mock.patch.object(sums, "_SMALL", 0))
-        for rank, interpolation, channels in ((3, "cubic", 1), (2, "linear", 16), (2, "linear", 3)):
+        cases = (3, "cubic", 1), (2, "linear", 16), (2, "linear", 3)
+        for rank, interpolation, channels in self.thinned(cases, 3, 1):
             data, warp, upstream = reference.scene(
                 self.random, rank, channels, np.float32, spatial=[5, 4, 3][:rank]
             )
@@ -156,10 +163,11 @@ class FormsTest(PortableCase):
             holes = np.where(self.random.random(data.shape) < 0.05, np.inf, data).astype(data.dtype)
             for wrap in (tf.function, self.compiled):
                 traced = wrap(run)
-                self.all_close(traced(data, warp), natively(run, data, warp), 1e-5, rank)
-                finite = np.isfinite(natively(sample, holes, warp))
+                self.all_close(traced(data, warp), on_best_backend(run, data, warp), 1e-5, rank)
+                finite = np.isfinite(on_best_backend(sample, holes, warp))
                 self.assertAllEqual(np.isfinite(traced(holes, warp)[0]), finite)
 
+    @needs_kernels
     def test_second_derivatives_with_long_rows(self):
         data, warp, upstream = reference.scene(self.random, 2, 16, spatial=(4, 3))
 
@@ -167,7 +175,7 @@ class FormsTest(PortableCase):
             energy = lambda d, w, u: gradients(resampler, d, w, upstream=u)[2] ** 2  # noqa: E731
             return gradients(energy, data, warp, upstream)
 
-        self.all_close(run(), natively(run), 1e-11)
+        self.all_close(run(), on_best_backend(run), 1e-11)
 
     def test_values_alone_take_two_taps_along_an_axis(self):
         for gradient in reference.GRADIENTS:
@@ -175,6 +183,7 @@ class FormsTest(PortableCase):
             types = op_types(function.get_concrete_function(*reference.scene(self.random, 3)[:2]))
             self.assertEqual(types.count("GatherNd"), 8)
 
+    @pytest.mark.exhaustive
     def test_dynamic_shapes_under_xla(self):
         data, warp, _ = reference.scene(self.random, 2, 3, np.float32, 6, (4, 5), batch=3)
         points, images = [True, False, True, True, False, True], [True, False, True]
@@ -192,12 +201,14 @@ class FormsTest(PortableCase):
             return gradients(lambda d, w: function(d, w, *masks), d, w)
 
         inputs = [tf.constant(x) for x in (data, warp, points, images)]
-        self.all_close(self.compiled(run)(*inputs), natively(run, *inputs), 1e-5)
+        self.all_close(self.compiled(run)(*inputs), on_best_backend(run, *inputs), 1e-5)
 
 
 class RulesSurviveTest(PortableCase):
+    @sampled
     def test_vectorized_map_with_the_tape_outside(self):
-        for (rule, x, slope), wrap in itertools.product(RULES, (lambda f: f, tf.function)):
+        cases = itertools.product(RULES, (lambda f: f, tf.function))
+        for (rule, x, slope), wrap in self.thinned(cases, 3):
             body = wrap(lambda d, w, rule=rule: resampler(d, w, gradient=rule))
 
             def mapped(d, w, body=body):
@@ -208,8 +219,9 @@ class RulesSurviveTest(PortableCase):
             self.assertAllEqual(to_warp, np.full((2, 1, 1, 1), slope))
             self.assertAllEqual(to_data, 2 * gradients(resampler, ROW, [[[x]]])[1])
 
+    @sampled
     def test_control_flow(self):
-        for rule, x, slope in RULES:
+        for rule, x, slope in self.thinned(RULES, 2, 1):
 
             def sample(w, rule=rule):
                 return resampler(ROW, w, gradient=rule)
@@ -262,16 +274,14 @@ class RulesSurviveTest(PortableCase):
         tf.saved_model.save(model, folder, options=tf.saved_model.SaveOptions(**options))
         return tf.saved_model.load(folder).call
 
+    @sampled
     def test_vectorized_map_over_a_loaded_model_with_the_tape_outside(self):
         # With these limits, the first case takes its taps at once, and the second one by one.
         self.stack.enter_context(
             mock.patch.multiple(sums, _SMALL=0, _UNROLLED=2, _UNROLLED_PLAIN=3)
         )
-        for rank, options, splats in (
-            (2, {"fill_value": 2.0}, False),
-            (1, {}, True),
-            (1, {"gradient": "right"}, False),
-        ):
+        cases = (2, {"fill_value": 2.0}, False), (1, {}, True), (1, {"gradient": "right"}, False)
+        for rank, options, splats in self.thinned(cases, 3, 2):
             data, warp, upstream = reference.scene(self.random, rank, spatial=(4, 5)[:rank])
             warps, first = np.stack([warp, np.round(warp)]), upstream if splats else data
 
@@ -333,6 +343,7 @@ class RuntimesTest(PortableCase):
         """
         run_python(program, TF_RESAMPLER_BACKEND="portable")
 
+    @pytest.mark.exhaustive
     def test_litert_with_loops_long_rows_and_labels(self):
         litert = pytest.importorskip("ai_edge_litert.interpreter")
         self.stack.enter_context(mock.patch.object(sums, "_SMALL", 0))
@@ -355,4 +366,4 @@ class RuntimesTest(PortableCase):
             interpreter.set_tensor(details["index"], value)
         interpreter.invoke()
         actual = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-        self.close(actual, natively(function, *inputs), 1e-5)
+        self.close(actual, on_best_backend(function, *inputs), 1e-5)

@@ -6,11 +6,13 @@ import numpy as np
 import tensorflow as tf
 
 from tests.helpers import reference
-from tests.helpers.support import Case, gradients
+from tests.helpers.support import BEST_BACKEND, Case, gradients, needs_kernels
 from tf_resampler import resampler, splat
 
 
 class PropertiesTest(Case):
+    backend = BEST_BACKEND
+
     def scenes(self, count=40, dtype=np.float64, **fixed):
         every = list(reference.every_option())
         for _ in range(count):
@@ -58,6 +60,7 @@ class PropertiesTest(Case):
             ):
                 self.close(actual, expected, 3e-6, options)
 
+    @needs_kernels
     def test_threads_within_one_image_agree_with_float64(self):
         """Float32 takes the specialised kernels, and float64 does not."""
         for spatial, channels in (

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
+from tests.helpers.sampling import sampled_when_portable
 from tests.helpers.support import Case, gradients
 from tf_resampler import resampler, slopes, splat, spline_filter
 
@@ -30,9 +31,10 @@ class SplinesTest(Case):
                 actual[0, :, 0], expected, 1e-10 if mode in reference.PERIODIC else 1e-6, mode
             )
 
+    @sampled_when_portable
     def test_values_and_gradients_against_the_reference(self):
         cases = itertools.product((2, 3, 4, 5), reference.FILL_MODES)
-        for index, (degree, mode) in enumerate(cases):
+        for index, (degree, mode) in self.thinned(enumerate(cases), 4):
             rank, (dtype, tolerance) = (
                 1 + index % 3,
                 [(np.float64, 1e-11), (np.float32, 1e-5)][index % 2],
@@ -56,10 +58,10 @@ class SplinesTest(Case):
             del options["fill_value"]
             self.close(splat(upstream, warp, data.shape[1:-1], **options), expected[1], tolerance)
 
+    @sampled_when_portable
     def test_bsplines_to_the_order_at_which_they_have_kinks(self):
-        for (name, degree), gradient in itertools.product(
-            reference.BSPLINES.items(), reference.GRADIENTS
-        ):
+        cases = itertools.product(reference.BSPLINES.items(), reference.GRADIENTS)
+        for (name, degree), gradient in self.thinned(cases, 4):
             data, warp, _ = reference.scene(self.random, 1, 1, spatial=[6])
             warp[:, ::3] += 0.5
             options = {"interpolation": name, "gradient": gradient, "fill_value": 2.0}
