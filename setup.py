@@ -1,4 +1,8 @@
-"""Adds the kernels, and the sources of their binding, to what setuptools builds."""
+"""Adds the C++ sources, and on Linux the compiled kernels, to what setuptools builds.
+
+A wheel from any other system holds only sources, so it serves everywhere: on Linux its first import
+compiles them.
+"""
 
 import shutil
 import sys
@@ -39,6 +43,8 @@ class BuildNative(Command):
             shutil.copytree(kernels, package / "_built" / kernels.name)
 
     def build_kernels(self, folder: Path) -> Path | None:
+        if not recipe.on_linux():
+            return None
         store.remove_other_kernels(folder)
         if not recipe.may_build() or not recipe.find_compiler():
             return None  # the first import says what is missing
@@ -67,10 +73,8 @@ class Wheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
+commands = {"build": Build, "build_native": BuildNative}
 if recipe.on_linux():
-    setup(
-        distclass=NativeDistribution,
-        cmdclass={"build": Build, "build_native": BuildNative, "bdist_wheel": Wheel},
-    )
+    setup(distclass=NativeDistribution, cmdclass={**commands, "bdist_wheel": Wheel})
 else:
-    setup()
+    setup(cmdclass=commands)

@@ -10,8 +10,8 @@ from tf_resampler._native import loader
 
 
 def build(force: bool, user: bool, every_isa: bool) -> None:
-    if not recipe.on_linux():
-        raise compiler.BuildError(recipe.NOT_LINUX)
+    if cause := recipe.why_no_kernels():
+        raise compiler.BuildError(cause)
     in_package = not user and store.is_writable(store.PACKAGE_STORE)
     destination = store.PACKAGE_STORE if in_package else store.store_for_imports()
 

@@ -60,6 +60,15 @@ def on_linux() -> bool:
     return sys.platform == "linux"
 
 
+def why_no_kernels() -> str:
+    """Why no kernels can be built or loaded here, whatever the compiler. Empty if they can."""
+    if not on_linux():
+        return NOT_LINUX
+    if not all(map(_sources, KERNEL_SOURCES)):
+        return f"its C++ sources are missing from {_PACKAGE / 'cc'}; install it again"
+    return ""
+
+
 def may_build() -> bool:
     return os.environ.get("TF_RESAMPLER_BUILD") != "0"
 

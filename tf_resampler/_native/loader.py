@@ -127,8 +127,8 @@ def _pinned_isa() -> list[str]:
 
 def _load() -> tuple[Library | None, str]:
     """The library, or why there is none and what repairs that."""
-    if not recipe.on_linux():
-        return None, recipe.NOT_LINUX
+    if cause := recipe.why_no_kernels():
+        return None, cause
     pinned = _pinned_isa()
     try:
         built = store.find(*targets.kernels_with(*pinned))
