@@ -119,7 +119,7 @@ def _has_gpus() -> bool:
 
 
 @functools.cache
-def _eager_obstacles(scope: str) -> tuple[str, str]:
+def _eager_obstacles(scope: str = "", _failed_gpus: int = 0) -> tuple[str, str]:
     return _obstacle(), _gpu_obstacle([scope])
 
 
@@ -128,7 +128,11 @@ def is_native(data: tf.Tensor) -> bool:
     if name == "portable":
         return False
     if tf.executing_eagerly():
-        general, of_gpu = _eager_obstacles(eager_device() if _has_gpus() else "")
+        general, of_gpu = (
+            _eager_obstacles(eager_device(), gpu.failed_count())
+            if _has_gpus()
+            else _eager_obstacles()
+        )
     else:
         general, of_gpu = _obstacle(), _gpu_obstacle(scoped_devices())
     if not (general or of_gpu):

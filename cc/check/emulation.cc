@@ -30,7 +30,8 @@ struct Launched {
   std::string table;
 };
 std::map<std::string, Launched> last_launched;
-std::string fault;
+std::string fault, refused;
+bool refuses_for_memory;
 int current_device;
 
 template <class Argument>
@@ -96,6 +97,8 @@ std::string Stream::describe() const { return "emulated"; }
 void Stream::launch(const Variant& variant, unsigned blocks, const void* argument) {
   const std::lock_guard<std::mutex> lock(launching);
   if (fault == variant.kernel) return;
+  if (refused == variant.kernel && refuses_for_memory) throw OutOfMemory("no room for its code");
+  if (refused == variant.kernel) throw std::runtime_error("it does not compile");
   const auto function =
       variant.constants.sums_in_double ? find_kernel<double>(variant) : find_kernel<float>(variant);
   last_launched[variant.kernel] = {variant.constants, std::string(variant.table)};
@@ -117,7 +120,7 @@ void Stream::to_device(void* device, const void* host, int64_t bytes) {
 }
 
 DeviceMemory::DeviceMemory(Stream&, int64_t bytes) {
-  if (fault == "memory") throw OutOfMemory("out of memory");
+  if (fault == "memory") throw OutOfMemory("on the GPU");
   if (bytes) address_ = new char[bytes];
 }
 DeviceMemory::~DeviceMemory() { delete[] address_; }
@@ -132,6 +135,16 @@ extern "C" TFR_EXPORT const char* tfr_emulation_kernels() {
 
 // From now on the kernel of this name does nothing or, given "memory", there is none.
 extern "C" TFR_EXPORT void tfr_emulation_break(const char* name) { tfr::cuda::fault = name; }
+
+// From now on the kernel of this name cannot be compiled, or there is no memory to load it.
+extern "C" TFR_EXPORT void tfr_emulation_refuse(const char* name, int32_t for_memory) {
+  tfr::cuda::refused = name, tfr::cuda::refuses_for_memory = for_memory;
+}
+
+// Ops run on this GPU until a DeviceScope ends, which returns to GPU 0.
+extern "C" TFR_EXPORT void tfr_emulation_use_device(int32_t device) {
+  tfr::cuda::current_device = device;
+}
 
 // Has NVRTC compile the variant of a kernel that was launched last. Returns the cause of a failure.
 extern "C" TFR_EXPORT const char* tfr_emulation_compile(const char* kernel, int32_t architecture) {

@@ -157,8 +157,11 @@ std::string compile(const Choice& choice, const std::string& source,
                                                    : read(nvrtc.ptx_size, nvrtc.get_ptx);
   nvrtc.destroy.call(&program);
   if (!status) return result;
-  throw std::runtime_error(nvrtc.path + " failed with error " + std::to_string(status) + " for " +
-                           choice.code_name() + ": " + result.c_str());
+  const std::string cause = nvrtc.path + " failed with error " + std::to_string(status) + " for " +
+                            choice.code_name() + ": " + result.c_str();
+  constexpr int kOutOfMemory = 1;  // NVRTC_ERROR_OUT_OF_MEMORY
+  if (status == kOutOfMemory) throw OutOfMemory(cause);
+  throw std::runtime_error(cause);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "cc/cuda/health.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <memory>
@@ -46,7 +47,8 @@ void compare_with_cpu(Stream& stream) {
   for (const int32_t results : {int32_t{kTfrOutput}, kTfrGradData | kTfrGradWarp}) {
     p.results = results;
     run_sampler(stream, p, on_gpu);
-    if (const char* error = tfr_cpu_run(&p, &on_cpu, nullptr)) throw std::runtime_error(error);
+    // The problem is valid, so the CPU can fail only for lack of memory.
+    if (tfr_cpu_run(&p, &on_cpu, nullptr)) throw OutOfMemory("on the host");
   }
   stream.to_host(found.get(), memory.get(), sizeof(Arrays));
   // Every product and sum is exact, in any order.
@@ -64,38 +66,64 @@ const char* switched_off() {
   return setting && setting == std::string_view("0") ? "TF_RESAMPLER_CUDA is 0" : nullptr;
 }
 
-}  // namespace
+// What is known of one GPU.
+class Verdict {
+ public:
+  std::mutex checking;
+  bool is_checked = false;
 
-const char* obstacle_of(Stream& stream) {
-  struct Verdict {
-    std::mutex checking;
-    bool known = false;
-    std::string obstacle;
-  };
+  const char* obstacle() const { return obstacle_; }
+
+  // Only the first obstacle is kept, so its text lasts. Returns whether this is the first.
+  bool add_obstacle(const std::string& cause) {
+    const std::lock_guard<std::mutex> lock(writing_);
+    if (obstacle_) return false;
+    obstacle_ = (text_ = cause).c_str();
+    return true;
+  }
+
+ private:
+  std::mutex writing_;
+  std::string text_;
+  std::atomic<const char*> obstacle_{nullptr};
+};
+
+Verdict& verdict_on(int device) {
   // Never destroyed, since TensorFlow's threads may outlive the library's statics.
   static auto& verdicts = *new std::map<int, Verdict>;
   static std::mutex finding;
-  const int device = stream.device();
-  std::unique_lock<std::mutex> found(finding);
-  Verdict& verdict = verdicts[device];
-  found.unlock();
+  const std::lock_guard<std::mutex> lock(finding);
+  return verdicts[device];
+}
 
+std::atomic<int32_t> failed_gpus{0};
+
+}  // namespace
+
+void note_failed_kernel(int device, const std::string& cause) {
+  if (verdict_on(device).add_obstacle(cause)) ++failed_gpus;
+}
+
+const char* obstacle_of(Stream& stream) {
+  Verdict& verdict = verdict_on(stream.device());
   const std::lock_guard<std::mutex> lock(verdict.checking);
-  if (!verdict.known) {
+  if (!verdict.is_checked) {
     try {
       if (const char* cause = switched_off()) throw std::runtime_error(cause);
       compare_with_cpu(stream);
     } catch (const OutOfMemory&) {
       throw;
     } catch (const std::runtime_error& error) {
-      verdict.obstacle = error.what();
+      verdict.add_obstacle(error.what());
     }
-    verdict.known = true;
+    verdict.is_checked = true;
   }
-  return verdict.obstacle.empty() ? nullptr : verdict.obstacle.c_str();
+  return verdict.obstacle();
 }
 
 }  // namespace tfr::cuda
+
+int32_t tfr_cuda_failed_gpus() { return tfr::cuda::failed_gpus; }
 
 const char* tfr_cuda_obstacle(int32_t device) {
   using namespace tfr::cuda;

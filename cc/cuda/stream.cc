@@ -96,7 +96,7 @@ void run_on_own_thread(const std::function<void()>& work) {
   pthread_t thread;
   const int status = pthread_create(&thread, &attributes, run, &job);
   pthread_attr_destroy(&attributes);
-  if (status) throw std::runtime_error("no thread could be started to compile a GPU kernel");
+  if (status) throw OutOfMemory("no thread could be started to compile a GPU kernel");
   pthread_join(thread, nullptr);
   if (job.failure) std::rethrow_exception(job.failure);
 }

@@ -10,10 +10,13 @@
 
 namespace tfr::cuda {
 
-// The one failure that may pass.
+// The one failure that may pass. Its text starts as cc/ops/api.h promises.
 struct OutOfMemory : std::runtime_error {
-  using runtime_error::runtime_error;
+  explicit OutOfMemory(const std::string& cause) : runtime_error("out of memory: " + cause) {}
 };
+
+// Records that this GPU cannot run the kernels, since one failed. health.cc keeps the record.
+void note_failed_kernel(int device, const std::string& cause);
 
 // One compiled form of a kernel of device/kernels.h.
 struct Variant {
@@ -53,7 +56,15 @@ class Stream {
     static_assert(sizeof argument <= 4096, "CUDA's limit on parameters");
     const int64_t blocks = divide_up(items, per_block);
     if (blocks > INT32_MAX) throw std::runtime_error("the call needs over 2^31 blocks of threads");
-    if (blocks > 0) launch(variant, unsigned(blocks), &argument);
+    try {
+      if (blocks > 0) launch(variant, unsigned(blocks), &argument);
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const std::runtime_error& error) {
+      note_failed_kernel(device(),
+                         std::string("the kernel ") + variant.kernel + " failed: " + error.what());
+      throw;
+    }
   }
   void clear(void* memory, int64_t bytes);
   // These two wait.
@@ -86,6 +97,8 @@ const char* cause_of_failure(F f) {
   try {
     f();
     return nullptr;
+  } catch (const std::bad_alloc&) {
+    return "out of memory on the host";
   } catch (const std::exception& error) {
     return (cause = error.what()).c_str();
   }

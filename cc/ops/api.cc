@@ -34,7 +34,7 @@ void warn_of_host(const char* obstacle) {
                  obstacle);
 }
 
-// For callers that cannot copy to the host themselves, as under XLA.
+// For callers that cannot copy to the host themselves, as under XLA, and for a kernel that fails.
 const char* run_through_host(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                              cuda::Stream& stream, const char* obstacle) {
   warn_of_host(obstacle);
@@ -103,9 +103,15 @@ const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrA
     tfr::cuda::Stream stream(executor->stream);
     const char* obstacle = tfr::family_of(call).why_no_cuda;
     if (!obstacle) obstacle = tfr::cuda::obstacle_of(stream);
-    error = obstacle ? tfr::run_through_host(call, inputs, outputs, stream, obstacle) : run();
+    // A kernel that cannot be compiled or launched leaves an obstacle behind.
+    if (!obstacle && (error = run())) obstacle = tfr::cuda::obstacle_of(stream);
+    if (obstacle) error = tfr::run_through_host(call, inputs, outputs, stream, obstacle);
   });
   return failure ? failure : error;
+}
+
+int32_t tfr_is_out_of_memory(const char* cause) {
+  return std::string_view(cause).rfind("out of memory", 0) == 0;
 }
 
 int32_t tfr_serves_stream(void* handle) {
@@ -115,6 +121,8 @@ int32_t tfr_serves_stream(void* handle) {
     tfr::cuda::Stream stream(handle);
     obstacle = tfr::cuda::obstacle_of(stream);
   });
+  // A lack of memory says nothing about the GPU. The call itself meets it again, and reports it.
+  if (failure && tfr_is_out_of_memory(failure)) return true;
   if (failure || obstacle) tfr::warn_of_host(failure ? failure : obstacle);
   return !failure && !obstacle;
 }

@@ -56,8 +56,11 @@ TFR_EXPORT const char* tfr_call_prepare(TfrCall*, const char* op, TfrFindAttribu
 // Checks the inputs' shapes and reports the outputs'. If all are known, the call is ready to run.
 TFR_EXPORT const char* tfr_call_resolve(TfrCall*, const TfrShape* inputs, int32_t deterministic,
                                         TfrAddOutput, void* context);
+// A call on a GPU that cannot run the kernels, or whose kernel fails, is done on the host.
 TFR_EXPORT const char* tfr_call_run(const TfrCall*, const TfrArray* inputs, const TfrArray* outputs,
                                     const TfrExecutor*);
+// Whether the cause of an error is a lack of memory. Such a cause starts with "out of memory".
+TFR_EXPORT int32_t tfr_is_out_of_memory(const char* cause);
 TFR_EXPORT int64_t tfr_call_cuda_scratch_bytes(const TfrCall*);
 // Whether this stream's GPU can run the kernels; a null stream stands for a GPU that is not CUDA's.
 // If not, this says once on stderr that the caller takes the work to the host.

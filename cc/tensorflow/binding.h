@@ -24,7 +24,9 @@ using Few = absl::InlinedVector<T, 6>;
 using Dims = Few<TfrDim>;
 
 inline absl::Status status_of(const char* error) {
-  return error ? absl::InvalidArgumentError(error) : absl::OkStatus();
+  if (!error) return absl::OkStatus();
+  return tfr_is_out_of_memory(error) ? absl::ResourceExhaustedError(error)
+                                     : absl::InvalidArgumentError(error);
 }
 
 inline std::string text_of(const tf::AttrValue& value) {

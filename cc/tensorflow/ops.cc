@@ -80,17 +80,18 @@ void run_through_host(tf::OpKernelContext* context, const TfrCall& call) {
   tf::DeviceContext* copier = context->op_device_context();
   Few<tf::Tensor> copies;
   Few<TfrArray> inputs, outputs;
-  const auto copy_like = [&](const tf::Tensor& tensor) {
-    return array_of(copies.emplace_back(tensor.dtype(), tensor.shape()));
+  const auto add_copy = [&](const tf::Tensor& tensor, Few<TfrArray>& arrays) {
+    arrays.push_back(array_of(copies.emplace_back(tensor.dtype(), tensor.shape())));
+    return status_of(copies.back().IsInitialized() ? nullptr : "out of memory on the host");
   };
   for (int i = 0; i < context->num_inputs(); ++i) {
-    inputs.push_back(copy_like(context->input(i)));
+    OP_REQUIRES_OK(context, add_copy(context->input(i), inputs));
     if (inputs[i].bytes)
       OP_REQUIRES_OK(context,
                      copier->CopyDeviceTensorToCPUSync(&context->input(i), "", device, &copies[i]));
   }
   for (int i = 0; i < context->num_outputs(); ++i)
-    outputs.push_back(copy_like(*context->mutable_output(i)));
+    OP_REQUIRES_OK(context, add_copy(*context->mutable_output(i), outputs));
   run_on_cpu(context, call, inputs, outputs);
   for (int i = 0; i < context->num_outputs() && context->status().ok(); ++i) {
     if (outputs[i].bytes)

@@ -57,7 +57,9 @@ ffi::Error run(ffi::Span<const int64_t> words, ffi::RemainingArgs arguments,
     outputs.push_back(array_of(*results.get<ffi::AnyBuffer>(i).value()));
   const TfrExecutor executor{threads, stream, outputs.back().data};
   const char* error = tfr_call_run(&call, inputs.data(), outputs.data(), &executor);
-  return error ? ffi::Error::InvalidArgument(error) : ffi::Error::Success();
+  if (!error) return ffi::Error::Success();
+  return tfr_is_out_of_memory(error) ? ffi::Error(ffi::ErrorCode::kResourceExhausted, error)
+                                     : ffi::Error::InvalidArgument(error);
 }
 
 ffi::Error run_on_cpu(ffi::ThreadPool pool, ffi::Span<const int64_t> words,

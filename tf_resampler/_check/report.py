@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 import tf_resampler
-from tf_resampler._check import trials
+from tf_resampler._check import known_answers, trials
 from tf_resampler._native import gpu, loader
 
 
@@ -43,30 +43,50 @@ def _outcome(trial: trials.Trial, device: str, xla: bool) -> tuple[bool, str]:
         error = trial.error_on(device, xla)
     except tf.errors.OpError as failure:
         return False, f"FAILED: {failure.message}"
+    except RuntimeError as failure:  # an earlier trial found that this GPU cannot run the kernels
+        return False, f"FAILED: {failure}"
     passed = error <= trial.tolerance
     return passed, f"{'ok' if passed else 'FAILED'} ({error:.0e})"
 
 
-def check() -> bool:
-    """Prints `info`, and compares each device with the portable path. True if all agree."""
-    info()
-    library = loader.library
-    if library is None:
-        print("FAILED: there are no kernels to check")
-        return False
-    gpus = {f"GPU:{index}": gpu.obstacle(ordinal) for index, ordinal in enumerate(gpu.ordinals())}
-    modes = {"eager": False, "XLA": True} if library.has_xla else {"eager": False}
-    every_trial, results = trials.every_trial(), []
-    for device, obstacle in {"CPU:0": "", **gpus}.items():
-        if obstacle:
-            print(f"\n{device} FAILED: {obstacle}")
+def _run_trials(every_trial: list[trials.Trial], device: str, with_xla: bool) -> list[bool]:
+    print(f"\n{device}, with each error relative to the largest value")
+    modes = {"eager": False, "XLA": True} if with_xla else {"eager": False}
+    results = []
+    for trial in every_trial:
+        outcomes = {mode: _outcome(trial, device, xla) for mode, xla in modes.items()}
+        results += [passed for passed, _ in outcomes.values()]
+        cells = "  ".join(f"{mode} {text}" for mode, (_, text) in outcomes.items())
+        print(f"  {trial.name:44}{cells}", flush=True)
+    return results
+
+
+def _check_kernels(library: loader.Library) -> list[bool]:
+    every_trial = trials.every_trial()
+    results = _run_trials(every_trial, "CPU:0", library.has_xla)
+    for index, ordinal in enumerate(gpu.ordinals()):
+        if not gpu.obstacle(ordinal):
+            results += _run_trials(every_trial, f"GPU:{index}", library.has_xla)
+        # A trial may have found a kernel that cannot run, and got its result from the CPU.
+        if obstacle := gpu.obstacle(ordinal):
+            print(f"\nGPU:{index} FAILED: {obstacle}")
             results.append(False)
-            continue
-        print(f"\n{device}, with each error relative to the largest value")
-        for trial in every_trial:
-            outcomes = {mode: _outcome(trial, device, xla) for mode, xla in modes.items()}
-            results += [passed for passed, _ in outcomes.values()]
-            cells = "  ".join(f"{mode} {text}" for mode, (_, text) in outcomes.items())
-            print(f"  {trial.name:44}{cells}", flush=True)
+    return results
+
+
+def _check_portable_path() -> list[bool]:
+    print("\nThe portable path is compared with NumPy.")
+    every_trial = known_answers.every_trial()
+    results = _run_trials(every_trial, "CPU:0", with_xla=True)
+    for index in range(len(gpu.ordinals())):
+        # XLA does not compile for the GPUs that plugins add, such as Apple's.
+        results += _run_trials(every_trial, f"GPU:{index}", tf.test.is_built_with_cuda())
+    return results
+
+
+def check() -> bool:
+    """Prints `info`, and tests what calls use on each device. True if every test passes."""
+    info()
+    results = _check_kernels(loader.library) if loader.library else _check_portable_path()
     print(f"\n{sum(results)} of {len(results)} checks passed")
     return all(results)

@@ -14,26 +14,49 @@ from tf_resampler._tf_private import disable_op_determinism
 Array = np.ndarray[Any, Any]
 
 
+def _upstream(shape: tuple[int, ...]) -> Array:
+    return (np.arange(np.prod(shape)) % 7).reshape(shape)
+
+
+def _central_differences(function: Callable[..., Array], inputs: list[Array], source: int) -> Array:
+    """The gradient to one input, given the upstream gradient that every trial uses."""
+    step, gradient = 2.0**-20, np.zeros(inputs[source].shape)
+    for index in np.ndindex(gradient.shape):
+        above, below = ([x.copy() for x in inputs] for _ in range(2))
+        above[source][index] += step
+        below[source][index] -= step
+        change = function(*above) - function(*below)
+        gradient[index] = np.sum(change * _upstream(change.shape)) / (2 * step)
+    return gradient
+
+
 @dataclass
 class Trial:
+    """Tests the kernels against the portable path, or the portable path against a `reference`."""
+
     name: str
     function: Callable[..., tf.Tensor]
     inputs: list[Array]
     sources: tuple[int, ...] = ()  # the inputs whose gradients are compared too
     tolerance: float = 2e-5
     deterministic: bool = False
+    reference: Callable[..., Array] | None = None  # the same function, in NumPy
 
     def _call(self, *inputs: tf.Tensor) -> list[tf.Tensor]:
         sources = [inputs[k] for k in self.sources]
         with tf.GradientTape() as tape:
             tape.watch(sources)
             result = self.function(*inputs)
-        upstream = tf.cast(tf.reshape(tf.range(tf.size(result)) % 7, result.shape), result.dtype)
+        upstream = tf.cast(_upstream(tuple(result.shape)), result.dtype)
         return [result, *(tape.gradient(result, sources, upstream) if sources else ())]
 
     @cached_property
     def expected(self) -> list[Array]:
-        """From the portable path, which shares no code with the kernels."""
+        if self.reference:
+            exact = [x.astype(float) for x in self.inputs]
+            gradients = [_central_differences(self.reference, exact, k) for k in self.sources]
+            return [self.reference(*exact), *gradients]
+        # The portable path shares no code with the kernels.
         with tfr.backend("portable"), tf.device("CPU:0"):
             return [x.numpy().astype(float) for x in self._call(*map(tf.constant, self.inputs))]
 
@@ -45,7 +68,7 @@ class Trial:
         if self.deterministic:
             tf.config.experimental.enable_op_determinism()
         try:
-            with tfr.backend("native"), tf.device(device):
+            with tfr.backend("portable" if self.reference else "native"), tf.device(device):
                 results = call(*map(tf.identity, self.inputs))
         finally:
             if self.deterministic:

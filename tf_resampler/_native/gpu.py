@@ -37,10 +37,19 @@ def _ask(name: str, ordinal: int) -> str:
     return str((function(ordinal) or b"").decode(errors="replace"))
 
 
+def failed_count() -> int:
+    """The number of GPUs on which a kernel has failed. Obstacles change only when this does."""
+    return int(loader.library.kernels.tfr_cuda_failed_gpus()) if loader.library else 0
+
+
 @functools.cache
-def obstacle(ordinal: int) -> str:
-    """Why this GPU cannot run the kernels, if it cannot. It is checked against the CPU."""
+def _obstacle(ordinal: int, _failed_count: int) -> str:
     return _ask("tfr_cuda_obstacle", ordinal)
+
+
+def obstacle(ordinal: int) -> str:
+    """Why this GPU cannot run the kernels: it disagreed with the CPU, or a kernel failed on it."""
+    return _obstacle(ordinal, failed_count())
 
 
 def describe(ordinal: int) -> str:
