@@ -8,6 +8,15 @@
 
 namespace tfr::cuda {
 
+// A count of the terms that a sample of a scatter's points add to each element. See piles.h.
+struct Census {
+  uint32_t* found_pile;
+  uint32_t* counts;  // a hash table of `slots` entries
+  int64_t points;    // one in every `stride` of them is counted
+  uint32_t slots, stride;
+  uint32_t most_terms;  // a slot that counts more than this is a pile
+};
+
 // Where a scatter's sums lie. See sink.h.
 template <class A>
 struct Sink {
@@ -20,6 +29,7 @@ struct Sink {
   int32_t bits;  // per word, such that no sum of the other points' terms overflows
   // One variant serves both runs, so that their terms are rounded alike.
   int32_t measuring;
+  Census census;
 };
 
 // A gradient that many points add to is summed in parts, which sum_parts adds in their order.

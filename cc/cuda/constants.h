@@ -10,6 +10,9 @@ constexpr int kThreads = 256;  // in every block
 constexpr int kMaxChunk = 8;
 constexpr int kMaxPoints = 4;
 constexpr int kMaxBoxCapacity = 11 << 10;
+// Enough threads to occupy the largest GPUs. It is no property of the one at hand, so that sums are
+// taken in the same order on all of them.
+constexpr int64_t kEnoughThreads = 1 << 18;
 
 // A Rule, but for its scale and its stencil.
 struct Window {
@@ -47,9 +50,10 @@ struct Constants {
   // How many axes, from x on, have their loops over taps unrolled.
   int32_t unrolled_inner, unrolled_general;
 
-  int32_t in_fixed_point;                      // see sink.h
-  int32_t box_capacity, box_pack;              // see tiles.h
-  int32_t transposed, weighs_taps, long_sums;  // see resize.h
+  int32_t in_fixed_point;                       // see sink.h
+  int32_t follows_census, rounds_without_bias;  // see piles.h
+  int32_t box_capacity, box_pack;               // see tiles.h
+  int32_t transposed, weighs_taps, long_sums;   // see resize.h
 };
 
 // Divides by a multiplication: Granlund and Montgomery, "Division by invariant integers using
@@ -60,10 +64,6 @@ struct Divisor {
 };
 
 #ifndef __CUDACC__
-// Enough threads to occupy the largest GPUs. It is no property of the one at hand, so that sums are
-// taken in the same order on all of them.
-constexpr int64_t kEnoughThreads = 1 << 18;
-
 // The most elements that one instruction can move in these arrays, if every run is `count` long.
 inline int pack_for(int64_t count, TfrDtype dtype, const void* array, const void* other = nullptr) {
   const uint64_t bits =

@@ -32,6 +32,7 @@
   X(device_maps, "cc/cuda/device/maps.h")            \
   X(differentiate, "cc/cuda/device/differentiate.h") \
   X(kernels, "cc/cuda/device/kernels.h")             \
+  X(piles, "cc/cuda/device/piles.h")                 \
   X(platform, "cc/cuda/device/platform.h")           \
   X(position, "cc/cuda/device/position.h")           \
   X(device_prefilter, "cc/cuda/device/prefilter.h")  \

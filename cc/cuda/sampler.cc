@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cc/cuda/census.h"
 #include "cc/cuda/description.h"
 #include "cc/cuda/health.h"
 
@@ -42,7 +43,8 @@ int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
   return parts_of(p, source).count.value * (source.is_matrix() ? source.repeats : 1);
 }
 
-// Scratch memory holds the prepared matrices or the debts, and then the parts or the sink.
+// Scratch memory holds the prepared matrices or the debts, and then either the parts or the
+// sink and the census.
 int64_t bytes_of_maps(const TfrProblem& p) {
   const bool wide = needs_double(p), owes = p.antialias && p.results & kTfrGradWarp;
   const int64_t each = p.source != kTfrPoints
@@ -70,6 +72,13 @@ int64_t bytes_of_sink(const TfrProblem& p) {
   if (!(p.results & kTfrGradData)) return 0;
   if (p.deterministic) return 8 + data_elements(p) * (p.dtype == kTfrFloat64 ? 20 : 12);
   return is_half(p.dtype) ? data_elements(p) * int64_t{sizeof(float)} : 0;
+}
+
+// An image index may send the whole batch to one image.
+Census census_of(const TfrProblem& p, bool has_image_index) {
+  if (!(p.results & kTfrGradData)) return {};
+  const int64_t count = p.batch * p.points;
+  return plan_census(p, count, p.images == p.batch && !has_image_index ? p.points : count);
 }
 
 // Tiles are as nearly square as the points' shape allows. Returns their number per batch element.
@@ -184,7 +193,21 @@ class Launcher {
     call_.sink.sums =
         static_cast<A*>(scratch_bytes ? call_.buffers.scratch : call_.buffers.grad_data);
     stream_.clear(call_.sink.sums, scratch_bytes ? scratch_bytes : data_elements(p_) * sizeof(A));
-    share_for_adding();
+    scatter_if_points_pile_up(static_cast<char*>(call_.buffers.scratch) + scratch_bytes);
+    share_for_adding(!p_.deterministic);
+  }
+
+  // The ordinary scatter, which comes later, then adds its terms only if these launches do not.
+  void scatter_if_points_pile_up(void* scratch) {
+    Census& census = call_.sink.census = census_of(p_, k_.indexed);
+    if (!census.slots) return;
+    open_census(stream_, census, scratch);
+    share_for_adding(false);
+    launch("count_terms", census.points, kThreads * census.stride);
+    k_.rounds_without_bias = true;
+    launch("scatter_unbiased", std::min(call_.count, kEnoughThreads / k_.lanes),
+           kThreads / k_.lanes);
+    k_.rounds_without_bias = false, k_.follows_census = true;
   }
 
   void close_sink() {
@@ -285,9 +308,9 @@ class Launcher {
     limit_unrolling();
   }
 
-  void share_for_adding() {
+  void share_for_adding(bool may_add_four) {
     const TfrBuffers& b = call_.buffers;
-    adds_four_ = sizeof(A) == 4 && !p_.deterministic && stream_.architecture() >= 90 &&
+    adds_four_ = sizeof(A) == 4 && may_add_four && stream_.architecture() >= 90 &&
                  pack_for(4, kTfrFloat32, call_.sink.sums) == 4;
     const bool packed =
         adds_four_ && pack_for(plan_.channels, plan_.dtype, b.grad_output, b.data) >= 4;
@@ -390,8 +413,10 @@ template Description<double> description_of(Stream&, const TfrProblem&, const Tf
 int64_t tfr_cuda_scratch_bytes(const TfrProblem* p) {
   if (tfr_check(p)) return 0;
   using namespace tfr::cuda;
+  const TfrProblem summed = with_exact_sums_if_crowded(*p);
   return bytes_of_maps(*p) +
-         std::max(bytes_of_parts(*p), bytes_of_sink(with_exact_sums_if_crowded(*p)));
+         std::max(bytes_of_parts(*p),
+                  bytes_of_sink(summed) + bytes_of_census(census_of(summed, true)));
 }
 
 const char* tfr_cuda_run(const TfrProblem* p, const TfrBuffers* buffers, void* handle) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cc/cuda/census.h"
 #include "cc/cuda/description.h"
 #include "cc/cuda/sums_call.h"
 
@@ -34,6 +35,18 @@ int64_t bytes_of_sink(const TfrSumsProblem& sums, int level) {
   return data_elements(sums, level) * each;
 }
 
+// An image index may send the whole batch to one image.
+Census census_of(const TfrSumsProblem& sums, int level, bool has_image_index) {
+  if (sums_exactly(sums, level)) return {};
+  const TfrProblem& p = sums.sampler;
+  // Only the device knows how many points a bin has, so each bin gets one thread of the census.
+  const bool has_bins = sums.arrangement == kTfrBins;
+  const int64_t run = has_bins ? kLongestCensusStride : sums.row_points / sums.levels;
+  const double rows_per_image = p.points * (p.images == p.batch && !has_image_index ? 1 : p.batch);
+  return plan_census(level_problem(sums, level), rows_of(sums) * run,
+                     rows_per_image * (has_bins ? kTfrMostSamples : run));
+}
+
 // The derivatives take turns with the scratch memory.
 int64_t scratch_bytes(const TfrSumsProblem& sums) {
   const TfrProblem& p = sums.sampler;
@@ -42,7 +55,8 @@ int64_t scratch_bytes(const TfrSumsProblem& sums) {
   if (sums.to_queries && !has_bins && sums.levels > 1 && is_half(p.dtype))
     bytes = p.batch * p.points * p.channels * 4;
   for (int level = 0; sums.to_data && level < sums.levels; ++level)
-    bytes = std::max(bytes, bytes_of_sink(sums, level));
+    bytes =
+        std::max(bytes, bytes_of_sink(sums, level) + bytes_of_census(census_of(sums, level, true)));
   return bytes;
 }
 
@@ -92,10 +106,22 @@ class SumsLauncher {
     const bool adds_four = sizeof(A) == 4 && !exactly && stream_.architecture() >= 90 &&
                            pack_for(width_, kTfrFloat32, memory) == 4 &&
                            pack_for(width_, p_.dtype, buffers_.queries) >= 4;
-    describe(Purpose::kValues, adds_four ? 4 : 1);
-    k_.fills = 0;
     Sink<A>& sink = s_.call.sink;
-    sink.sums = static_cast<A*>(memory);
+    Census census = census_of(sums_, level_, buffers_.image_index != nullptr);
+    const auto describe_scatter = [&](int pack) {
+      describe(Purpose::kValues, pack);
+      k_.fills = 0, sink.sums = static_cast<A*>(memory), sink.census = census;
+    };
+    if (census.slots) {
+      open_census(stream_, census, static_cast<char*>(buffers_.scratch) + bytes);
+      describe_scatter(1);
+      stream_.launch({"count_terms_of_sums", k_, table_of(filter_)}, census.points,
+                     kThreads * census.stride, s_);
+      k_.rounds_without_bias = true;
+      launch("scatter_sums_unbiased", std::min(rows_, kEnoughThreads / k_.lanes));
+    }
+    describe_scatter(adds_four ? 4 : 1);
+    k_.follows_census = census.slots != 0;
     if (exactly) {
       const double points = sums_.arrangement == kTfrBins ? kTfrMostSamples : run_;
       sink.bits = 61 - std::ilogb(double(p_.batch) * p_.points * points * taps_ + 1);

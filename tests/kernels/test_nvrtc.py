@@ -53,7 +53,7 @@ def launch_every_kernel():
         skip_nan=True,
         cutoff=0.5,
     )
-    gradients(image, warp, image, antialias=True)
+    gradients(image, warp, image, antialias=True, fill_mode="nearest")
     gradients(image, warp, image)
     gradients(many[:1], warp[:, :2, :2], many[:1])
     gradients(many, warp[:, :2, :2], many, shared_warp=True, deterministic=True)
@@ -69,6 +69,10 @@ def launch_every_kernel():
         np.ones((9, 1, 2, 3), np.float16),
         many[:, :1, 0],
     )
+    boxes = np.ones((1, 2, 2), np.float32), np.ones((1, 2, 2, 0), np.float32), image[:, :2, :2]
+    bins = {"arrangement": "bins", "binned": 1, "indices": 1, "to_weights": False}
+    only_data = {"to_warp": False, "to_queries": False}
+    sums(image, *boxes, np.int32([[0, 2, 2]]), np.int32([0]), **bins, **only_data)
     make_matrix()
 
 

@@ -24,9 +24,9 @@ struct Slopes : Pull<A> {
   }
 };
 
-template <bool kScatters = false, class A, class I>
+template <class A, class I>
 TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A, I>& point,
-                                         I index) {
+                                         I index, bool scatters = false) {
   Slopes<A> slopes;
   for_each_chunk<I>(call, [&](I channel) {
     A upstream[kMaxChunk];
@@ -38,7 +38,7 @@ TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A
       InnerTaps<A, I, a>(call, point).gather(call, channel, slope);
       repeat(K.chunk, [&](int c) { slopes.to_point[a] += slope[c] * upstream[c]; });
     });
-    if constexpr (kScatters) scatter_chunk(call, InnerTaps<A, I>(call, point), channel, upstream);
+    if (scatters) scatter_chunk(call, InnerTaps<A, I>(call, point), channel, upstream);
   });
   return slopes;
 }
@@ -128,11 +128,12 @@ TFR_DEVICE void differentiate_both(const Call<A>& call) {
   if (exists) {
     InnerPoint<A, I> point;
     point.locate(call, index);
+    const bool scatters = !leaves_terms_to_unbiased_scatter(call.sink.census);
     A checksum = NAN;
     if (point.is_inner) {
-      slopes = differentiate_inner<true>(call, point, index), checksum = 0;
+      slopes = differentiate_inner(call, point, index, scatters), checksum = 0;
       repeat(K.rank, [&](int a) { checksum += slopes.to_point[a]; });
-    } else {
+    } else if (scatters) {
       scatter_taps(call, GeneralTaps<A, I>(call, GeneralPoint<A, I>(call, index)), index);
     }
     if (checksum != checksum) slopes = differentiate_general(call, index);

@@ -53,12 +53,44 @@ TFR_DEVICE void scatter_stretched(const Call<A>& call, const Point& point) {
 }
 
 template <class A, class I>
-TFR_DEVICE void scatter(const Call<A>& call) {
-  const I index = group_number<I>(K.lanes);
+TFR_DEVICE void scatter_stretched_or_plain(const Call<A>& call, I index) {
   if (if_stretched<kFloats>(call, index,
                             [&](const auto& point, auto) { scatter_stretched(call, point); }))
     return;
   if (index < I(call.count)) scatter_point(call, index);
+}
+
+template <class A, class I>
+TFR_DEVICE void scatter(const Call<A>& call) {
+  if (leaves_terms_to_unbiased_scatter(call.sink.census)) return;
+  scatter_stretched_or_plain(call, group_number<I>(K.lanes));
+}
+
+template <class A, class I>
+TFR_DEVICE void scatter_unbiased(const Call<A>& call) {
+  for_each_item_if_piled<I>(call.sink.census, call.count,
+                            [&](I index) { scatter_stretched_or_plain(call, index); });
+}
+
+// All of a pixel's channels receive equally many terms, so the census counts just one channel.
+template <class A, class I>
+TFR_DEVICE void count_taps(const Call<A>& call, const GeneralPoint<A, I>& point, I channel) {
+  const GeneralTaps<A, I> taps(call, point);
+  for_each_tap<true>(taps, I(taps.first + channel), A(1),
+                     [&](int64_t element, A) { count_term(call.sink.census, element); });
+}
+
+// A thread per point of the census's sample.
+template <class A, class I>
+TFR_DEVICE void count_terms(const Call<A>& call) {
+  const Census& census = call.sink.census;
+  const I index = I(point_for_census(census));
+  const auto count_stretched = [&](const auto& point, auto) {
+    point.template scatter<1>(0, 1,
+                              [&](int64_t element, const A*) { count_term(census, element); });
+  };
+  if (if_stretched<kFloats>(call, index, count_stretched)) return;
+  if (index < I(call.count)) count_taps(call, GeneralPoint<A, I>(call, index), I{0});
 }
 
 }  // namespace tfr::cuda

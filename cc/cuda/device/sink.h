@@ -6,8 +6,7 @@
 // has its own unit, so small gradients keep their accuracy beside large ones.
 #pragma once
 
-#include "cc/cuda/arguments.h"
-#include "cc/cuda/device/access.h"
+#include "cc/cuda/device/piles.h"
 
 namespace tfr::cuda {
 
@@ -49,10 +48,11 @@ TFR_DEVICE void add_in_fixed_point(const Sink<A>& sink, int64_t element, A term)
   }
 }
 
-// `count` is 1, or 4 for aligned sums in float.
+// `count` is 1, or 4 for aligned sums in float that are rounded in the ordinary way.
 template <class A>
 TFR_DEVICE void add_terms(const Sink<A>& sink, int64_t element, const A* terms, int count) {
   if constexpr (sizeof(A) == 4) {
+    if (K.rounds_without_bias) return add_without_bias(sink.sums + element, terms[0]);
     if (count == 4) return atomic_add_four(sink.sums + element, terms);
   }
   if (!K.in_fixed_point) {

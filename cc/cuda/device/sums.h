@@ -187,9 +187,7 @@ TFR_DEVICE void differentiate_sums(const SumsCall<A>& sums) {
 }
 
 template <class A, class I>
-TFR_DEVICE void scatter_sums(const SumsCall<A>& sums) {
-  const I number = group_number<I>(K.lanes);
-  if (number >= I(sums.rows)) return;
+TFR_DEVICE void scatter_row(const SumsCall<A>& sums, I number) {
   const Row<A, I> row(sums, number);
   TFR_NO_UNROLL
   for (I k = 0; k < row.count; ++k) {
@@ -202,6 +200,33 @@ TFR_DEVICE void scatter_sums(const SumsCall<A>& sums) {
       repeat(K.chunk, [&](int c) { query[c] *= weight; });
       scatter_chunk(sums.call, taps, channel, query);
     });
+  }
+}
+
+template <class A, class I>
+TFR_DEVICE void scatter_sums(const SumsCall<A>& sums) {
+  if (leaves_terms_to_unbiased_scatter(sums.call.sink.census)) return;
+  const I number = group_number<I>(K.lanes);
+  if (number < I(sums.rows)) scatter_row(sums, number);
+}
+
+template <class A, class I>
+TFR_DEVICE void scatter_sums_unbiased(const SumsCall<A>& sums) {
+  for_each_item_if_piled<I>(sums.call.sink.census, sums.rows,
+                            [&](I number) { scatter_row(sums, number); });
+}
+
+// A thread per point of the census's sample. The census takes every row to have equally many
+// points. A bin may have more, and the thread then counts one point in every run of that many.
+template <class A, class I>
+TFR_DEVICE void count_terms_of_sums(const SumsCall<A>& sums) {
+  const Census& census = sums.call.sink.census;
+  const int64_t point = point_for_census(census), per_row = census.points / sums.rows;
+  if (point == census.points) return;
+  const Row<A, I> row(sums, I(point / per_row));
+  TFR_NO_UNROLL
+  for (I k = I(point % per_row); k < row.count; k += I(per_row)) {
+    if (row.weight(k) != 0) count_taps(sums.call, row.point(k), row.first_channel);
   }
 }
 

@@ -222,6 +222,7 @@ template <class A, class I>
 TFR_DEVICE void scatter_tiles(const Call<A>& call) {
   if constexpr (sizeof(A) == 4 && sizeof(I) == 4) {
     __shared__ typename Tile<A, I>::Shared shared;
+    if (leaves_terms_to_unbiased_scatter(call.sink.census)) return;
     Tile<A, I> tile(call, shared);
     tile.read();
     tile.measure();
