@@ -113,6 +113,8 @@ def every_trial() -> list[Trial]:
     lookup = partial(tfr.correlation_lookup, radius=2)
     align = partial(tfr.roi_align, box_indices=[1, 0], size=(2, 3))
     boxes = np.array([[0.5, -1.25, 5, 6.5], [1, 2, 3.25, 4]], np.float32)
+    # So many points in a 2 x 2 patch of a larger image take the GPU's unbiased scatter.
+    piled = [noise(1, 12, 12, 1), noise(1, 400, 1, 100, 2) // 25 / 4 + 5]
     return [
         Trial("3 channels", sample, photo, both),
         Trial("16 channels, reflect", partial(sample, fill_mode="reflect"), features, both),
@@ -135,5 +137,7 @@ def every_trial() -> list[Trial]:
         Trial("spline prefilter", tfr.spline_filter, [noise(2, 40, 3)]),
         Trial("weighted sums", tfr.weighted_sum, [*listed, noise(2, 5, 2, 3)], (0, 1, 2)),
         Trial("correlation lookup", lookup, [*features, features[0]], (0, 1, 2)),
+        Trial("points that pile up", sample, piled, (0,), 1e-3),
+        Trial("sums that pile up", tfr.weighted_sum, [*piled, noise(1, 400, 1, 100)], (0,), 1e-3),
         Trial("RoIAlign, deterministic", align, [features[0], boxes], both, deterministic=True),
     ]
