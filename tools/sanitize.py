@@ -35,7 +35,10 @@ def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
     units = standalone.fuzzer(standalone.emulated(recipe.kernel_units()))
     # Inlining and optimising instrumented vector code would take many minutes.
     quick = standalone.QUICK_FLAGS if flags else ()
-    units = standalone.with_flags(units, [*flags, *quick, "-UNDEBUG"])
+    # The references would be slow, and the kernels are what the sanitizers should watch.
+    checks = [unit for unit in units if unit.name in standalone.CHECKS]
+    watched = [unit for unit in units if unit not in checks]
+    units = [*standalone.with_flags(watched, [*flags, *quick, "-UNDEBUG"]), *checks]
     vector = [unit for unit in units if unit.source.startswith("cc/cpu/vector/")]
     units = standalone.with_flags(vector, _LIGHTER) + [unit for unit in units if unit not in vector]
     units = _for_one_isa(units, isa) if isa else units

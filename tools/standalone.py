@@ -13,6 +13,8 @@ from tools import ROOT
 LINK_FLAGS = ("-pthread", "-ldl")
 # Unoptimised and not inlined, the kernels compile in a fraction of the time.
 QUICK_FLAGS = ("-O0", "-g1", "-Dalways_inline=unused", "-Dflatten=unused")
+# The fuzzer's files in cc/check, but for fuzz.cc, which has its `main` and its allocator.
+CHECKS = ("fuzz_sampler", "reference", "fuzz_separable", "fuzz_sums")
 
 
 def build(name: str, units: Sequence[recipe.Unit], link_flags: Sequence[str] = ()) -> Path:
@@ -44,8 +46,7 @@ def emulated(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
 
 
 def _fuzzer_units() -> list[recipe.Unit]:
-    names = ("fuzz_sampler", "reference", "fuzz_separable", "fuzz_sums", "fuzz")
-    return [_check_unit(name) for name in names]
+    return [_check_unit(name) for name in (*CHECKS, "fuzz")]
 
 
 def fuzzer(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:

@@ -35,6 +35,7 @@ struct Estimate {
   // The sum of its terms' magnitudes. Kernels add and multiply in different orders, so each
   // rounding is taken relative to this.
   double magnitude = 0;
+  int32_t terms = 1;  // that a kernel may add one by one
   uint8_t kinds = kFinite;
   // It is a sum of terms of both signs. A kernel that multiplies them one by one by an infinity
   // gets NaN.
@@ -77,7 +78,8 @@ inline Estimate operator+(const Estimate& a, const Estimate& b) {
   Estimate sum;
   sum.value = a.value + b.value;
   sum.magnitude = a.magnitude + b.magnitude;
-  sum.error = a.error + b.error + rounding_of(sum.magnitude);
+  sum.terms = std::min(a.terms + b.terms, 1 << 29);
+  sum.error = a.error + b.error + std::min(a.terms, b.terms) * rounding_of(sum.magnitude);
   sum.has_both_signs = a.has_both_signs || b.has_both_signs ||
                        (a.value < a.error && b.value > -b.error) ||
                        (b.value < b.error && a.value > -a.error);
@@ -89,7 +91,7 @@ inline Estimate operator+(const Estimate& a, const Estimate& b) {
 inline Estimate operator*(const Estimate& a, const Estimate& b) {
   Estimate product;
   product.value = a.value * b.value;
-  product.magnitude = a.magnitude * b.magnitude;
+  product.magnitude = a.magnitude * b.magnitude, product.terms = std::max(a.terms, b.terms);
   product.error = fabs(a.value) * b.error + (fabs(b.value) + b.error) * a.error +
                   rounding_of(product.magnitude);
   if ((a.kinds | b.kinds) != kFinite) product.kinds = kinds_of(a, b, guarded_product<double>);

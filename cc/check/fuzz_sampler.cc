@@ -1,6 +1,7 @@
 // Fuzzes the sampler and its gradients. Every path, the general one too, must agree with the
 // reference.
 #include <array>
+#include <utility>
 
 #include "cc/check/reference.h"
 #include "cc/core/plan.h"
@@ -88,29 +89,32 @@ TfrProblem random_problem() {
   return p;
 }
 
-// Any dtype, kernel, rank and fill mode, mostly with 1 to 4 channels, and no rare options.
-TfrProblem everyday_problem() {
+// Has no rare options. As `number` counts up, it goes through every combination of a dtype, a rank,
+// 1 to 4 channels and one of these interpolations, and then again with another fill mode.
+TfrProblem everyday_problem(int64_t number, const std::vector<TfrInterpolation>& interpolations) {
+  const auto next_digit = [&](int base) {
+    return int(std::exchange(number, number / base) % base);
+  };
   TfrProblem p{};
-  p.rank = pick({1, 2, 2, 2, 3, 3});
-  p.dtype = one_in(4) ? pick({kTfrFloat32, kTfrUint8}) : any_of<TfrDtype>();
+  p.dtype = TfrDtype(next_digit(TfrNames<TfrDtype>::kCount));
+  p.channels = 1 + next_digit(4), p.rank = 1 + next_digit(3);
+  p.interpolation = interpolations[next_digit(interpolations.size())];
+  const int64_t mode = number + p.dtype + p.channels + p.rank + p.interpolation;
+  std::fill_n(p.fill_mode, 3, TfrFillMode(mode % TfrNames<TfrFillMode>::kCount));
   p.warp_dtype = one_in(6) ? kTfrFloat64 : kTfrFloat32;
   p.source = pick({kTfrPoints, kTfrPoints, kTfrAffine, kTfrAffine, kTfrProjective});
-  p.interpolation = one_in(2) ? pick({kTfrNearest, kTfrLinear, kTfrLinear, kTfrCubic})
-                              : any_of<TfrInterpolation>();
   p.coordinates = p.source == kTfrPoints && one_in(4) ? kTfrFlow : kTfrPixels;
   p.indexing = pick({kTfrXy, kTfrIj});
   const bool votes = p.interpolation == kTfrMajority;
   p.results = p.dtype > kTfrFloat64 || votes ? 1 : pick({1, 1, 1, 2, 4, 6, 6});
   p.widens = p.results == kTfrOutput && !votes && one_in(8);
   p.tiny_caches = one_in(3);
-  p.channels = one_in(10) ? between(5, 40) : between(1, 4);
   p.fills = pick<int64_t>({0, 1, p.channels});
-  p.batch = p.images = p.warps = between(1, 2);
-  std::fill_n(p.fill_mode, 3, any_of<TfrFillMode>());
+  p.batch = p.images = p.warps = pick({1, 1, 2});
   const int taps = filter_for<float>(p.interpolation).taps;
   // The reference takes time for each tap of each channel.
-  int64_t most_points = 300000 / (p.batch * p.channels * int64_t(pow(taps, p.rank))) + 20;
-  most_points = std::min<int64_t>(most_points, 3000), p.points = 1;
+  int64_t most_points = 150000 / (p.batch * p.channels * int64_t(pow(taps, p.rank))) + 20;
+  most_points = std::min<int64_t>(most_points, 1500), p.points = 1;
   const bool has_long_rows = p.rank == 1 || (p.rank == 2 && one_in(3));
   for (int a = 0; a < 3; ++a) {
     const int most = a == 0 && has_long_rows ? 700 : p.rank == 3 ? (a ? 8 : 40) : 60;
@@ -126,7 +130,7 @@ TfrProblem everyday_problem() {
 std::array<std::array<double, 4>, 3> gentle_map(const TfrProblem& p) {
   std::array<std::array<double, 4>, 3> map{};
   const bool only_shifts = one_in(6), shears = !only_shifts && !one_in(4);
-  const int margin = one_in(2) ? filter_for<float>(p.interpolation).taps : -3;
+  const int margin = one_in(3) ? -3 : filter_for<float>(p.interpolation).taps;
   for (int a = 0; a < p.rank; ++a) {
     map[a][3] = (p.size[a] - 1) / 2.0 + (only_shifts ? between(-2, 2) / 4.0 : uniform(-0.4, 0.4));
     const double scale = (p.size[a] - margin) * uniform(0.6, 0.9) * (one_in(8) ? -1 : 1);
@@ -373,7 +377,7 @@ SamplerReference expected_of(const Case& c, const Results& general) {
   return reference;
 }
 
-void check(Case& c) {
+void check(Case& c, bool on_gpu_too) {
   const TfrProblem& p = c.p;
   current_case = describe(p), current_device = "the general path";
   const Results general = run_on_cpu(c, true, 2);
@@ -396,7 +400,7 @@ void check(Case& c) {
     if (c.finite && !p.skips_nan) fail("threads changed the bits");
     checked(threaded);
   });
-  if (!checks_cuda()) return;
+  if (!on_gpu_too || !checks_cuda()) return;
   const int64_t limit = p.antialias ? 1024 : 4096;  // the emulation is slow
   if (is_emulated() && p.batch * p.points * p.channels > limit) return;
   // The GPU's scatter sums tiles in fixed point, where each term keeps at least 18 bits.
@@ -422,15 +426,21 @@ void check_sampler() {
   }
   draw_values(c);
   c.warp = p.source == kTfrPoints ? random_warp(p) : random_matrices(p);
-  check(c);
+  check(c, true);
 }
 
+// A seed takes four cases with any interpolation, and four with the commonest, which have the most
+// specialised code. So 468 seeds in a row meet every combination, and 108 every common one.
 void check_everyday_sampler() {
-  Case c;
-  c.p = everyday_problem();
-  draw_values(c);
-  c.warp = gentle_warp(c.p);
-  check(c);
+  std::vector<TfrInterpolation> all, commonest{kTfrNearest, kTfrLinear, kTfrCubic};
+  for (int k = 0; k < TfrNames<TfrInterpolation>::kCount; ++k) all.push_back(TfrInterpolation(k));
+  for (int k = 0; k < 8; ++k) {
+    Case c;
+    c.p = everyday_problem(int64_t{current_seed} * 4 + k / 2, k % 2 ? all : commonest);
+    draw_values(c);
+    c.warp = gentle_warp(c.p);
+    check(c, !is_emulated() || one_in(16));
+  }
 }
 
 }  // namespace tfr

@@ -41,11 +41,13 @@ Image multiply(const Image& image, const std::vector<Entry>& matrix, int64_t row
     for (int64_t k = 0; k < outer * inner; ++k) {
       const int64_t to = (k / inner * rows + row) * inner + k % inner;
       const Estimate& value = image[(k / inner * columns + column) * inner + k % inner];
-      sums[to] += weight * value;
+      // A bad scale gives weights of NaN, which a pixel of zero does not stop.
+      sums[to] += weight.kinds == kNan ? weight : weight * value;
       most_error[to] += (fabs(weight.value) + 0.01) * (share * fabs(value.value) + value.error);
     }
   }
-  for (size_t i = 0; i < sums.size(); ++i) sums[i].error = std::min(sums[i].error, most_error[i]);
+  for (size_t i = 0; i < sums.size(); ++i)
+    sums[i].error = std::min(sums[i].error, most_error[i]), sums[i].terms = 1;
   return sums;
 }
 

@@ -214,8 +214,12 @@ class Reference {
   template <class X>
   void add_to_matrix(const PointSource<A>& source, const Estimate* gradient, Estimate* entries) {
     const Projection<X> point = source.template project<X>(point_);
-    // A kernel may multiply a NaN by a place of zero, so no factor here is taken to be exact.
-    const auto rounded = [](double x) { return Estimate(x, 4 * rounding_of(1 + fabs(x))); };
+    // These factors are not guarded: one of zero may turn an infinity into NaN, or pass a NaN on.
+    const auto rounded = [](double x) {
+      Estimate factor(x, 4 * rounding_of(1 + fabs(x)));
+      factor.has_both_signs = factor.may_be_zero();
+      return factor;
+    };
     Estimate rows[4];
     for (int a = 0; a < p_.rank; ++a) {
       rows[a] = gradient[a] * (1 / (point.depth * source.matrix.divisor));
