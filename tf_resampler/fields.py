@@ -253,7 +253,7 @@ def from_matrix(
         grid.set_shape([None, *static_sizes(sizes), None])
         return grid
 
-    moves = mapped(matrix - np.eye(rows, rank + 1))
+    moves = mapped(matrix - np.eye(rows, rank + 1, dtype=matrix.dtype.as_numpy_dtype))
     if rows == rank:
         return moves
     own, tilt = mapped(tf.eye(rank, rank + 1, [1], matrix.dtype)), moves[..., rank:]

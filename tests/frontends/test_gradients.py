@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.helpers import reference
+from tests.helpers.sampling import sampled
 from tests.helpers.support import Case
 from tools.api_reference import parameters, public_objects
 
@@ -131,6 +132,12 @@ CASES = {
     "layers.Resampler": {"data": PHOTO, "warp": WARP},
     "layers.SpatialTransformer": {"image": PHOTO, "theta": 1.4 * THETA},
 }
+PUBLIC = public_objects()
+# The arguments that may be complex, except where a function means coordinates by that name.
+COMPLEX = {"data", "image", "images", "input", "x", "grid", "values", "levels"}
+COMPLEX |= {"fill_value", "extrapolation_value", "replace", "weights", "queries", "filters"}
+REAL_ONLY = {"grid_sample": {"grid"}, "spatial_transformer_sampler": {"grid"}}
+REAL_ONLY |= {"roi_align": {"levels"}}
 NOT_NUMERICAL = {"backend", "register_addons_ops", "register_onnx_ops"}
 RANDOM = {"layers.RandomWarp"}  # see test_random_warp.py
 BY_THEMSELVES = {"layers.CorrelationCost", "layers.DeformableConv"}  # see both test_sums.py
@@ -150,6 +157,7 @@ OPTIONS = {
     "align_corners": [False, True],
     "cutoff": [None, 0.3],
     "skip_nan": [False, False, True],
+    "min_valid": [0.2],
     "clip_behind": [False, True],
     "centred": [False, True],
     "preserve_aspect_ratio": [False, True],
@@ -185,55 +193,114 @@ def settings_of(name):
         setting = {key: listed[k % len(listed)] for key, listed in values.items()} | stretch
         if setting.get("skip_nan") and "spline3" in setting.values():
             setting["skip_nan"] = False
+        if not setting.get("skip_nan"):
+            setting.pop("min_valid", None)
         if not (setting.get("antialias") and "spline3" in setting.values()):
             yield setting
 
 
+def complex_keys(name):
+    return COMPLEX.intersection(CASES[name]) - REAL_ONLY.get(name, set())
+
+
+def with_skip_nan(settings):
+    return [setting for setting in settings if setting.get("skip_nan")]
+
+
+def is_differentiated(argument):
+    return all(isinstance(x, np.ndarray) for x in tf.nest.flatten(argument))
+
+
+def real_dot(a, b):
+    """The dot product of the real parts and the imaginary parts, as TensorFlow's gradients use."""
+    return np.vdot(tf.convert_to_tensor(a), b).real
+
+
 class GradientsTest(Case):
     def test_every_function_and_option_is_covered(self):
-        objects = public_objects()
-        self.assertEqual(objects.keys() - NOT_NUMERICAL - RANDOM - BY_THEMSELVES, CASES.keys())
+        self.assertEqual(PUBLIC.keys() - NOT_NUMERICAL - RANDOM - BY_THEMSELVES, CASES.keys())
         for name, arguments in CASES.items():
             self.assertEqual(
                 KEYWORDS[name] - arguments.keys() - OPTIONS.keys() - OTHERS, set(), name
             )
 
+    @sampled
     def test_gradients_equal_central_differences(self):
-        objects = public_objects()
         for name, arguments in CASES.items():
-            for setting in self.thinned(list(settings_of(name))):
-                self.check(objects[name], arguments, setting, f"{name} {setting}")
+            for setting in self.real_settings(name):
+                self.check(name, arguments, setting)
 
-    def thinned(self, settings):
-        return settings
+    @sampled
+    def test_complex_gradients_equal_central_differences(self):
+        for name, arguments in CASES.items():
+            if chosen := {key: arguments[key] for key in complex_keys(name)}:
+                turned = arguments | tf.nest.map_structure(self.with_phases, chosen)
+                for setting in self.complex_settings(list(settings_of(name))):
+                    self.check(name, turned, setting)
 
-    def check(self, function, arguments, setting, note):
-        floats = {k: v for k, v in arguments.items() if isinstance(v, np.ndarray)}
+    def real_settings(self, name):
+        return settings_of(name)
+
+    def complex_settings(self, settings):
+        return settings if self.in_full else [*settings[:1], *with_skip_nan(settings)[:1]]
+
+    def with_phases(self, values):
+        return np.asarray(values * np.exp(1j * self.noise(*values.shape, dtype=float)))
+
+    def like(self, values):
+        """Random numbers of this shape, which are complex if `values` is."""
+        real, imaginary = self.noise(2, *values.shape, dtype=float)
+        return tf.constant(real + 1j * imaginary if values.dtype.is_complex else real)
+
+    def check(self, name, arguments, setting):
+        function = PUBLIC[name]
+        if inspect.isclass(function):
+            layer = function(dtype="float64", **setting)
+        floats = {k: v for k, v in arguments.items() if is_differentiated(v)}
 
         def call(values):
             if inspect.isclass(function):
-                return function(dtype="float64", **setting)(list(values.values()))
+                return layer([values[key] for key in floats])
             results = tf.nest.flatten(function(**(arguments | setting | values)))
-            return tf.concat([tf.reshape(result, [-1]) for result in results], 0)
+            flat = [tf.cast(tf.reshape(x, [-1]), results[0].dtype) for x in results]
+            return tf.concat(flat, 0)
 
-        tensors = {k: tf.constant(v) for k, v in floats.items()}
+        if setting.get("skip_nan") and (first := next(iter(floats))) in complex_keys(name):
+            floats[first] = floats[first].copy()
+            floats[first].flat[37] = np.nan
+        tensors = tf.nest.map_structure(tf.constant, floats)
         with tf.GradientTape() as tape:
             tape.watch(tensors)
             result = call(tensors)
-        upstream = self.noise(*result.shape, dtype=float)
-        found = tape.gradient(result, tensors, tf.constant(upstream))
-        for key, value in floats.items():
-            move = self.noise(*value.shape, dtype=float)
+        is_known = ~np.isnan(result) if setting.get("skip_nan") else True
+        upstream = tf.where(is_known, self.like(result), 0)
+        found = tape.gradient(result, tensors, upstream)
+        # A sample of the tests moves all arguments at once, where a wrong gradient still shows.
+        for keys in [[key] for key in floats] if self.in_full else [list(floats)]:
+            start, gradients = ({key: nest[key] for key in keys} for nest in (tensors, found))
+            moves = tf.nest.map_structure(self.like, start)
             below, above = (
-                call(tensors | {key: tf.constant(value + h * move)}) for h in (-1e-7, 1e-7)
+                call(tensors | tf.nest.map_structure(lambda x, m, h=h: x + h * m, start, moves))
+                for h in (-1e-7, 1e-7)
             )
-            slope = np.sum(tf.convert_to_tensor(found[key]) * move)
-            self.close(slope, np.sum((above - below) * upstream) / 2e-7, 2e-6, f"{note} to {key}")
+            slope = sum(map(real_dot, tf.nest.flatten(gradients), tf.nest.flatten(moves)))
+            expected = real_dot(upstream, np.where(is_known, above - below, 0)) / 2e-7
+            self.assertTrue(np.isfinite(expected))
+            self.close(slope, expected, 2e-6, f"{name} {setting} to {keys}")
 
 
 class PortableGradientsTest(GradientsTest):
+    """Eager gathers are slow, so this takes few settings."""
+
     backend = "portable"
 
-    def thinned(self, settings):
-        """The plain and the antialiased default, and one more, since eager gathers are slow."""
+    def real_settings(self, name):
+        """The plain and the antialiased default, and one more. A sample takes only the first, and
+        only if the complex test does not."""
+        settings = list(settings_of(name))
+        if not self.in_full:
+            return [] if complex_keys(name) else settings[:1]
         return [*settings[:2], *self.random.permutation(settings[2:])[:1]]
+
+    def complex_settings(self, settings):
+        return [*settings[:2], *with_skip_nan(settings)[:1]] if self.in_full else settings[:1]

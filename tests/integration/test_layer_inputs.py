@@ -1,8 +1,11 @@
 """Every layer on Keras's symbolic inputs, whose handling differs between versions of Keras."""
 
+import re
+
 import numpy as np
 import tensorflow as tf
 
+import tf_resampler
 from tests.helpers.support import Case
 from tf_resampler import layers
 
@@ -43,3 +46,38 @@ class SymbolicInputsTest(Case):
         self.assertAllEqual(model(IMAGE, training=True), layer(IMAGE))
         self.assertAllEqual(model.predict(IMAGE, verbose=0), IMAGE)
         self.assertNotAllClose(layer(IMAGE), IMAGE)
+
+    def test_arrays_keep_their_dtype(self):
+        labels = np.int32([2**24 + 1, 7]).reshape(1, 2, 1)
+        copied = layers.Resampler(interpolation="nearest")([labels, np.float32([[[0]]])])
+        self.assertEqual((copied.dtype, int(copied[0, 0, 0])), (tf.int32, 2**24 + 1))
+
+    def test_mixed_precision_leaves_a_stored_constant_alone(self):
+        self.addCleanup(keras.mixed_precision.set_global_policy, "float32")
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        row, points = np.arange(4001, dtype=np.float32).reshape(1, -1, 1), keras.Input((1, 1))
+        model = keras.Model(points, tf_resampler.resampler(row, points))
+        self.assertAllEqual(model(np.float32([[[3999]]])), [[[3999]]])
+
+    def test_a_pyramid_may_be_the_only_symbolic_argument(self):
+        def pooled(levels):
+            return tf_resampler.roi_align(levels, [[0, 0, 4, 5]], [1], (2, 2), scale=[1, 0.5])
+
+        arrays = [IMAGE, IMAGE[:, ::2, ::2]]
+        inputs = [keras.Input(x.shape[1:]) for x in arrays]
+        self.assertAllEqual(keras.Model(inputs, pooled(inputs))(arrays), pooled(arrays))
+
+    def test_a_size_that_varies_names_the_spelling_that_works(self):
+        data, like = keras.Input((None, None, 4)), keras.Input((None, None, 2))
+        for size in ((None, None), like.shape[1:3]):
+            with self.assertRaisesRegex(ValueError, "keras.layers.Lambda") as raised:
+                tf_resampler.resize(data, size)
+        spelling = re.search(r"keras\.layers\.Lambda.*like\]\)", str(raised.exception))[0]
+        model = keras.Model([data, like], eval(spelling, globals() | locals()))
+        self.assertAllEqual(model([IMAGE, FLOW[:, :3]]), tf_resampler.resize(IMAGE, (3, 7)))
+
+    def test_real_layers_refuse_complex_inputs(self):
+        for name in ("CorrelationCost", "DeformableConv"):
+            arguments, arrays = LAYERS[name]
+            with self.assertRaisesRegex(TypeError, "takes real numbers; got complex64"):
+                getattr(layers, name)(*arguments)(tf.nest.map_structure(np.complex64, arrays))

@@ -31,6 +31,17 @@ def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
     return tf.gather(tf.reshape(values, shape), indices, axis=axis)
 
 
+def product_no_nan(values: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
+    """The product, which is zero wherever `factors` is, even if `values` is NaN or infinite."""
+    if not values.dtype.is_complex:
+        return tf.raw_ops.MulNoNan(x=values, y=factors)
+    # The gradient of TensorFlow's op does not conjugate, so it is right only for real numbers.
+    a, b, c, d = (part(x) for x in (values, factors) for part in (tf.math.real, tf.math.imag))
+    return tf.complex(
+        product_no_nan(a, c) - product_no_nan(b, d), product_no_nan(b, c) + product_no_nan(a, d)
+    )
+
+
 def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     """The product, in which a weight of zero stops a NaN. `weights` has a last axis of 1."""
     channels, shape = static_size(values, -1), static_shape(weights)
@@ -42,12 +53,12 @@ def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     elif channels and 1 < channels < 16 and shape and shape[-2] != 1:
         # This product's own broadcast is twice as slow along a short last axis.
         weights = tf.tile(weights, [1] * (len(shape) - 1) + [channels])
-    return tf.raw_ops.MulNoNan(x=values, y=weights)
+    return product_no_nan(values, weights)
 
 
 def guarded_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """A factor of zero stops a NaN in the other. For finite factors it is the plain product."""
-    return tf.raw_ops.MulNoNan(x=a, y=tf.where(tf.equal(a, 0) & ~is_finite(b), a, b))
+    return product_no_nan(a, tf.where(tf.equal(a, 0) & ~is_finite(b), a, b))
 
 
 def masking_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:

@@ -48,23 +48,33 @@ def holds_tensors(values: Any) -> bool:
     return not isinstance(values, _PLAIN) and (tf.is_tensor(values) or hasattr(values, "trainable"))
 
 
-def unmasked(values: TensorLike, name: str) -> TensorLike:
-    """NumPy's masked floats become NaN. TensorFlow would read what lies under the mask."""
-    if isinstance(values, list | tuple) and values and not isinstance(values[0], int | float):
-        return [unmasked(item, name) for item in values]
-    if not isinstance(values, np.ma.MaskedArray):
-        return values
-    if values.dtype.kind not in "fc" and np.any(values.mask):
-        raise TypeError(
-            f"{name} is a masked array of {values.dtype.name}, which has no NaN to stand for its "
-            "masked values: convert it to floats, or fill it"
-        )
-    return values.filled(np.nan) if values.dtype.kind in "fc" else values.data
+def is_masked(value: Any) -> bool:
+    """NumPy's and astropy's masked arrays share no class, but both have a `mask`."""
+    return isinstance(getattr(value, "mask", None), np.ndarray | np.bool_)
+
+
+def unmasked(values: Any, name: str) -> Any:
+    """Puts NaN where an array of this nest is masked. TensorFlow would read the hidden values."""
+
+    def filled(array: Any) -> Any:
+        if not is_masked(array):
+            return array
+        plain = np.asarray(array)
+        if not array.mask.any():
+            return plain[()]
+        if plain.dtype.kind not in "fc":
+            raise TypeError(
+                f"{name} is a masked array of {plain.dtype.name}, which has no NaN to stand for "
+                "its masked values: convert it to floats, or fill it"
+            )
+        return np.where(array.mask, plain.dtype.type(np.nan), plain)[()]
+
+    has_masks = any(map(is_masked, tf.nest.flatten(values)))
+    return tf.nest.map_structure(filled, values) if has_masks else values
 
 
 def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf.Tensor:
     """Python's real numbers get the dtype `numbers_as`, if that is given."""
-    values = unmasked(values, name)
     if not isinstance(values, list | tuple) or not holds_tensors(values):
         try:
             return tf.convert_to_tensor(
@@ -132,6 +142,12 @@ def _as_size(item: TensorLike, name: str, least: int) -> Size:
             # Other ops may run before the check does.
             return item if item.dtype == tf.int32 else tf.cast(tf.where(fits, wide, -1), tf.int32)
         item = static_value(item)
+    if item is None:
+        raise ValueError(
+            f"{name} holds None, which a shape has for a size that varies. Use tf.shape(like)[1:-1]"
+            ", and in a Keras model make the call inside a layer, as in keras.layers.Lambda(lambda "
+            "x: tf_resampler.resize(x[0], tf.shape(x[1])[1:-1]))([data, like])"
+        )
     if (
         isinstance(item, bool)
         or not hasattr(item, "__index__")
@@ -208,10 +224,7 @@ def as_map(
     precision = tf.float32 if data is None or options is None else precision_of(data, options)
     if type(values) is EagerTensor and (values.dtype is precision or values.dtype is tf.float64):
         return values
-    if (
-        holds_tensors(values)
-        or (array := np.asarray(unmasked(values, name))).dtype.kind not in "fiu"
-    ):
+    if holds_tensors(values) or (array := np.asarray(values)).dtype.kind not in "fiu":
         return as_parameters(values, name, precision)
     narrows = precision is tf.float32 and (
         data is None
@@ -275,7 +288,6 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
         return tf.constant(
             np.array(bounded if items is value else bounded[0], dtype.as_numpy_dtype)
         )
-    value = unmasked(value, name)
     fill = _as_tensor(value if holds_tensors(value) else np.asarray(value), name, tf.float64)
     if fill.dtype.is_complex and not dtype.is_complex:
         raise TypeError(f"{name} is complex, but the data is {dtype.name}")

@@ -14,6 +14,7 @@ Size: TypeAlias = int | tf.Tensor
 
 MAX_SIZE = 2**30
 SHORT_AXIS = 4096  # up to which float32 places points to a few thousandths of a pixel
+LONG_AXIS = 2**14  # Beyond this coordinate, one rounding to float32 can exceed 0.001 pixels.
 
 
 def static_value(value: TensorLike) -> Any:
@@ -52,6 +53,10 @@ def shape_of(tensor: tf.Tensor) -> list[Size]:
 
 def same(a: Size, b: Size) -> bool | tf.Tensor:
     return a == b if isinstance(a, int) and isinstance(b, int) else tf.equal(a, b)
+
+
+def known_to_exceed(sizes: Sequence[Size], limit: int) -> bool:
+    return any(isinstance(size, int) and size > limit for size in sizes)
 
 
 def static_sizes(sizes: Sequence[Size]) -> list[int | None]:

@@ -14,7 +14,7 @@ from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import SamplerOptions, choose
-from tf_resampler._core.shapes import Size, TensorLike, same, shape_of, static_size
+from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, same, shape_of, static_size
 from tf_resampler._core.summing import Summing
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.public import public
@@ -138,7 +138,9 @@ def deformable_conv(
     offsets = with_shape(
         offsets, "offsets", [*grid, groups * taps * rank], "[B, *places, G * taps * R]"
     )
-    offsets = tf.cast(offsets, sum_dtype(offsets.dtype))
+    # Far along an axis, float32 would round away an offset's fraction when the pixel is added.
+    is_short = all(isinstance(size, int) and size <= SHORT_AXIS for size in spatial)
+    offsets = tf.cast(offsets, sum_dtype(offsets.dtype) if is_short else tf.float64)
     pixels = tf.tile(as_floats(_tap_pixels(axes, places), offsets), [*[1] * rank, groups])
     count = math.prod(grid[1:])
 

@@ -79,8 +79,9 @@ def grid_sample(
     Args:
         input: `[B, H, W, C]` or `[B, D, H, W, C]`.
         grid: `[B, h, w, 2]` or `[B, d, h, w, 3]`, ordered (x, y, z); the image spans -1 to 1.
-        mode: `"bilinear"`, `"nearest"`, `"bicubic"` (Keys with a = -0.75, in 3-D too), or another
-            of `resampler`'s interpolations.
+        mode: `"bilinear"`, `"nearest"`, `"bicubic"`, or another of `resampler`'s interpolations.
+            Here `"bicubic"` and `"cubic"` both mean Keys with a = -0.75, in 3-D too, as in PyTorch
+            and ONNX. For a = -0.5, use `"keyscubic"`.
         padding_mode: `"zeros"`, `"border"`, `"reflection"` or `"wrap"`; or a list of one per
             spatial axis.
         align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their edges.

@@ -1,4 +1,4 @@
-"""What every public function shares: its options, its assertions, and Keras's symbolic tensors."""
+"""What every public function shares: options, assertions, masked arrays and Keras's tensors."""
 
 import contextlib
 import functools
@@ -7,15 +7,19 @@ import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ParamSpec, get_args
 
+import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.arguments import is_masked, unmasked
 from tf_resampler._core.assertions import with_assertions
 from tf_resampler._core.options import DEFAULTS, SamplerOptions, with_default_fill_mode
-from tf_resampler._frontends.symbolic import FUNCTIONS, call_as_layer
-from tf_resampler._tf_private import hide_from_autograph
+from tf_resampler._frontends.symbolic import FUNCTIONS, call_as_layer, is_symbolic
+from tf_resampler._tf_private import EagerTensor, hide_from_autograph
 
 _P = ParamSpec("_P")
 OPTIONS_HEADING = "\n\nOptions:\n"
+# Arguments of these types need no closer look, which a small eager call would notice.
+_ORDINARY = frozenset({EagerTensor, np.ndarray, str, bool, int, float, type(None)})
 
 
 def options_of(function: Any, without: Collection[str] = (), **defaults: Any) -> dict[str, Any]:
@@ -50,6 +54,11 @@ def unknown_keywords(caller: str, given: Iterable[str], accepted: Collection[str
     )
 
 
+def _holds_masks_or_symbols(value: Any) -> bool:
+    items = (item for item in tf.nest.flatten(value) if type(item) not in _ORDINARY)
+    return any(is_symbolic(item) or is_masked(item) for item in items)
+
+
 def public(
     key: str, without: Collection[str] = (), scoped: bool = False, **defaults: Any
 ) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
@@ -72,9 +81,13 @@ def public(
             if kwargs and not kwargs.keys() <= accepted.keys():
                 raise unknown_keywords(function.__name__, kwargs, accepted)
             for value in (*args, *kwargs.values()):
-                if type(value).__name__ == "KerasTensor":
+                if type(value) not in _ORDINARY and _holds_masks_or_symbols(value):
                     named = signature.bind(*args, **kwargs).arguments
-                    return call_as_layer(key, named.pop("options", {}) | named)
+                    named = named.pop("options", {}) | named
+                    named = {name: unmasked(given, name) for name, given in named.items()}
+                    if any(map(is_symbolic, tf.nest.flatten(named))):
+                        return call_as_layer(key, named)
+                    return FUNCTIONS[key](**named)
             given: dict[str, Any] = kwargs
             if "fill_mode" in defaults:
                 given = with_default_fill_mode(given, defaults["fill_mode"])

@@ -21,8 +21,10 @@ from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import CommonOptions, flag
 from tf_resampler._core.sampling import layout_with
 from tf_resampler._core.shapes import (
+    LONG_AXIS,
     Size,
     TensorLike,
+    known_to_exceed,
     shape_of,
     size_of,
     static_shape,
@@ -114,7 +116,9 @@ def roi_align(
     if ratio**rank > MOST_SAMPLES:
         raise ValueError(f"a bin is limited to 2^20 samples; got a sampling_ratio of {ratio}")
 
-    corners = as_parameters(boxes, "boxes", precision_of(pyramid[0], parsed))
+    is_long = any(known_to_exceed(shape_of(x)[1:-1], LONG_AXIS) for x in pyramid)
+    precision = tf.float64 if is_long else precision_of(pyramid[0], parsed)
+    corners = as_parameters(boxes, "boxes", precision)
     corners = reshape(corners, [0, 2 * rank]) if static_shape(corners) == [0] else corners
     count = size_of(shaped(corners, "boxes", "N", 2 * rank), 0)
     corners = reshape(corners, [count, 2, rank])

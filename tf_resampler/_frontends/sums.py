@@ -211,7 +211,7 @@ def correlation_lookup(
     # Otherwise the points of a window do not all have the same weights.
     if fill is None and parsed.cutoff < 0 and not parsed.picks_one_pixel():
         return _with_fill(s._replace(arrangement="window", radius=radius), 0)
-    listed = s._replace(warp=window_points(warp, radius, parsed.indexing))
+    listed = s._replace(warp=window_points(s._replace(radius=radius)))
     dots = tf.squeeze(_with_fill(listed, options["fill_value"]), -2)
     return resolving(dots, warp, "warp", shape_of(data)[1:-1])
 

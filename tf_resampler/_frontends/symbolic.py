@@ -12,7 +12,6 @@ from tf_resampler._core.arguments import unmasked
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # A larger constant becomes a weight, and its configuration holds bytes in place of a list.
 _MOST_INLINE = 1024
-_NO_AUTOCAST = {"autocast" if hasattr(tf.keras, "ops") else "experimental_autocast": False}
 
 
 class SamplingLayer(tf.keras.layers.Layer):
@@ -27,17 +26,22 @@ class SamplingLayer(tf.keras.layers.Layer):
             )
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        items = inputs if isinstance(inputs, list | tuple) else []
-        for item in filter(_is_symbolic, items):
+        items = tf.nest.flatten(inputs)
+        for item in filter(is_symbolic, items):
             if _package_of(type(item)) != _package_of(tf.keras.layers.Layer):
                 raise TypeError(
                     f"tf_resampler got a tensor of {_package_of(type(item))}, which is not "
                     "tf.keras: before importing TensorFlow, set TF_USE_LEGACY_KERAS to 1 for "
                     "tf_keras, or unset it for keras"
                 )
-        if any(isinstance(item, np.ma.MaskedArray) for item in items):
-            inputs = unmasked(inputs, "inputs")
+        if not all(map(tf.is_tensor, items)):
+            inputs = tf.nest.map_structure(_in_own_dtype, unmasked(inputs, "an input"))
         return super().__call__(inputs, *args, **kwargs)
+
+
+def _in_own_dtype(value: Any) -> Any:
+    """Converts an array, which early versions of Keras 3 would cast even with `autocast` off."""
+    return tf.convert_to_tensor(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _package_of(kind: type) -> str:
@@ -55,7 +59,8 @@ class FunctionCall(SamplingLayer):
     def __init__(
         self, function: str, symbolic: list[str], constants: dict[str, Any], **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
+        # Under a mixed policy, Keras would narrow the constants that are stored as weights.
+        super().__init__(**{**kwargs, "dtype": "float32"})
         config = {"function": function, "symbolic": symbolic, "constants": constants}
         # In a closure, where Keras does not wrap the lists in trackers.
         self._own_config: Callable[[], dict[str, Any]] = lambda: config
@@ -66,7 +71,6 @@ class FunctionCall(SamplingLayer):
                 dtype=_stored_dtype(constants[name]["array_dtype"]),
                 initializer="zeros",
                 trainable=False,
-                **_NO_AUTOCAST,
             )
             for name in self.array_names()
         ]
@@ -127,13 +131,12 @@ def _parts(value: Any) -> np.ndarray:
 def _storable(name: str, value: Any, whole: bool = True) -> Any:
     if isinstance(value, tf.Variable) or hasattr(value, "trainable"):
         raise TypeError(f"{name} is a variable, which Keras would not train: use it inside a layer")
-    if _is_symbolic(value):
+    if is_symbolic(value):
         raise TypeError(f"{name} lists symbolic tensors: stack them into one")
     if isinstance(value, list | tuple):
         return [_storable(name, item, False) for item in value]
     if not hasattr(value, "dtype") and not isinstance(value, complex):
         return value
-    value = unmasked(value, name)
     dtype, parts = np.asarray(value).dtype.name, _parts(value)
     if whole and parts.size > _MOST_INLINE:
         return {"array_dtype": dtype, "shape": list(parts.shape), "bytes": _encoded(parts)}
@@ -160,22 +163,22 @@ def _restored(value: Any, weight: Any = None) -> Any:
     return tf.constant(array) if value.get("is_tensor", True) else array
 
 
-def _is_symbolic(value: Any) -> bool:
+def is_symbolic(value: Any) -> bool:
     return type(value).__name__ == "KerasTensor"
 
 
 def _is_pyramid(value: Any) -> bool:
     """Its levels differ in size, so they cannot be stacked as other lists can."""
     items = value if isinstance(value, list | tuple) else ()
-    return bool(items) and all(_is_symbolic(x) and len(x.shape) > 2 for x in items)
+    return bool(items) and all(is_symbolic(x) and len(x.shape) > 2 for x in items)
 
 
 def call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
     names, inputs, constants = [], [], {}
     for name, value in arguments.items():
-        if _is_symbolic(value) or _is_pyramid(value):
+        if is_symbolic(value) or _is_pyramid(value):
             inputs += tf.nest.flatten(value)
-            names += [name] if _is_symbolic(value) else [f"{name}[]"] * len(value)
+            names += [name] if is_symbolic(value) else [f"{name}[]"] * len(value)
         else:
             constants[name] = _storable(name, value)
     return FunctionCall(key, names, constants)(inputs)

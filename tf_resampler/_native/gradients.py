@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core import missing
-from tf_resampler._core.algebra import guarded_product, long_sum
+from tf_resampler._core.algebra import guarded_product, long_sum, product_no_nan
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, as_batch_of_one, as_example, layout_of, unshared
@@ -50,9 +50,7 @@ def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool
         result[1] = ops.gradients(s, upstream, to_data=False)[1] if to_warp else None
     if to_fill:
         dtype = upstream.dtype if upstream.dtype.size >= 4 else tf.float32
-        terms = tf.raw_ops.MulNoNan(
-            x=tf.cast(upstream, dtype), y=ops.sample(fill_weights(s, dtype))
-        )
+        terms = product_no_nan(tf.cast(upstream, dtype), ops.sample(fill_weights(s, dtype)))
         count = tf.size(s.fill)
         sums = long_sum(tf.reshape(terms, [-1, tf.maximum(count, 1)]), 0)[:count]
         result[2] = tf.cast(tf.reshape(sums, tf.shape(s.fill)), upstream.dtype)

@@ -5,12 +5,14 @@ So the gradient of a derivative by one of those is the op again, with the upstre
 one's place.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core.axes import branch_on_rank, reshape
 from tf_resampler._core.options import Options
+from tf_resampler._core.shapes import Size, shape_of, size_of, static_size
 from tf_resampler._core.summing import Summing
 from tf_resampler._native import ops
 from tf_resampler._native.vectorize import Iterations
@@ -74,6 +76,46 @@ def _composed_sums(s: Summing, floats: list[tf.Tensor]) -> tf.Tensor:
     return composed(own._replace(fill=fill[0]) if fill else own, ops.sample)
 
 
+def _through_sums(s: Summing, wanted: list[bool]) -> Gradients:
+    """The derivatives of the form, from its composed twin."""
+    return gradients_of(lambda *x: _composed_sums(s, [*x]), _floats_of(s), s.queries, wanted)
+
+
+def _of_rank(s: Summing, rank: int) -> Summing:
+    """Gives every tensor a known rank. The axes that list the queries become one."""
+
+    def sizes(tensor: tf.Tensor, *axes: int) -> list[Size]:
+        return [size_of(tensor, axis) for axis in axes]
+
+    batch, (channels,), spatial = size_of(s.warp, 0), sizes(s.levels[0], -1), range(1, rank + 1)
+    levels = tuple(reshape(x, [*sizes(x, 0, *spatial), channels]) for x in s.levels)
+    index = None if s.image_index is None else reshape(s.image_index, [batch])
+    if s.arrangement == "bins":
+        bins = sizes(s.weights, *spatial)
+        s = s._replace(boxes=reshape(s.boxes, [batch, 1 + rank]))
+        shapes = [batch, 2, rank], [size_of(s.weights, 0), *bins, 0], [batch, *bins, channels]
+    else:
+        rows = [batch, tf.reduce_prod(tf.shape(s.queries)[1:-1])]
+        points = sizes(s.warp, -3, -2) if s.arrangement == "listed" else []
+        shapes = [*rows, *points, rank], rows + (points or sizes(s.weights, -1)), [*rows, channels]
+    warp, weights, queries = map(reshape, (s.warp, s.weights, s.queries), shapes)
+    return s._replace(levels=levels, warp=warp, weights=weights, queries=queries, image_index=index)
+
+
+def _with_known_ranks(s: Summing, pull_back: Callable[[Summing], Gradients]) -> Gradients:
+    """Composed sums need their ranks, which forward mode forgets once it has met many shapes."""
+    tensors = [*s.levels, s.warp, s.weights, s.queries, s.boxes, s.image_index]
+    if static_size(s.warp, -1) and all(x is None or x.shape.rank is not None for x in tensors):
+        return pull_back(s)
+
+    def build(rank: int) -> dict[int, tf.Tensor]:
+        pairs = enumerate(zip(pull_back(_of_rank(s, rank)), _floats_of(s), strict=True))
+        return {k: tf.reshape(found, tf.shape(x)) for k, (found, x) in pairs if found is not None}
+
+    gradients = branch_on_rank(size_of(s.warp, -1), build)
+    return [gradients.get(k) for k in range(len(_floats_of(s)))]
+
+
 def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients:
     """`s` has the upstream gradient in the place of `part`."""
     parts = ["data"] * len(s.levels) + list(_PARTS[1:])
@@ -85,9 +127,7 @@ def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients
             found[k] = gradient if parts[k] in by else found[k]
     if s.fill is not None and wanted[-1]:
         only_fill = [False] * len(parts) + [True]
-        found[-1] = gradients_of(
-            lambda *x: _composed_sums(s, [*x]), _floats_of(s), s.queries, only_fill
-        )[-1]
+        found[-1] = _with_known_ranks(s, lambda known: _through_sums(known, only_fill))[-1]
     return found
 
 
@@ -101,7 +141,7 @@ def _through_warp(s: Summing, upstream: tf.Tensor, wanted: list[bool]) -> Gradie
             lambda *x: _composed_sums(s, [*x]), floats, floats[count + 2], only_warp
         )[count]
 
-    return gradients_of(to_warp, _floats_of(s), upstream, wanted)
+    return gradients_of(to_warp, _floats_of(s), reshape(upstream, shape_of(s.warp)), wanted)
 
 
 @tf.RegisterGradient(_OP)
@@ -118,7 +158,7 @@ def _gradient(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
         )
         terms.append(_through_linear_part(s._replace(levels=levels, fill=None), "data", wanted))
     if "warp" in by and given[count] is not None:
-        terms.append(_through_warp(s, given[count], wanted))
+        terms.append(_with_known_ranks(s, lambda known: _through_warp(known, given[count], wanted)))
     if "weights" in by and given[count + 1] is not None:
         terms.append(_through_linear_part(s._replace(weights=given[count + 1]), "weights", wanted))
     if "queries" in by and given[count + 2] is not None:

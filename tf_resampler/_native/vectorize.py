@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import guarded_product
+from tf_resampler._core.algebra import guarded_product, product_no_nan
 from tf_resampler._core.dtypes import narrow, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling, layout_of
 from tf_resampler._core.shapes import size_of, static_size
@@ -113,10 +113,6 @@ def _fill_per_sample(loop: Iterations, s: Sampling, like: tf.Tensor) -> tf.Tenso
     return tf.reshape(fills, tf.concat([tf.shape(fills)[:1], ones, tf.shape(fills)[1:]], 0))
 
 
-def _times(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.MulNoNan(x=values, y=tf.cast(weights, values.dtype))
-
-
 @RegisterPFor("ResamplerV2Matrix")
 @RegisterPFor("ResamplerV2")
 def convert_sample(pfor_input: Any) -> Any:
@@ -131,7 +127,8 @@ def convert_sample(pfor_input: Any) -> Any:
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
     samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), widened=False))
     weights = ops.sample(gradients.fill_weights(merged, wide.real_dtype))
-    samples += _times(weights, tf.cast(_fill_per_sample(loop, s, samples), wide))
+    fills = tf.cast(_fill_per_sample(loop, s, samples), wide)
+    samples += product_no_nan(fills, tf.cast(weights, wide))
     return wrap(loop.split(narrow(samples, dtype), _batch_of(loop, s)), True)
 
 

@@ -1,30 +1,50 @@
 """Sums composed of plain samples: for the portable path, exports and higher derivatives."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.algebra import as_floats, clipped, guarded_product, take, weighted
+from tf_resampler._core.algebra import (
+    as_floats,
+    at_least_one,
+    clipped,
+    guarded_product,
+    long_sum,
+    take,
+    weighted,
+    zero,
+)
 from tf_resampler._core.assertions import nan_unless
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import same, shape_of, size_of, static_size
+from tf_resampler._core.shapes import (
+    LONG_AXIS,
+    Size,
+    known_to_exceed,
+    same,
+    shape_of,
+    size_of,
+    static_size,
+    static_sizes,
+)
 from tf_resampler._core.summing import MOST_SAMPLES, Summing
 from tf_resampler._portable.derivative import summed_loop
 
 Sampler = Callable[[Sampling], tf.Tensor]
 
 _MOST_AT_ONCE = 16  # of a bin's points; more are taken in a loop
+_MOST_IN_FLOAT32 = 1024  # terms of a sum that may be added one by one
 _LEAST_WORKERS = 64
 _NOWHERE = -8.0  # beyond the cutoff
 
 
 def composed(s: Summing, sample: Sampler) -> tf.Tensor:
     """The weighted sums if there are no queries, and otherwise the dot products."""
+    if any(same(size, 0) is True for size in _result_shape(s)):
+        return _empty_result(s)
     dtype = s.levels[0].dtype
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
     s = s._replace(
@@ -37,6 +57,23 @@ def composed(s: Summing, sample: Sampler) -> tf.Tensor:
     return tf.cast((_over_window if s.arrangement == "window" else _over_list)(s, sample), dtype)
 
 
+def _result_shape(s: Summing) -> list[Size]:
+    points, channels = shape_of(s.warp)[:-1], size_of(s.levels[0], -1)
+    if s.arrangement == "bins":
+        return [points[0], *shape_of(s.weights)[1:-1], channels]
+    if s.arrangement == "listed":
+        return [*points[:-2], channels] if s.queries is None else points
+    window = (2 * s.radius + 1) ** (s.levels[0].shape.rank - 2)
+    return [*points, channels if s.queries is None else window]
+
+
+def _empty_result(s: Summing) -> tf.Tensor:
+    """Its other sizes may be huge, so no point is visited. Its gradients are zeros and not None."""
+    inputs = [x for x in (*s.levels, s.warp, s.weights, s.queries, s.fill) if x is not None]
+    parts = [tf.cast(zero(tf.reshape(x, [-1])[:0]), s.levels[0].dtype) for x in inputs]
+    return reshape(tf.concat(parts, 0), _result_shape(s))
+
+
 def _afresh(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     """Gives a masked batch a size that XLA sees to be positive. Otherwise it derives each size from
     the two before it, and takes exponential time to look for a sign in that chain."""
@@ -44,17 +81,18 @@ def _afresh(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     return tensor if isinstance(batch, int) else reshape(tensor, [tf.abs(tf.shape(like)[0]), *rest])
 
 
-def window_points(centres: tf.Tensor, radius: int, indexing: str, step: int = 1) -> tf.Tensor:
-    """[B, ..., 1, K, R], with x fastest."""
-    rank = static_size(centres, -1) or 0
-    steps = np.indices([2 * radius + 1] * rank).reshape(rank, -1).T - radius
-    steps = step * (steps if indexing == "ij" else steps[:, ::-1])
-    centres = tf.cast(centres, sum_dtype(centres.dtype))
+def window_points(s: Summing, step: int = 1) -> tf.Tensor:
+    """Lists the windows about `s.warp`'s points as [B, ..., 1, K, R], with x fastest."""
+    sizes = shape_of(s.levels[0])[1:-1]
+    steps = np.indices([2 * s.radius + 1] * len(sizes)).reshape(len(sizes), -1).T - s.radius
+    steps = step * (steps if s.options.indexing == "ij" else steps[:, ::-1])
+    is_long = known_to_exceed(sizes, LONG_AXIS)
+    centres = tf.cast(s.warp, tf.float64 if is_long else sum_dtype(s.warp.dtype))
     return centres[..., None, None, :] + as_floats(steps.astype(np.int32), centres)
 
 
 def _over_window(s: Summing, sample: Sampler) -> tf.Tensor:
-    listed = s._replace(warp=window_points(s.warp, s.radius, s.options.indexing))
+    listed = s._replace(warp=window_points(s))
     if s.queries is not None:
         return tf.squeeze(_over_list(listed, sample), -2)
     return _over_list(listed._replace(weights=tf.expand_dims(s.weights, -2)), sample)
@@ -63,18 +101,18 @@ def _over_window(s: Summing, sample: Sampler) -> tf.Tensor:
 def _over_list(s: Summing, sample: Sampler) -> tf.Tensor:
     batch, *places, groups, points, rank = shape_of(s.warp)
     channels, count, wide = size_of(s.levels[0], -1), math.prod(places), s.levels[0].dtype
-    width, run = channels // max(groups, 1), points // len(s.levels)
+    width, run = channels // at_least_one(groups), points // len(s.levels)
     if s.options.coordinates == "unit":
         s = s._replace(warp=2 * s.warp - 1, options=s.options._replace(coordinates="edges"))
 
-    def by_group(tensor: tf.Tensor, *last: int) -> tf.Tensor:
+    def by_group(tensor: tf.Tensor, *last: Size) -> tf.Tensor:
         """Groups become more batch."""
         tensor = reshape(tensor, [batch, count, groups, *last])
         moved = tf.transpose(tensor, [0, 2, 1, *range(3, 3 + len(last))])
         merged = reshape(moved, [batch * groups, count, *last])
         return _afresh(merged, merged)
 
-    def by_query(tensor: tf.Tensor, last: int, *shape: int) -> tf.Tensor:
+    def by_query(tensor: tf.Tensor, last: Size, *shape: Size) -> tf.Tensor:
         moved = tf.transpose(reshape(tensor, [batch, groups, count, last]), [0, 2, 1, 3])
         return reshape(moved, [batch, *places, *shape])
 
@@ -85,7 +123,8 @@ def _over_list(s: Summing, sample: Sampler) -> tf.Tensor:
         own = slice(level * run, (level + 1) * run)
         samples = _sample_groups(s, data, warp[:, :, own], groups, sample)
         if s.queries is None:
-            parts.append(tf.reduce_sum(weighted(factors[:, :, own, None], samples), 2))
+            add_up = long_sum if known_to_exceed([run], _MOST_IN_FLOAT32) else tf.reduce_sum
+            parts.append(add_up(weighted(factors[:, :, own, None], samples), 2))
         else:
             queries = factors[:, :, None] + tf.zeros_like(samples)
             parts.append(tf.reduce_sum(guarded_product(samples, queries), 3))
@@ -95,13 +134,13 @@ def _over_list(s: Summing, sample: Sampler) -> tf.Tensor:
 
 
 def _sample_groups(
-    s: Summing, data: tf.Tensor, warp: tf.Tensor, groups: int, sample: Sampler
+    s: Summing, data: tf.Tensor, warp: tf.Tensor, groups: Size, sample: Sampler
 ) -> tf.Tensor:
     """[B * G, Q, K, C / G], for a warp whose groups are part of its batch."""
-    if groups == 1:
+    if same(groups, 1) is True:
         return sample(Sampling(data, warp, s.options, s.fill, s.image_index))
     images, *spatial, channels = shape_of(data)
-    rank, batch, width = len(spatial), size_of(s.warp, 0), channels // max(groups, 1)
+    rank, batch, width = len(spatial), size_of(s.warp, 0), channels // at_least_one(groups)
     data = reshape(data, [images, math.prod(spatial), groups, width])
     data = reshape(tf.transpose(data, [0, 2, 1, 3]), [images * groups, *spatial, width])
     index = s.image_index
@@ -115,29 +154,31 @@ def _sample_groups(
     nothing = tf.zeros([1, *spatial, 1], data.dtype)
     nothing.set_shape([1, *[None] * rank, 1])
     share = sample(Sampling(nothing, warp, s.options, tf.ones((), data.dtype)))
-    fill = take(reshape(s.fill, [groups, 1, 1, width]), tf.range(batch * groups) % groups)
+    fill = reshape(tf.broadcast_to(s.fill, [channels]), [groups, 1, 1, width])
+    fill = take(fill, tf.range(batch * groups) % groups)
     samples = sample(Sampling(data, warp, s.options, None, index))
     return samples + weighted(share, fill + tf.zeros_like(samples))
 
 
-def _places(frames: tf.Tensor, counts: tf.Tensor, points: tf.Tensor, bins: list[int]) -> tf.Tensor:
+def _places(frames: tf.Tensor, counts: tf.Tensor, points: tf.Tensor, bins: list[Size]) -> tf.Tensor:
     """[N, bins, P, R]: in each bin, the places of the points numbered `points`, [N or 1, P]."""
-    corners = np.array(list(itertools.product(*map(range, bins))), np.int32).reshape(-1, len(bins))
-    along = []
+    numbers, along = tf.range(math.prod(bins))[:, None], []
     for axis, size in enumerate(bins):
         count = counts[:, axis, None, None]
         start, extent = frames[:, 0, axis, None, None], frames[:, 1, axis, None, None]
         within = points[:, None] - points[:, None] // count * count
-        index = tf.cast(count, frames.dtype) * corners[:, axis, None].astype(frames.dtype.name)
+        corners = numbers // math.prod(bins[axis + 1 :]) % size
+        index = tf.cast(count, frames.dtype) * as_floats(corners, frames)
         index += tf.cast(within, frames.dtype) + 0.5
-        along.append(start + index * extent / (tf.cast(count, frames.dtype) * size))
+        total = tf.cast(count, frames.dtype) * tf.cast(size, frames.dtype)
+        along.append(start + index * extent / total)
         points = points // count[:, 0]
     return tf.stack(along, -1)
 
 
 def _over_bins(s: Summing, sample: Sampler) -> tf.Tensor:
     assert s.boxes is not None and s.image_index is not None and s.weights is not None
-    bins, images = s.weights.shape.as_list()[1:-1], size_of(s.levels[0], 0)
+    bins, images = shape_of(s.weights)[1:-1], size_of(s.levels[0], 0)
     level, counts = s.boxes[:, 0], s.boxes[:, 1:]
     total = math.prod(tf.unstack(tf.cast(counts, tf.float32), len(bins), 1))
     is_sound = (s.image_index >= 0) & (s.image_index < images) & (total <= MOST_SAMPLES)
@@ -175,7 +216,7 @@ def _over_bins(s: Summing, sample: Sampler) -> tf.Tensor:
 
 
 def _in_rounds(
-    sums_at: Callable[..., tf.Tensor], data: tf.Tensor, boxes: list[tf.Tensor], bins: int
+    sums_at: Callable[..., tf.Tensor], data: tf.Tensor, boxes: list[tf.Tensor], bins: Size
 ) -> tf.Tensor:
     """Each worker takes one point of one box's bins per round. A box gets workers in proportion to
     its points, so one large box does not make the others wait."""
@@ -197,6 +238,6 @@ def _in_rounds(
 
     own = [take(x, owner) for x in (frames, tf.maximum(counts, 1), limits, index)]
     zeros = tf.zeros([workers, bins, size_of(data, -1)], data.dtype)
-    zeros.set_shape([None, bins, static_size(data, -1)])
-    sums = summed_loop(term, rounds, [data, first, *own], zeros)
+    zeros.set_shape([None, *static_sizes([bins]), static_size(data, -1)])
+    sums = summed_loop(term, rounds, [data, first, *own], zeros, compensated=True)
     return tf.math.unsorted_segment_sum(sums, owner, count + 1)[:count]

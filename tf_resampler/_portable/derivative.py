@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import OWN_NODE
+from tf_resampler._core.algebra import OWN_NODE, is_finite
 from tf_resampler._tf_private import (
     forget_gradient,
     in_control_flow_graph,
@@ -43,6 +43,10 @@ class PullBack(Protocol):
         """If `plain`, the result must not rely on `with_derivative` for its own derivatives."""
 
 
+def _is_differentiable(tensor: tf.Tensor) -> bool:
+    return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
+
+
 def with_derivative(
     value: Callable[[], tf.Tensor], inputs: Sequence[tf.Tensor], pull_back: PullBack
 ) -> tf.Tensor:
@@ -55,7 +59,7 @@ def with_derivative(
             # Once loaded, a gradient can reach a function's tensors, but not a branch's.
             marking = tf.function(mark, autograph=False) if in_control_flow_graph() else mark
             result = marking(result, *inputs)
-    wanted = [x.dtype.is_floating and is_watched(x) for x in inputs]
+    wanted = [_is_differentiable(x) and is_watched(x) for x in inputs]
 
     def for_tapes(upstream: tf.Tensor) -> Gradients:
         return pull_back(inputs, tf.convert_to_tensor(upstream), wanted, False)
@@ -65,29 +69,41 @@ def with_derivative(
     return result
 
 
+def _kahan_step(total: tf.Tensor, excess: tf.Tensor, term: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """The new total, and the excess that rounding has put into it."""
+    corrected = term - excess
+    new_total = total + corrected
+    error = tf.stop_gradient((new_total - total) - corrected)
+    return new_total, tf.where(is_finite(error), error, tf.zeros((), error.dtype))
+
+
 def summed_loop(
     term: Callable[[tf.Tensor, Sequence[tf.Tensor]], tf.Tensor],
     count: tf.Tensor,
     inputs: Sequence[tf.Tensor],
     zeros: tf.Tensor,
     plain: bool = False,
+    compensated: bool = False,
 ) -> tf.Tensor:
     """The sum of `term(k, inputs)` for k below `count`. It may read no other tensor.
 
-    Each derivative is such a loop again, so none keeps anything per step.
+    Each derivative is such a loop again, so none keeps anything per step. A `compensated` sum
+    keeps its digits over thousands of steps.
     """
 
     # A term's own tape must still record, so the inputs are hidden and recording goes on.
     hidden = inputs if plain else [tf.stop_gradient(x) for x in inputs]
 
-    def step(k: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        total += term(k, hidden)
-        total.set_shape(zeros.shape)
-        return k + 1, total
+    def step(k: tf.Tensor, total: tf.Tensor, *excess: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        addend = term(k, hidden)
+        sums = _kahan_step(total, excess[0], addend) if compensated else (total + addend,)
+        for tensor in sums:
+            tensor.set_shape(zeros.shape)
+        return k + 1, *sums
 
-    start = 0, tf.stop_gradient(zeros)
+    start = 0, *[tf.stop_gradient(zeros)] * (2 if compensated else 1)
     with push_forwardprop_state():  # or forward mode, while it works, would silence that tape
-        result = tf.while_loop(lambda k, _: k < count, step, start, parallel_iterations=1)[1]
+        result = tf.while_loop(lambda k, *_: k < count, step, start, parallel_iterations=1)[1]
 
     def pull_back(
         given: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
@@ -97,9 +113,8 @@ def summed_loop(
                 chosen = [j == i for j in range(len(own) - 1)]
                 return gradients_of(lambda *x: term(k, x), own[:-1], own[-1], chosen)[i]
 
-            return summed_loop(
-                pulled, given[-1], [*given[:-1], upstream], tf.zeros_like(given[i]), plain
-            )
+            own, start = [*given[:-1], upstream], tf.zeros_like(given[i])
+            return summed_loop(pulled, given[-1], own, start, plain, compensated)
 
         return [along(i) if wanted[i] else None for i in range(len(given))]
 
@@ -142,7 +157,7 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
         # A SavedModel traces this without an op, and stores no gradients of what it traced.
         saving = op is None
         _, *inputs = (graph().get_operation_by_name(op_name) if saving else op).inputs  # type: ignore[union-attr]
-        wanted = [x.dtype.is_floating for x in inputs]
+        wanted = [_is_differentiable(x) for x in inputs]
         return [None, *pull_back(inputs, tf.convert_to_tensor(upstream), wanted, saving)]
 
     return result

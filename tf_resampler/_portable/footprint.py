@@ -73,7 +73,7 @@ class _Stretching(NamedTuple):
         # A longer column would overflow, or drown the others, and gives the same footprint.
         longest = 2.0**14 if dtype == tf.float32 else 2.0**30
         jacobian /= tf.maximum(tf.reduce_max(tf.abs(jacobian), -2, keepdims=True) / longest, 1)
-        identity = tf.zeros_like(jacobian) + np.eye(rank)
+        identity = tf.zeros_like(jacobian) + tf.eye(rank, dtype=dtype)
         pairs = tf.unstack(tf.concat([jacobian, identity], -1), rank, -2)
         for i, k in list(itertools.combinations(range(rank), 2)) * (5 if rank == 3 else 1):
             u, v = pairs[i][..., :rank], pairs[k][..., :rank]

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import at_least_one, weighted
+from tf_resampler._core.algebra import at_least_one, take, weighted
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.shapes import size_of
 from tf_resampler._portable.taps import Tap, joined, may_be_empty, pairs, rows_of
@@ -21,6 +21,8 @@ _UNROLLED = 16  # more taps than this make a loop, which bounds both the graph a
 _SMALL = 2**20  # or one op, if all of them together have no more elements than this
 _UNROLLED_PLAIN = 27  # linear in 3-D, under the symmetric rule
 _FEW_CHANNELS = range(1, 16)
+_MOST_TERMS = 2**14  # A float32 sum of this many terms, added one by one, is right to 1e-3.
+_PARTS = 4093  # of a longer sum. A prime, so that a column of an image does not stay in one part.
 
 # Adds the terms of some taps to a total, which is None at first.
 _Add = Callable[[tf.Tensor | None, list[Tap]], tf.Tensor]
@@ -179,15 +181,26 @@ def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> t
     return _sum_of(term, axes, _channels(data))
 
 
-def _may_crowd(values: tf.Tensor, layout: tf.Tensor) -> bool:
-    """Whether a pixel may get so many terms that their sum in float32 would lose digits.
+def _may_pile_up(values: tf.Tensor, axes: list[list[Tap]]) -> bool:
+    """Whether float32 could lose digits, were all of these points to fall on one pixel."""
+    points, taps = values.shape[:-1].num_elements(), math.prod(map(len, axes))
+    return values.dtype == tf.float32 and (points is None or points * taps > _MOST_TERMS)
 
-    A graph may be bound for LiteRT, which has no float64, and so goes by the average.
-    """
-    first = int(not (values.shape[:1] + layout.shape[:1]).is_fully_defined())
-    points, pixels = (x.shape[first:-1].num_elements() for x in (values, layout))
-    most = 2**15 if tf.executing_eagerly() else 1024 * (pixels or math.inf)
-    return points is not None and points > most
+
+def _sums_in_parts(terms: tf.Tensor, rows: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
+    """`unsorted_segment_sum`, in which a pixel with too many terms spreads them over spare rows."""
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.int32), rows, pixels)
+    is_pile = tf.cast(counts > _MOST_TERMS, rows.dtype)
+    pile_of_pixel = tf.cumsum(is_pile) * is_pile  # from 1, with 0 for the other pixels
+    size, channels = tf.size(rows, rows.dtype), tf.cast(size_of(terms, -1), rows.dtype)
+    pile, most_piles = tf.gather(pile_of_pixel, rows), size // _MOST_TERMS
+    part = tf.reshape(tf.range(size) % _PARTS, tf.shape(rows))
+    rows = tf.where(pile > 0, pixels + (pile - 1) * _PARTS + part, rows)
+    sums = tf.math.unsorted_segment_sum(terms, rows, pixels + most_piles * _PARTS)
+    piles = tf.reduce_sum(tf.reshape(sums[pixels:], [most_piles, _PARTS, channels]), 1)
+    sums = sums[:pixels] + take(tf.pad(piles, [[1, 0], [0, 0]]), pile_of_pixel)
+    sums.set_shape([None, _channels(terms)])
+    return sums
 
 
 def scatter(
@@ -198,9 +211,17 @@ def scatter(
     padded = [at_least_one(n) for n in sizes]
     pixels = math.prod(tf.cast(n, axes[0][0].row.dtype) for n in (batch, *padded))
     compiled = enclosing_xla_context()
-    if values.dtype == tf.float32 and _may_crowd(values, layout):
+    may_pile_up = _may_pile_up(values, axes)
+    # Any other graph may be converted for LiteRT, which has no float64.
+    if may_pile_up and (compiled or tf.executing_eagerly()):
         wide = [[tap._replace(weight=tf.cast(tap.weight, tf.float64)) for tap in a] for a in axes]
         return tf.cast(scatter(tf.cast(values, tf.float64), wide, layout, plain), tf.float32)
+
+    def segment_sum(terms: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+        count = rows.shape.num_elements()
+        if may_pile_up and (count is None or count > _MOST_TERMS):
+            return _sums_in_parts(terms, rows, pixels)
+        return tf.math.unsorted_segment_sum(terms, rows, pixels)
 
     def sums_of(values: tf.Tensor) -> tf.Tensor:
         def add(total: tf.Tensor | None, taps: list[Tap]) -> tf.Tensor:
@@ -209,7 +230,7 @@ def scatter(
                 if compiled and total is not None:  # in place
                     total = tf.tensor_scatter_nd_add(total, tf.expand_dims(tap.row, -1), terms)
                 else:
-                    total = _plus(total, [tf.math.unsorted_segment_sum(terms, tap.row, pixels)])
+                    total = _plus(total, [segment_sum(terms, tap.row)])
             return total
 
         return _total(axes, _channels(values), add, plain)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.arguments import unmasked
 from tf_resampler._core.options import CHANNELS_FIRST, SamplerOptions, choose
 from tf_resampler._frontends.public import documented, options_of, unknown_keywords
 from tf_resampler._frontends.symbolic import SamplingLayer
@@ -63,10 +64,16 @@ class OptionsLayer(SamplingLayer):
         settings["data_format"] = choose("data_format", data_format, CHANNELS_FIRST)
         self._setting_names = tuple(settings)
         for name, value in settings.items():
-            setattr(self, name, storable(value))
+            setattr(self, name, storable(unmasked(value, name)))
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.option_defaults}
+
+    def _in_compute_dtype(self, data: tf.Tensor) -> tf.Tensor:
+        """For a layer that computes with real numbers. A cast would drop an imaginary part."""
+        if data.dtype.is_complex:
+            raise TypeError(f"{type(self).__name__} takes real numbers; got {data.dtype.name}")
+        return tf.cast(data, self.compute_dtype)
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """Traces `call`, since from `compute_output_shape` Keras 3 would give every result the

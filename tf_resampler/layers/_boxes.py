@@ -60,7 +60,8 @@ def moved_boxes(
     old, new = (tf.cast(tf.stack(list(x)), boxes.dtype) for x in sizes)
     low, high = (x[..., None, :] for x in _to_corners(boxes, box_format, old))
     lattice = np.indices([per_edge] * rank).reshape(rank, -1).T / (per_edge - 1)
-    outline = move(low - 0.5 + (high - low) * lattice[(lattice % 1 == 0).any(-1)]) + 0.5
+    rim = tf.constant(lattice[(lattice % 1 == 0).any(-1)], boxes.dtype)
+    outline = move(low - 0.5 + (high - low) * rim) + 0.5
     low, high = tf.reduce_min(outline, -2), tf.reduce_max(outline, -2)
     if clips:
         low, high = (tf.minimum(tf.maximum(x, 0), new) for x in (low, high))

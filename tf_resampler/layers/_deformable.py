@@ -118,7 +118,7 @@ class DeformableConv(OptionsLayer, without=(*NOT_FOR_SUMS, "indexing", "shared_w
         return found[..., :-masks], tf.sigmoid(found[..., -masks:])
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        data = tf.cast(as_features(inputs, "inputs"), self.compute_dtype)
+        data = self._in_compute_dtype(as_features(inputs, "inputs"))
         data = move_channels(data, True) if CHANNELS_FIRST[self.data_format] else data
         offsets, mask = self._offsets_and_mask(data)
         result = deformable_conv(

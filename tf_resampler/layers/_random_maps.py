@@ -80,15 +80,17 @@ def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 def _linear_part(limits: Limits, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The matrices and the shifts, from [B, 4 + R, R] numbers between 0 and 1."""
     rank, limits = len(limits.flips), Limits._make(map(np.asarray, limits))
-    eye = np.eye(rank)
+    # Under NumPy's promotion rules, a float64 array would widen the tensors that it meets.
+    dtype = draws.dtype.as_numpy_dtype
+    eye = np.eye(rank, dtype=dtype)
 
     def within(ranges: np.ndarray, unit: tf.Tensor) -> tf.Tensor:
-        return unit * (ranges[:, 1] - ranges[:, 0]) + ranges[:, 0]
+        return unit * (ranges[:, 1] - ranges[:, 0]).astype(dtype) + ranges[:, 0].astype(dtype)
 
     def sign(is_negative: tf.Tensor) -> tf.Tensor:
         return 1 - 2 * tf.cast(is_negative, draws.dtype)
 
-    matrix = sign(draws[:, 0] < limits.flips / 2)[:, None] * eye
+    matrix = sign(draws[:, 0] < limits.flips.astype(dtype) / 2)[:, None] * eye
     angles = within(2 * np.pi * limits.rotation, draws[:, 1])[..., None, None]
     for k, (a, b) in enumerate([(0, 1)] if rank == 2 else [(1, 2), (2, 0), (0, 1)]):
         if limits.rotation[k % len(limits.rotation)].any():

@@ -10,7 +10,7 @@ from tf_resampler._core.arguments import as_whole, shaped
 from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import move_channels
 from tf_resampler._core.options import CHANNELS_FIRST, Options
-from tf_resampler._core.shapes import Size, shape_of
+from tf_resampler._core.shapes import Size, known_to_exceed, shape_of
 from tf_resampler._core.summing import MOST_SAMPLES, Summing
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.sums import as_features, with_shape
@@ -18,6 +18,9 @@ from tf_resampler._portable.composed import window_points
 from tf_resampler.layers._base import OptionsLayer, serializable
 
 __all__ = ["CorrelationCost"]
+
+# Float32 holds every pixel's index on an axis of this size, with room for the displacements.
+_MOST_IN_FLOAT32 = 2**23
 
 
 @serializable("CorrelationCost")
@@ -81,8 +84,12 @@ class CorrelationCost(OptionsLayer):
         if first or step > 1 or self.pad != self.max_displacement:
             rows, columns = (slice(first + before, end + before, step) for end in ends)
             queries = queries[:, rows, columns]
-        y, x = (as_floats(tf.range(first, end, step), tf.zeros([1])) for end in ends)
-        zeros = tf.zeros([batch, *shape_of(queries)[1:3]])
+        dtype = tf.float64 if known_to_exceed(sizes, _MOST_IN_FLOAT32) else tf.float32
+        for size in sizes if dtype == tf.float32 else ():
+            message = "an axis of over 2^23 pixels needs a size that is known when traced; got"
+            require(size <= _MOST_IN_FLOAT32, message, size)
+        y, x = (as_floats(tf.range(first, end, step), tf.zeros([1], dtype)) for end in ends)
+        zeros = tf.zeros([batch, *shape_of(queries)[1:3]], dtype)
         centres = tf.stack([zeros + x, zeros + y[:, None]], -1)
         centres.set_shape([*queries.shape[:3], 2])
         s = Summing(
@@ -91,7 +98,7 @@ class CorrelationCost(OptionsLayer):
         if self.stride_2 == 1:
             costs = summed(s)
         else:
-            warp = window_points(centres, self._radius, "xy", self.stride_2)
+            warp = window_points(s, self.stride_2)
             costs = tf.squeeze(summed(s._replace(warp=warp, arrangement="listed")), -2)
         if self.kernel_size > 1:
             costs = tf.nn.avg_pool2d(costs, self.kernel_size, self.stride_1, "VALID")
@@ -101,7 +108,7 @@ class CorrelationCost(OptionsLayer):
         if not isinstance(inputs, Sequence) or len(inputs) != 2:
             raise ValueError(f"CorrelationCost takes a list of two tensors; got {inputs}")
         images = [shaped(as_features(x, "each input"), "each input", *"BHWC") for x in inputs]
-        images = [tf.cast(x, self.compute_dtype) for x in images]
+        images = [self._in_compute_dtype(x) for x in images]
         if not CHANNELS_FIRST[self.data_format]:
             return with_assertions(lambda: self._costs(*images))
         costs = with_assertions(lambda: self._costs(*(move_channels(x, True) for x in images)))
