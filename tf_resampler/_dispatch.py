@@ -1,7 +1,7 @@
 """The operations that front ends are built from, each on the backend that suits the call."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -24,6 +24,7 @@ from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import separable as native_separable
 from tf_resampler._portable import maps as portable_maps
+from tf_resampler._portable import margins
 from tf_resampler._portable import prefilter as portable_prefilter
 from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
@@ -48,14 +49,22 @@ def _sample(s: Sampling, name: str | None) -> tf.Tensor:
         batch = s._replace(data=as_batch_of_one(s.data, s.grid), single=False)
         return as_example(_sample(batch, name), s.data)
     if is_spline:
-        bspline = functools.partial(_sample, name=name)
-        return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, bspline))
+        return _sample_spline(s, functools.partial(_sample, name=name))
     if native:
         # Under XLA, the kernels would know only a bound of the warp's batch.
         bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
         return native_sampler.sample(unshared(s) if bounded else s, name)
     s = unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
     return through_a_warp(functools.partial(portable_sampler.sample, name=name), s)
+
+
+def _sample_spline(s: Sampling, of_coefficients: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
+    def build(s: Sampling, _: tf.Tensor) -> tf.Tensor:
+        return branch_on_rank(
+            s.rank(), lambda rank: splines.sample(s, rank, prefilter, of_coefficients)
+        )
+
+    return margins.in_parts(build, s)
 
 
 def _vote(s: Sampling, name: str | None) -> tf.Tensor:
@@ -146,7 +155,8 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
 
 def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
     if s.options.interpolation in SPLINE_DEGREES:
-        return splines.splat(s, values, prefilter, functools.partial(_splat, name=name))
+        bspline = functools.partial(_splat, name=name)
+        return margins.in_parts(lambda s, x: splines.splat(s, x, prefilter, bspline), s, values)
     s = unshared(s)
     return (native_sampler if _backend.is_native(values) else portable_sampler).splat(
         s, values, name
@@ -171,7 +181,9 @@ def slopes(s: Sampling) -> tf.Tensor:
     def build(rank: int) -> tf.Tensor:
         if s.options.interpolation not in SPLINE_DEGREES:
             return of_coefficients(s, rank)
-        return splines.sample(s, rank, prefilter, lambda s: of_coefficients(s, rank))
+        return margins.in_parts(
+            lambda s, _: splines.sample(s, rank, prefilter, lambda s: of_coefficients(s, rank)), s
+        )
 
     return _resolved(branch_on_rank(s.rank(), build), s)
 

@@ -3,6 +3,9 @@
 A displacement `u` is `[B, *spatial, R]`, in pixels. Its components are ordered as the axes are,
 (z, y, x), or with `indexing="xy"` the other way round. Pixel p of a warped image shows the data at
 `p + u(p)`: that is VoxelMorph's sign, and the opposite of Addons' flows.
+
+Every function also takes one example with no batch axis, `[*spatial, R]`. Its result then has no
+batch axis either, unless another argument has one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -61,15 +64,22 @@ _OF_INVERSES: dict[str, Any] = _OF_DATA | {
 }
 
 
-def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int]:
+def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int, bool]:
+    """A batch of fields, their number of spatial axes, and whether the batch axis was left out."""
     field = as_coordinates(values, name)
+    single = field.shape.rank in (2, 3, 4) and static_size(field, -1) == field.shape.rank - 1
+    field = field[None] if single else field
     rank = static_size(field, -1) if field.shape.rank is None else field.shape.rank - 2
     if rank not in (1, 2, 3) or static_size(field, -1) not in (None, rank):
         raise ValueError(
-            f"{name} must be [B, *spatial, R], with one component for each of its 1 to 3 spatial "
-            f"axes, and of a known rank; got {field.shape}"
+            f"{name} must be [B, *spatial, R] or [*spatial, R], with one component for each of its "
+            f"1 to 3 spatial axes, and of a known rank; got {field.shape}"
         )
-    return shaped(field, name, "B", *"DHW"[-rank:], rank), rank
+    return shaped(field, name, "B", *"DHW"[-rank:], rank), rank, single
+
+
+def _as_given(batch: tf.Tensor, single: bool) -> tf.Tensor:
+    return batch[0] if single else batch
 
 
 def _ordered(items: Sequence[Any], indexing: str) -> list[Any]:
@@ -117,6 +127,7 @@ def warp(data: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> 
     """Gives `data(p + u(p))`, with clamped edges by default.
 
     A positive component reads from further along its axis, so the picture moves the other way.
+    A `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
 
     Args:
         data: `[B, *spatial, C]`, on any grid.
@@ -126,16 +137,14 @@ def warp(data: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> 
     Returns:
         `[B, *size, C]`, of data's dtype. It lacks the batch axis if both arguments do.
     """
-    data, u = as_data(data), as_coordinates(u, "u")
-    one_field = u.shape.rank is not None and static_size(u, -1) == u.shape.rank - 1
-    u, rank = _as_field(u[None] if one_field else u, "u")
+    data, (u, rank, one_field) = as_data(data), _as_field(u, "u")
     one_image = data.shape.rank == rank + 1
     if one_image and not one_field and static_shape(data) == static_shape(u)[:-1]:  # type: ignore[index]
         raise ValueError(
             f"data {data.shape} has no channel axis for u {u.shape}; pass data[..., None]"
         )
     result = _warp(data[None] if one_image else data, u, ("data", "u"), options)
-    return result[0] if one_image and one_field else result
+    return _as_given(result, one_image and one_field)
 
 
 @public("fields.warp_points", **_OF_FIELDS)
@@ -146,14 +155,16 @@ def warp_points(points: TensorLike, u: TensorLike, **options: Unpack[SamplerOpti
 
     Args:
         points: `[B, ..., R]`, in pixels, ordered as u's components are.
-        u: `[B, *spatial, R]`. Either argument may have a batch of 1.
+        u: `[B, *spatial, R]`. Either argument may have a batch of 1. A field with no batch axis
+            takes points of any shape `[..., R]`.
     """
-    u, _ = _as_field(u, "u")
+    u, _, single = _as_field(u, "u")
     points = as_coordinates(points, "points", u.dtype)
+    points = points[None] if single else points
     check_pair(u, points, ("u", "points"), shared=True)
     dtype = tf.float64 if tf.float64 in (u.dtype, points.dtype) else tf.float32
     moves = _dispatch.sample(tf.cast(u, dtype), points, parse(options, shared_warp=True))
-    return tf.cast(points, dtype) + moves
+    return _as_given(tf.cast(points, dtype) + moves, single)
 
 
 @public("fields.compose", **_OF_FIELDS)
@@ -163,10 +174,10 @@ def compose(
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
     """Gives `v + warp(u, v)`: the field that warps as `u` and then `v` do, on `v`'s grid."""
-    (u, _), (v, _) = _as_field(u, "u"), _as_field(v, "v")
+    (u, _, one_u), (v, _, one_v) = _as_field(u, "u"), _as_field(v, "v")
     wider = u.dtype if u.dtype.size > v.dtype.size else v.dtype
     u, v = tf.cast(u, wider), tf.cast(v, wider)
-    return v + _warp(u, v, ("u", "v"), options)
+    return _as_given(v + _warp(u, v, ("u", "v"), options), one_u and one_v)
 
 
 @public("fields.integrate", **_OF_FIELDS)
@@ -183,14 +194,14 @@ def integrate(
         velocity: `[B, *spatial, R]`, in pixels.
         steps: How often `velocity / 2**steps` is composed with itself: 0 to 64.
     """
-    velocity, _ = _as_field(velocity, "velocity")
+    velocity, _, single = _as_field(velocity, "velocity")
     count = as_whole(steps, "steps", 0, 64)
     # Negated, it is a flow, which the sampler takes as it is.
     parsed = parse(options, "flow")
     flow = tf.cast(velocity, sum_dtype(velocity.dtype)) * -(0.5**count)
     for _ in range(count):
         flow += _dispatch.sample(flow, flow, parsed)
-    return tf.cast(-flow, velocity.dtype)
+    return _as_given(tf.cast(-flow, velocity.dtype), single)
 
 
 @public("fields.invert", **_OF_INVERSES)
@@ -199,9 +210,9 @@ def invert(
 ) -> tf.Tensor:
     """The field `v` with `v + warp(u, v) = 0`, so that warping by `u` and then `v` undoes it.
 
-    It converges for any field that does not fold, however much that expands. Where a field folds,
-    `v` is one of several solutions. Gradients are those of the exact solution, and keep nothing
-    of the search for it.
+    It converges for any field that does not fold, however much that expands. Where a field has a
+    few folds, `v` is one of several solutions, and a field with many folds is refused at once.
+    Gradients are those of the exact solution, and keep nothing of the search for it.
 
     Args:
         u: `[B, *spatial, R]`.
@@ -211,20 +222,26 @@ def invert(
     Returns:
         A field of u's shape: float64 if u is, and otherwise float32.
     """
-    u, _ = _as_field(u, "u")
+    u, _, single = _as_field(u, "u")
     u = tf.cast(u, sum_dtype(u.dtype))
     tolerance = tf.cast(
         shaped(as_parameters(tolerance, "tolerance", u.dtype), "tolerance"), u.dtype
     )
     require(tolerance > 0, "tolerance must be positive; got", tolerance)
-    return inverse(u, parse(options, "flow"), tolerance)
+    determinants = jacobian_determinant(tf.stop_gradient(u), indexing=options["indexing"])
+    folds = tf.reduce_any(determinants <= 0, list(range(1, determinants.shape.rank)))
+    return _as_given(inverse(u, parse(options, "flow"), tolerance, folds), single)
 
 
 @public("fields.from_matrix")
 def from_matrix(
     matrix: TensorLike, size: TensorLike, *, centred: bool = False, indexing: str = "ij"
 ) -> tf.Tensor:
-    """The displacement that warps as `affine_transform` does by `matrix`.
+    """The displacement of the map that `matrix` describes.
+
+    The matrix's coordinates are ordered as the axes are, like a field's, whereas `affine_transform`
+    puts x first by default. So `warp(data, from_matrix(matrix, size))` gives the values of
+    `affine_transform(data, matrix, size, indexing="ij", fill_mode="nearest")`.
 
     Args:
         matrix: `[R, R + 1]` or `[R + 1, R + 1]`, with or without a batch axis. It maps a pixel of
@@ -285,13 +302,13 @@ def jacobian_determinant(u: TensorLike, *, indexing: str = "ij") -> tf.Tensor:
 
     The differences are those of `numpy.gradient`: central inside, and one-sided at the edges.
     """
-    u, rank = _as_field(u, "u")
+    u, rank, single = _as_field(u, "u")
     wide = tf.cast(u, sum_dtype(u.dtype))
     rows = [tf.unstack(_differences(wide, a - 1 - rank), rank, -1) for a in range(rank)]
     rows = _ordered(rows, indexing)
     for a in range(rank):
         rows[a][a] += 1
-    return tf.cast(_determinant(rows), u.dtype)
+    return _as_given(tf.cast(_determinant(rows), u.dtype), single)
 
 
 @public("fields.resize")
@@ -306,7 +323,7 @@ def resize(
         align_corners: As for `tf_resampler.resize`; give the images the same value.
         indexing: The order of the components.
     """
-    u, rank = _as_field(u, "u")
+    u, rank, single = _as_field(u, "u")
     sizes, corners = as_sizes(size, "size", [rank], least=1), flag("align_corners", align_corners)
     resized = resizes.resize(u, sizes, align_corners=corners)
 
@@ -315,9 +332,8 @@ def resize(
             tf.maximum(tf.stack(_ordered(sizes, indexing)) - int(corners), 1), resized.dtype
         )
 
-    return tf.cast(
-        resized * (lengths(sizes) / lengths([size_of(u, 1 + a) for a in range(rank)])), u.dtype
-    )
+    ratios = lengths(sizes) / lengths([size_of(u, 1 + a) for a in range(rank)])
+    return _as_given(tf.cast(resized * ratios, u.dtype), single)
 
 
 @public("fields.from_control_points")
@@ -330,7 +346,7 @@ def from_control_points(points: TensorLike, size: TensorLike, spacing: TensorLik
         size: The field's spatial shape.
         spacing: In pixels: one number, or one per axis.
     """
-    points, rank = _as_field(points, "points")
+    points, rank, single = _as_field(points, "points")
     sizes = as_sizes(size, "size", [rank], least=1)
     is_short = all(isinstance(n, int) and n <= SHORT_AXIS for n in sizes)
     spacing = as_parameters(spacing, "spacing", points.dtype if is_short else tf.float64)
@@ -346,4 +362,5 @@ def from_control_points(points: TensorLike, size: TensorLike, spacing: TensorLik
     )
     enough = tf.reduce_all((spacing > 0) & (tf.cast(counts, needed.dtype) >= needed))
     message = "too few control points for this size and spacing: it needs"
-    return tf.cast(checked(field, enough, message, needed, "but got", counts), points.dtype)
+    field = checked(field, enough, message, needed, "but got", counts)
+    return _as_given(tf.cast(field, points.dtype), single)

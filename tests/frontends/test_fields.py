@@ -80,7 +80,7 @@ class FieldsTest(Case):
         u = self.noise(1, 4, 5, 2)
         for call, cause in (
             (lambda: fields.integrate(u[..., :1]), r"velocity must be \[B, \*spatial, R\]"),
-            (lambda: fields.jacobian_determinant(u[0]), "u must be"),
+            (lambda: fields.jacobian_determinant(u[0, 0]), "u must be"),
             (lambda: fields.warp(u[None], u), "data must have a batch axis, R spatial"),
             (lambda: fields.compose(u, u[:, 0, :, :1]), r"v must be \[B, ..., R\]"),
             (lambda: fields.integrate(u, -1), "steps must be a whole number"),

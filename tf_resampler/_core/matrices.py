@@ -1,38 +1,56 @@
-"""The points that a matrix makes of a grid, as a tensor. The kernels need none."""
+"""The points that a matrix makes of a grid, as a tensor. The kernels need none.
 
+Like the kernels, this computes in float32 only where a bound shows that to be right to 0.0025
+pixels. An eager call otherwise takes float64. A graph may go to LiteRT, which has no float64, and
+often learns its matrices or sizes only when it runs. So it keeps float32, and then refines the
+points in double words if the bound calls for that.
+"""
+
+import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from tf_resampler._core.algebra import as_floats, exactly
-from tf_resampler._core.arguments import float32_serves, precision_of
-from tf_resampler._core.assertions import checked, nan_unless
+from tf_resampler._core.algebra import as_floats, at_least_one, exactly, is_finite, larger
+from tf_resampler._core.arguments import float32_serves, folded, precision_of
+from tf_resampler._core.assertions import nan_unless, require
 from tf_resampler._core.axes import branch_on_rank, reshape
-from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import SHORT_AXIS, Size, size_of, static_size, static_value
+from tf_resampler._core.double_words import DoubleWord
+from tf_resampler._core.dtypes import to_real
+from tf_resampler._core.options import Options
+from tf_resampler._core.sampling import Refinement, Sampling
+from tf_resampler._core.shapes import (
+    MAX_SIZE,
+    SHORT_AXIS,
+    Size,
+    same,
+    size_of,
+    static_size,
+    static_value,
+)
 
 _LONG_AXIS = 4 * SHORT_AXIS
+# In pixels. These two are `kMostError` and `kLeastSnap` of the kernels.
+_MOST_ERROR, _LEAST_SNAP = 0.0025, 1e-10
 
 
-def _lattice(count: Size, coordinates: str, like: tf.Tensor) -> tuple[int, tf.Tensor, tf.Tensor]:
-    """Pixel i of `count` has the coordinate (i * step + start) / divisor.
+def _lattice(count: Size, coordinates: str) -> tuple[Size, Size]:
+    """Pixel i of `count` has the normalised coordinate (2 i + start) / divisor.
 
     With whole numbers and one division, each is the nearest float to its true value.
     """
-    size = as_floats(count, like)
-    divisor = tf.maximum(size if coordinates == "edges" else size - 1, 1)
     if coordinates == "box":
-        return 1, tf.maximum(2 - size, 0) / 2, divisor
-    return 2, 1 - size, divisor
+        return larger(2 - count, 0), 2 * at_least_one(count - 1)
+    return 1 - count, at_least_one(count if coordinates == "edges" else count - 1)
 
 
 def places(count: Size, coordinates: str, like: tf.Tensor) -> tf.Tensor:
     """The coordinates of a grid's `count` pixels along one axis, in `like`'s dtype."""
-    index = as_floats(tf.range(count), like)
     if coordinates == "pixels":
-        return index
-    step, start, divisor = _lattice(count, coordinates, like)
-    return (index * step + start) / divisor
+        return as_floats(tf.range(count), like)
+    start, divisor = _lattice(count, coordinates)
+    return as_floats(2 * tf.range(count) + start, like) / as_floats(divisor, like)
 
 
 def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | None) -> tf.Tensor:
@@ -44,8 +62,8 @@ def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | N
         steps = (steps - columns[..., rank:] * warp[..., None, :]) / depth[..., None, :]
     if s.options.coordinates == "pixels":
         return steps
-    lattices = [_lattice(size_of(warp, -2 - a), s.options.coordinates, matrix) for a in range(rank)]
-    return steps * tf.stack([step / divisor for step, _, divisor in lattices])[:, None]
+    divisors = [_lattice(size_of(warp, -2 - a), s.options.coordinates)[1] for a in range(rank)]
+    return steps * (2 / as_floats(tf.stack(divisors), matrix))[:, None]
 
 
 def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -65,50 +83,167 @@ def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
     return reshape(points + columns[rank], [size_of(matrix, 0), *sizes[::-1], components])
 
 
+def _safe_from_quantisation(matrix: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
+    """The same float32 values, in a form that keeps them in an export with float16 weights.
+
+    A converter folds whatever depends only on constants and weights, and then rounds the result.
+    So the matrix is cut into digits of base 4096, which float16 holds exactly. They are joined by a
+    base that seems to depend on the data, so that no converter can join them first.
+    """
+    base = as_floats(4096, tf.cast(to_real(tf.reshape(data, [-1])[:1]), tf.float32))
+    finite = is_finite(matrix)
+    rest = tf.where(finite, matrix, 0.0)
+    top = tf.stop_gradient(tf.round(rest / 4096))
+    rest -= top * 4096
+    digits = []
+    for _ in range(4):
+        digits.append(tf.stop_gradient(tf.round(rest)))
+        rest = (rest - digits[-1]) * 4096
+    for digit in reversed(digits):
+        rest = rest / base + digit
+    return tf.where(finite, top * base + rest, matrix)
+
+
 def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.Tensor:
     """Calls `sample` with a warp in place of any matrices."""
     if s.grid is None:
         return sample(s)
-    return branch_on_rank(s.rank_by_warp(), lambda rank: _sample_by_matrix(sample, s, rank))
+    rank = s.rank_by_warp()
+    if not isinstance(rank, int) and s.grid.shape.rank is not None:
+        rank = s.grid.shape.rank - 2
+    return branch_on_rank(rank, lambda rank: sample(_with_warp(s, rank)))
 
 
-def _precision(s: Sampling, sizes: list[Size]) -> tf.DType:
-    """Float32 wherever that is known to serve, since LiteRT has no float64."""
-    known, given = static_value(s.warp), s.warp.dtype
-    if precision_of(s.data, s.options) == tf.float64:
-        return tf.float64
-    if given == tf.float64:
-        exact = tf.executing_eagerly() or known is None or s.options.keeps_labels()
-        return tf.float32 if not exact and float32_serves(known, sizes) else tf.float64
-    is_long = any(isinstance(size, int) and size > _LONG_AXIS for size in sizes)
-    is_far = known is not None and not float32_serves(known / 4, [])
-    return tf.float64 if is_long or is_far else tf.float32
-
-
-def _sample_by_matrix(sample: Callable[[Sampling], tf.Tensor], s: Sampling, rank: int) -> tf.Tensor:
-    grid = [size_of(s.grid, -2 - a) for a in range(rank)]
-    sizes = [*grid, *s.sizes()]
-    dtype = _precision(s, sizes)
-    result = sample(_with_warp(s, tf.cast(s.warp, dtype), grid))
-    message = (
-        f"on the portable path, an axis of over {_LONG_AXIS} pixels needs a size that is known "
+def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
+    """Matrices whose number of rows is unknown become square."""
+    if static_size(matrix, 1) is not None and static_size(matrix, 2) is not None:
+        return matrix
+    count, rows, columns = (size_of(matrix, axis) for axis in range(3))
+    message = f"for {rank} spatial axes, a matrix must be [{rank}, {rank + 1}] or "
+    message += f"[{rank + 1}, {rank + 1}]; got"
+    fits = (same(rows, rank) | same(rows, rank + 1)) & same(columns, rank + 1)
+    require(fits, message, tf.shape(matrix)[1:])
+    # Unlike a reshape, these gathers cannot fail ahead of the check that names the cause.
+    matrix = tf.gather(matrix, tf.minimum(tf.range(rank + 1), columns - 1), axis=2)
+    matrix.set_shape([None, None, rank + 1])
+    last_row = tf.eye(rank + 1, batch_shape=[count], dtype=matrix.dtype)[:, rank:]
+    matrix = tf.gather(
+        tf.concat([matrix, last_row], 1), tf.minimum(tf.range(rank + 1), rows), axis=1
     )
-    message += "when the call is traced, or a float64 tensor for the map; got"
-    for size in sizes if dtype == tf.float32 and result.dtype.is_floating else ():
-        result = checked(result, size <= _LONG_AXIS, message, size)
-    return result
+    matrix.set_shape([None, rank + 1, rank + 1])
+    return matrix
 
 
-def _with_warp(s: Sampling, matrix: tf.Tensor, grid: list[Size]) -> Sampling:
+def _x_first(matrix: tf.Tensor, options: Options, rank: int) -> tf.Tensor:
+    """Orders the columns as `map_grid` needs them. The rows keep the warp's order."""
+    if not options.component_of(0, rank):
+        return matrix
+    return tf.concat([tf.reverse(matrix[..., :rank], [2]), matrix[..., rank:]], 2)
+
+
+def _error_in_float32(
+    matrix: tf.Tensor, grid: Sequence[Size], sizes: Sequence[Size], coordinates: str
+) -> tf.Tensor:
+    """For each matrix, a bound on the error of any point that float32 computes, in pixels.
+
+    This is the kernels' `error_in_float`. `grid` runs from x, and the data's `sizes` are ordered as
+    the matrix's rows are.
+    """
+    rank, matrix = len(grid), tf.stop_gradient(matrix)
+    if coordinates == "pixels":
+        high = as_floats(tf.stack([*grid, 2]) - 1, matrix)
+        low, scales, roundings = high * tf.constant([0.0] * rank + [1.0]), 1.0, rank + 2
+    else:
+        high = tf.ones([rank + 1])
+        low = tf.constant([0.0 if coordinates == "box" else -1.0] * rank + [1.0])
+        scales = as_floats(tf.stack(sizes), matrix) / (1 if coordinates == "box" else 2)
+        roundings = rank + 5
+    terms = tf.reduce_sum(tf.abs(matrix) * high, 2)
+    largest = tf.reduce_max(terms[:, :rank] * scales, 1)
+    if static_size(matrix, 1) != rank:
+        middle = tf.reduce_sum(matrix[:, rank] * (high + low), 1) / 2
+        swing = tf.reduce_sum(tf.abs(matrix[:, rank]) * (high - low), 1) / 2
+        # A depth that comes near zero gives a large bound, but not an infinite one.
+        most_depth = tf.where(terms[:, rank] > 0, terms[:, rank], 1.0)
+        least_depth = tf.maximum(tf.abs(middle) - swing, most_depth / 4096)
+        largest *= tf.where(swing > 0, 1 + most_depth / least_depth, 1.0) / least_depth
+    return largest * (roundings * 2.0**-24)
+
+
+def _points_in_double_words(
+    matrix: DoubleWord, grid: Sequence[Size], sizes: Sequence[Size], coordinates: str
+) -> DoubleWord:
+    """[B, *grid, R], in pixels. The other arguments are as for `_error_in_float32`."""
+    rank = len(grid)
+    integers = functools.partial(DoubleWord.of_integers, like=matrix.high)
+
+    def column(k: int) -> DoubleWord:
+        shape = [size_of(matrix.high, 0), *[1] * rank, size_of(matrix.high, 1)]
+        return DoubleWord(*(reshape(tf.gather(part, k, axis=2), shape) for part in matrix))
+
+    points = column(rank)
+    for axis, count in enumerate(grid):
+        index = tf.range(count)[(..., *[None] * (axis + 1))]
+        if coordinates == "pixels":
+            place = integers(index)
+        else:
+            start, divisor = _lattice(count, coordinates)
+            place = integers(2 * index + start).over(integers(divisor))
+        points = points.plus(column(axis).times(place))
+    if static_size(matrix.high, 1) != rank:
+        parts = [tf.split(part, [rank, 1], -1) for part in points]
+        numerators, depth = map(DoubleWord._make, zip(*parts, strict=True))
+        points = numerators.over(depth)
+    if coordinates == "pixels":
+        return points
+    last = tf.stack(sizes) - 1
+    points = points.times(integers(last + int(coordinates == "edges")))
+    if coordinates == "box":
+        return points
+    return DoubleWord(*(part / 2 for part in points.plus(integers(last))))
+
+
+def _refinement(
+    warp: tf.Tensor, is_coarse: tf.Tensor, points: Callable[[], DoubleWord], snap: tf.Tensor
+) -> Refinement:
+    """Of the examples that `is_coarse` marks. A point within `snap` of a centre is put on it."""
+    warp = tf.stop_gradient(warp)
+
+    def refined() -> list[tf.Tensor]:
+        high, low = points()
+        # A point further out reads only what any far point does, or has no digits left to save.
+        used = is_coarse & is_finite(warp) & is_finite(low) & (tf.abs(high) <= far)
+        high, low = tf.where(used, high, 0.0), tf.where(used, low, 0.0)
+        offset = (high - tf.round(high)) + low
+        origin = tf.cast(tf.round(high), tf.int32) + tf.cast(tf.round(offset), tf.int32)
+        offset -= tf.round(offset)
+        return [used, origin, tf.where(tf.abs(offset) <= snap, 0.0, offset)]
+
+    def unused() -> list[tf.Tensor]:
+        return [tf.zeros_like(warp, dtype) for dtype in (tf.bool, tf.int32, tf.float32)]
+
+    far = as_floats(3 * MAX_SIZE // 2, warp)
+    parts = tf.cond(tf.reduce_any(is_coarse), refined, unused)
+    for part in parts:
+        part.set_shape(warp.shape)
+    return Refinement(parts[0], parts[1], tf.stop_gradient(parts[2]))
+
+
+def _may_take_float32(s: Sampling, sizes: Sequence[Size]) -> bool:
+    if precision_of(s.data, s.options) == tf.float64:
+        return False
+    if s.warp.dtype != tf.float64:
+        return not any(isinstance(size, int) and size > _LONG_AXIS for size in sizes)
+    # Python's numbers arrive as float64, and should not keep a model from LiteRT.
+    known = None if tf.executing_eagerly() or s.options.keeps_labels() else static_value(s.warp)
+    return known is not None and float32_serves(known, sizes)
+
+
+def _project(s: Sampling, matrix: tf.Tensor, grid: list[Size], snap: tf.Tensor | float) -> Sampling:
+    """With a warp of the matrix's dtype. If the given matrices are float64, a point within `snap`
+    of a pixel's centre is put on it."""
     rank, options = len(grid), s.options
-    if static_size(matrix, 1) is None or static_size(matrix, 2) is None:
-        square = tf.eye(rank + 1, batch_shape=[size_of(matrix, 0)], dtype=matrix.dtype)
-        matrix = reshape(matrix, [size_of(matrix, 0), size_of(matrix, 1), rank + 1])
-        matrix = tf.concat([matrix, square[:, rank:]], 1)[:, : rank + 1]
-        matrix.set_shape([None, rank + 1, rank + 1])
     axes = [places(size, options.coordinates, matrix) for size in grid]
-    if options.component_of(0, rank):
-        matrix = tf.concat([tf.reverse(matrix[..., :rank], [2]), matrix[..., rank:]], 2)
     depth = void = None
     if static_size(matrix, 1) != rank:
         # A multiple of an affine map is exactly that map.
@@ -122,9 +257,53 @@ def _with_warp(s: Sampling, matrix: tf.Tensor, grid: list[Size]) -> Sampling:
     warp = warp if depth is None else warp / depth
     steps = _steps(s, matrix, warp, depth) if options.antialias else None
     if options.coordinates == "pixels" and s.warp.dtype == tf.float64:
-        extent = tf.add_n([as_floats(size, matrix) for size in grid])
-        reach = 1e-10 if warp.dtype == tf.float64 else 2.0**-21 * extent
-        warp = exactly(warp, tf.abs(warp - tf.round(warp)) <= reach, tf.round(warp))
+        warp = exactly(warp, tf.abs(warp - tf.round(warp)) <= snap, tf.round(warp))
     warp = warp if void is None else warp + tf.cast(void, warp.dtype)
     rounding = None if warp.dtype == tf.float32 else s.warp.dtype
     return s._replace(warp=warp, grid=None, steps=steps, matrix_dtype=rounding)
+
+
+def _with_warp(s: Sampling, rank: int) -> Sampling:
+    options, coordinates = s.options, s.options.coordinates
+    grid = [size_of(s.grid, -2 - a) for a in range(rank)]
+    sizes = [size_of(s.data, -2 - a) - 2 * options.margin_of(a) for a in range(rank)]
+    sizes = sizes[::-1] if options.component_of(0, rank) else sizes
+
+    def prepared(matrix: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
+        return _x_first(_with_known_shape(tf.cast(matrix, dtype), rank), options, rank)
+
+    if not _may_take_float32(s, [*grid, *sizes]):
+        return _project(s, prepared(s.warp, tf.float64), grid, _LEAST_SNAP)
+    known, matrix = static_value(s.warp), prepared(s.warp)
+    if known is None or tf.executing_eagerly():
+        error = _error_in_float32(matrix, grid, sizes, coordinates)
+    else:
+        error = folded(
+            lambda: _error_in_float32(prepared(known), grid, sizes, coordinates), grid, sizes
+        )
+    known_error = static_value(error)
+    serves = known_error is not None and not np.any(known_error > _MOST_ERROR)
+    if tf.executing_eagerly():
+        return _project(s, matrix if serves else tf.cast(matrix, tf.float64), grid, 0.0)
+
+    error = error[(..., *[None] * (rank + 1))]
+    matrix = _safe_from_quantisation(matrix, s.data)
+    sampling = _project(s, matrix, grid, tf.minimum(error, _MOST_ERROR))
+    if serves:
+        return sampling
+    high = tf.stop_gradient(matrix)
+    if s.warp.dtype == tf.float64:
+        finite = np.where(np.isfinite(known), known, 0)
+        low = _safe_from_quantisation(prepared(finite - np.float32(finite)), s.data)
+        snap = tf.minimum(error * 2.0**-20, _MOST_ERROR)
+    else:
+        low, snap = tf.zeros_like(high), tf.constant(0.0)
+        if coordinates != "pixels":  # as in `coordinates._unnormalised`
+            snap = tf.minimum(1.5 * 2.0**-23 * as_floats(tf.stack(sizes), high), _MOST_ERROR)
+    refinement = _refinement(
+        sampling.warp,
+        error > _MOST_ERROR,
+        lambda: _points_in_double_words(DoubleWord(high, low), grid, sizes, coordinates),
+        snap,
+    )
+    return sampling._replace(refinement=refinement)

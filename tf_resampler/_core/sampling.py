@@ -12,6 +12,15 @@ from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_sizes
 
 
+class Refinement(NamedTuple):
+    """The places of points that a float32 warp holds too coarsely, in pixels, ordered as the warp's
+    components are. Where `used` is true, a point lies at `origin + offset`."""
+
+    used: tf.Tensor
+    origin: tf.Tensor  # int32, and zero where it is not used
+    offset: tf.Tensor  # about -0.5 to 0.5
+
+
 class Sampling(NamedTuple):
     """Everything that a sample depends on."""
 
@@ -26,6 +35,7 @@ class Sampling(NamedTuple):
     # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
     steps: tf.Tensor | None = None
     matrix_dtype: tf.DType | None = None  # of those matrices, if the warp is float64
+    refinement: Refinement | None = None  # of a float32 warp that matrices made
 
     def rank(self) -> Size:
         """The number of spatial axes."""

@@ -13,7 +13,7 @@ from tf_resampler._core.assertions import require
 from tf_resampler._core.dtypes import narrow, sum_dtype
 from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES, Options
 from tf_resampler._core.sampling import Sampling, layout_with
-from tf_resampler._core.shapes import same, shape_of, size_of, static_size, static_value
+from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_value
 
 # Takes the data, an axis counted from the end, the degree, a periodic fill mode, and whether to
 # apply the transpose.
@@ -79,12 +79,19 @@ def check_modes(modes: Sequence[str], rank: int) -> None:
     require(len(modes) in (0, rank), message)
 
 
+def coefficient_sizes(options: Options, dtype: tf.DType, sizes: Sequence[Size]) -> list[Size]:
+    """The spatial shape of the coefficients, for data of this dtype and spatial shape."""
+    check_modes(options.fill_modes, len(sizes))
+    options = _as_bspline(options, coefficient_dtype(dtype))
+    return [size + 2 * options.margin_of(len(sizes) - 1 - k) for k, size in enumerate(sizes)]
+
+
 def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling:
     check_modes(s.options.fill_modes, rank)
     degree, wide = SPLINE_DEGREES[s.options.interpolation], coefficient_dtype(s.data.dtype)
     data, options = tf.cast(s.data, wide), _as_bspline(s.options, wide)
     fill = tf.zeros((), wide) if s.fill is None else tf.cast(s.fill, wide)
-    _check_length(fill, data)
+    check_fill(fill, data)
     for axis in range(rank):
         if (mode := options.fill_mode_of(axis)) not in PERIODIC:
             data = _extended(data, -2 - axis, options.margin, fill if mode == "constant" else None)
@@ -116,10 +123,9 @@ def splat(
 ) -> tf.Tensor:
     """The transpose of `sample`: the B-spline's, and then that of the way to the coefficients."""
     wide, rank = coefficient_dtype(values.dtype), s.data.shape.rank - 2
-    check_modes(s.options.fill_modes, rank)
     degree, options = SPLINE_DEGREES[s.options.interpolation], _as_bspline(s.options, wide)
     batch, *sizes, _ = shape_of(s.data)
-    padded = [size + 2 * options.margin_of(rank - 1 - k) for k, size in enumerate(sizes)]
+    padded = coefficient_sizes(s.options, wide, sizes)
     inner = s._replace(data=layout_with(batch, padded), options=options)
     sums = splat_bspline(inner, tf.cast(values, wide))
     for a in range(rank):
@@ -139,8 +145,8 @@ def splat(
     return tf.cast(sums, values.dtype)
 
 
-def _check_length(fill: tf.Tensor, data: tf.Tensor) -> None:
-    if fill.shape.rank == 1:
+def check_fill(fill: tf.Tensor | None, data: tf.Tensor) -> None:
+    if fill is not None and fill.shape.rank == 1:
         given, channels = size_of(fill, 0), size_of(data, -1)
         message = "fill_value must have shape [], or one value per channel; got"
         require(same(given, channels), message, given, "for", channels)

@@ -1,5 +1,8 @@
 """Boxes cut from a batch of images."""
 
+from collections.abc import Sized
+
+import numpy as np
 import tensorflow as tf
 from typing_extensions import Unpack
 
@@ -23,6 +26,7 @@ from tf_resampler._core.shapes import (
     shape_of,
     size_of,
     static_shape,
+    static_size,
     static_sizes,
     static_value,
 )
@@ -33,6 +37,13 @@ def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tenso
     boxes, rank = as_map(boxes, "boxes", image, options), image.shape.rank - 2
     boxes = reshape(boxes, [0, 2 * rank]) if static_shape(boxes) == [0] else boxes
     return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), [1] * rank, [1] * rank)
+
+
+def _length(size: TensorLike) -> int | None:
+    """The number of entries in a spatial shape, if that is known."""
+    if tf.is_tensor(size):
+        return static_size(size, 0)
+    return len(size) if np.iterable(size) and isinstance(size, Sized) else None
 
 
 @public("crop_and_resize", scoped=True)
@@ -51,7 +62,8 @@ def crop_and_resize(
     No image is copied per box, and both gradients are deterministic on a GPU too.
 
     Args:
-        image: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
+        image: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out,
+            which makes it image 0.
         boxes: `[N, 2 R]`: one corner and then the other, ordered as the axes are, as in
             (y1, x1, y2, x2). 0 and 1 are the centres of the outermost pixels.
         box_indices: `[N]`: the image of each box.
@@ -71,6 +83,8 @@ def crop_and_resize(
         unknown = tf.is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
         ranks = [2] if unknown else [1, 2, 3]
     else:
+        if image.shape.rank in (2, 3, 4) and _length(crop_size) == image.shape.rank - 1:
+            image = image[None]
         ranks = [min(max(image.shape.rank - 2, 1), 3)]
         shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
     sizes = as_sizes(crop_size, "crop_size", ranks, least=1)

@@ -22,6 +22,9 @@ from tf_resampler._portable.derivative import Gradients, with_derivative
 
 _FIRST_STEPS, _MOST_ROUNDS = 24, 200
 _NARROWINGS, _FEW = (4, 8), 2**14  # the search goes on with such shares of over so many points
+# A field that folds may have this share of its points open after one round, or this many points.
+# The allowance then halves every few rounds.
+_OPEN_SHARE, _OPEN_POINTS, _ROUNDS_TO_HALVE = 0.02, 200.0, 5
 _DRAWS = np.random.default_rng(0).random((_MOST_ROUNDS, 3))
 _Rows = list[list[tf.Tensor]]
 
@@ -93,6 +96,14 @@ def solve(rows: _Rows, sides: tf.Tensor) -> tf.Tensor:
 
 def _length(planes: tf.Tensor) -> tf.Tensor:
     return tf.sqrt(tf.reduce_sum(tf.square(planes), 0))
+
+
+def _largest(u: tf.Tensor, axes: int) -> tf.Tensor:
+    """Each example's largest magnitude, as [B, 1, ...] with that many axes. It is NaN for an
+    example that is not finite."""
+    within = list(range(1, u.shape.rank))
+    largest = tf.maximum(tf.reduce_max(tf.abs(u), within), 0) + 0 * tf.reduce_sum(u, within)
+    return largest[(..., *[None] * (axes - 1))]
 
 
 def _splat(values: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
@@ -180,9 +191,8 @@ def _descend(
     start = *few.residual(tf.gather(flow, chosen, axis=1)), tf.gather(radius, chosen)
     # A list rounds its points, and so aims lower.
     used = (tf.range(room + 1) > 0) & (tf.range(room + 1) <= tf.reduce_max(places, 1, True))
-    found = _descend(
-        few, tf.where(used, 0.8 * tf.reduce_min(goal), 1e30), steps, start, narrowings[1:]
-    )
+    own_goal = tf.reduce_min(goal, list(range(1, goal.shape.rank)))[:, None]
+    found = _descend(few, tf.where(used, 0.8 * own_goal, 1e30), steps, start, narrowings[1:])
     moved, slots = (tf.reshape(x, tf.shape(state[2])) for x in (places > 0, slots))
     flow = tf.stack([tf.gather(tf.reshape(x, [-1]), slots) for x in tf.unstack(found[0], rank)])
     radius = tf.where(moved, tf.gather(tf.reshape(found[3], [-1]), slots), state[3])
@@ -196,20 +206,37 @@ def _search(
     tolerance: TensorLike,
     guess: tf.Tensor,
     other_guess: Callable[..., tf.Tensor],
+    folds: tf.Tensor | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The flow, and how far it misses.
 
     Where the map is one to one, short steps lead to the root from anywhere. But clamping may fold
     it beyond the edges, so a point that gets no nearer starts again elsewhere.
+
+    `folds` marks the examples whose map is not one to one. Their roots are found only by luck, so
+    the search gives such an example up unless its open points are few, and keep getting fewer.
     """
     u, count = equation.u, guess.shape[2:].num_elements()
-    # NaN if u is not finite, which ends the search.
-    widest = 2 * tf.reduce_max(tf.abs(u)) + 0 * tf.reduce_sum(u)
+    # The goal of an example that is not finite is NaN, which ends its search and no other's.
+    widest = 2 * _largest(u, guess.shape.rank - 1)
     goal = tf.maximum(tolerance, widest * np.finfo(u.dtype.as_numpy_dtype).eps) + 0 * widest
     narrowings = _NARROWINGS if equation.points is None and (count or _FEW) >= _FEW else ()
 
+    def goal_at(turn: tf.Tensor, miss: tf.Tensor) -> tf.Tensor:
+        """For an example that is given up, this is a goal that every point meets."""
+        if folds is None:
+            return goal
+        within = list(range(1, miss.shape.rank))
+        open_points = tf.reduce_sum(tf.cast(miss > goal, tf.float32), within)
+        points = tf.cast(tf.reduce_prod(tf.shape(miss)[1:]), tf.float32)
+        halvings = tf.cast(turn, tf.float32) / _ROUNDS_TO_HALVE
+        allowed = tf.maximum(_OPEN_SHARE * points, _OPEN_POINTS) * 0.5**halvings
+        hopeless = folds & (turn > 0) & (open_points > allowed)
+        return tf.where(hopeless[(..., *[None] * len(within))], u.dtype.max, goal)
+
     def again(turn: tf.Tensor, before: tf.Tensor, *state: tf.Tensor) -> Any:
         flow, _, miss, radius = state
+        goal = goal_at(turn, miss)
         stuck = (turn > 0) & (miss > goal) & (miss > before / 2)
         start = equation.residual(tf.where(stuck, other_guess(flow, turn), flow))
         steps, state = (
@@ -220,7 +247,7 @@ def _search(
         return start[2], *_descend(equation, goal, steps, state, narrowings, tf.minimum(turn, 1))
 
     def goes_on(turn: tf.Tensor, *state: tf.Tensor) -> tf.Tensor:
-        return (turn < _MOST_ROUNDS) & tf.reduce_any(state[3] > goal)
+        return (turn < _MOST_ROUNDS) & tf.reduce_any(state[3] > goal_at(turn, state[3]))
 
     start = equation.residual(guess)
     _, flow, _, miss, _ = _loop(goes_on, again, start[2], *start, widest + tf.zeros_like(start[2]))
@@ -249,13 +276,15 @@ def _as_root(u: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
     return with_derivative(lambda: tf.identity(flow), [u, tf.stop_gradient(flow)], pull_back)
 
 
-def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor) -> tf.Tensor:
+def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor, folds: tf.Tensor) -> tf.Tensor:
+    """`folds` tells for each example whether its map folds."""
     fixed, other_guess = tf.stop_gradient(u), functools.partial(_other_guess, options=options)
     flow, miss = _search(
         _Equation(fixed, options),
         tf.stop_gradient(tolerance),
         _first_guess(fixed, options),
         other_guess,
+        folds,
     )
     message = (
         "invert cannot reach its tolerance: u folds or is not finite, or the tolerance is below "
@@ -269,10 +298,11 @@ def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor) -> tf.Tensor:
 def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: float) -> tf.Tensor:
     """The p with p + u(p) = `points`, for a smooth u. A last step gives them their gradient."""
     fixed, rank = tf.stop_gradient(points), size_of(u, -1)
-    offsets = tf.constant(2 * _DRAWS[:, :rank] - 1, u.dtype) * tf.reduce_max(tf.abs(u))
+    offsets = tf.constant(2 * _DRAWS[:, :rank] - 1, u.dtype)
+    largest = _largest(u, points.shape.rank - 1)
 
     def other_guess(flow: tf.Tensor, turn: tf.Tensor) -> tf.Tensor:
-        return tf.gather(offsets, turn)[(..., *[None] * (flow.shape.rank - 1))]
+        return tf.gather(offsets, turn)[(..., *[None] * (flow.shape.rank - 1))] * largest
 
     flow, miss = _search(
         _Equation(u, options, fixed), tolerance, tf.zeros_like(_planes(fixed)), other_guess
@@ -280,6 +310,6 @@ def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: floa
     flow = tf.stop_gradient(flow)
     rest = _Equation(u, options, points).residual(_planes(flow))[1]
     back = solve(_Equation(u, options, fixed).rows(_planes(flow)), rest - tf.stop_gradient(rest))
-    rounding = 1e-5 * tf.reduce_max(tf.abs(u)) * tf.cast(tf.reduce_max(tf.shape(u)[1:]), u.dtype)
+    rounding = 1e-5 * largest * tf.cast(tf.reduce_max(tf.shape(u)[1:]), u.dtype)
     message = "a point cannot be followed through a field that folds so much"
     return checked(points - flow + _field(back), (miss <= tolerance + rounding)[..., None], message)

@@ -5,21 +5,23 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tf_resampler import _dispatch
-from tf_resampler._core.arguments import (
-    as_data,
-    check_rank,
-)
+from tf_resampler._core.arguments import as_data, as_whole, check_rank
+from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.dtypes import promote
 from tf_resampler._core.options import PERIODIC, choose
-from tf_resampler._core.shapes import TensorLike
+from tf_resampler._core.shapes import TensorLike, same
 from tf_resampler._core.splines import check_modes
 from tf_resampler._frontends.public import public
 
 
 @public("spline_filter")
 def spline_filter(
-    data: TensorLike, degree: int = 3, *, fill_mode: str | Sequence[str] = "mirror"
+    data: TensorLike,
+    degree: int = 3,
+    *,
+    fill_mode: str | Sequence[str] = "mirror",
+    rank: int | None = None,
 ) -> tf.Tensor:
     """The coefficients of the spline through `data`, for data that is sampled many times.
 
@@ -27,10 +29,13 @@ def spline_filter(
     data, and so for each degree.
 
     Args:
-        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`.
+        data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. Given `rank`, the batch axis may be
+            left out.
         degree: 2 to 5.
         fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under the
             other two modes the coefficients do not fit the data's shape.
+        rank: The number of spatial axes. Without it the first axis is the batch, so an image
+            `[H, W, C]` needs `rank=2`, or it is filtered as H signals.
 
     Returns:
         A tensor of data's shape, in float32, or in data's dtype if that is float64 or complex.
@@ -42,7 +47,6 @@ def spline_filter(
     data = as_data(data)
     if data.dtype.is_bool:
         raise TypeError("bool data has no spline")
-    check_rank(data)
 
     def build(rank: int) -> tf.Tensor:
         check_modes(modes if listed else (), rank)
@@ -51,6 +55,14 @@ def spline_filter(
             result = _dispatch.prefilter(result, -2 - axis, int(degree), modes[-1 - axis * listed])
         return result
 
+    if rank is not None:
+        rank = as_whole(rank, "rank", 1, 3)
+        axes = tf.rank(data) if data.shape.rank is None else data.shape.rank
+        message = f"with rank={rank}, data must have {rank} spatial axes and a channel axis, and "
+        message += f"may have a batch axis; got {data.shape}"
+        require(same(axes, rank + 1) | same(axes, rank + 2), message)
+        return build(rank)
+    check_rank(data)
     if data.shape.rank is not None or listed:
         return build(len(modes) if data.shape.rank is None else data.shape.rank - 2)
     return branch_on_rank(tf.rank(data) - 2, build)

@@ -95,6 +95,11 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     return _padded([to_data, to_matrix, None, to_fill], op)
 
 
+def _sample_at_points(s: Sampling) -> tf.Tensor:
+    """The kernels cannot read a refinement."""
+    return ops.sample(s) if s.refinement is None else portable.sample(unshared(s))
+
+
 @tf.RegisterGradient("ResamplerV2MatrixGrad")
 def _second_gradient_by_a_warp(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
     """No kernel has the second derivatives of a matrix, or of a stretched kernel."""
@@ -108,7 +113,7 @@ def _second_gradient_by_a_warp(op: Any, *upstreams: tf.Tensor | None) -> Gradien
             own = s._replace(data=data, warp=matrix)
             if s.options.antialias:
                 return through_a_warp(portable.sample, unshared(own))
-            return through_a_warp(ops.sample, own)
+            return through_a_warp(_sample_at_points, own)
 
         found = gradients_of(sample, [s.data, s.warp], inputs[2], used)
         return [gradient for gradient in found if gradient is not None]

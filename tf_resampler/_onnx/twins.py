@@ -32,8 +32,11 @@ def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
         if op.opset < 16 or not direct.suits_grid_sample(s):
             return sampler.sample(s)
         sizes = [*s.sizes(), tf.minimum(tf.size(s.warp), 1), tf.minimum(tf.size(s.data), 1)]
+        if s.refinement is not None:  # a size of zero selects the gathers, which can read it
+            sizes.append(1 - tf.cast(tf.reduce_any(s.refinement.used), tf.int32))
+        coarse = s._replace(refinement=None)
         return direct.where_exact(
-            s.data, sizes, lambda: direct.grid_sample(s), lambda: sampler.sample(s)
+            s.data, sizes, lambda: direct.grid_sample(coarse), lambda: sampler.sample(s)
         )
 
     return through_a_warp(at_points, _sampling(op, inputs))

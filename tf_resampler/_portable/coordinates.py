@@ -18,7 +18,7 @@ class Coordinate(NamedTuple):
     x: tf.Tensor  # finite, in pixels
     scale: tf.Tensor | float  # the derivative of x
     live: tf.Tensor | None  # false where a point samples nothing, unless x already lies outside
-    origin: tf.Tensor | None = None  # the pixel that a flow counts from, kept apart to stay exact
+    origin: tf.Tensor | None = None  # the pixel that x counts from, kept apart to stay exact
 
 
 def both(a: tf.Tensor | None, b: tf.Tensor | None) -> tf.Tensor | None:
@@ -46,8 +46,10 @@ def _unnormalised(x: tf.Tensor, size: Size, s: Sampling) -> Coordinate:
 
 
 def _within(x: tf.Tensor, origin: tf.Tensor | None, size: Size, cutoff: float) -> tf.Tensor:
-    start = 0.0 if origin is None else as_floats(origin, x)
-    return (x >= -cutoff - start) & (x <= as_floats(size - 1, x) + cutoff - start)
+    if origin is None:
+        return (x >= -cutoff) & (x <= as_floats(size - 1, x) + cutoff)
+    to_last = tf.cast(size - 1, origin.dtype) - origin
+    return (x >= -cutoff - as_floats(origin, x)) & (x <= as_floats(to_last, x) + cutoff)
 
 
 def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordinate:
@@ -57,6 +59,11 @@ def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordi
         x, scale, origin = -x, -1.0, tf.range(size_of(x, -1 - axis))[(..., *[None] * axis)]
     elif s.options.coordinates != "pixels":
         x, scale, live, _ = _unnormalised(x, size, s)
+    if s.refinement is not None:
+        component = s.options.component_of(axis, size_of(s.warp, -1))
+        used, origin, offset = (part[..., component] for part in s.refinement)
+        # The difference is zero, and carries the gradient.
+        x = tf.where(used, (x - tf.stop_gradient(x)) + tf.cast(offset, x.dtype), x)
     if (cutoff := s.options.edge()) is not None:
         live = _within(x, origin, size, cutoff)
     fill_mode, far = s.options.fill_mode_of(axis), tf.constant(_FAR, x.dtype)

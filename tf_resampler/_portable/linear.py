@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tf_resampler._core.algebra import guarded_product
 from tf_resampler._core.dtypes import sum_dtype
-from tf_resampler._core.sampling import Sampling
+from tf_resampler._core.sampling import Refinement, Sampling
 from tf_resampler._portable import sums, taps
 from tf_resampler._portable.derivative import Gradients, with_derivative
 
@@ -33,12 +33,16 @@ def _differentiable(
     def unpacked(
         inputs: Sequence[tf.Tensor], upstream: tf.Tensor, wanted: Sequence[bool], plain: bool
     ) -> Gradients:
-        index = inputs[count:]
+        index, refined = inputs[count:end], inputs[end:]
         own = Sampling(inputs[0], inputs[1], options, None, *index)
-        return pull_back(own, list(inputs[2:count]), upstream, wanted, plain) + [None] * len(index)
+        own = own._replace(refinement=Refinement(*refined) if refined else None)
+        found = pull_back(own, list(inputs[2:count]), upstream, wanted, plain)
+        return found + [None] * (len(inputs) - count)
 
     index = [] if s.image_index is None else [s.image_index]
-    return with_derivative(value, [s.data, s.warp, *others, *index], unpacked)
+    end = count + len(index)
+    inputs = [s.data, s.warp, *others, *index, *(s.refinement or ())]
+    return with_derivative(value, inputs, unpacked)
 
 
 def _dot(upstream: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:

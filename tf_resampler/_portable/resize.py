@@ -43,7 +43,7 @@ def _tree_sum(terms: tf.Tensor, axis: int) -> tf.Tensor:
     runs = -(-count // _MOST_TERMS)
     places = tf.reshape(tf.range(runs * _MOST_TERMS), [runs, _MOST_TERMS])
     exists = tf.cast(places < count, terms.dtype)[(..., *[None] * (-1 - axis))]
-    padded = tf.raw_ops.MulNoNan(x=take(terms, tf.minimum(places, count - 1), axis), y=exists)
+    padded = weighted(exists, take(terms, tf.minimum(places, count - 1), axis))
     return _tree_sum(tf.reduce_sum(padded, axis), axis)
 
 

@@ -44,6 +44,7 @@ def dense_image_warp(
     """Warps an image or a volume by a flow: `output[b, p] = image[b, p - flow[b, p]]`.
 
     As in Addons, the edges are clamped by default, and points of batch 1 serve every image.
+    A `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
 
     Args:
         image: `[B, H, W, C]` or `[B, D, H, W, C]`.
@@ -80,6 +81,7 @@ def interpolate_bilinear(  # type: ignore[misc]  # Addons takes `indexing` by po
     """Samples an image at a list of points.
 
     As in Addons, the edges are clamped by default, and points of batch 1 serve every image.
+    A `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
 
     Args:
         grid: `[B, H, W, C]`.

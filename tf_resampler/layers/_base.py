@@ -8,7 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.arguments import unmasked
-from tf_resampler._core.options import CHANNELS_FIRST, SamplerOptions, choose
+from tf_resampler._core.options import (
+    CHANNELS_FIRST,
+    SamplerOptions,
+    choose,
+    with_default_fill_mode,
+)
 from tf_resampler._frontends.public import documented, options_of, unknown_keywords
 from tf_resampler._frontends.symbolic import SamplingLayer
 
@@ -55,6 +60,8 @@ class OptionsLayer(SamplingLayer):
             cls.__doc__ = documented(cls.__doc__, cls.option_defaults)
 
     def __init__(self, settings: dict[str, Any], data_format: str | None, **kwargs: Any) -> None:
+        if "fill_mode" in self.option_defaults:
+            kwargs = with_default_fill_mode(kwargs, self.option_defaults["fill_mode"])
         settings = settings | {k: kwargs.pop(k, v) for k, v in self.option_defaults.items()}
         accepted = [*settings, "data_format", "name", "dtype", "trainable", *_KERAS_KEYWORDS]
         if kwargs.keys() - accepted:
