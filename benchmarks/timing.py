@@ -23,7 +23,11 @@ def _burst(call: Call, clock: Callable[[Call], float], seconds: float) -> float:
 
 
 def race(
-    calls: Mapping[str, Call], rounds: int = 5, clock: Callable[[Call], float] = wall_clock
+    calls: Mapping[str, Call],
+    rounds: int = 5,
+    clock: Callable[[Call], float] = wall_clock,
+    burst: float = 0.04,
+    pause: float = 0.02,
 ) -> dict[str, float]:
     """Seconds per call: the median within a burst, and the best of several bursts.
 
@@ -34,8 +38,8 @@ def race(
         for name, call in calls.items():
             if best[name] < float("inf") and best[name] > max(0.2, 5 * min(best.values())):
                 continue  # slow, and too far behind to matter
-            time.sleep(0.02)  # lets the last contender's threads stop spinning
-            best[name] = min(best[name], _burst(call, clock, 0.04))
+            time.sleep(pause)  # lets the last contender's threads stop spinning
+            best[name] = min(best[name], _burst(call, clock, burst))
     return best
 
 

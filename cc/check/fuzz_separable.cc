@@ -99,8 +99,8 @@ TfrResizeProblem random_resize() {
   TfrResizeProblem p{};
   p.rank = between(1, 3);
   p.transposed = one_in(3);
-  p.dtype = p.transposed || one_in(2) ? pick({kTfrFloat32, kTfrFloat32, kTfrFloat64})
-                                      : any_of<TfrDtype>();
+  p.dtype = one_in(2) ? pick({kTfrFloat32, kTfrFloat32, kTfrFloat64}) : any_of<TfrDtype>();
+  p.output_dtype = pick({p.dtype, p.dtype, kTfrFloat32, any_of<TfrDtype>()});
   p.parameter_dtype = pick({kTfrFloat32, kTfrFloat64});
   p.interpolation =
       one_in(2) ? pick({kTfrNearest, kTfrLinear, kTfrCubic}) : any_of<TfrInterpolation>();
@@ -175,7 +175,7 @@ std::vector<Entry> prefilter_matrix(const TfrPrefilterProblem& p) {
 void check_resize() {
   const TfrResizeProblem p = random_resize();
   kernel_uses_double = needs_double(p);
-  current_case = "a resize: " + name_of(p.dtype) + " " + shape_text(p.from, p.rank) + " to " +
+  current_case = "a resize: " + name_of(p.dtype) + " " + shape_text(p.from, p.rank) + " to " + name_of(p.output_dtype) + " " +
                  shape_text(p.to, p.rank) + ", channels " + std::to_string(p.channels) + ", " +
                  (p.profile == kTfrOwnProfile ? name_of(p.interpolation) : name_of(p.profile)) +
                  (p.antialias ? ", antialias" : "") + (p.transposed ? ", transposed" : "") +
@@ -227,7 +227,7 @@ void check_resize() {
   } else {
     expected = expected_from(resized([](long double x, size_t) { return x; }));
   }
-  const TfrDtype dtype = tfr_resize_keeps_labels(&p) || needs_double(p) ? p.dtype : kTfrFloat32;
+  const TfrDtype dtype = p.output_dtype;
   const auto is_finite = [](const Allowed& x) { return x.kinds == kFinite; };
   check_devices(
       votes(p) ? votes_by_label[0].size() : expected.size(), dtype,

@@ -84,7 +84,7 @@ struct TfrAxisBuffers {
 // Only resize.cc interprets the options.
 struct TfrResizeProblem {
   int32_t rank;
-  TfrDtype dtype, parameter_dtype;
+  TfrDtype dtype, output_dtype, parameter_dtype;
   TfrInterpolation interpolation;
   TfrProfile profile;
   int32_t antialias, align_corners, has_parameters, skips_nan;
@@ -97,8 +97,8 @@ struct TfrResizeProblem {
 struct TfrResizeBuffers {
   const void* data;
   const void* parameters;  // [2, rank]: scales and translations, ordered as in the data
-  void* output;            // the data's dtype if that is float64 or labels; otherwise float32
-  void* scratch;           // CUDA only
+  void* output;
+  void* scratch;  // CUDA only
 };
 
 // Along the middle axis of [outer, size, inner].

@@ -24,8 +24,8 @@ TFR_INLINE V part_of(V value, Part part) {
   return value == value ? (part == Part::kValues ? value : V{} + 1) : V{};
 }
 
-template <class V, class A>
-TFR_INLINE void add_unless_nan(V value, A weight, V& values, V& weights) {
+template <class V, class W>
+TFR_INLINE void add_unless_nan(V value, W weight, V& values, V& weights) {
   values += part_of(value, Part::kValues) * weight;
   weights += part_of(value, Part::kWeights) * weight;
 }

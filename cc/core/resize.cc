@@ -9,7 +9,8 @@ namespace tfr {
 template <class A>
 ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
   ResizePlan<A> plan{};
-  plan.rank = p.rank, plan.dtype = p.dtype, plan.parameter_dtype = p.parameter_dtype;
+  plan.rank = p.rank, plan.dtype = p.dtype, plan.output_dtype = p.output_dtype;
+  plan.parameter_dtype = p.parameter_dtype;
   plan.batch = p.batch, plan.channels = p.channels, plan.transposed = p.transposed;
   plan.profile = profile_for<A>(p.interpolation, p.profile);
   plan.placement = p.has_parameters  ? plan.kByScale
@@ -65,12 +66,13 @@ const char* tfr_check_resize(const TfrResizeProblem* p) {
   if (p->skips_nan &&
       (p->has_parameters || p->transposed || p->dtype > kTfrFloat64 || tfr::votes(*p)))
     return "skip_nan is for floats, and cannot go with a scale, the transpose or majority";
-  if (p->transposed && p->dtype != kTfrFloat32 && p->dtype != kTfrFloat64)
-    return "the transpose takes float32 or float64";
+  if (p->transposed && std::max(p->dtype, p->output_dtype) > kTfrFloat64)
+    return "the transpose takes floats, and gives floats";
+  if (tfr::votes(*p) && p->output_dtype != p->dtype) return "majority keeps the data's dtype";
   return nullptr;
 }
 
 int32_t tfr_resize_keeps_labels(const TfrResizeProblem* p) {
-  return p->profile == kTfrOwnProfile && !p->transposed &&
+  return p->profile == kTfrOwnProfile && !p->transposed && p->output_dtype == p->dtype &&
          (tfr::filter_for<float>(p->interpolation).taps == 1 || tfr::votes(*p));
 }

@@ -25,7 +25,7 @@ struct ResizePlan {
   };
 
   int rank;
-  TfrDtype dtype, parameter_dtype;
+  TfrDtype dtype, output_dtype, parameter_dtype;
   int64_t batch, channels;
   bool transposed;
   bool stretches;      // the profile, by the step, where that is over 1
@@ -40,7 +40,9 @@ struct ResizePlan {
 };
 
 // Whether a problem's plan is a ResizePlan<double>.
-inline bool needs_double(const TfrResizeProblem& p) { return p.dtype == kTfrFloat64; }
+inline bool needs_double(const TfrResizeProblem& p) {
+  return p.dtype == kTfrFloat64 || (sums_in_double(p.output_dtype) && !tfr_resize_keeps_labels(&p));
+}
 inline bool votes(const TfrResizeProblem& p) { return p.interpolation == kTfrMajority; }
 inline bool copies_pixels(const TfrResizeProblem& p) {
   return tfr_resize_keeps_labels(&p) && !votes(p);

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "cc/core/footprint.h"
-#include "cc/core/missing.h"
+#include "cc/cpu/lines.h"
 #include "cc/cpu/memory.h"
 
 namespace tfr {
@@ -85,48 +85,22 @@ class StretchedPasses : public Passes<A> {
   virtual void find_stretched(int64_t begin, int64_t end, uint8_t* stretched) const = 0;
 };
 
-// Runs of elements: run k starts at element (index[k] - first) * stride, and has weight[k].
-template <class A>
-struct Runs {
-  const int32_t* index;
-  const A* weight;
-  int64_t count, stride;
-  bool past_cache = false;  // whether their sums go there
-};
-
-// One row of a bilinear resize of uint8 pixels with 1, 3 or 4 channels. Each output reads two
-// neighbouring pixels of both rows, and up to eight bytes from the first.
-struct BilinearRow {
-  static constexpr int kLeastCount = 16;
-  const uint8_t* rows[2];
-  float row_weight[2];
-  const int32_t* offset;
-  const float* weight[2];
-  int64_t count, channels;
-};
-
 template <class A>
 struct SumsJob;
 struct Slice;
 
 template <class A>
 struct Kernels {
-  void (*sum_runs)(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
   PlainPasses<A>* (*new_plain_passes)(const Job<A>&);
   void (*gather_sums)(const SumsJob<A>&, int64_t begin, int64_t end);
   bool (*scatter_sums)(const SumsJob<A>&, const Slice&);
-  void (*sum_part_of_runs)(const void* array, TfrDtype, Part, Runs<A>, int64_t length, A* sums);
-  void (*means_of_the_rest)(const A* values, const A* weights, int64_t count, A least_weight,
-                            A* means);
   void (*narrow)(const A* source, int64_t count, void* array, TfrDtype, int64_t first);
-  void (*multiply_axis)(const TfrAxisProblem&, const TfrAxisBuffers&, int64_t first_line,
-                        int64_t lines, int64_t first_row, int64_t rows);
+  LineKernels<A> (*lines)();
 };
 
 struct InstructionSet {
   Kernels<float> floats;
   Kernels<double> doubles;
-  void (*resize_bytes)(const BilinearRow&, float* output);
   StretchedPasses<float>* (*new_stretched_passes)(const Job<float>&);
 };
 

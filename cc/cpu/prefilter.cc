@@ -18,11 +18,12 @@ template <class A>
 void run(const TfrPrefilterProblem& problem, const A* data, A* output, const TfrThreads* pool) {
   const PrefilterPlan<A> plan = make_prefilter_plan<A>(problem);
   if (plan.outer == 0 || plan.size == 0 || plan.inner == 0) return;
-  const auto sum_runs = selected_kernels<A>().sum_runs;
+  const auto combine_lines = selected_kernels<A>().lines().combine_lines;
   const int64_t taps = 2 * plan.radius + 1, along = divide_up(plan.size, kTilePixels),
                 across = divide_up(plan.inner, kTileChannels);
   int32_t index[2 * kMaxPrefilterRadius + 1];
   std::iota(index, index + taps, 0);
+  const int32_t starts[] = {0, int32_t(taps)};
   const int threads = useful_threads(pool, double(plan.outer) * plan.size * plan.inner * taps / 4);
   ask_for_huge_pages(output, plan.outer * plan.size * plan.inner * sizeof(A));
   run_ranges(pool, threads, plan.outer * along * across, [&](int64_t begin, int64_t end) {
@@ -49,8 +50,8 @@ void run(const TfrPrefilterProblem& problem, const A* data, A* output, const Tfr
         k += run;
       }
       A* const results = output + origin + first * plan.inner;
-      sum_runs(extended, problem.dtype, {index, plan.weight, taps, width}, count * width,
-               width == plan.inner ? results : sums);
+      combine_lines({1, starts, index, plan.weight}, {extended, problem.dtype, width}, count * width,
+                    {width == plan.inner ? results : sums, problem.dtype, 0});
       for (int64_t k = 0; width != plan.inner && k < count; ++k)
         std::copy_n(sums + k * width, width, results + k * plan.inner);
       for (const int64_t k : {int64_t{0}, count - 1}) {

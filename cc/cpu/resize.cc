@@ -1,15 +1,15 @@
 // Resizes strip by strip, so that nothing but the result grows with the image.
 //
 // Each axis is cut into segments, whose weights are computed once, as a sparse matrix. A task takes
-// a strip of rows through all three axes in buffers that stay in the cache. Along x a pixel is only
-// a few elements long, which makes that pass the slow one: it runs where the rows are fewest.
+// a strip of rows through all three axes, in buffers that stay in the cache. The pass along x costs
+// the most, so it runs where the rows are fewest: before the pass along y if the image grows, and
+// after it otherwise. The first pass reads the data's dtype, and the last writes the result's.
 #include "cc/core/resize.h"
 
-#include <algorithm>
+#include <cstdlib>
 #include <memory>
-#include <numeric>
-#include <vector>
 
+#include "cc/cpu/axis_table.h"
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
 #include "cc/cpu/resize_labels.h"
@@ -17,126 +17,67 @@
 namespace tfr {
 namespace {
 
-constexpr int64_t kSegmentElements = 1 << 15;
-constexpr int64_t kLines = 8;  // which multiply_axis takes at a time
-
-Interval overlap(Interval a, Interval b) {
-  return {std::max(a.first, b.first), std::min(a.last, b.last)};
+int64_t knob(const char* name, int64_t usual) {
+  const char* text = getenv(name);
+  return text ? atoll(text) : usual;
 }
 
-// The weights of outputs `first` on, without those that are zero. Columns count from `read.first`.
-template <class A>
-struct Table {
-  int64_t first;
-  Interval read{INT64_MAX, -1};
-  std::vector<int32_t> starts, columns;
-  std::vector<A> weights;
-  bool has_long_rows = false;
+constexpr int64_t kSegmentPixels = 1 << 15;    // along y and z
+const int64_t kSegmentElements = knob("K_SEG", 1 << 13);  // along x
+const int64_t kTileElements = knob("K_TILE", 256);         // of the pass along x: transposed, they fit in L1
+constexpr int64_t kStripLines = 16;            // as many as the widest vector has lanes
 
-  int64_t rows() const { return int64_t(starts.size()) - 1; }
-  int64_t reads() const { return read.last - read.first + 1; }
-  Runs<A> runs(int64_t row, int64_t stride) const {
-    return {columns.data() + starts[row], weights.data() + starts[row],
-            starts[row + 1] - starts[row], stride};
-  }
-
-  // The columns of some rows.
-  Interval columns_of(int64_t begin, int64_t end) const {
-    if (starts[begin] == starts[end]) return {0, -1};
-    const auto [low, high] =
-        std::minmax_element(&columns[0] + starts[begin], &columns[0] + starts[end]);
-    return {*low, *high};
-  }
-
-  // `divisors` may hold those of all the forward pass's rows.
-  Table(const AxisWeights<A>& axis, Interval outputs, bool transposed,
-        const std::vector<A>& divisors)
-      : first(outputs.first), starts{0} {
-    const Interval forward = transposed ? axis.readers(outputs) : outputs;
-    std::vector<int32_t> owners;
-    for (int64_t i = forward.first; i <= forward.last; ++i) {
-      add_row(axis, i, transposed ? outputs : Interval{0, INT32_MAX}, divisors);
-      if (columns.size() > INT32_MAX) throw std::bad_alloc();
-      transposed ? owners.resize(columns.size(), int32_t(i))
-                 : starts.push_back(int32_t(columns.size()));
-    }
-    if (transposed) transpose(owners, outputs);
-    for (const int64_t column : columns)
-      read = {std::min(read.first, column), std::max(read.last, column)};
-    if (columns.empty()) read = {0, 0};
-    for (int32_t& column : columns) column -= int32_t(read.first);
-    for (int64_t row = 0; row < rows(); ++row)
-      has_long_rows |= sizeof(A) == 4 && starts[row + 1] - starts[row] > kMostTerms;
-  }
-
- private:
-  void add_row(const AxisWeights<A>& axis, int64_t i, Interval kept,
-               const std::vector<A>& divisors) {
-    const auto row = axis.row(i);
-    const Interval pixels = divisors.empty() ? Interval(row) : overlap(row, kept);
-    const size_t start = columns.size();
-    double total = 0;
-    for (int64_t pixel = pixels.first; pixel <= pixels.last; ++pixel) {
-      const A weight = axis.weight(row, pixel);
-      total += weight;
-      if (weight != 0 && pixel >= kept.first && pixel <= kept.last)
-        columns.push_back(int32_t(pixel)), weights.push_back(weight);
-    }
-    const A divisor = divisors.empty() ? axis.divisor(A(total)) : divisors[i];
-    if (divisor == 0) columns.resize(start), weights.resize(start);
-    for (size_t k = start; k < weights.size(); ++k) weights[k] /= divisor;
-  }
-
-  void transpose(const std::vector<int32_t>& owners, Interval outputs) {
-    starts.assign(outputs.last - outputs.first + 2, 0);
-    for (const int32_t column : columns) ++starts[column - first];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<int32_t> sorted_columns(columns.size());
-    std::vector<A> sorted_weights(columns.size());
-    for (size_t k = columns.size(); k-- > 0;) {
-      const int32_t place = --starts[columns[k] - first];
-      sorted_columns[place] = owners[k], sorted_weights[place] = weights[k];
-    }
-    columns.swap(sorted_columns), weights.swap(sorted_weights);
-  }
-};
-
-// A table as BilinearRow takes it. It is empty if the table has another form.
-struct Pairs {
-  std::vector<int32_t> offset;
-  std::vector<float> weight[2];
-};
-
-template <class A>
-Pairs pairs_of(const Table<A>& x, int64_t channels) {
-  Pairs pairs;
-  if (channels == 2 || channels > 4 || x.rows() < BilinearRow::kLeastCount ||
-      x.reads() * channels < 6 + channels || x.reads() > INT32_MAX / 4)
-    return {};
-  for (int64_t i = 0; i < x.rows(); ++i) {
-    const Runs<A> r = x.runs(i, 0);
-    if (r.count < 1 || r.count > 2 || r.index[r.count - 1] != r.index[0] + r.count - 1) return {};
-    pairs.offset.push_back(int32_t(r.index[0] * channels));
-    for (int k = 0; k < 2; ++k) pairs.weight[k].push_back(k < r.count ? float(r.weight[k]) : 0);
-  }
-  return pairs;
-}
-
-// Grows as needed, and is never cleared. Spare lanes read a little past its end.
+// Grows as needed, and is never cleared.
 template <class A>
 class Buffer {
  public:
-  A* with_room(int64_t elements) {
-    if (elements > room_) lines_.reset(new Line[(room_ = elements) * sizeof(A) / sizeof(Line) + 2]);
-    return reinterpret_cast<A*>(lines_.get());
+  // Lines are an odd number of cache lines apart, so that they fall into different cache sets.
+  Lines lines(int64_t count, int64_t length) {
+    const int64_t stride = divide_up<int64_t>(length * sizeof(A), sizeof(CacheLine)) | 1;
+    if (count * stride > room_) memory_.reset(new CacheLine[room_ = count * stride]);
+    return {memory_.get(), kDtypeOf<A>, stride * int64_t{sizeof(CacheLine) / sizeof(A)}};
   }
 
  private:
-  struct alignas(64) Line {
-    A items[64 / sizeof(A)];
+  struct alignas(64) CacheLine {
+    char bytes[64];
   };
-  std::unique_ptr<Line[]> lines_;
-  int64_t room_ = -1;
+  std::unique_ptr<CacheLine[]> memory_;
+  int64_t room_ = 0;
+};
+
+// How `nearest` makes a row of the result from a row of the data. Small pixels move by shuffles of
+// 16 bytes, until those would pass the end of either row.
+struct RowCopy {
+  std::vector<ByteShuffle> shuffles;
+  int64_t pixels_shuffled = 0;
+
+  RowCopy() = default;
+  RowCopy(const std::vector<int32_t>& columns, int64_t pixel_bytes) {
+    const int64_t count = columns.size(), first = columns[0];
+    const int64_t readable = (columns.back() + 1 - first) * pixel_bytes;
+    if (pixel_bytes > 16 || readable > INT32_MAX) return;
+    for (int64_t& x = pixels_shuffled;;) {
+      if ((count - x) * pixel_bytes < 16) return;
+      ByteShuffle s{{}, int32_t((columns[x] - first) * pixel_bytes), int32_t(x * pixel_bytes)};
+      if (s.source + 16 > readable) return;
+      for (int64_t filled = 0; filled + pixel_bytes <= 16; ++x) {
+        const int64_t byte = (columns[x] - first) * pixel_bytes - s.source;
+        if (byte + pixel_bytes > 16) break;
+        for (int64_t k = 0; k < pixel_bytes; ++k) s.choice[filled++] = uint8_t(byte + k);
+      }
+      shuffles.push_back(s);
+    }
+  }
+};
+
+// One segment of each axis, and how its work is divided.
+template <class A>
+struct Segment {
+  AxisTable<A> x, y, z;
+  Tile row = x.whole();
+  std::vector<Tile> strips{}, tiles{};  // along y and x; no tiles if that pass does not transpose
+  RowCopy copy{};
 };
 
 template <class A>
@@ -144,11 +85,12 @@ class Resizer {
  public:
   Resizer(const TfrResizeProblem& problem, const TfrResizeBuffers& buffers, const TfrThreads* pool)
       : plan_(make_resize_plan<A>(problem)),
+        channels_(plan_.channels),
         buffers_(buffers),
         pool_(pool),
         copies_(copies_pixels(problem)),
         skips_nan_(problem.skips_nan),
-        kernels_(selected_kernels<A>()) {
+        kernels_(selected_kernels<A>().lines()) {
     if (plan_.rank == 1) {
       // Signals become the rows of one image, so that they share each look-up of a weight.
       const int64_t rows = plan_.batch <= kMaxAxisSize ? plan_.batch : 1;
@@ -156,75 +98,53 @@ class Resizer {
     }
     for (int a = 0; a < 3; ++a) {
       const ResizeAxis& axis = plan_.axis[a];
-      from_[a] = plan_.transposed ? axis.to : axis.from,
+      from_[a] = plan_.transposed ? axis.to : axis.from;
       to_[a] = plan_.transposed ? axis.from : axis.to;
-      const double elements = double(std::max(from_[a], to_[a])) * (a == 0 ? plan_.channels : 1);
-      const int64_t wanted = int64_t(std::min(ceil(elements / kSegmentElements), double(to_[a])));
-      segment_[a] = divide_up(to_[a], wanted), segments_[a] = divide_up(to_[a], segment_[a]);
+      const double most = a > 0 || copies_ ? kSegmentPixels : double(kSegmentElements) / channels_;
+      const double wanted = ceil(double(std::max(from_[a], to_[a])) / most);
+      segment_[a] = divide_up(to_[a], int64_t(std::min(wanted, double(to_[a]))));
+      segments_[a] = divide_up(to_[a], segment_[a]);
       if (plan_.transposed && segments_[a] > 1 && from_[a] < to_[a]) find_divisors(a);
     }
-    // Writing is most of the work, and the last cache takes it faster than memory does.
-    past_cache_ = double(plan_.batch) * plan_.channels * to_[0] * to_[1] * to_[2] * sizeof(A) >=
-                  4 * kUncachedMegabytes << 20;
   }
 
   void run() const {
-    const double pixels = double(to_[0]) * to_[1] * to_[2],
-                 sources = double(from_[0]) * from_[1] * from_[2];
-    const double work =
-        plan_.batch * (plan_.channels + 2.0) * (2 * pixels + (plan_.stretches ? sources : 0));
-    const int threads = useful_threads(pool_, work);
-    ask_for_huge_pages(buffers_.output, int64_t(pixels) * plan_.batch * plan_.channels *
-                                            (copies_ ? bytes_of(plan_.dtype) : sizeof(A)));
-    const int64_t parts = segments_[0] * segments_[1] * segments_[2];
-    const bool parts_suffice = parts >= 4 * threads;
-    run_tasks(pool_, parts_suffice ? threads : 1, parts, [&](int64_t part) {
-      Tables tables{table(0, part % segments_[0]), table(1, part / segments_[0] % segments_[1]),
-                    table(2, part / segments_[0] / segments_[1])};
-      if (plan_.dtype == kTfrUint8 && !copies_ && !x_goes_first())
-        tables.pairs = pairs_of(tables.x, plan_.channels);
-      const int64_t strip = strip_rows(tables), strips = divide_up(tables.y.rows(), strip);
-      run_ranges(pool_, parts_suffice ? 1 : threads, plan_.batch * tables.z.rows() * strips,
-                 [&](int64_t begin, int64_t end) {
-                   Scratch scratch;
-                   for (int64_t task = begin; task < end; ++task) {
-                     const int64_t slice = task / strips, row = task % strips * strip;
-                     const Strip s{slice / tables.z.rows(), slice % tables.z.rows(), row,
-                                   std::min(row + strip, tables.y.rows())};
-                     copies_      ? copy(tables, s)
-                     : skips_nan_ ? filter_parts(tables, s, scratch)
-                                  : filter(tables, s, Part::kWhole, in_result(tables, s), scratch);
-                   }
-                 });
+    const double pixels = double(to_[0]) * to_[1] * to_[2];
+    const double sources = plan_.stretches || plan_.transposed || plan_.weights == plan_.kByArea
+                               ? double(from_[0]) * from_[1] * from_[2]
+                               : 0;
+    const int threads = useful_threads(pool_, plan_.batch * channels_ * (2 * pixels + sources) / knob("K_WORK", 2));
+    ask_for_huge_pages(buffers_.output,
+                       int64_t(pixels) * plan_.batch * channels_ * bytes_of(plan_.output_dtype));
+    const int64_t count = segments_[0] * segments_[1] * segments_[2];
+    const bool segments_suffice = count >= 8 * threads;
+    run_tasks(pool_, segments_suffice ? threads : 1, count, [&](int64_t number) {
+      const Segment<A> s = segment(number);
+      const int64_t strips = s.strips.size(), slices = s.z.rows();
+      const auto resize_strips = [&](int64_t begin, int64_t end) {
+        Scratch scratch;
+        for (int64_t task = begin; task < end; ++task) {
+          const Strip strip{s, task / strips / slices, task / strips % slices,
+                            s.strips[task % strips]};
+          copies_      ? copy(strip)
+          : skips_nan_ ? filter_without_nan(strip, scratch)
+                       : filter(strip, Part::kWhole, results_of(strip), scratch);
+        }
+      };
+      run_ranges(pool_, segments_suffice ? 1 : threads, plan_.batch * slices * strips,
+                 resize_strips);
     });
   }
 
  private:
-  struct Tables {
-    Table<A> x, y, z;
-    Pairs pairs{};
-  };
   struct Strip {
-    int64_t batch, z, begin, end;  // the last three count from the tables' first rows
+    const Segment<A>& segment;
+    int64_t batch, z;  // the second is a row of the segment's table
+    const Tile& y;
   };
   struct Scratch {
-    Buffer<A> slice, lines, resized, parts;
-    std::vector<int32_t> places;
+    Buffer<A> after_z, between, tile, parts;
   };
-  // Rows of some dtype. Row 0 is the y table's column 0, and starts at the x table's.
-  struct Plane {
-    const char* rows;
-    TfrDtype dtype;
-    int64_t stride;
-    Part part = Part::kWhole;  // that is to be read
-  };
-  // Where a strip's rows go.
-  struct Target {
-    A* first;
-    int64_t stride;
-    bool past_cache;
-  };
-  static constexpr TfrDtype kSumDtype = sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64;
 
   // One row of a shrink may span many segments of its transpose, and each would sum it again.
   void find_divisors(int a) {
@@ -237,25 +157,7 @@ class Resizer {
     }
   }
 
-  // Many runs are summed in parts, and those in double.
-  void sum_runs(const void* array, TfrDtype dtype, Runs<A> runs, int64_t length, A* sums,
-                Part part = Part::kWhole) const {
-    const auto sum_few = [&] {
-      part == Part::kWhole ? kernels_.sum_runs(array, dtype, runs, length, sums)
-                           : kernels_.sum_part_of_runs(array, dtype, part, runs, length, sums);
-    };
-    if (runs.count <= kMostTerms) return sum_few();
-    std::vector<double> totals(length);
-    for (int64_t left = runs.count; left > 0; left -= kMostTerms) {
-      runs.count = std::min<int64_t>(left, kMostTerms);
-      sum_few();
-      for (int64_t i = 0; i < length; ++i) totals[i] += sums[i];
-      runs.index += runs.count, runs.weight += runs.count;
-    }
-    std::copy(totals.begin(), totals.end(), sums);
-  }
-
-  Table<A> table(int a, int64_t segment) const {
+  AxisTable<A> table(int a, int64_t segment) const {
     const int64_t first = segment * segment_[a];
     return {AxisWeights<A>(plan_, a, buffers_.parameters),
             {first, std::min(first + segment_[a], to_[a]) - 1},
@@ -265,178 +167,137 @@ class Resizer {
 
   bool x_goes_first() const { return to_[1] > from_[1]; }
 
-  // Where x goes first, strips overlap in the rows that they read, and so are taller.
-  int64_t strip_rows(const Tables& t) const {
-    if (!x_goes_first() || copies_) return t.y.rows() < 16 * kLines ? kLines : 2 * kLines;
-    const int64_t lines = std::clamp<int64_t>(4 * kSegmentElements / (t.x.rows() * plan_.channels),
-                                              kLines, 4 * kLines);
-    return std::min<int64_t>(lines * to_[1] / from_[1], std::max<int64_t>(to_[1] / 4, 32));
+  Segment<A> segment(int64_t number) const {
+    Segment<A> s{table(0, number % segments_[0]), table(1, number / segments_[0] % segments_[1]),
+                 table(2, number / segments_[0] / segments_[1])};
+    // Where x goes first, neighbouring strips both resize the rows that they share.
+    s.strips = x_goes_first() ? s.y.tiles(256, divide_up(s.y.longest_row, int64_t{2}) * kStripLines)
+                              : s.y.tiles(kStripLines, INT64_MAX);
+    const int64_t pixels = std::max(kTileElements / channels_, 8 * s.x.longest_row);
+    if (copies_) {
+      s.copy = {s.x.columns, channels_ * bytes_of(plan_.dtype)};
+    } else if (channels_ < knob("K_WIDE", 16) && s.x.longest_row <= kMostTerms) {
+      const int64_t room = kMostTileElements / channels_;
+      s.tiles = s.x.tiles(std::min(pixels, room), std::min(pixels, room));
+      const auto overflows = [&](const Tile& tile) { return tile.columns > room; };
+      if (std::any_of(s.tiles.begin(), s.tiles.end(), overflows)) s.tiles.clear();
+    }
+    return s;
   }
 
-  const char* source(const Tables& t, const Strip& s, int64_t slice) const {
-    const int64_t row = (s.batch * from_[2] + t.z.read.first + slice) * from_[1] + t.y.read.first;
-    return static_cast<const char*>(buffers_.data) +
-           (row * from_[0] + t.x.read.first) * plan_.channels * bytes_of(plan_.dtype);
+  // The rows of one slice of the data.
+  Lines data_of(int64_t batch, int64_t slice) const {
+    return Lines(buffers_.data, plan_.dtype, from_[0] * channels_)
+        .from((batch * from_[2] + slice) * from_[1]);
   }
 
-  int64_t first_output(const Tables& t, const Strip& s, int64_t y) const {
-    return (((s.batch * to_[2] + t.z.first + s.z) * to_[1] + t.y.first + y) * to_[0] + t.x.first) *
-           plan_.channels;
+  Lines results_of(const Strip& strip) const {
+    const Segment<A>& s = strip.segment;
+    const int64_t slice = strip.batch * to_[2] + s.z.first_output + strip.z;
+    return Lines(buffers_.output, plan_.output_dtype, to_[0] * channels_)
+        .from(slice * to_[1] + s.y.first_output + strip.y.first_row, s.x.first_output * channels_);
   }
 
-  Target in_result(const Tables& t, const Strip& s) const {
-    return {static_cast<A*>(buffers_.output) + first_output(t, s, s.begin), to_[0] * plan_.channels,
-            past_cache_};
-  }
-
-  void copy(const Tables& t, const Strip& s) const {
-    const int64_t element = bytes_of(plan_.dtype), pixel = plan_.channels * element,
-                  count = t.x.rows();
-    const char* slice = source(t, s, t.z.columns[s.z]);
-    for (int64_t y = s.begin; y < s.end; ++y) {
-      char* output = static_cast<char*>(buffers_.output) + first_output(t, s, y) * element;
-      if (y > s.begin && t.y.columns[y] == t.y.columns[y - 1]) {
-        memcpy(output, output - to_[0] * pixel, count * pixel);
+  void copy(const Strip& strip) const {
+    const Segment<A>& s = strip.segment;
+    const int64_t bytes = channels_ * bytes_of(plan_.dtype), count = s.x.rows();
+    const Lines data = data_of(strip.batch, s.z.columns[strip.z]), results = results_of(strip);
+    const int32_t* const rows = s.y.columns.data() + strip.y.first_row;
+    for (int64_t y = 0; y < strip.y.rows; ++y) {
+      char* const output = results.from(y).template at<char>(0);
+      if (y > 0 && rows[y] == rows[y - 1]) {
+        memcpy(output, output - to_[0] * bytes, count * bytes);
         continue;
       }
-      const auto move = [=, row = slice + t.y.columns[y] * from_[0] * pixel,
-                         columns = t.x.columns.data()](auto bytes) {
-        for (int64_t x = 0; x < count; ++x)
-          memcpy(output + x * bytes, row + int64_t{columns[x]} * bytes, bytes);
-      };
-      with_constant<1, 2, 3, 4, 6, 8, 12, 16>(pixel, move);
+      const char* const input = data.from(rows[y]).template at<char>(0);
+      kernels_.shuffle_bytes(s.copy.shuffles.data(), s.copy.shuffles.size(),
+                             input + s.x.columns[0] * bytes, output);
+      with_constant<1, 2, 4, 32, 48, 64>(bytes, [&, columns = s.x.columns.data()](auto size) {
+        for (int64_t x = s.copy.pixels_shuffled; x < count; ++x)
+          memcpy(output + x * size, input + int64_t{columns[x]} * size, size);
+      });
     }
   }
 
-  // The strip's input rows, after the pass along z.
-  Plane along_z(const Tables& t, const Strip& s, Interval rows, Part part, Scratch& scratch) const {
-    const int64_t stride = from_[0] * plan_.channels, length = t.x.reads() * plan_.channels;
-    const Runs<A> slices = t.z.runs(s.z, stride * from_[1]);
-    if (slices.count == 1 && slices.weight[0] == 1)
-      return {source(t, s, slices.index[0]), plan_.dtype, stride, part};
-    A* sums = scratch.slice.with_room((rows.last + 1) * length);
-    for (int64_t y = rows.first; y <= rows.last; ++y)
-      sum_runs(source(t, s, 0) + y * stride * bytes_of(plan_.dtype), plan_.dtype, slices, length,
-               sums + y * length, part);
-    return {reinterpret_cast<const char*>(sums), kSumDtype, length};
+  // Returns the rows that the strip reads. They keep their numbers, and start at the first pixel
+  // that the segment reads.
+  Lines along_z(const Strip& strip, Part part, Scratch& scratch) const {
+    const Segment<A>& s = strip.segment;
+    const SparseRows<A> weights = s.z.rows_of({strip.z, 1});
+    const int32_t start = weights.starts[0];
+    const bool is_one_slice = weights.starts[1] == start + 1 && weights.weights[start] == 1;
+    Lines rows = data_of(strip.batch, is_one_slice ? weights.columns[start] : 0)
+                     .from(0, s.row.first_column * channels_);
+    rows.part = part;
+    if (is_one_slice) return rows;
+    const int64_t length = s.row.columns * channels_;
+    Lines sums = scratch.after_z.lines(strip.y.columns, length);
+    // Whole rows adjoin, and are summed as one.
+    const int64_t joined = length == rows.stride ? strip.y.columns : 1;
+    if (joined > 1) sums.stride = length;
+    for (int64_t k = 0; k < strip.y.columns; k += joined) {
+      Lines slices = rows.from(strip.y.first_column + k);
+      slices.stride *= from_[1];
+      kernels_.combine_lines(weights, slices, joined * length, sums.from(k));
+    }
+    return sums.from(-strip.y.first_column);
   }
 
-  void along_x(const Tables& t, const A* lines, int64_t count, A* output) const {
-    const int64_t channels = plan_.channels;
-    if (t.x.has_long_rows) {
-      for (int64_t k = 0; k < count * t.x.rows(); ++k) {
-        sum_runs(lines + k / t.x.rows() * t.x.reads() * channels, kSumDtype,
-                 t.x.runs(k % t.x.rows(), channels), channels, output + k * channels);
-      }
-      return;
+  // The input starts at the first pixel that the segment reads.
+  void along_x(const Segment<A>& s, const Lines& input, int64_t count, const Lines& output,
+               Scratch& scratch) const {
+    for (int64_t k = 0; s.tiles.empty() && k < count; ++k) {
+      Lines pixels = input.from(k, -s.row.first_column * channels_), results = output.from(k);
+      pixels.stride = results.stride = channels_;
+      kernels_.combine_lines(s.x.rows_of(s.row), pixels, channels_, results);
     }
-    // One line more than there are tells the kernel that it may read past the last.
-    const TfrAxisProblem p{kSumDtype,
-                           false,
-                           count + 1,
-                           t.x.reads(),
-                           plan_.channels,
-                           t.x.rows(),
-                           int64_t(t.x.columns.size())};
-    kernels_.multiply_axis(
-        p, {lines, t.x.starts.data(), t.x.columns.data(), t.x.weights.data(), nullptr, output}, 0,
-        count, 0, p.rows);
+    for (const Tile& tile : s.tiles) {
+      const Lines source = input.from(0, (tile.first_column - s.row.first_column) * channels_);
+      const Lines target = output.from(0, tile.first_row * channels_);
+      const bool widens = source.dtype != kDtypeOf<A> || source.part != Part::kWhole;
+      const bool narrows = target.dtype != kDtypeOf<A>;
+      const int64_t length = (widens ? tile.columns : tile.rows) * channels_;
+      const Lines converted = widens || narrows ? scratch.tile.lines(count, length) : source;
+      if (widens) kernels_.combine_lines({count}, source, length, converted);
+      kernels_.resize_lines(s.x.rows_of(tile), tile.first_column, tile.columns, int(channels_),
+                            widens ? converted : source, count, narrows ? converted : target);
+      if (narrows) kernels_.combine_lines({count}, converted, length, target);
+    }
   }
 
-  // Both passes as one, which reads only the pixels that count. Returns false if some row does not
-  // suit it. The image's last has nothing after it to read.
-  bool as_bilinear(const Tables& t, const Strip& s, const Plane& plane, Interval rows) const {
-    if (t.pairs.offset.empty() || plane.dtype != kTfrUint8 ||
-        t.y.read.first + rows.last + 1 >= from_[1])
-      return false;
-    for (int64_t y = s.begin; y < s.end; ++y) {
-      const Runs<A> runs = t.y.runs(y, plane.stride);
-      if (runs.count < 1 || runs.count > 2) return false;
-      const auto row = [&](int64_t k) {
-        return reinterpret_cast<const uint8_t*>(plane.rows) + runs.index[k] * plane.stride;
-      };
-      selected_set().resize_bytes(
-          {{row(0), row(runs.count - 1)},
-           {float(runs.weight[0]), runs.count == 2 ? float(runs.weight[1]) : 0},
-           t.pairs.offset.data(),
-           {t.pairs.weight[0].data(), t.pairs.weight[1].data()},
-           t.x.rows(),
-           plan_.channels},
-          static_cast<float*>(buffers_.output) + first_output(t, s, y));
+  void filter(const Strip& strip, Part part, const Lines& output, Scratch& scratch) const {
+    const Segment<A>& s = strip.segment;
+    const Tile& y = strip.y;
+    const Lines rows = along_z(strip, part, scratch);
+    const int64_t length = (x_goes_first() ? s.row.rows : s.row.columns) * channels_;
+    const Lines between = scratch.between.lines(x_goes_first() ? y.columns : y.rows, length);
+    if (x_goes_first()) {
+      along_x(s, rows.from(y.first_column), y.columns, between, scratch);
+      kernels_.combine_lines(s.y.rows_of(y), between.from(-y.first_column), length, output);
+    } else {
+      kernels_.combine_lines(s.y.rows_of(y), rows, length, between);
+      along_x(s, between, y.rows, output, scratch);
     }
-    return true;
   }
 
-  void filter_parts(const Tables& t, const Strip& s, Scratch& scratch) const {
-    const int64_t length = t.x.rows() * plan_.channels, count = (s.end - s.begin) * length;
-    A* const sums = scratch.parts.with_room(2 * count);
-    filter(t, s, Part::kValues, {sums, length, false}, scratch);
-    filter(t, s, Part::kWeights, {sums + count, length, false}, scratch);
-    const Target means = in_result(t, s);
-    const int64_t run = means.stride == length ? count : length;
-    for (int64_t k = 0; k < count; k += run)
-      kernels_.means_of_the_rest(sums + k, sums + count + k, run, plan_.least_weight,
-                                 means.first + k / length * means.stride);
-  }
-
-  void filter(const Tables& t, const Strip& s, Part part, Target target, Scratch& scratch) const {
-    const Interval rows = t.y.columns_of(s.begin, s.end);
-    const Plane plane = along_z(t, s, rows, part, scratch);
-    const int64_t length = t.x.reads() * plan_.channels, new_length = t.x.rows() * plan_.channels;
-    const auto output = [&](int64_t y) { return target.first + (y - s.begin) * target.stride; };
-    A* const lines = scratch.lines.with_room(std::min(kLines, std::max(from_[1], to_[1])) * length);
-    if (!x_goes_first()) {
-      if (as_bilinear(t, s, plane, rows)) return;
-      const int64_t group = target.stride == new_length ? kLines : 1;  // of rows that adjoin
-      for (int64_t y = s.begin; y < s.end; y += group) {
-        const int64_t count = std::min(group, s.end - y);
-        for (int64_t k = 0; k < count; ++k)
-          sum_runs(plane.rows, plane.dtype, t.y.runs(y + k, plane.stride), length,
-                   lines + k * length, plane.part);
-        along_x(t, lines, count, output(y));
-      }
-      return;
+  void filter_without_nan(const Strip& strip, Scratch& scratch) const {
+    const int64_t count = strip.y.rows, length = strip.segment.row.rows * channels_;
+    const Lines values = scratch.parts.lines(2 * count, length), weights = values.from(count);
+    filter(strip, Part::kValues, values, scratch);
+    filter(strip, Part::kWeights, weights, scratch);
+    for (int64_t k = 0; k < count; ++k) {
+      kernels_.means_of_the_rest(values.at<A>(k), weights.at<A>(k), length, plan_.least_weight,
+                                 values.at<A>(k));
     }
-    // Only pixels of three channels are read past their end.
-    const bool in_place = plane.dtype == kSumDtype && plane.stride == length &&
-                          plan_.channels != 3 && plane.part == Part::kWhole;
-    const int64_t group = plan_.channels < 64 ? kLines : 1;
-    // Rows are resized just before their first use, into a ring that stays in the cache.
-    int64_t ring = 1;
-    for (int64_t y = s.begin, last = rows.first; y < s.end; ++y) {
-      const Interval own = t.y.columns_of(y, y + 1);
-      last = std::max(last, own.last);
-      if (own.first <= own.last) ring = std::max(ring, last - own.first + group);
-    }
-    ring = divide_up(ring, group) * group;
-    A* const resized = scratch.resized.with_room(ring * new_length);
-    int32_t next = int32_t(rows.first);
-    for (int64_t y = s.begin; y < s.end; ++y) {
-      for (const int64_t last = t.y.columns_of(y, y + 1).last; next <= last;) {
-        const int64_t first = next, count = std::min(group, rows.last + 1 - first);
-        for (const A one = 1; next < first + count; ++next) {
-          if (!in_place)
-            sum_runs(plane.rows, plane.dtype, {&next, &one, 1, plane.stride}, length,
-                     lines + (next - first) * length, plane.part);
-        }
-        along_x(t, in_place ? reinterpret_cast<const A*>(plane.rows) + first * length : lines,
-                count, resized + (first - rows.first) % ring * new_length);
-      }
-      Runs<A> runs = t.y.runs(y, new_length);
-      scratch.places.resize(runs.count);
-      for (int64_t k = 0; k < runs.count; ++k)
-        scratch.places[k] = int32_t((runs.index[k] - rows.first) % ring);
-      runs.index = scratch.places.data(), runs.past_cache = target.past_cache;
-      sum_runs(resized, kSumDtype, runs, new_length, output(y));
-    }
+    kernels_.combine_lines({count}, values, length, results_of(strip));
   }
 
   ResizePlan<A> plan_;
+  const int64_t channels_;
   const TfrResizeBuffers& buffers_;
   const TfrThreads* pool_;
   const bool copies_, skips_nan_;
-  bool past_cache_;
-  const Kernels<A>& kernels_;
+  const LineKernels<A> kernels_;
   int64_t from_[3], to_[3], segment_[3], segments_[3];
   std::vector<A> divisors_[3];
 };

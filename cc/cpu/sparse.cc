@@ -2,6 +2,7 @@
 #include "cc/core/sparse.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
@@ -20,17 +21,26 @@ void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrT
     });
   }
   if (p.outer == 0 || p.inner == 0) return;
-  const auto multiply = selected_kernels<A>().multiply_axis;
-  ask_for_huge_pages(buffers.output, p.outer * p.rows * p.inner * sizeof(A));
-  if (p.outer >= 16 * threads) {
-    run_ranges(pool, threads, divide_up<int64_t>(p.outer, 8), [&](int64_t begin, int64_t end) {
-      multiply(p, buffers, 8 * begin, std::min(8 * end, p.outer) - 8 * begin, 0, p.rows);
+  // A caller of the raw op may pass any matrix, so only its sound entries are kept.
+  std::vector<int32_t> starts{0}, columns;
+  std::vector<A> weights;
+  for (int64_t row = 0; row < p.rows; ++row) {
+    for_each_entry<A>(p, buffers, row, [&](int64_t column, A weight) {
+      columns.push_back(int32_t(column)), weights.push_back(weight);
     });
-  } else {
-    run_ranges(pool, threads, p.rows, [&](int64_t begin, int64_t end) {
-      multiply(p, buffers, 0, p.outer, begin, end - begin);
-    });
+    if (columns.size() > INT32_MAX) throw std::bad_alloc();
+    starts.push_back(int32_t(columns.size()));
   }
+  const auto combine_lines = selected_kernels<A>().lines().combine_lines;
+  const Lines data(buffers.data, kDtypeOf<A>, p.inner), output(buffers.output, kDtypeOf<A>, p.inner);
+  run_ranges(pool, threads, p.outer * p.rows, [&](int64_t begin, int64_t end) {
+    while (begin < end) {
+      const int64_t row = begin % p.rows, count = std::min(p.rows - row, end - begin);
+      combine_lines({count, &starts[row], columns.data(), weights.data()},
+                    data.from(begin / p.rows * p.columns), p.inner, output.from(begin));
+      begin += count;
+    }
+  });
 }
 
 }  // namespace

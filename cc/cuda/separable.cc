@@ -152,7 +152,7 @@ class Resizer {
     }
     k.longest_window = window_, k.unrolled_inner = window_taps <= 64 ? pass.rank : 1;
     k.transposed = p_.transposed && k.weighs_taps;
-    k.dtype = dtype, k.output_dtype = copies_ ? dtype : kSums;
+    k.dtype = dtype, k.output_dtype = &pass == &passes_.back() ? p_.output_dtype : kSums;
     if (votes(p_)) {
       k.chunk = k.points = 1, call.chunks = divisor_of(pass.channels), call.count = pass.writes;
       return stream.launch({"resize_by_vote", k}, call.count, kThreads, call);

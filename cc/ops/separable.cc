@@ -6,9 +6,9 @@ namespace {
 
 void prepare_resize(Call& call, const Attributes& attributes) {
   TfrResizeProblem& p = call.resize.problem;
-  const Storage storage = attributes.storage("T");
+  const Storage storage = attributes.storage("T"), output = attributes.storage("Tout");
   call.resize.parts = storage.parts;
-  p.dtype = storage.dtype;
+  p.dtype = storage.dtype, p.output_dtype = output.dtype;
   p.parameter_dtype = attributes.choice("Tparameters", kTfrFloat32);
   p.interpolation = attributes.choice("interpolation", kTfrLinear);
   p.profile = attributes.choice("profile", kTfrOwnProfile);
@@ -26,9 +26,8 @@ void prepare_resize(Call& call, const Attributes& attributes) {
     refuse("bool data can only be resized with 'nearest' or 'majority'");
   if (storage.parts == 2 && (p.interpolation == kTfrMajority || p.skips_nan))
     refuse("the kernels take only real numbers under majority or skip_nan");
-  const bool keeps_dtype = of_labels || storage.parts == 2 || p.dtype == kTfrFloat64;
-  const std::string wanted = keeps_dtype ? attributes.words("T").at(0) : "float";
-  if (attributes.words("Tout").at(0) != wanted) refuse("Tout must be " + wanted);
+  if (output.parts != storage.parts || (output.is_bool && !storage.is_bool))
+    refuse("Tout must be complex if T is, and real otherwise; only bool data gives bool");
 }
 
 Shapes resolve_resize(Call& call, const Shapes& inputs, bool) {

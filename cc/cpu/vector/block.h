@@ -99,8 +99,7 @@ struct Windows {
   int32_t last_offset;  // beyond which whole vectors of channels would leave the tensor
   bool has_centres;     // known after windows with slopes
   PointList voids;      // points with a NaN coordinate
-  PointList seam;       // points of an unrolled shape whose window wraps round
-  PointList careful;    // other points that have a stand-in window, and are redone tap by tap
+  PointList careful;    // points whose window wraps round or nears the tensor's end
   PointList rim;        // the first points of vectors that touch the outside; only if `filled`
 };
 

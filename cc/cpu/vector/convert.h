@@ -146,6 +146,97 @@ TFR_INLINE void store_as(S* destination, V value, bool past_cache = false, bool 
   }
 }
 
+// Element kIndex of each word, where a word is as wide as a lane and holds elements of type S.
+template <class S, int kIndex, class V>
+TFR_INLINE V element_of(V bits) {
+  if constexpr (sizeof(S) == sizeof(Element<V>)) {
+    return bits;
+  } else {
+    constexpr int kBits = 8 * sizeof(S), kAbove = 32 - kBits * (kIndex + 1);
+    using Bytes = Vec<uint8_t>;
+    const auto words = Vec<uint32_t>(bits);
+    if constexpr (std::is_same_v<S, Bfloat>) {
+      return V(kIndex ? words & 0xffff0000 : words << 16);
+    } else if constexpr (std::is_same_v<S, Half>) {
+      // Within each 16 bytes, and then by groups of 8, as the instructions are.
+      const auto sorted = Vec<uint64_t>(shuffle_by(Bytes(words), Bytes(words), [](int byte) {
+        return byte / 16 * 16 + byte % 8 / 2 * 4 + byte % 16 / 8 * 2 + byte % 2;
+      }));
+      const Vec<uint64_t> halves = shuffle_by(sorted, sorted, [](int group) {
+        return group * 2 % kLanes<uint64_t> + group * 2 / kLanes<uint64_t>;
+      });
+      Half elements[2 * kLanes<float>];
+      memcpy(elements, &halves, sizeof elements);
+      return load_as<float, kLanes<float>>(elements + kIndex * kLanes<float>);
+    } else if constexpr (std::is_signed_v<S>) {
+      return convert<float>(Vec<int32_t>(words << kAbove) >> (32 - kBits));
+    } else {
+#ifdef __AVX2__
+      // One shuffle takes the place of a shift and a mask.
+      if constexpr (kIndex > 0 && kAbove > 0) {
+        const auto choice =
+            generate<kLanes<float>>([](uint32_t k) { return 0x80808000u + k % 4 * 4 + kIndex; });
+        return convert<float>(Vec<int32_t>(TFR_X86(shuffle_epi8)(X86Ints(words), X86Ints(choice))));
+      }
+#endif
+      const auto low = words >> kBits * kIndex;
+      return convert<float>(Vec<int32_t>(kAbove ? low & ((1u << kBits) - 1) : low));
+    }
+  }
+}
+
+#ifdef __AVX2__
+// Rounds and saturates four vectors. Each 16 bytes of the result hold four lanes of each in turn.
+template <class S, bool kMayOverflow>
+TFR_INLINE Vec<uint8_t> pack_bytes(Vec<float> a, Vec<float> b, Vec<float> c, Vec<float> d) {
+  const auto whole = [](Vec<float> v) TFR_LAMBDA {
+    return X86Ints(to_nearest_integers(kMayOverflow ? lesser(v, Vec<float>{} + 256) : v));
+  };
+  const X86Ints low = TFR_X86(packs_epi32)(whole(a), whole(b));
+  const X86Ints high = TFR_X86(packs_epi32)(whole(c), whole(d));
+  return Vec<uint8_t>(std::is_signed_v<S> ? TFR_X86(packs_epi16)(low, high)
+                                          : TFR_X86(packus_epi16)(low, high));
+}
+#endif
+
+// Stores kCount vectors of sums one after the other, in the storage type.
+template <int kCount, class S, class V>
+TFR_INLINE void store_all_as(S* destination, const V* values) {
+  constexpr int N = kLanesOf<V>;
+#ifdef __AVX2__
+  if constexpr (sizeof(S) == 1 && kCount == 4) {
+    const auto words = Vec<int32_t>(pack_bytes<S, true>(values[0], values[1], values[2], values[3]));
+    return store(destination, Vec<S>(shuffle_by(words, words, [](int word) {
+                   return word % (N / 4) * 4 + word / (N / 4);
+                 })));
+  }
+#endif
+  unroll<kCount>([&](auto k) { store_as(destination + k * N, values[k]); });
+}
+
+// Stores a vector of pixels in the storage type, given a vector for each channel. The values must lie
+// within the range of int32 if S is an integer type.
+template <int kChannels, class S, class V>
+TFR_INLINE void store_pixels(S* destination, const V* planes, bool past_cache = false) {
+  constexpr int N = kLanesOf<V>;
+#ifdef __AVX2__
+  if constexpr (sizeof(S) == 1) {
+    constexpr int kLast = kChannels - 1;
+    const Vec<uint8_t> bytes = pack_bytes<S, false>(planes[0], planes[kLast > 0],
+                                                    planes[kLast > 1 ? 2 : 0], planes[kLast]);
+    const auto pixels = Vec<int32_t>(shuffle_by(bytes, bytes, [](int byte) {
+      return byte / 16 * 16 + byte % 16 % kChannels * 4 + byte % 16 / kChannels % 4;
+    }));
+    const Vec<int32_t> joined = shuffle_by(
+        pixels, pixels, [](int word) { return (word / kChannels * 4 + word % kChannels) % N; });
+    return store_first_bytes<kChannels * N>(destination, joined);
+  }
+#endif
+  unroll<kChannels>([&](auto k) {
+    store_as(destination + k * N, interleave<kChannels, k>(planes), past_cache);
+  });
+}
+
 template <class A>
 void widen_array(const void* array, TfrDtype dtype, int64_t first, int64_t count, A* destination) {
   with_float_type(dtype, [&](auto s) {

@@ -31,13 +31,9 @@ class DataGradient {
       for (int i = 0; i < b_.count; ++i) stages_.scatter_carefully(b_, i, upstream, target_);
       return;
     }
-    const int outer = b_.rank - 1;
-    if (b_.seam.count) stages_.scatter_seam(b_, upstream, target_);
-    for (const int i : b_.seam)
-      retire(i, lesser(b_.start[outer][i], b_.size[outer] - b_.extent[outer]));
     for (const int i : b_.careful) {
       stages_.scatter_carefully(b_, i, upstream, target_);
-      retire(i, -kMaxWindow);  // which no band reaches
+      retire(i);
     }
     if (stages_.scatter_centres && stages_.scatter_centres(b_, upstream, target_)) return;
     if (all_.count != b_.count) all_.reset(b_.count, b_.channels <= 4 ? kSlotStep : 1);
@@ -51,10 +47,10 @@ class DataGradient {
   void finish() { clear(stale_), stale_.begin = stale_.end; }
 
  private:
-  // Leaves a point that is done with a stand-in window, which starts at `row` and adds nothing.
-  void retire(int i, int32_t row) {
+  // Leaves a point that is done with a window that adds nothing, and that no band reaches.
+  void retire(int i) {
     for (int k = 0; k < b_.extent[0]; ++k) b_.weight[k][0][i] = 0;
-    b_.start[b_.rank - 1][i] = row;
+    b_.start[b_.rank - 1][i] = -kMaxWindow;
   }
 
   void clear(Rows rows) {

@@ -17,7 +17,6 @@ bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, i
               A* values) {
   const int channels = b.channels;
   bool finite = b.last_offset < 0 || stages.gather(b, {values, false, false});
-  if (b.seam.count) finite &= stages.gather_seam(b, values);
   for (const int i : b.careful) stages.gather_carefully(b, i, -1, values + i * channels);
   // The gather multiplies by zero weights, which must not let a NaN or an infinity through.
   if (!finite) {
@@ -78,10 +77,8 @@ void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
     stream_data(job, b);
     const bool fits =
         !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overhang);
-    const bool final = unrolled && finite && !b.seam.count && !b.careful.count && !b.rim.count;
+    const bool final = unrolled && finite && !b.careful.count && !b.rim.count;
     const bool as_stored = plan.output_dtype == plan.dtype;
-    if (fits && final && as_stored && stages.gather_bytes)
-      return stages.gather_bytes(b, reinterpret_cast<uint8_t*>(output));
     if (fits && final && stages.gather(b, {output, as_stored, past_cache})) return;
     const bool in_place = fits && stored_as_summed && !past_cache;
     A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;

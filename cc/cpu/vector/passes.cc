@@ -2,7 +2,6 @@
 #include <new>
 
 #include "cc/cpu/vector/data_gradient.h"
-#include "cc/cpu/vector/sparse_axis.h"
 #include "cc/cpu/vector/sums.h"
 
 #define TFR_PASTE(a, b) a##b
@@ -71,13 +70,11 @@ PlainPasses<A>* new_plain_passes(const Job<A>& job) {
 }
 
 template <class A>
-constexpr Kernels<A> kKernels{sum_runs<A>,     new_plain_passes<A>, gather_sums<A>,
-                              scatter_sums<A>, sum_part_of_runs<A>, means_of_the_rest<A>,
-                              narrow_array<A>, multiply_axis<A>};
+constexpr Kernels<A> kKernels{new_plain_passes<A>, gather_sums<A>, scatter_sums<A>, narrow_array<A>, line_kernels<A>};
 
 }  // namespace
 
-const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>, resize_bytes,
+const InstructionSet TFR_KERNELS_OF(TFR_ISA){kKernels<float>, kKernels<double>,
                                              new_stretched_passes};
 
 }  // namespace tfr

@@ -2,12 +2,15 @@
 //
 // Writes have their exact size, since the next byte may be another thread's. Every element gets its
 // terms in the same order and by the same arithmetic wherever the bands' edges lie.
-#include "cc/cpu/vector/slots.h"
 #include "cc/cpu/vector/stages.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
 namespace {
+
+// The lanes that a narrow pixel takes up in a row of terms.
+template <int kChannels>
+constexpr int kSlotWidth = kChannels == 3 ? 4 : kChannels;
 
 // Calls f(first element, weight) for each row of point i's window, along x, that is in the band.
 template <class Shape, bool kClipped, class A, class F>
@@ -62,7 +65,7 @@ TFR_INLINE void add_pair(double* sums, const double* terms) {
 template <int kTaps, int kChannels, int kPart, class A>
 TFR_INLINE Vec<A> row_terms(const Block<A>& b, const A* upstream, int64_t i) {
   using V = Vec<A>;
-  constexpr int N = kLanes<A>, kLength = kTaps * Slots<A, kChannels>::kWidth;
+  constexpr int N = kLanes<A>, kLength = kTaps * kSlotWidth<kChannels>;
   static constexpr auto point = [](int lane) { return (kPart * N + lane) / kLength; };
   static constexpr auto place = [](int lane) { return (kPart * N + lane) % kLength; };
   const V packed = load<N>(upstream + (i + point(0)) * kChannels);
@@ -104,7 +107,7 @@ template <class Shape, int kChannels, bool kClipped, class A>
 __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream,
                                             const Order& order, const Target<A> target) {
   constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
-  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * Slots<A, kChannels>::kWidth;
+  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * kSlotWidth<kChannels>;
   constexpr int kRows = kOuter == 1 ? kTaps : kTaps * kTaps;
   // Pairs are so short that it pays to make them for every row.
   constexpr bool kPerRow = kLength == 2;
@@ -213,29 +216,6 @@ TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const
   });
 }
 
-template <class Shape, int kChannels, class A>
-__attribute__((flatten)) void scatter_seam(const Block<A>& b, const A* upstream,
-                                           const Target<A> target) {
-  constexpr int kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
-  for (const int64_t i : b.seam) {
-    int32_t element[kOuter][kTaps];
-    unroll<kOuter * kTaps>([&](auto j) {
-      element[j / kTaps][j % kTaps] = b.wrapped(i, j / kTaps, j % kTaps) * b.stride[j / kTaps];
-    });
-    for (int k = 0; k < kTaps; ++k) {
-      const int32_t row = b.wrapped(i, kOuter, k);
-      if (!target.holds(row)) continue;
-      unroll<kOuter == 1 ? kTaps : kTaps * kTaps>([&](auto j) {
-        int32_t place = row * b.stride[kOuter] + element[0][j % kTaps];
-        A weight = b.weight[k][kOuter][i] * b.weight[j % kTaps][0][i];
-        if constexpr (kOuter == 2)
-          place += element[1][j / kTaps], weight *= b.weight[j / kTaps][1][i];
-        add_pixel<kChannels>(b, i, upstream, target, place, weight);
-      });
-    }
-  }
-}
-
 // Under `nearest`, or on the pixel centres of an identity warp, each point has one tap, and
 // neighbours tend to have neighbouring ones. That pays for the second set of slopes that centres
 // need.
@@ -318,16 +298,8 @@ void scatter_carefully(const Block<A>& b, int i, const A* upstream, const Target
   });
 }
 
-template <class Shape, int kChannels, class A>
-void choose_pixel_scatters(Stages<A>& stages) {
-  if constexpr (sizeof(A) == 4) {
-    stages.scatter_seam = scatter_seam<Shape, kChannels, A>;
-    if constexpr (Shape::kTaps == 2) stages.scatter_centres = scatter_centres<Shape, kChannels>;
-  }
-}
-
 template <class Shape>
-auto one_tap_scatter(int64_t channels) {
+auto centres_scatter(int64_t channels) {
   return channels == 1   ? scatter_centres<Shape, 1>
          : channels == 3 ? scatter_centres<Shape, 3>
                          : scatter_centres<Shape, 0>;
@@ -341,19 +313,21 @@ void choose_scatter(const Plan<A>& plan, Stages<A>& stages) {
   stages.scatter_carefully = scatter_carefully<A>;
   if constexpr (kUnrollsAny && sizeof(A) == 4) {
     if (stages.taps == 1) {
-      stages.scatter_centres = plan.rank == 2 ? one_tap_scatter<Shape<1, 2>>(plan.channels)
-                                              : one_tap_scatter<Shape<1, 3>>(plan.channels);
+      stages.scatter_centres = plan.rank == 2 ? centres_scatter<Shape<1, 2>>(plan.channels)
+                                              : centres_scatter<Shape<1, 3>>(plan.channels);
     }
   }
-  with_unrolled_shape<A>(plan, stages, [&](auto shape) {
+  with_unrolled_shape(plan, stages, [&](auto shape) {
     using Shape = decltype(shape);
-    stages.scatter[0] = stages.scatter[1] = scatter_chunks<Shape, A>;
-    choose_pixel_scatters<Shape, 0>(stages);
-    with_slots<A, Shape>(plan, [&](auto c) {
-      if constexpr (c % 2) choose_pixel_scatters<Shape, c>(stages);
-      stages.scatter[0] = scatter_slots<Shape, c, false, A>;
-      stages.scatter[1] = scatter_slots<Shape, c, true, A>;
-    });
+    if constexpr (Shape::kTaps == 2 && sizeof(A) == 4)
+      stages.scatter_centres = centres_scatter<Shape>(plan.channels);
+    if constexpr (Shape::kTaps == 2 || (Shape::kRank == 2 && sizeof(A) == 4)) {
+      stages.scatter[0] = stages.scatter[1] = scatter_chunks<Shape, A>;
+      with_narrow_channels(plan, [&](auto c) {
+        stages.scatter[0] = scatter_slots<Shape, c, false, A>;
+        stages.scatter[1] = scatter_slots<Shape, c, true, A>;
+      });
+    }
   });
 }
 

@@ -25,6 +25,15 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
+// For the x86 instructions that differ only in their vectors' width.
+#if defined(__AVX512F__)
+#define TFR_X86(instruction) _mm512_##instruction
+using X86Ints = __m512i;
+#elif defined(__AVX2__)
+#define TFR_X86(instruction) _mm256_##instruction
+using X86Ints = __m256i;
+#endif
+
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
 
@@ -79,6 +88,13 @@ template <class T, class V>
 TFR_INLINE void store(T* destination, V value) {
   typedef Vec<T, sizeof(V) / sizeof(T)> Unaligned __attribute__((aligned(sizeof(T))));
   *reinterpret_cast<Unaligned*>(destination) = value;
+}
+
+template <class T>
+TFR_INLINE T read_as(const void* source) {
+  T value;
+  memcpy(&value, source, sizeof value);
+  return value;
 }
 
 // With `past_cache`, the line is not read first. That needs an aligned destination, and
@@ -173,34 +189,36 @@ TFR_INLINE V shuffle_by(V a, V b, F source) {
   return shuffle_by(a, b, source, std::make_integer_sequence<int, kLanesOf<V>>{});
 }
 
-// Lanes below kLane are kept, and those above it are anything.
-template <int kLane, class V>
-TFR_INLINE V with_lane(V v, Element<V> value) {
+#ifdef __AVX2__
+template <int kBytes>
+TFR_INLINE void store_first_bytes(void* destination, Vec<int32_t> words) {
 #ifdef __AVX512F__
-  // One masked broadcast, straight from memory.
-  if constexpr (sizeof v >= 32) {
-    const V all = generate<kLanesOf<V>>([&](int) { return value; });
-    if constexpr (kLane == 0) return all;
-    if constexpr (sizeof v == 64 && sizeof value == 8)
-      return _mm512_mask_mov_pd(v, 1 << kLane, all);
-    if constexpr (sizeof v == 32 && sizeof value == 8)
-      return _mm256_mask_mov_pd(v, 1 << kLane, all);
-    if constexpr (sizeof v == 32 && sizeof value == 4)
-      return _mm256_mask_mov_ps(v, 1 << kLane, all);
+  if constexpr (kBytes == 48) return _mm512_mask_storeu_epi32(destination, 0xfff, __m512i(words));
+#else
+  if constexpr (kBytes == 24) {
+    const __m128i high = _mm256_extracti128_si256(__m256i(words), 1);
+    _mm_storel_epi64(static_cast<__m128i*>(destination) + 1, high);
+    return store_first_bytes<16>(destination, words);
   }
 #endif
-  v[kLane] = value;
-  return v;
+  memcpy(destination, &words, kBytes);
+}
+#endif
+
+// Byte k of the result is byte choice[k] of `bytes`.
+TFR_INLINE Vec<char, 16> choose_bytes(Vec<char, 16> bytes, Vec<uint8_t, 16> choice) {
+#if defined(__AVX2__)
+  return Vec<char, 16>(_mm_shuffle_epi8(__m128i(bytes), __m128i(choice)));
+#elif defined(__clang__)
+  return generate<16>([&](int lane) { return char(bytes[choice[lane]]); });
+#else
+  return __builtin_shuffle(bytes, choice);
+#endif
 }
 
 #ifdef __AVX2__
 TFR_INLINE Vec<float, 8> join(Vec<float, 4> low, Vec<float, 4> high) {
   return _mm256_set_m128(high, low);
-}
-#endif
-#ifdef __AVX512F__
-TFR_INLINE Vec<float, 16> join(Vec<float, 8> low, Vec<float, 8> high) {
-  return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
 }
 #endif
 
@@ -235,12 +253,15 @@ TFR_INLINE V swap_middle_quarters(V v) {
   return V(shuffle<0, 2, 1, 3>(Vec<double, 4>(v), Vec<double, 4>(v)));
 }
 
-// Every kStep-th lane of kStep vectors, for kStep up to 3.
+// Every kStep-th lane of kStep vectors, for kStep up to 4.
 template <int kStep, int kFirst, class V>
 TFR_INLINE V every(const V* v) {
   constexpr int N = kLanesOf<V>;
   if constexpr (kStep == 1) {
     return v[0];
+  } else if constexpr (kStep == 4) {
+    const V halves[] = {every<2, kFirst % 2>(v), every<2, kFirst % 2>(v + 2)};
+    return every<2, kFirst / 2>(halves);
   } else if constexpr (kStep == 2 && kHasHalves<V>) {
     return swap_middle_quarters(every_other_by_halves<kFirst>(v[0], v[1]));
   } else if constexpr (kHasHalves<V> && N == 8) {
@@ -289,6 +310,10 @@ TFR_INLINE V interleave(const V* v) {
   constexpr int N = kLanesOf<V>, kFirst = kPart * N;
   if constexpr (kStep == 1) {
     return v[0];
+  } else if constexpr (kStep == 4) {
+    const V even[] = {v[0], v[2]}, odd[] = {v[1], v[3]};
+    const V halves[] = {interleave<2, kPart / 2>(even), interleave<2, kPart / 2>(odd)};
+    return interleave<2, kPart % 2>(halves);
   } else if constexpr (kStep == 2 && kHasHalves<V>) {
     return interleave_by_halves<kPart>(swap_middle_quarters(v[0]), swap_middle_quarters(v[1]));
   } else if constexpr (kHasHalves<V> && N == 8) {

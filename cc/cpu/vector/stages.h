@@ -77,33 +77,28 @@ struct Stages {
   // The rest are for unrolled shapes, whose slopes all come from one window.
   MakeWindows windows_with_slopes;
   Slopes slopes;
-  // May be null. Takes whole vectors of points, all of which have a window.
-  void (*gather_bytes)(const Block<A>&, uint8_t* output);
-  bool (*gather_seam)(const Block<A>&, A* values);
-  Slopes slopes_seam;
-  void (*scatter_seam)(const Block<A>&, const A* upstream, Target<A>);
   // May be null. Returns false, having done nothing, if it does not apply.
   bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>);
 };
 
 // Calls f with the unrolled shape of two taps or more, if the stages have one.
-template <class S, class A, class F>
+template <class A, class F>
 TFR_INLINE void with_unrolled_shape(const Plan<A>& plan, const Stages<A>& stages, F f) {
-  if constexpr (unrolls<S>(4)) {
-    if (stages.taps == 4) f(Shape<4, 2>{});
-  }
-  if constexpr (unrolls<S>(2)) {
+  if constexpr (kUnrolls<A>) {
     if (stages.taps == 2) plan.rank == 2 ? f(Shape<2, 2>{}) : f(Shape<2, 3>{});
+    if (stages.taps == 4) plan.rank == 2 ? f(Shape<4, 2>{}) : f(Shape<4, 3>{});
   }
 }
 
-// Calls f(Count<channels>), if the shape has slots for the plan's.
-template <class S, class Shape, class A, class F>
-TFR_INLINE void with_slots(const Plan<A>& plan, F f) {
-  unroll<4>([&](auto c) {
-    if constexpr (has_slots<S, Shape>(c + 1)) {
-      if (plan.channels == c + 1) f(Count<c + 1>{});
-    }
+// Only the narrow gathers are unrolled for a window of 64 taps.
+template <class Shape>
+constexpr bool kIsTricubic = Shape::kTaps == 4 && Shape::kRank == 3;
+
+// Calls f(Count<channels>), if the plan's pixels are narrow.
+template <class A, class F>
+TFR_INLINE void with_narrow_channels(const Plan<A>& plan, F f) {
+  unroll<kNarrow>([&](auto c) {
+    if (plan.channels == c + 1) f(Count<c + 1>{});
   });
 }
 
@@ -112,7 +107,6 @@ void choose_windows(const Plan<A>&, Stages<A>&);
 // S is the data's storage type.
 template <class S>
 void choose_gather(const Plan<SumType<S>>&, Stages<SumType<S>>&);
-void choose_gather_bytes(const Plan<float>&, Stages<float>&);
 void choose_copy(const Plan<float>&, Stages<float>&);
 void choose_vote(const Plan<float>&, Stages<float>&);
 template <class A>
@@ -127,25 +121,21 @@ StretchedPasses<float>* new_stretched_passes(const Job<float>&);
 
 // These serve the passes that need no blocks.
 template <class A>
-void sum_runs(const void* array, TfrDtype, Runs<A>, int64_t length, A* sums);
-template <class A>
-void sum_part_of_runs(const void* array, TfrDtype, Part, Runs<A>, int64_t length, A* sums);
+LineKernels<A> line_kernels();
 template <class A>
 void means_of_the_rest(const A* values, const A* weights, int64_t count, A least_weight, A* means);
-void resize_bytes(const BilinearRow&, float* output);
 
 template <class A>
 int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
-  if (!kUnrollsAny || plan.rank == 1) return 0;
+  if (!kUnrolls<A> || plan.rank == 1) return 0;
   if (plan.copies_pixels) return sizeof(A) == 4 && purpose == Purpose::kValues;
-  const int taps = plan.unrolled == Unrolled::kLinear                    ? 2
-                   : plan.unrolled == Unrolled::kCubic && plan.rank == 2 ? 4
-                                                                         : 0;
-  bool fits =
-      unrolls<A>(taps) &&
-      (plan.votes || with_type(plan.dtype, [&](auto s) { return unrolls<decltype(s)>(taps); }));
-  for (int a = 0; a < plan.rank; ++a) fits &= plan.axis[a].size >= taps;
-  return fits ? taps : 0;
+  const int taps = plan.unrolled == Unrolled::kLinear ? 2 : plan.unrolled == Unrolled::kCubic ? 4 : 0;
+  // The slopes of other windows are found axis by axis.
+  if (taps == 4 && plan.rank == 3 && plan.channels > kNarrow && purpose == Purpose::kSlopes) return 0;
+  for (int a = 0; a < plan.rank; ++a) {
+    if (plan.axis[a].size < taps) return 0;
+  }
+  return taps;
 }
 
 template <class A>
@@ -162,7 +152,6 @@ Stages<A> choose_stages(const Plan<A>& plan, Purpose purpose) {
   if constexpr (sizeof(A) == 4) {
     if (plan.copies_pixels) choose_copy(plan, stages);
     if (plan.votes) choose_vote(plan, stages);
-    if (plan.dtype == kTfrUint8) choose_gather_bytes(plan, stages);
   }
   return stages;
 }

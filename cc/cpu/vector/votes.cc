@@ -119,17 +119,14 @@ void vote(const Block<float>& b, const char* fill, char* output) {
       int32_t step = 0;
       for (int a = 0; a < b.rank; ++a) step += goes_on(tap, a) * b.stride[a];
       const S* labels = static_cast<const S*>(b.image) + c;
-      if (!b.seam.count && !b.careful.count) {
+      if (!b.careful.count) {
         read_keys(labels + step, b.offset, count, keys.of_tap[tap]);
         continue;
       }
       for (int i = 0; i < count; i += N) store(offset + i, load<N>(b.offset + i) + step);
-      for (const PointList* wrapping : {&b.seam, &b.careful}) {
-        for (const int i : *wrapping) {
-          offset[i] = 0;
-          for (int a = 0; a < b.rank; ++a)
-            offset[i] += b.wrapped(i, a, goes_on(tap, a)) * b.stride[a];
-        }
+      for (const int i : b.careful) {
+        offset[i] = 0;
+        for (int a = 0; a < b.rank; ++a) offset[i] += b.wrapped(i, a, goes_on(tap, a)) * b.stride[a];
       }
       read_keys(labels, offset, count, keys.of_tap[tap]);
     }

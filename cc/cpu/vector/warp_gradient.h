@@ -103,7 +103,6 @@ class WarpGradient {
     sum_over_sharers(upstream, 0, b_.rank, sums, [&](const A* upstream, Dots& dots) {
       if (!leftward) stream_data(job_, b_);
       if (b_.last_offset >= 0) stages_.slopes(b_, upstream, dots);
-      if (b_.seam.count) stages_.slopes_seam(b_, upstream, dots);
       for (int a = 0; a < b_.rank; ++a) {
         for (const int i : b_.careful) {
           stages_.gather_carefully(b_, i, a, slopes_);

@@ -139,7 +139,7 @@ TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, Windo
     exact -= int64_t{w.extent[a] - 1} * b.stride[a];
   }
   w.last_offset = int32_t(greater<int64_t>(lesser<int64_t>(room, INT32_MAX), -1));
-  w.voids.count = w.seam.count = w.careful.count = w.rim.count = 0;
+  w.voids.count = w.careful.count = w.rim.count = 0;
   w.has_centres = false;
   return room < exact ? divide_up(request.overhang, b.stride[rank - 1]) : 0;
 }
@@ -203,14 +203,13 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
       unroll<kSets * kTaps>([&](auto k) { store(w.weight[k][a] + i, weight[k]); });
     } else {
       for (int k = 0; k < extent; ++k) store(w.weight[k][a] + i, weight[k]);
+      if (extent % 2) store(w.weight[extent][a] + i, V{});  // the narrow gathers read pairs
     }
     if (filled) unroll<kSets>([&](auto set) { store(w.outside[set][a] + i, outside[set]); });
   }
   const uint32_t near_end = signs(w.last_offset - offset), seam = wraps ? signs(past_end) : 0;
   if (near_end) offset = offset > w.last_offset ? I{} : offset;
-  const bool unrolls_seam = kTaps && sizeof(A) == 4 && plan.dtype == kTfrFloat32;
-  w.careful.add_lanes(i, unrolls_seam ? near_end : near_end | seam, b.count);
-  if (unrolls_seam) w.seam.add_lanes(i, seam & ~near_end, b.count);
+  w.careful.add_lanes(i, near_end | seam, b.count);
   if (filled && (at_rim || w.voids.count)) w.rim.add(i);
   store(w.offset + i, offset);
 }
@@ -369,7 +368,7 @@ void choose_windows(const Plan<A>& plan, Stages<A>& stages) {
       stages.windows =
           plan.rank == 2 ? make_windows<Shape<1, 2>, 1, A> : make_windows<Shape<1, 3>, 1, A>;
   }
-  with_unrolled_shape<A>(plan, stages, [&](auto shape) {
+  with_unrolled_shape(plan, stages, [&](auto shape) {
     stages.windows = make_windows<decltype(shape), 1, A>;
     stages.windows_with_slopes = make_windows<decltype(shape), 2, A>;
   });

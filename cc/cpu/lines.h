@@ -1,0 +1,67 @@
+// What the ops that work axis by axis ask of vector/lines.cc. A line is a run of adjacent elements,
+// such as a row of an image, or the channels of one pixel.
+#pragma once
+
+#include "cc/core/missing.h"
+
+namespace tfr {
+
+// Some rows of a sparse matrix. Row r has the entries from starts[r] up to starts[r + 1]. None has
+// a weight of zero, which would let a NaN through. With no `starts` the matrix is the identity.
+template <class A>
+struct SparseRows {
+  int64_t count;
+  const int32_t *starts = nullptr, *columns = nullptr;
+  const A* weights = nullptr;
+};
+
+// Equally spaced lines in memory.
+struct Lines {
+  uintptr_t address;  // of line 0, which need not exist itself
+  TfrDtype dtype;
+  int64_t stride;            // in elements
+  Part part = Part::kWhole;  // how NaN is read
+
+  Lines(const void* first, TfrDtype dtype, int64_t stride)
+      : address(reinterpret_cast<uintptr_t>(first)), dtype(dtype), stride(stride) {}
+
+  TFR_INLINE Lines from(int64_t line, int64_t element = 0) const {
+    Lines moved = *this;
+    moved.address += (line * stride + element) * bytes_of(dtype);
+    return moved;
+  }
+  template <class S>
+  TFR_INLINE S* at(int64_t line) const {
+    return reinterpret_cast<S*>(address + line * stride * sizeof(S));
+  }
+};
+
+// `resize_lines` reads and writes at most this many elements of each line.
+constexpr int64_t kMostTileElements = 3072;
+
+// Moves up to 16 bytes of a `nearest` resize's row: byte k is byte `choice[k]` of those at `source`.
+struct ByteShuffle {
+  uint8_t choice[16];
+  int32_t source, destination;
+};
+
+template <class A>
+struct LineKernels {
+  // Output line r is the sum of the input lines, weighted by row r. The input or the output must
+  // have the dtype A.
+  void (*combine_lines)(const SparseRows<A>&, const Lines& input, int64_t length,
+                        const Lines& output);
+  // Multiplies each of `count` lines of pixels by the matrix. Each input line holds the `pixels`
+  // pixels from column `first_column` on. Both dtypes must be A.
+  void (*resize_lines)(const SparseRows<A>&, int64_t first_column, int64_t pixels, int channels,
+                       const Lines& input, int64_t count, const Lines& output);
+  void (*means_of_the_rest)(const A* values, const A* weights, int64_t count, A least_weight,
+                            A* means);
+  // Each shuffle reads and writes 16 bytes.
+  void (*shuffle_bytes)(const ByteShuffle*, int64_t count, const char* input, char* output);
+};
+
+template <class A>
+constexpr TfrDtype kDtypeOf = sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64;
+
+}  // namespace tfr

@@ -1,0 +1,143 @@
+// The gathers for pixels of up to four channels. Each lane of a vector is one point.
+//
+// A row of a point's window is a short run of memory. The runs of a vector of points are loaded
+// whole and transposed, as words that are as wide as a lane. Shifts then take the channels out of
+// the words, so every dtype and channel count takes the same loop.
+#pragma once
+
+#include "cc/cpu/vector/stages.h"
+#include "cc/cpu/vector/transpose.h"
+
+namespace tfr {
+inline namespace TFR_ISA {
+
+// kTaps adjacent pixels for each of a vector of points.
+template <class S, int kChannels, int kTaps, class A = SumType<S>>
+class PixelRuns {
+  static constexpr int kBytes = kTaps * kChannels * sizeof(S), kPerWord = sizeof(A) / sizeof(S);
+
+ public:
+  // Elements that are read beyond the last pixel.
+  static constexpr int kOverread = (bytes_loaded<A>(kBytes) - kBytes) / sizeof(S);
+
+  TFR_INLINE PixelRuns(const S* row, const int32_t* offset) {
+    load_transposed<kBytes, A>(
+        [&](int lane) TFR_LAMBDA { return reinterpret_cast<const char*>(row + offset[lane]); },
+        words_);
+  }
+
+  // Calls f(tap, channel, the values).
+  template <class F>
+  TFR_INLINE void for_each(F f) const {
+    unroll<kTaps * kChannels>([&](auto k) TFR_LAMBDA {
+      f(Count<k / kChannels>{}, Count<k % kChannels>{},
+        element_of<S, k % kPerWord>(words_[k / kPerWord]));
+    });
+  }
+
+ private:
+  Vec<A> words_[bytes_loaded<A>(kBytes) / sizeof(A)];
+};
+
+// Sums the windows of the vector of points at `i`, axis by axis. With kParts of 2 it gives both sums
+// of `skip_nan`, one after the other. kTaps is the windows' width and height, or 0 for any. Those are
+// then read two taps at a time, so an odd width needs a last weight of zero.
+template <class S, int kChannels, int kTaps, int kParts, class A>
+TFR_INLINE void sum_narrow_windows(const Block<A>& b, int64_t i, Vec<A>* sums) {
+  constexpr int kRun = kTaps ? kTaps : 2, kSums = kParts * kChannels;
+  const int width = kTaps ? kTaps : b.extent[0], height = kTaps ? kTaps : b.extent[1];
+  const auto weight = [&](int tap, int a) { return load<kLanes<A>>(b.weight[tap][a] + i); };
+  const auto sum_slice = [&](const S* row, Vec<A>* slice) TFR_LAMBDA {
+    unroll<kSums>([&](auto c) { slice[c] = -Vec<A>{}; });
+#pragma GCC unroll 2
+    for (int y = 0; y < height; ++y, row += b.stride[1]) {
+      Vec<A> line[kSums];
+      unroll<kSums>([&](auto c) { line[c] = -Vec<A>{}; });
+      int x = 0;
+      do {
+        const PixelRuns<S, kChannels, kRun> runs(row + x * kChannels, b.offset + i);
+        runs.for_each([&](auto tap, auto c, Vec<A> value) TFR_LAMBDA {
+          const Vec<A> w = weight(x + tap, 0);
+          if constexpr (kParts == 2) {
+            add_unless_nan(value, w, line[c], line[kChannels + c]);
+          } else {
+            line[c] = kTaps && tap == 0 ? value * w : fused(value, w, line[c]);
+          }
+        });
+      } while ((x += kRun) < width);
+      unroll<kSums>([&](auto c) { slice[c] = fused(line[c], weight(y, 1), slice[c]); });
+    }
+  };
+  const S* const image = static_cast<const S*>(b.image);
+  unroll<kSums>([&](auto c) { sums[c] = -Vec<A>{}; });
+  int z = 0;
+  do {
+    Vec<A> slice[kSums];
+    sum_slice(image + int64_t{z} * b.stride[2], slice);
+    unroll<kSums>([&](auto c) { sums[c] = fused(slice[c], weight(z, 2), sums[c]); });
+  } while (++z < b.extent[2]);
+}
+
+template <class S, int kChannels, int kTaps, class A = SumType<S>>
+__attribute__((flatten)) bool gather_narrow(const Block<A>& b, Output output) {
+  Vec<A> total{};
+  for (int64_t i = 0, count = b.count; i < count; i += kLanes<A>) {
+    b.streams.template fetch_in_turn<2 * sizeof(A), kChannels * sizeof(S)>(i);
+    Vec<A> sums[kChannels];
+    sum_narrow_windows<S, kChannels, kTaps, 1>(b, i, sums);
+    if constexpr (!std::is_integral_v<S>) unroll<kChannels>([&](auto c) { total += sums[c]; });
+    if (std::is_same_v<S, A> || !output.as_stored) {
+      store_pixels<kChannels>(static_cast<A*>(output.values) + i * kChannels, sums,
+                              output.past_cache);
+    } else {
+      store_pixels<kChannels>(static_cast<S*>(output.values) + i * kChannels, sums);
+    }
+  }
+  return has_finite_sum(total);
+}
+
+// Writes, per axis, each point's slopes times `upstream`, summed over the channels. Each tap's dot
+// product with `upstream` comes first, which leaves a single channel to weigh.
+template <class S, int kChannels, int kTaps, class A = SumType<S>>
+__attribute__((flatten)) void slopes_narrow(const Block<A>& b, const A* upstream,
+                                            A (*__restrict dots)[kPitch]) {
+  using V = Vec<A>;
+  for (int64_t i = 0, count = b.count; i < count; i += kLanes<A>) {
+    b.streams.template fetch_in_turn<2 * sizeof(A), kChannels * sizeof(S)>(i);
+    const auto weight = [&](int tap, int a) { return load<kLanes<A>>(b.weight[tap][a] + i); };
+    const auto slope = [&](int tap, int a) { return weight(kTaps + tap, a); };
+    V factor[kChannels], along[3] = {};
+    load_apart<kChannels>(upstream + i * kChannels, factor);
+    int z = 0;
+    do {
+      const S* row = static_cast<const S*>(b.image) + int64_t{z} * b.stride[2];
+      V slice{}, along_x{}, along_y{};
+#pragma GCC unroll 2
+      for (int y = 0; y < kTaps; ++y, row += b.stride[1]) {
+        V tap[kTaps], line{}, line_slope{};
+        PixelRuns<S, kChannels, kTaps>(row, b.offset + i).for_each([&](auto x, auto c, V value) {
+          tap[x] = c == 0 ? value * factor[c] : fused(value, factor[c], tap[x]);
+        });
+        unroll<kTaps>([&](auto x) {
+          line = fused(tap[x], weight(x, 0), line);
+          line_slope = fused(tap[x], slope(x, 0), line_slope);
+        });
+        slice = fused(line, weight(y, 1), slice);
+        along_x = fused(line_slope, weight(y, 1), along_x);
+        along_y = fused(line, slope(y, 1), along_y);
+      }
+      along[0] = fused(along_x, weight(z, 2), along[0]);
+      along[1] = fused(along_y, weight(z, 2), along[1]);
+      if (b.rank == 3) along[2] = fused(slice, slope(z, 2), along[2]);
+    } while (++z < b.extent[2]);
+    unroll<3>([&](auto a) { store(dots[a] + i, along[a]); });
+  }
+}
+
+// Elements that a narrow gather with these taps reads beyond a window's last.
+template <class S, int kChannels, int kTaps>
+constexpr int kNarrowOverhang = PixelRuns<S, kChannels, kTaps ? kTaps : 2>::kOverread +
+                                (kTaps ? 0 : kChannels);
+
+}  // namespace TFR_ISA
+}  // namespace tfr
