@@ -8,6 +8,8 @@ import tensorflow as tf
 from tf_resampler import _backend
 from tf_resampler._core import arguments, missing, planes, splines
 from tf_resampler._core.axes import branch_on_rank, move_channels
+from tf_resampler._core.binning import Binning
+from tf_resampler._core.dtypes import narrow
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.options import SPLINE_DEGREES, Options
 from tf_resampler._core.resizing import Resizing
@@ -20,9 +22,11 @@ from tf_resampler._core.sampling import (
     unshared,
 )
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_size
+from tf_resampler._native import bins as native_bins
 from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import separable as native_separable
+from tf_resampler._portable import bins as portable_bins
 from tf_resampler._portable import maps as portable_maps
 from tf_resampler._portable import margins
 from tf_resampler._portable import prefilter as portable_prefilter
@@ -30,55 +34,77 @@ from tf_resampler._portable import resize as portable_resize
 from tf_resampler._portable import sampler as portable_sampler
 from tf_resampler._tf_private import EagerTensor, enclosing_xla_context
 
+_Sampler = Callable[[Sampling], tf.Tensor]
 
-def _sample(s: Sampling, name: str | None) -> tf.Tensor:
-    dtype = s.data.dtype
-    if dtype is tf.bool and not s.options.keeps_labels():
+
+def _check_dtype(s: Sampling) -> None:
+    if s.data.dtype is tf.bool and not s.options.keeps_labels():
         raise TypeError(
             "bool data can only be sampled with 'nearest' or 'majority', not "
             f"{s.options.interpolation!r}"
         )
-    if s.options.votes() and (dtype.is_complex or s.widened):
-        return _vote(s, name)
-    if s.options.skip_nan and (s.options.antialias or s.widened or not dtype.is_floating):
-        return _skip_nan(s, name)
-    is_spline = s.options.interpolation in SPLINE_DEGREES
-    native = not is_spline and _backend.is_native(s.data)
-    # Two reshapes would take as long as a small eager call. A graph's converters need them.
-    if s.single and not (native and tf.executing_eagerly()):
-        batch = s._replace(data=as_batch_of_one(s.data, s.grid), single=False)
-        return as_example(_sample(batch, name), s.data)
-    if is_spline:
-        return _sample_spline(s, functools.partial(_sample, name=name))
-    if native:
-        # Under XLA, the kernels would know only a bound of the warp's batch.
-        bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
-        return native_sampler.sample(unshared(s) if bounded else s, name)
-    s = unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
-    return through_a_warp(functools.partial(portable_sampler.sample, name=name), s)
-
-
-def _sample_spline(s: Sampling, of_coefficients: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
-    def build(s: Sampling, _: tf.Tensor) -> tf.Tensor:
-        return branch_on_rank(
-            s.rank(), lambda rank: splines.sample(s, rank, prefilter, of_coefficients)
-        )
-
-    return margins.in_parts(build, s)
-
-
-def _vote(s: Sampling, name: str | None) -> tf.Tensor:
-    """The cases that no kernel has."""
-    if s.data.dtype.is_complex:
+    if s.options.votes() and s.data.dtype.is_complex:
         raise TypeError("complex numbers have no order, and so no 'majority'")
-    return _sample(s._replace(data=tf.cast(s.data, tf.float32), widened=False), name)
 
 
-def _skip_nan(s: Sampling, name: str | None) -> tf.Tensor:
-    """The same. Integers hold no NaN."""
+def _convert_afterwards(s: Sampling, sample: _Sampler) -> tf.Tensor:
+    """Samples floats, and then converts them to the result's dtype."""
+    return narrow(sample(s.in_floats()), s.result_dtype())
+
+
+def _compose_skip_nan(s: Sampling, sample: _Sampler) -> tf.Tensor:
+    """Builds `skip_nan` from plain samples. Integer data has no NaN, so it ignores the option."""
     if s.data.dtype.is_floating or s.data.dtype.is_complex:
-        return missing.sample(s, functools.partial(_sample, name=name))
-    return _sample(s._replace(options=s.options._replace(skip_nan=False)), name)
+        return missing.sample(s, sample)
+    return sample(s._replace(options=s.options._replace(skip_nan=False)))
+
+
+def _add_batch_axis(s: Sampling, sample: _Sampler) -> tf.Tensor:
+    batch = s._replace(data=as_batch_of_one(s.data, s.grid), single=False)
+    return as_example(sample(batch), s.data)
+
+
+def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
+    """A spline through the data is a B-spline of the prefilter's coefficients."""
+
+    def of_part(s: Sampling, _: tf.Tensor) -> tf.Tensor:
+        return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, sample))
+
+    return margins.in_parts(of_part, s)
+
+
+def _rewrite_for(s: Sampling, native: bool) -> Callable[[Sampling, _Sampler], tf.Tensor] | None:
+    """A backend does not take every call. A rewrite expresses such a call by simpler ones."""
+    options = s.options
+    is_spline = options.interpolation in SPLINE_DEGREES
+    if s.converts_to and (options.votes() or not native):
+        return _convert_afterwards
+    if options.skip_nan and (options.antialias or s.converts_to or not s.data.dtype.is_floating):
+        return _compose_skip_nan
+    # The kernels take a single example, which saves an eager call two reshapes. The converters
+    # for ONNX and `tf.vectorized_map` need the batch axis.
+    if s.single and (is_spline or not (native and tf.executing_eagerly())):
+        return _add_batch_axis
+    return _sample_coefficients if is_spline else None
+
+
+def _sample(s: Sampling, name: str | None = None) -> tf.Tensor:
+    _check_dtype(s)
+    native = _backend.is_native(s.data)
+    if rewrite := _rewrite_for(s, native):
+        return rewrite(s, functools.partial(_sample, name=name))
+    if not native:
+        return through_a_warp(functools.partial(portable_sampler.sample, name=name), unshared(s))
+    # Under XLA, the kernels would know only a bound of the warp's batch.
+    is_bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
+    return native_sampler.sample(unshared(s) if is_bounded else s, name)
+
+
+def _channels_first(s: Sampling, sample: _Sampler) -> tf.Tensor:
+    """The kernels read most data with its channels first in place. The rest is transposed."""
+    if planes.suit(s) and _backend.is_native(s.data):
+        return planes.sample(s, sample)
+    return move_channels(sample(s._replace(data=move_channels(s.data, True))), False)
 
 
 def _resolved(result: tf.Tensor, s: Sampling) -> tf.Tensor:
@@ -110,22 +136,28 @@ def sample(
     plain_zero = type(fill_value) is float and fill_value == 0
     fill = None if plain_zero else arguments.as_fill(fill_value, data.dtype)
     s = Sampling(data, warp, options, fill, image_index)
-    if not channels_first:
-        return _sample_at(s, name)
-    if planes.suit(s) and _backend.is_native(data):
-        return planes.sample(s, lambda s: _sample_at(s, name))
-    return move_channels(_sample_at(s._replace(data=move_channels(data, True)), name), False)
+    if channels_first:
+        return _channels_first(s, functools.partial(_sample_at, name=name))
+    return _sample_at(s, name)
+
+
+def _takes_geometry_op(parameters: tf.Tensor) -> bool:
+    """Under XLA, standard ops are better for geometry: they fuse, and keep static shapes."""
+    is_compiled = not tf.executing_eagerly() and enclosing_xla_context()
+    return _backend.is_native(parameters) and not is_compiled
+
+
+def frames_and_counts(b: Binning) -> tuple[tf.Tensor, tf.Tensor]:
+    """The geometry of `roi_align`."""
+    return (native_bins if _takes_geometry_op(b.corners) else portable_bins).frames_and_counts(b)
 
 
 def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size] = (1, 1), new: Sequence[Size] = (1, 1)
 ) -> tf.Tensor:
     """For `sample_by_matrix`. Only a rotation reads the sizes of the data and of the result."""
-    # XLA fuses the twin, and can read sizes from it.
-    native = _backend.is_native(parameters) and (
-        tf.executing_eagerly() or not enclosing_xla_context()
-    )
-    return (native_maps if native else portable_maps).matrices(form, parameters, old, new)
+    path = native_maps if _takes_geometry_op(parameters) else portable_maps
+    return path.matrices(form, parameters, old, new)
 
 
 def sample_by_matrix(
@@ -135,17 +167,23 @@ def sample_by_matrix(
     options: Options,
     fill: tf.Tensor | None,
     image_index: tf.Tensor | None = None,
-    widened: bool = False,
+    dtype: tf.DType | None = None,
     single: bool = False,
+    channels_first: bool = False,
 ) -> tf.Tensor:
     """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
     by default data's. With `sizes` and one matrix, the data may be a `single` example."""
     if image_index is None and not single and static_size(matrix, 0) in (None, 1):
         options = options._replace(shared_warp=True)
     if sizes is None and data.shape.rank is not None:
-        sizes = shape_of(data)[1:-1]
-    grid = layout_of(data) if sizes is None else layout_with(1, sizes)
-    return _sample(Sampling(data, matrix, options, fill, image_index, grid, widened, single), None)
+        sizes = shape_of(data)[2:] if channels_first else shape_of(data)[1:-1]
+    if sizes is None:
+        grid = layout_of(move_channels(data, True) if channels_first else data)
+    else:
+        grid = layout_with(1, sizes)
+    converts_to = None if dtype is data.dtype else dtype
+    s = Sampling(data, matrix, options, fill, image_index, grid, converts_to, single)
+    return _channels_first(s, _sample) if channels_first else _sample(s)
 
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
@@ -166,7 +204,7 @@ def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
 def slopes(s: Sampling) -> tf.Tensor:
     """[B, ..., C, R]: each sample's derivative along each component of the warp."""
     if s.options.skip_nan:
-        return missing.slopes(s, functools.partial(_sample, name=None), slopes)
+        return missing.slopes(s, _sample, slopes)
     if s.options.votes():
         s = s._replace(options=s.options.flat())
 
@@ -176,7 +214,7 @@ def slopes(s: Sampling) -> tf.Tensor:
             # The gradient's kernel finds them all from one reading of the taps.
             ones = tf.ones_like(s.warp[..., :1])
             return tf.expand_dims(native_sampler.gradients(s, ones, to_data=False)[1], -2)
-        return tf.stack([_sample(slope, None) for slope in s.slopes(rank)], -1)
+        return tf.stack([_sample(slope) for slope in s.slopes(rank)], -1)
 
     def build(rank: int) -> tf.Tensor:
         if s.options.interpolation not in SPLINE_DEGREES:
@@ -191,6 +229,8 @@ def slopes(s: Sampling) -> tf.Tensor:
 def resize(r: Resizing) -> tf.Tensor:
     if r.skip_nan and r.data.dtype.is_complex:
         return missing.resize(r, resize)
+    if r.method == "majority" and r.result_dtype() != r.data.dtype:
+        return narrow(resize(r._replace(dtype=None)), r.result_dtype())
     return (native_separable if _backend.is_native(r.data) else portable_resize).resize(r)
 
 

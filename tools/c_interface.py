@@ -86,12 +86,13 @@ class Kernels:
         allocate: Allocate,
         deterministic: bool = False,
         on_cpu: bool = False,
+        likes: Sequence[Array] = (),
         **attributes: object,
     ) -> Callable[[], list[Array]]:
         """Returns a function that runs the op, or queues it on the GPU, and gives its outputs.
 
-        The inputs are dense, and `T` is the first one's dtype. Output i has that of input i, or
-        else `Tout`, which some input must have.
+        The inputs are dense, and `T` is the first one's dtype. Output i has the dtype of
+        `likes[i]`, or else that of input i, or else `Tout`, which some input must have.
         """
         attributes = {"T": dtype_name(inputs[0]), **attributes}
         texts = {
@@ -113,7 +114,7 @@ class Kernels:
         adder = CFUNCTYPE(None, c_void_p, _Shape)(add)
         _check(self.library.tfr_call_resolve(call, given, deterministic, adder, None))
 
-        likes = [x for x in inputs if attributes.get("Tout") in (None, dtype_name(x))]
+        likes = likes or [x for x in inputs if attributes.get("Tout") in (None, dtype_name(x))]
         outputs = [allocate(shape, likes[i]) for i, shape in enumerate(shapes)]
         scratch = allocate((self.library.tfr_call_cuda_scratch_bytes(call),), None)
         threads = _Threads(count=1)

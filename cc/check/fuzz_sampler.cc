@@ -46,7 +46,8 @@ TfrProblem random_problem() {
   p.cuts_off = one_in(4), p.cutoff = pick({0.0, 0.5, 1.0, 2.75}) + is_normalised(p) * 0.003;
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
-  p.widens = p.results == kTfrOutput && one_in(8);
+  p.output_dtype = one_in(2) ? kTfrFloat32 : any_of<TfrDtype>();
+  p.converts = p.results == kTfrOutput && p.output_dtype != p.dtype && one_in(6);
   p.deterministic = one_in(3), p.tiny_caches = one_in(2);
   p.channels = one_in(40) ? 0 : pick({1, 1, 1, 2, 3, 3, 4, 5, 8, 16, 16, 21, 32, 36});
   p.fills = pick<int64_t>({0, 0, 1, p.channels % 2 ? 1 : 2, p.channels});
@@ -82,7 +83,7 @@ TfrProblem random_problem() {
   // Weights of both signs can cancel, and then no error bound is left at a `min_valid` of zero.
   p.min_valid = pick({0.5, 0.5, filter.taps == 2 ? 0.0 : 0.1, 0.8, 1.0});
   if (votes || p.skips_nan) {
-    p.results = kTfrOutput, p.widens = p.order[0] = p.order[1] = p.order[2] = 0;
+    p.results = kTfrOutput, p.converts = p.order[0] = p.order[1] = p.order[2] = 0;
     // These jump, so every path must find the same coordinates.
     if (is_normalised(p)) p.coordinates = kTfrPixels;
   }
@@ -107,7 +108,8 @@ TfrProblem everyday_problem(int64_t number, const std::vector<TfrInterpolation>&
   p.indexing = pick({kTfrXy, kTfrIj});
   const bool votes = p.interpolation == kTfrMajority;
   p.results = p.dtype > kTfrFloat64 || votes ? 1 : pick({1, 1, 1, 2, 4, 6, 6});
-  p.widens = p.results == kTfrOutput && !votes && one_in(8);
+  p.output_dtype = one_in(2) ? kTfrFloat32 : any_of<TfrDtype>();
+  p.converts = p.results == kTfrOutput && !votes && p.output_dtype != p.dtype && one_in(8);
   p.tiny_caches = one_in(3);
   p.fills = pick<int64_t>({0, 1, p.channels});
   p.batch = p.images = p.warps = pick({1, 1, 2});
@@ -267,7 +269,7 @@ std::string describe(const TfrProblem& p) {
          name_of(p.coordinates) + ", gradient " + name_of(p.gradient) + number("source", p.source) +
          number("results", p.results) + number("batch", p.batch) + number("warps", p.warps) +
          number("order", p.order[0] + p.order[1] + p.order[2]) + number("antialias", p.antialias) +
-         number("skips_nan", p.skips_nan) + number("widens", p.widens) +
+         number("skips_nan", p.skips_nan) + number("output_dtype", output_dtype(p)) +
          number("margin", p.margin) + number("cuts_off", p.cuts_off) +
          number("tiny_caches", p.tiny_caches);
 }
@@ -292,8 +294,8 @@ Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
   const TfrBuffers buffers = buffers_of(c, results, scratch, [&](Bytes& bytes) {
     const bool of_warp = &bytes == &c.warp || &bytes == &results.grad_warp;
     const bool of_words = &bytes == &scratch || &bytes == &c.image_index;
-    const bool widened = p.widens && (&bytes == &c.fill || &bytes == &results.output);
-    const TfrDtype dtype = of_warp ? p.warp_dtype : widened ? kTfrFloat32 : p.dtype;
+    const bool of_output = &bytes == &c.fill || &bytes == &results.output;
+    const TfrDtype dtype = of_warp ? p.warp_dtype : of_output ? output_dtype(p) : p.dtype;
     return gpu.place(bytes, unaligned * (of_words ? 8 : bytes_of(dtype)));
   });
   if (const char* error = tfr_cuda_run(&p, &buffers, nullptr)) fail(error);

@@ -13,7 +13,7 @@ struct SamplerCase {
   Bytes data, warp, fill, image_index, grad_output;
 };
 
-inline TfrDtype output_dtype(const TfrProblem& p) { return p.widens ? kTfrFloat32 : p.dtype; }
+inline TfrDtype output_dtype(const TfrProblem& p) { return p.converts ? p.output_dtype : p.dtype; }
 
 // Where a tap reads the fill value, its pixel is this.
 constexpr int64_t kFillPixel = -1;

@@ -27,7 +27,8 @@ struct TfrProblem {
   TfrGradient gradient;
   TfrCoordinates coordinates;
   TfrIndexing indexing;
-  int32_t widens;  // the output and the fill value are float32, whatever the data is
+  int32_t converts;       // the output and the fill value have `output_dtype`, and not the data's
+  TfrDtype output_dtype;
   int32_t antialias;
   int32_t skips_nan;      // in plain values of floats; all else under `skip_nan` is composed
   int32_t margin;         // axes that are not periodic hold this many extra pixels at each end

@@ -104,7 +104,7 @@ Source source_of(const TfrProblem& p) {
 }
 
 bool copies_pixels(const TfrProblem& p) {
-  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p) && !p.widens;
+  return filter_for<float>(p.interpolation).taps == 1 && !differentiates(p) && !p.converts;
 }
 
 const char* check_order(const TfrProblem& p, int64_t order) {
@@ -133,7 +133,7 @@ template <class A>
 Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
   Plan<A> plan{};
   plan.rank = p.rank, plan.dtype = p.dtype;
-  plan.output_dtype = p.widens ? kTfrFloat32 : p.dtype;
+  plan.output_dtype = p.converts ? p.output_dtype : p.dtype;
   plan.batch = p.batch, plan.images = p.images, plan.points = p.points;
   plan.channels = p.channels, plan.fills = p.fills;
   plan.source = source_of(p);
@@ -161,7 +161,7 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
     }
   }
 
-  plan.copies_centres = plan.filter.interpolating && !differentiates(p) && !p.widens;
+  plan.copies_centres = plan.filter.interpolating && !differentiates(p) && !p.converts;
   plan.copies_pixels = copies_pixels(p);
   plan.votes = votes(p), plan.skips_nan = p.skips_nan && !plan.copies_pixels;
   plan.least_weight = least_weight_for(p.min_valid);
@@ -189,7 +189,7 @@ const char* tfr_check(const TfrProblem* problem) {
   if (p.cuts_off && !(p.cutoff >= 0)) return "cutoff must be 0 or more";
   if (!(p.min_valid >= 0 && p.min_valid <= 1)) return "min_valid must lie between 0 and 1";
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
-  if (p.widens && p.results != kTfrOutput) return "only values can be widened";
+  if (p.converts && p.results != kTfrOutput) return "only values can change their dtype";
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";
   const tfr::Filter<float>& filter = tfr::filter_for<float>(p.interpolation);
   if (p.antialias && filter.taps > 1) {
@@ -198,7 +198,7 @@ const char* tfr_check(const TfrProblem* problem) {
     if (p.rank < 3 && (p.grid[2] != 1 || (p.rank == 1 && p.grid[1] != 1)))
       return "under antialias, the points must form a grid of one axis per spatial axis";
   }
-  const bool is_plain = p.results == kTfrOutput && !tfr::differentiates(p) && !p.widens;
+  const bool is_plain = p.results == kTfrOutput && !tfr::differentiates(p) && !p.converts;
   if (tfr::votes(p) && (!is_plain || p.skips_nan))
     return "majority gives only values, in the data's dtype, and cannot go with skip_nan";
   if (p.skips_nan && (!is_plain || p.dtype > kTfrFloat64 || p.antialias || p.margin))

@@ -19,6 +19,7 @@
   X(profile, "cc/core/profile.h")                    \
   X(resize, "cc/core/resize.h")                      \
   X(source, "cc/core/source.h")                      \
+  X(bins, "cc/core/bins.h")                          \
   X(maps, "cc/core/maps.h")                          \
   X(stretched_point, "cc/core/stretched_point.h")    \
   X(sums, "cc/core/sums.h")                          \

@@ -2,6 +2,7 @@
 // attribute needs a default that keeps the old meaning.
 #pragma once
 
+#include "cc/core/bins.h"
 #include "cc/core/maps.h"
 #include "cc/core/sums.h"
 #include "cc/ops/attributes.h"
@@ -53,6 +54,7 @@ struct Call {
     ResizeCall resize;
     PrefilterCall prefilter;
     MapsProblem maps;
+    BinsProblem bins;
   };
 };
 static_assert(sizeof(Call) <= sizeof(TfrCall));
@@ -82,5 +84,6 @@ std::vector<Op> sums_ops();
 std::vector<Op> separable_ops();
 std::vector<Op> sparse_ops();
 std::vector<Op> map_ops();
+std::vector<Op> bins_ops();
 
 }  // namespace tfr

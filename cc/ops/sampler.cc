@@ -37,9 +37,10 @@ void prepare(Call& call, const Attributes& attributes) {
   if (kByMatrix && kKind == Kind::kSample) {
     const std::string output = attributes.words("Tout").at(0);
     c.single = attributes.integer("single", false);
-    p.widens = output != attributes.words("T").at(0);
-    if (p.widens && (output != "float" || storage.parts != 1 || storage.is_bool))
-      refuse("Tout must be T or, for real numbers, float");
+    const Storage result = attributes.storage("Tout");
+    p.converts = output != attributes.words("T").at(0), p.output_dtype = result.dtype;
+    if (result.parts != storage.parts || result.is_bool != storage.is_bool)
+      refuse("Tout must be of T's kind: real, complex or bool");
     if (attributes.integer("fills", 0) && attributes.words("Tfill").at(0) != output)
       refuse("fill_value must have the output's dtype");
   }

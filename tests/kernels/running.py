@@ -58,14 +58,22 @@ def _run_sampler(op, data, warp, *more, fill_value=0, image_index=None, **option
     return run(op, [data, warp, *more, *fills, *indices], **options)
 
 
-def resize(data, size, parameters=None, **options):
+def resize(data, size, parameters=None, dtype=None, **options):
     copies = options.get("interpolation") == "nearest" and not options.get("transposed")
     result = c_interface.dtype_name(data) if copies or data.dtype == np.float64 else "float"
     inputs = [data, np.zeros((1, *size, 0), np.float32)]
     if parameters is not None:
         inputs.append(np.asarray(parameters, np.float64))
         options |= {"scaled": 1, "Tparameters": "double"}
+    if dtype is not None:
+        options["likes"] = [np.zeros(0, dtype)]
+        result = c_interface.dtype_name(options["likes"][0])
     return run("ResamplerV2Resize", inputs, Tout=result, **options)[0]
+
+
+def prepare_bins(corners, scales, bins, **options):
+    inputs = [corners, scales, np.zeros((1, *bins, 0), np.float32)]
+    return run("ResamplerV2Bins", inputs, likes=[corners, np.int32([])], **options)
 
 
 def sample(*arrays, **options):

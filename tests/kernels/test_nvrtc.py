@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 
 from tests.helpers import reference
-from tests.kernels.running import ON_GPU, gradients, kernels, resize, run, sample, sums
+from tests.kernels.running import (
+    ON_GPU,
+    gradients,
+    kernels,
+    prepare_bins,
+    resize,
+    run,
+    sample,
+    sums,
+)
 
 pytestmark = pytest.mark.skipif(ON_GPU, reason="the other tests then compile what they run")
 # An architecture beyond NVRTC's would give PTX, which ptxas has not seen.
@@ -74,6 +83,7 @@ def launch_every_kernel():
     only_data = {"to_warp": False, "to_queries": False}
     sums(image, *boxes, np.int32([[0, 2, 2]]), np.int32([0]), **bins, **only_data)
     make_matrix()
+    prepare_bins(np.ones((1, 4), np.float32), np.ones(1, np.float32), (2, 2))
 
 
 @pytest.mark.parametrize("architecture", [OLDEST, NEWEST])

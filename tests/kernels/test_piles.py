@@ -82,7 +82,9 @@ def test_an_image_index_sends_a_batch_to_one_image():
 def test_a_splat():
     values, warp = np.full((1, SIDE**2, 1), TERM), np.ones((1, SIDE**2, 2), np.float32)
     layout = np.zeros((1, 30, 30, 0), np.float32)
-    (actual,) = run("ResamplerV2Splat", [values, warp, layout], Twarp="float", interpolation="nearest")
+    (actual,) = run(
+        "ResamplerV2Splat", [values, warp, layout], Twarp="float", interpolation="nearest"
+    )
     assert_pile(actual, (0, 1, 1), SIDE**2)
 
 

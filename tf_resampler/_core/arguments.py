@@ -25,6 +25,8 @@ from tf_resampler._core.shapes import (
 from tf_resampler._tf_private import EagerTensor, eager_mode
 
 _PLAIN = (int, float, np.number, np.ndarray)
+_REAL_DTYPES = {tf.float16, tf.bfloat16, tf.float32, tf.float64}
+_REAL_DTYPES |= {tf.as_dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
@@ -167,6 +169,23 @@ def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
     if not (dtype.is_floating or dtype.is_integer or dtype.is_complex or dtype.is_bool):
         raise TypeError(f"{name} must hold numbers or bools, not {dtype.name}")
     return data
+
+
+def as_result_dtype(dtype: Any, data: tf.Tensor) -> tf.DType | None:
+    """Checks the argument `dtype`, which may convert numbers but never drops a part of them."""
+    if dtype is None or dtype is data.dtype:
+        return dtype
+    try:
+        dtype = tf.as_dtype(dtype)
+    except TypeError:
+        raise TypeError(f"dtype must be a TensorFlow or NumPy dtype; got {dtype!r}") from None
+    if data.dtype.is_complex:
+        fits, kind = dtype.is_complex, "complex"
+    else:
+        fits, kind = dtype in _REAL_DTYPES or dtype == data.dtype, "a float or an integer type"
+    if not fits:
+        raise TypeError(f"for {data.dtype.name} data, dtype must be {kind}; got {dtype.name}")
+    return dtype
 
 
 def check_rank(data: tf.Tensor, name: str = "data") -> None:

@@ -11,6 +11,14 @@ def sum_dtype(dtype: tf.DType) -> tf.DType:
     return tf.float64 if wide else tf.float32
 
 
+def common_floats(data: tf.DType, result: tf.DType) -> tf.DType:
+    """The dtype in which to compute a result whose dtype is not the data's."""
+    is_wide = data.real_dtype == tf.float64 or sum_dtype(result) == tf.float64
+    if data.is_complex:
+        return tf.complex128 if is_wide else tf.complex64
+    return tf.float64 if is_wide else tf.float32
+
+
 def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Casts; integers are rounded and saturated."""
     if values.dtype == dtype:
@@ -21,7 +29,7 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         low, high = max(values.dtype.min, dtype.min), min(values.dtype.max, dtype.max)
         bounds = (tf.constant(bound, values.dtype) for bound in (low, high))
         return tf.cast(tf.minimum(tf.maximum(values, next(bounds)), next(bounds)), dtype)
-    values = tf.round(tf.cast(values, sum_dtype(dtype)))
+    values = tf.round(tf.cast(values, common_floats(values.dtype, dtype)))
     # The largest 64-bit integers are not floats, so they cannot be reached by clipping.
     too_high = values >= float(dtype.max)
     bounded = tf.where(too_high, tf.zeros((), values.dtype), tf.maximum(values, float(dtype.min)))

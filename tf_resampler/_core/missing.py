@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.algebra import exactly, guarded_product, is_finite
-from tf_resampler._core.dtypes import sum_dtype
+from tf_resampler._core.dtypes import narrow, sum_dtype
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling
 
@@ -49,20 +49,20 @@ def _mean_of_the_rest(sums: Parts, min_valid: float) -> tf.Tensor:
 def _sums(s: Sampling, plain: Callable[[Sampling], tf.Tensor]) -> Parts:
     parts = parts_of(s.data)
     fills = (None, tf.ones((), parts.weights.dtype)) if s.fill is None else parts_of(s.fill)
-    s = s._replace(options=s.options._replace(skip_nan=False), widened=False)
+    s = s._replace(options=s.options._replace(skip_nan=False), converts_to=None)
     pairs = zip(parts, fills, strict=True)
     return Parts(*(plain(s._replace(data=data, fill=fill)) for data, fill in pairs))
 
 
 def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
-    dtype = tf.float32 if s.widened else s.data.dtype
-    return tf.cast(_mean_of_the_rest(_sums(s, plain_sample), s.options.min_valid), dtype)
+    means = _mean_of_the_rest(_sums(s, plain_sample), s.options.min_valid)
+    return narrow(means, s.result_dtype())
 
 
 def resize(r: Resizing, plain_resize: Callable[[Resizing], tf.Tensor]) -> tf.Tensor:
-    sums = (plain_resize(r._replace(data=part, skip_nan=False)) for part in parts_of(r.data))
-    means = _mean_of_the_rest(Parts._make(sums), r.min_valid)
-    return tf.cast(means, r.data.dtype) if r.method == "nearest" else means
+    plain = r._replace(skip_nan=False, dtype=None)
+    sums = (plain_resize(plain._replace(data=part)) for part in parts_of(r.data))
+    return narrow(_mean_of_the_rest(Parts._make(sums), r.min_valid), r.result_dtype())
 
 
 def slopes(

@@ -42,4 +42,5 @@ def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Te
         batch, options = warps, s.options._replace(repeats=int(channels))
     planes = reshape(data, [batch * channels, *spatial, 1])
     result = channels_last(s._replace(data=planes, options=options))
-    return reshape(result, [batch, channels, *shape_of(s.warp)[1:-1]])
+    points = s.warp if s.grid is None else s.grid
+    return reshape(result, [batch, channels, *shape_of(points)[1:-1]])

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tf_resampler._core.dtypes import promoted
+from tf_resampler._core.options import FOR_LABELS
 from tf_resampler._core.shapes import Size
 
 
@@ -21,3 +23,9 @@ class Resizing(NamedTuple):
     gradient: str = "symmetric"
     skip_nan: bool = False
     min_valid: float = 0.5
+    dtype: tf.DType | None = None  # of the result, if the caller chose one
+
+    def result_dtype(self) -> tf.DType:
+        if self.dtype is not None:
+            return self.dtype
+        return self.data.dtype if self.method in FOR_LABELS else promoted(self.data.dtype)

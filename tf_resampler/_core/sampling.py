@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.dtypes import common_floats
 from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_sizes
 
@@ -30,7 +31,7 @@ class Sampling(NamedTuple):
     fill: tf.Tensor | None = None
     image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
     grid: tf.Tensor | None = None  # if `warp` holds matrices: a layout with the result's sizes
-    widened: bool = False  # with matrices: the result and the fill value are float32
+    converts_to: tf.DType | None = None  # with matrices: the result's and the fill value's dtype
     single: bool = False  # with one matrix: the data and the result are as `as_example` gives them
     # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
     steps: tf.Tensor | None = None
@@ -54,6 +55,15 @@ class Sampling(NamedTuple):
         if self.data.shape.rank is None:
             return [tf.reduce_max(tf.shape(self.data)[1:-1])]
         return shape_of(self.data)[1:-1]
+
+    def result_dtype(self) -> tf.DType:
+        return self.converts_to or self.data.dtype
+
+    def in_floats(self) -> "Sampling":
+        """This sampling with no conversion, in floats that hold both the data and the result."""
+        dtype = common_floats(self.data.dtype, self.result_dtype())
+        fill = None if self.fill is None else tf.cast(self.fill, dtype)
+        return self._replace(data=tf.cast(self.data, dtype), fill=fill, converts_to=None)
 
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""

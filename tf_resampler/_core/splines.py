@@ -103,7 +103,7 @@ def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling
                 _is_margin(data, -2 - axis, options.margin) & ~is_finite(fill), fill, data
             )
     return s._replace(
-        data=data, options=options, fill=None if s.fill is None else fill, widened=False
+        data=data, options=options, fill=None if s.fill is None else fill, converts_to=None
     )
 
 
@@ -112,7 +112,7 @@ def sample(
 ) -> tf.Tensor:
     check_rank(s.data)
     result = sample_bspline(_with_coefficients(s, rank, prefilter))
-    return narrow(result, tf.float32 if s.widened else s.data.dtype)
+    return narrow(result, s.result_dtype())
 
 
 def splat(

@@ -1,6 +1,7 @@
 """Boxes cut from a batch of images."""
 
 from collections.abc import Sized
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +12,7 @@ from tf_resampler._core.arguments import (
     as_data,
     as_fill,
     as_map,
+    as_result_dtype,
     as_sizes,
     folded,
     resolving,
@@ -18,6 +20,7 @@ from tf_resampler._core.arguments import (
 )
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.dtypes import promoted
 from tf_resampler._core.options import INTERPOLATIONS, CommonOptions, Options, parse, translate
 from tf_resampler._core.shapes import (
     Size,
@@ -55,6 +58,8 @@ def crop_and_resize(
     method: str = "bilinear",
     extrapolation_value: TensorLike = 0.0,
     name: str | None = None,
+    *,
+    dtype: Any = None,
     **options: Unpack[CommonOptions],
 ) -> tf.Tensor:
     """Cuts boxes from signals, images or volumes and resizes them, as TensorFlow does images.
@@ -72,9 +77,11 @@ def crop_and_resize(
         extrapolation_value: The value of points beyond the outermost centres, or beyond `cutoff`
             if that is given: a scalar, or one per channel.
         name: A scope for the ops.
+        dtype: The result's dtype, as for `resize`.
 
     Returns:
-        `[N, *crop_size, C]` in float32, or in image's dtype if that is float64, complex or bool.
+        `[N, *crop_size, C]`. Without `dtype` it is float32, or image's dtype if that is float64,
+        complex or bool.
     """
     interpolation = translate("method", method, INTERPOLATIONS)
     parsed = parse(options, "box", interpolation=interpolation, fill_mode="nearest").ties_away()
@@ -94,11 +101,13 @@ def crop_and_resize(
     indices = as_indices(box_indices, size_of(matrices, 0), images)
     if 0 in static_sizes(spatial):
         parsed = parsed._replace(fill_mode="constant")
-    widened = image.dtype.is_integer or image.dtype in (tf.float16, tf.bfloat16)
-    fill = as_fill(
-        extrapolation_value, tf.float32 if widened else image.dtype, "extrapolation_value"
-    )
-    crops = _dispatch.sample_by_matrix(image, matrices, sizes, parsed, fill, indices, widened)
+    dtype = as_result_dtype(dtype, image)
+    if image.dtype is not tf.bool:
+        dtype = dtype or promoted(image.dtype)
+    elif dtype not in (None, tf.bool) and parsed.keeps_labels():
+        image = tf.cast(image, tf.uint8)
+    fill = as_fill(extrapolation_value, dtype or image.dtype, "extrapolation_value")
+    crops = _dispatch.sample_by_matrix(image, matrices, sizes, parsed, fill, indices, dtype)
     return resolving(crops, boxes, "boxes", spatial)
 
 

@@ -53,13 +53,6 @@ def grid_options(
     return parsed._replace(reflect_ties=True) if interpolation == "nearest" else parsed
 
 
-def channels_last(data: tf.Tensor, name: str) -> tf.Tensor:
-    """From channels first."""
-    if data.shape.rank not in (None, 3, 4, 5):
-        raise ValueError(f"{name} must be [B, C, H, W] or [B, C, D, H, W]; got {data.shape}")
-    return move_channels(data, True)
-
-
 @public("grid_sample", without=("interpolation", "fill_mode"))
 def grid_sample(
     input: TensorLike,
@@ -154,6 +147,7 @@ def sample_by_theta(
     size: Sequence[int] | None,
     options: Options,
     fill_value: TensorLike,
+    channels_first: bool,
 ) -> tf.Tensor:
     """`grid_sample` of `affine_grid`, with no grid in memory. `theta`'s matrices may be flat."""
     theta = as_coordinates(theta, "theta")
@@ -162,10 +156,13 @@ def sample_by_theta(
     axes = tf.rank(image) if image.shape.rank is None else image.shape.rank
     rank = len(size) if size else axes - 2
     if isinstance(rank, int):
-        image = shaped(image, "image", "B", *"DHW"[-rank:], "C")
+        spatial = "DHW"[-rank:]
+        image = shaped(image, "image", *("BC" + spatial if channels_first else f"B{spatial}C"))
         if theta.shape.rank is not None:
             entries = [rank, rank + 1] if theta.shape.rank == 3 else [rank * (rank + 1)]
             theta = shaped(theta, "theta", "B", *entries)
     if theta.shape.rank != 3:
         theta = reshape(theta, [size_of(theta, 0), rank, rank + 1])
-    return _dispatch.sample_by_matrix(image, theta, size, options, fill)
+    return _dispatch.sample_by_matrix(
+        image, theta, size, options, fill, channels_first=channels_first
+    )

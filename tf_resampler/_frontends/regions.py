@@ -1,13 +1,12 @@
 """RoIAlign: the mean of the samples in each bin of a box."""
 
-import math
+import functools
 from collections.abc import Sequence
 
-import numpy as np
 import tensorflow as tf
 from typing_extensions import Unpack
 
-from tf_resampler._core.algebra import take
+from tf_resampler import _dispatch
 from tf_resampler._core.arguments import (
     as_parameters,
     as_sizes,
@@ -18,11 +17,11 @@ from tf_resampler._core.arguments import (
 )
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.binning import Binning
 from tf_resampler._core.options import CommonOptions, flag
 from tf_resampler._core.sampling import layout_with
 from tf_resampler._core.shapes import (
     LONG_AXIS,
-    Size,
     TensorLike,
     known_to_exceed,
     shape_of,
@@ -36,41 +35,25 @@ from tf_resampler._frontends.crops import as_indices
 from tf_resampler._frontends.public import public
 from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, as_levels, sum_options
 
-# The FPN paper gives a box of 224 pixels the level of scale 1/16, where it has 14. A box that
-# rounding leaves just short of that gets the level too.
-_LEAST_SIDE = 224 / 16 * 2**-1e-6
+
+def _as_scales(scale: TensorLike, dtype: tf.DType, count: int, orders_levels: bool) -> tf.Tensor:
+    if type(scale) is float and count == 1 and tf.executing_eagerly():
+        return _eager_scale(scale, dtype)
+    scales = tf.cast(as_parameters(scale, "scale", dtype), dtype)
+    if scales.shape.num_elements() != count or scales.shape.rank > 1:
+        raise ValueError(f"scale must list one number for each of {count} levels; got {scale}")
+    if orders_levels and count > 1:
+        known = static_value(scales)
+        descending = scales[1:] < scales[:-1] if known is None else known[1:] < known[:-1]
+        require(descending, "without `levels`, scale must list the finest level first; got", scales)
+    return scales
 
 
-def _filled(shape: list[Size], value: int) -> tf.Tensor:
-    """`tf.fill` is slow in an eager call."""
-    if tf.executing_eagerly():
-        return tf.constant(np.full(shape, value, np.int32))
-    return tf.fill(shape, value)
-
-
-def _fpn_levels(corners: tf.Tensor, scales: tf.Tensor, rank: int) -> tf.Tensor:
-    """The coarsest level on which a box has that side; or the finest, if there is none."""
-    known = static_value(scales)
-    descending = scales[1:] < scales[:-1] if known is None else known[1:] < known[:-1]
-    require(descending, "without `levels`, scale must list the finest level first; got", scales)
-    sides = tf.unstack(tf.maximum(corners[:, 1] - corners[:, 0], 0), rank, 1)
-    volumes = math.prod(sides[1:], start=sides[0])[:, None] * math.prod([scales[1:]] * rank)
-    return tf.reduce_sum(tf.cast(volumes >= _LEAST_SIDE**rank, tf.int32), 1)
-
-
-def _adaptive_counts(extents: tf.Tensor, sizes: list[int]) -> tf.Tensor:
-    """About one point per pixel."""
-    bins = tf.constant(sizes, extents.dtype)
-    counts = tf.math.ceil(extents / bins)
-    # A compiler may have multiplied by a rounded reciprocal.
-    counts -= tf.cast((counts - 1) * bins >= extents, counts.dtype)
-    counts = tf.where(extents > 0, tf.minimum(counts, 2 * MOST_SAMPLES), tf.zeros((), counts.dtype))
-    along = tf.unstack(counts, len(sizes), 1)
-    require(
-        math.prod(along[1:], start=along[0]) <= MOST_SAMPLES,
-        "a box is too large: a bin is limited to 2^20 samples, and takes about one per pixel",
-    )
-    return tf.cast(counts, tf.int32)
+@functools.lru_cache(maxsize=64)
+def _eager_scale(scale: float, dtype: tf.DType) -> tf.Tensor:
+    """Making a tensor takes as long as a small op."""
+    with tf.device("/CPU:0"):
+        return tf.constant(scale, dtype)
 
 
 @public("roi_align", without=(*NOT_FOR_SUMS, "cutoff"))
@@ -120,30 +103,17 @@ def roi_align(
     precision = tf.float64 if is_long else precision_of(pyramid[0], parsed)
     corners = as_parameters(boxes, "boxes", precision)
     corners = reshape(corners, [0, 2 * rank]) if static_shape(corners) == [0] else corners
-    count = size_of(shaped(corners, "boxes", "N", 2 * rank), 0)
-    corners = reshape(corners, [count, 2, rank])
+    corners = shaped(corners, "boxes", "N", 2 * rank)
+    count = size_of(corners, 0)
     indices = as_indices(box_indices, count, size_of(pyramid[0], 0))
-    scales = tf.cast(as_parameters(scale, "scale", corners.dtype), corners.dtype)
-    if scales.shape.num_elements() != len(pyramid) or scales.shape.rank > 1:
-        raise ValueError(
-            f"scale must list one number for each of {len(pyramid)} levels; got {scale}"
-        )
+    scales = _as_scales(scale, corners.dtype, len(pyramid), orders_levels=levels is None)
     if levels is not None:
-        places = as_indices(levels, count, len(pyramid), "levels", "the number of levels")
-    elif len(pyramid) > 1:
-        places = _fpn_levels(corners, scales, rank)
-    else:
-        places = _filled([count], 0)
-    if len(pyramid) > 1:
-        scales = take(scales, tf.clip_by_value(places, 0, len(pyramid) - 1))[:, None, None]
-
-    start, end = tf.unstack(corners * scales - (0.5 if flag("aligned", aligned) else 0), 2, 1)
-    extents = end - start
-    if not aligned:
-        extents = tf.where(extents < 1, tf.ones((), extents.dtype), extents)
-    counts = _filled([count, rank], ratio) if ratio else _adaptive_counts(extents, sizes)
-    layout = tf.concat([tf.expand_dims(places, 1), counts], 1)
-    frames = tf.stack([start, extents], 1)
-    s = Summing(pyramid, frames, layout_with(1, sizes), None, parsed, None, indices, "bins")
-    means = summed(s._replace(boxes=layout, sampling_ratio=ratio))
+        levels = as_indices(levels, count, len(pyramid), "levels", "the number of levels")
+    frames, counts = _dispatch.frames_and_counts(
+        Binning(corners, scales, sizes, levels, flag("aligned", aligned), ratio)
+    )
+    bins = layout_with(1, sizes)
+    means = summed(
+        Summing(pyramid, frames, bins, None, parsed, None, indices, "bins", 0, counts, ratio)
+    )
     return resolving(means, boxes, "boxes", shape_of(pyramid[0])[1:-1])

@@ -9,9 +9,18 @@ import tensorflow as tf
 from tf_resampler import _dispatch
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import take
-from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, folded, shaped
+from tf_resampler._core.arguments import (
+    as_data,
+    as_fill,
+    as_parameters,
+    as_result_dtype,
+    as_sizes,
+    folded,
+    shaped,
+)
 from tf_resampler._core.assertions import require
-from tf_resampler._core.dtypes import promote, promoted
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.dtypes import common_floats, promoted
 from tf_resampler._core.options import (
     FOR_LABELS,
     SPLINE_DEGREES,
@@ -23,7 +32,7 @@ from tf_resampler._core.options import (
 )
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, size_of, static_sizes
-from tf_resampler._core.splines import bspline_of
+from tf_resampler._core.splines import bspline_of, check_fill
 from tf_resampler._frontends.public import public
 from tf_resampler._portable.coordinates import fold
 
@@ -48,8 +57,11 @@ def _check_room(sizes: list[Size]) -> None:
     require(pixels <= 2.0**40, "size is limited to 2^40 pixels in all; got", *sizes)
 
 
-def _prepare(data: TensorLike, size: TensorLike, method: str) -> tuple[tf.Tensor, tuple[Size, ...]]:
+def _prepare(
+    data: TensorLike, size: TensorLike, method: str, dtype: Any
+) -> tuple[tf.Tensor, tuple[Size, ...], tf.DType | None]:
     data = as_data(data)
+    dtype = as_result_dtype(dtype, data)
     if data.dtype.is_bool and method not in FOR_LABELS:
         raise TypeError(
             f"bool data can only be resized with 'nearest' or 'majority', not {method!r}"
@@ -71,7 +83,13 @@ def _prepare(data: TensorLike, size: TensorLike, method: str) -> tuple[tf.Tensor
     _check_room(sizes)
     for axis in range(-1 - len(sizes), -1):
         require(size_of(data, axis) > 0, f"an empty axis cannot be resized; got size 0 at {axis}")
-    return data, tuple(sizes)
+    if data.dtype is tf.bool and dtype not in (None, tf.bool):
+        data = tf.cast(data, tf.uint8)
+    return data, tuple(sizes), dtype
+
+
+def _old_sizes(data: tf.Tensor, sizes: Sequence[Size]) -> list[Size]:
+    return [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
 
 
 def _are_short(lengths: Iterable[Size]) -> bool:
@@ -89,11 +107,11 @@ def _fitted(old: Sequence[Size], limits: Sequence[Size]) -> tuple[Size, ...]:
     return tuple(as_sizes(folded(build, old, limits), "size", [len(old)]))
 
 
-def _by_spline(
-    data: tf.Tensor, old: Sequence[Size], new: tuple[Size, ...], degree: int, corners: bool
-) -> tf.Tensor:
+def _by_spline(r: Resizing, old: Sequence[Size]) -> tf.Tensor:
     """The coefficients get a margin, since a resize would drop the taps that lie outside."""
-    data, mode, margin = promote(data), "mirror" if corners else "reflect", _SPLINE_MARGIN
+    new, degree, corners = r.sizes, SPLINE_DEGREES[r.method], r.align_corners
+    data = tf.cast(r.data, common_floats(r.data.dtype, r.result_dtype()))
+    mode, margin = "mirror" if corners else "reflect", _SPLINE_MARGIN
     for axis, size in enumerate(old, -1 - len(old)):
         # Not negative, since tf2onnx takes the remainders of those wrongly.
         indices = tf.range(-margin, size + margin)
@@ -104,7 +122,9 @@ def _by_spline(
     scale = tf.maximum(m - 1, 1) / tf.maximum(n - 1, 0.5) if corners else m / n
     translation = 0.5 - (margin + 0.5) * scale if corners else -margin * scale
     return _dispatch.resize(
-        Resizing(data, new, bspline_of(degree), False, False, scale, translation)
+        Resizing(
+            data, new, bspline_of(degree), False, False, scale, translation, dtype=r.result_dtype()
+        )
     )
 
 
@@ -114,7 +134,8 @@ def _each_of(batch: tf.RaggedTensor, size: TensorLike, method: str, **options: A
     if rank not in (3, 4, 5):
         raise ValueError(f"ragged data must be [B, *spatial, C]; got {batch.shape}")
     sizes, kept = as_sizes(size, "size", [rank - 2], least=1), options["preserve_aspect_ratio"]
-    dtype = batch.dtype if method in FOR_LABELS else promoted(batch.dtype)
+    dtype = as_result_dtype(options["dtype"], batch.flat_values)
+    dtype = dtype or (batch.dtype if method in FOR_LABELS else promoted(batch.dtype))
     shape = [*([None] * len(sizes) if kept else static_sizes(sizes)), batch.shape[-1]]
 
     def one(item: Any) -> Any:
@@ -153,6 +174,7 @@ def resize(
     preserve_aspect_ratio: bool = False,
     skip_nan: bool = False,
     min_valid: float = 0.5,
+    dtype: Any = None,
     name: str | None = None,
 ) -> tf.Tensor:
     """Resizes signals, images or volumes, as `tf.image.resize` does images.
@@ -177,11 +199,13 @@ def resize(
             `min_valid` of the weight is left.
         min_valid: From 0 to 1. At 0.5 holes neither grow nor shrink. At 0 one pixel that is not NaN
             is enough, which suits sparse data and makes `"area"` a `numpy.nanmean`.
+        dtype: The result's dtype. Integers are rounded once and saturated, and no float32 image is
+            held in memory. Pass `dtype=data.dtype` to resize uint8 pictures to uint8.
         name: A scope for the ops.
 
     Returns:
-        `[B, *size, C]` in float32, or in data's dtype if that is float64 or complex or the method
-        is `"nearest"` or `"majority"`.
+        `[B, *size, C]`. Without `dtype` it is float32, as in TensorFlow; but it keeps data's dtype
+        if that is float64 or complex, or if the method is `"nearest"` or `"majority"`.
     """
     method = translate("method", method, _RESIZE_METHODS)
     antialias, align_corners = flag("antialias", antialias), flag("align_corners", align_corners)
@@ -196,18 +220,44 @@ def resize(
     if isinstance(data, tf.RaggedTensor):
         flags = {"antialias": antialias, "align_corners": align_corners, "skip_nan": skip_nan}
         return _each_of(
-            data, size, method, preserve_aspect_ratio=fits, min_valid=min_valid, **flags
+            data,
+            size,
+            method,
+            preserve_aspect_ratio=fits,
+            min_valid=min_valid,
+            dtype=dtype,
+            **flags,
         )
-    data, sizes = _prepare(data, size, method)
-    old = [size_of(data, axis) for axis in range(-1 - len(sizes), -1)]
-    sizes = _fitted(old, sizes) if fits else sizes
-    if method in SPLINE_DEGREES:
-        return _by_spline(data, old, sizes, SPLINE_DEGREES[method], align_corners)
-    skip_nan &= data.dtype.is_floating or data.dtype.is_complex
+    data, sizes, dtype = _prepare(data, size, method, dtype)
+    sizes = _fitted(_old_sizes(data, sizes), sizes) if fits else sizes
+    skip_nan = skip_nan and (data.dtype.is_floating or data.dtype.is_complex)
     r = Resizing(
-        data, sizes, method, antialias, align_corners, skip_nan=skip_nan, min_valid=min_valid
+        data,
+        sizes,
+        method,
+        antialias,
+        align_corners,
+        skip_nan=skip_nan,
+        min_valid=min_valid,
+        dtype=dtype,
     )
-    return _dispatch.resize(r)
+    return (
+        _by_spline(r, _old_sizes(data, sizes)) if method in SPLINE_DEGREES else _dispatch.resize(r)
+    )
+
+
+def _fill_outside(r: Resizing, result: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
+    """Puts `fill` where the resize gives zero because a pixel's centre comes from outside."""
+    assert r.scale is not None and r.translation is not None
+    check_fill(fill, r.data)
+    inside, scale, translation = True, tf.stop_gradient(r.scale), tf.stop_gradient(r.translation)
+    for a, (old, new) in enumerate(zip(_old_sizes(r.data, r.sizes), r.sizes, strict=True)):
+        # A line of ones meets the same roundings as the data, so the two agree on every pixel.
+        ones = tf.ones([old, 1], common_floats(r.data.dtype, r.result_dtype()).real_dtype)
+        own = {"scale": scale[a : a + 1], "translation": translation[a : a + 1]}
+        line = _dispatch.resize(r._replace(data=ones, sizes=(new,), dtype=None, **own))
+        inside &= reshape(tf.not_equal(line, 0), [new, *[1] * (len(r.sizes) - a)])
+    return tf.where(inside, result, fill)
 
 
 @public("scale_and_translate")
@@ -220,11 +270,13 @@ def scale_and_translate(
     *,
     antialias: bool = True,
     gradient: str = "symmetric",
+    fill_value: TensorLike = 0.0,
+    dtype: Any = None,
 ) -> tf.Tensor:
     """Scales and shifts each spatial axis, as `jax.image.scale_and_translate` does.
 
     Position x of the input, measured from its edge, lands at `x * scale + translation`. Output
-    pixels whose centres come from outside the input are zero.
+    pixels whose centres come from outside the input get `fill_value`.
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
@@ -235,13 +287,16 @@ def scale_and_translate(
             interpolations but `"nearest"` and the prefiltered splines.
         antialias: Whether to stretch the kernel when shrinking.
         gradient: `"symmetric"` or `"right"`: the rule for scale and translation at a kink.
+        fill_value: A scalar, or one per channel.
+        dtype: The result's dtype, as for `resize`.
 
     Returns:
-        `[B, *size, C]` in float32, or in data's dtype if that is float64 or complex.
+        `[B, *size, C]`. Without `dtype` it is float32, or data's dtype if that is float64 or
+        complex.
     """
     method = translate("method", method, _SCALE_METHODS)
     gradient = choose("gradient", gradient, ("symmetric", "right"))
-    data, sizes = _prepare(data, size, method)
+    data, sizes, dtype = _prepare(data, size, method, dtype)
     lengths = [*sizes, *(size_of(data, -2 - a) for a in range(len(sizes)))]
     precision = data.dtype if _are_short(lengths) else tf.float64
     scale = shaped(as_parameters(scale, "scale", precision), "scale", len(sizes))
@@ -257,6 +312,15 @@ def scale_and_translate(
     wide = tf.float64 if tf.float64 in (scale.dtype, translation.dtype) else tf.float32
     scale, translation = tf.cast(scale, wide), tf.cast(translation, wide)
     r = Resizing(
-        data, sizes, method, flag("antialias", antialias), False, scale, translation, gradient
+        data,
+        sizes,
+        method,
+        flag("antialias", antialias),
+        False,
+        scale,
+        translation,
+        gradient,
+        dtype=dtype,
     )
-    return _dispatch.resize(r)
+    result, fill = _dispatch.resize(r), as_fill(fill_value, r.result_dtype())
+    return result if fill is None else _fill_outside(r, result, fill)

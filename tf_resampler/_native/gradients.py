@@ -21,7 +21,7 @@ from tf_resampler._tf_private import wanted_inputs
 
 def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
     """The sampling whose one channel is the weight of `s`'s fill value."""
-    return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype), widened=False)
+    return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype), converts_to=None)
 
 
 def _through_the_parts(s: Sampling, upstream: tf.Tensor, wanted: list[bool]) -> Gradients:
@@ -87,9 +87,12 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
             s._replace(data=as_batch_of_one(data, s.grid)),
             as_batch_of_one(upstream, s.grid),
         )
-    if s.widened:
-        s = s._replace(data=tf.cast(s.data, tf.float32), widened=False)
+    dtype = upstream.dtype
+    if s.converts_to:
+        s = s.in_floats()
+        upstream = tf.cast(upstream, s.data.dtype)
     to_data, to_matrix, to_fill = _pull_back(s, upstream, wanted, _is_tape(op))
+    to_fill = None if to_fill is None else tf.cast(to_fill, dtype)
     if to_data is not None:
         to_data = tf.cast(as_example(to_data, data) if single else to_data, data.dtype)
     return _padded([to_data, to_matrix, None, to_fill], op)

@@ -41,8 +41,8 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
     optional = listed(s.fill, s.image_index)
     if s.grid is None:
         return run("ResamplerV2", (s.data, s.warp, *optional), s.options, name=name)
-    inputs, dtype = (s.data, s.warp, s.grid, *optional), tf.float32 if s.widened else s.data.dtype
-    more = "Tout", dtype.as_datatype_enum, "single", s.single
+    inputs = s.data, s.warp, s.grid, *optional
+    more = "Tout", s.result_dtype().as_datatype_enum, "single", s.single
     return run("ResamplerV2Matrix", inputs, s.options, *more, name=name)
 
 
@@ -88,5 +88,6 @@ def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
         return Sampling(inputs[2], inputs[1], options, None, image_index)
     fill = inputs[2 if kind == "ResamplerV2" else 3] if attribute("fills") else None
     grid = inputs[2] if "Matrix" in kind else None
-    widened = kind == "ResamplerV2Matrix" and inputs[0].dtype != attribute("Tout")
-    return Sampling(inputs[0], inputs[1], options, fill, image_index, grid, widened)
+    converts = kind == "ResamplerV2Matrix" and inputs[0].dtype != attribute("Tout")
+    dtype = tf.as_dtype(attribute("Tout")) if converts else None
+    return Sampling(inputs[0], inputs[1], options, fill, image_index, grid, dtype)

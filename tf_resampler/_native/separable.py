@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_resampler._core import missing
-from tf_resampler._core.dtypes import promoted
 from tf_resampler._core.filters import SAMPLER_NAMES
 from tf_resampler._core.options import FOR_LABELS
 from tf_resampler._core.resizing import Resizing
@@ -26,6 +25,7 @@ class Method(NamedTuple):
 
     interpolation: str
     profile: str
+    Tout: int  # a dtype's number
     antialias: bool = False
     align_corners: bool = False
     gradient: str = "symmetric"
@@ -51,21 +51,20 @@ class Method(NamedTuple):
             self.gradient,
             self.skip_nan,
             self.min_valid,
+            tf.as_dtype(self.Tout),
         )
 
 
 def _run(method: Method, data: tf.Tensor, layout: tf.Tensor, *parameters: tf.Tensor) -> tf.Tensor:
-    of_labels = method.interpolation in FOR_LABELS and method.profile == "interpolation"
-    dtype = data.dtype if of_labels and not method.transposed else promoted(data.dtype)
-    inputs = data, layout, list(parameters)
-    return ops.run("ResamplerV2Resize", inputs, method, "Tout", dtype.as_datatype_enum)
+    return ops.run("ResamplerV2Resize", (data, layout, list(parameters)), method)
 
 
 def resize(r: Resizing) -> tf.Tensor:
     samples = r.method in FOR_LABELS or r.method in SAMPLER_NAMES
     names = (r.method, "interpolation") if samples else ("linear", r.method)
+    dtype = r.result_dtype().as_datatype_enum
     method = Method(
-        *names, r.antialias, r.align_corners, r.gradient, False, r.skip_nan, r.min_valid
+        *names, dtype, r.antialias, r.align_corners, r.gradient, False, r.skip_nan, r.min_valid
     )
     parameters = [] if r.scale is None else [tf.stack([r.scale, r.translation])]
     return _run(method, r.data, layout_with(1, r.sizes), *parameters)
@@ -76,6 +75,8 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     (data, layout, *parameters), method, wanted = op.inputs, ops.read(Method, op), wanted_inputs(op)
     rank, upstream = layout.shape.rank - 2, tf.convert_to_tensor(upstream)
     result: Gradients = [None] * len(op.inputs)
+    if not (upstream.dtype.is_floating or upstream.dtype.is_complex):
+        return result
     if wanted[0] and method.skip_nan:  # the kernels skip NaN only in values
         r = method.resizing(data, layout, rank)
         result[:1] = gradients_of(
@@ -83,17 +84,17 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
         )
     elif wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
         sizes = layout_with(1, [size_of(data, axis) for axis in range(-1 - rank, -1)])
-        wide = tf.cast(upstream, tf.float32) if upstream.dtype.size < 4 else upstream
+        back = method._replace(transposed=not method.transposed, Tout=data.dtype.as_datatype_enum)
         if method.interpolation == "majority":  # these zeros have derivatives in turn
-            method = method._replace(interpolation="nearest")
-            wide = tf.where(False, wide, tf.zeros((), wide.dtype))
-        back = _run(method._replace(transposed=not method.transposed), wide, sizes, *parameters)
-        result[0] = tf.cast(back, data.dtype)
+            back = back._replace(interpolation="nearest")
+            upstream = tf.where(False, upstream, tf.zeros((), upstream.dtype))
+        result[0] = _run(back, upstream, sizes, *parameters)
     if parameters and wanted[2]:
         source, factor = (upstream, data) if method.transposed else (data, upstream)
 
         def resized(parameters: tf.Tensor) -> tf.Tensor:
-            return portable.resize(method.resizing(source, factor, rank, parameters))
+            r = method.resizing(source, factor, rank, parameters)
+            return portable.resize(r._replace(dtype=factor.dtype))
 
         result[2:] = gradients_of(resized, parameters, factor, [True])
     return result
@@ -115,9 +116,11 @@ def _convert_resize(pfor_input: Any) -> Any:
         shape = [tf.shape(data)[: -1 - rank], tf.shape(layout)[1:-1], tf.shape(data)[-1:]]
 
         def resized(source: tf.Tensor) -> tf.Tensor:
-            return portable.resize(method.resizing(source, data, rank, parameters))
+            r = method.resizing(source, data, rank, parameters)
+            return portable.resize(r._replace(dtype=data.dtype))
 
-        return gradients_of(resized, [tf.zeros(tf.concat(shape, 0), data.dtype)], data, [True])[0]
+        zeros = tf.zeros(tf.concat(shape, 0), method.Tout)
+        return gradients_of(resized, [zeros], data, [True])[0]
 
     return wrap(tf.vectorized_map(one, (loop.stacked(data), parameters[0])), True)
 

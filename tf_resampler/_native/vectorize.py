@@ -121,11 +121,11 @@ def convert_sample(pfor_input: Any) -> Any:
     merged = _merged_sampling(loop, s, loop.varies(s.data))
     if not loop.varies(s.fill):
         return wrap(loop.split(ops.sample(merged), _batch_of(loop, s)), True)
-    dtype = tf.float32 if s.widened else s.data.dtype
+    dtype = s.result_dtype()
     if s.options.skip_nan or s.options.votes():  # which are not linear in the fill value
         return loop.one_by_one(lambda own: [ops.sample(ops.read_sampling(loop.op, own))])
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
-    samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), widened=False))
+    samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), converts_to=None))
     weights = ops.sample(gradients.fill_weights(merged, wide.real_dtype))
     fills = tf.cast(_fill_per_sample(loop, s, samples), wide)
     samples += product_no_nan(fills, tf.cast(weights, wide))

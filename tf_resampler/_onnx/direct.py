@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_resampler._core.algebra import is_finite, weighted
 from tf_resampler._core.axes import move_channels, reshape
+from tf_resampler._core.dtypes import common_floats, narrow
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import SHORT_AXIS, Size, same, size_of, static_sizes
@@ -143,7 +144,7 @@ def suits_resize(r: Resizing) -> bool:
     return (
         r.method == "linear"
         and len(r.sizes) == r.data.shape.rank - 2 > 1
-        and r.data.dtype != tf.float64
+        and common_floats(r.data.dtype, r.result_dtype()) == tf.float32
         and r.scale is None
         and not (r.antialias or r.skip_nan)
     )
@@ -159,4 +160,4 @@ def resize(r: Resizing) -> tf.Tensor:
         mode="linear",
         coordinate_transformation_mode="align_corners" if r.align_corners else "half_pixel",
     )
-    return move_channels(resized, True)
+    return narrow(move_channels(resized, True), r.result_dtype())

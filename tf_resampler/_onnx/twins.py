@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core.dtypes import narrow
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import Sampling, unshared
 from tf_resampler._core.shapes import shape_of, size_of
-from tf_resampler._native import maps
+from tf_resampler._native import bins, maps
 from tf_resampler._native.ops import read, read_sampling
 from tf_resampler._native.separable import Method, prefilter_attributes
 from tf_resampler._native.sums import read_summing
@@ -24,7 +25,7 @@ def _sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
     if (repeats := s.options.repeats) > 1:
         warp = tf.gather(s.warp, tf.range(size_of(s.data, 0)) // repeats)
         s = s._replace(warp=warp, options=s.options._replace(repeats=1))
-    return unshared(s._replace(data=tf.cast(s.data, tf.float32)) if s.widened else s)
+    return unshared(s.in_floats() if s.converts_to else s)
 
 
 def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
@@ -39,7 +40,8 @@ def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
             s.data, sizes, lambda: direct.grid_sample(coarse), lambda: sampler.sample(s)
         )
 
-    return through_a_warp(at_points, _sampling(op, inputs))
+    dtype = read_sampling(op, inputs).result_dtype()
+    return narrow(through_a_warp(at_points, _sampling(op, inputs)), dtype)
 
 
 def _splat(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
@@ -86,6 +88,7 @@ _GRADIENT = "a gradient of the sampler; `slopes` and `splat` can be exported"
 TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
     "Addons>Resampler": _sample,
     "ResamplerV2": _sample,
+    "ResamplerV2Bins": bins.in_standard_ops,
     "ResamplerV2Grad": _gradients,
     "ResamplerV2Matrices": maps.twin,
     "ResamplerV2Matrix": _sample,

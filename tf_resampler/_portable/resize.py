@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tf_resampler._core import filters, missing
 from tf_resampler._core.algebra import long_sum, take, weighted
-from tf_resampler._core.dtypes import from_real, to_real
+from tf_resampler._core.dtypes import common_floats, narrow, to_real
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import Size, same, size_of, static_size, static_sizes
 from tf_resampler._portable import resize_weights, votes
@@ -99,7 +99,9 @@ def resize(r: Resizing) -> tf.Tensor:
         nearest = r._replace(method="nearest")
         return votes.with_zero_gradients(votes.resize(r), lambda: resize(nearest))
     given, rank = r.data.dtype, len(r.sizes)
-    sums = tf.float64 if given.real_dtype == tf.float64 else tf.float32
+    sums = common_floats(
+        given, tf.float32 if r.method == "nearest" else r.result_dtype()
+    ).real_dtype
     # Integers are widened only once gathered. Halves cannot wait, as their gradients are sums.
     data = tf.cast(to_real(r.data), sums) if given.is_floating or given.is_complex else r.data
 
@@ -113,5 +115,6 @@ def resize(r: Resizing) -> tf.Tensor:
         data = _resize_axis(r, data, a, sums)
     if data.shape.rank is not None:
         data.set_shape([*data.shape[: -1 - rank], *static_sizes(r.sizes), None])
-    keeps_dtype = r.method == "nearest" or given.is_complex
-    return from_real(data, given if keeps_dtype else sums)
+    return narrow(
+        tf.complex(*tf.split(data, 2, -1)) if given.is_complex else data, r.result_dtype()
+    )

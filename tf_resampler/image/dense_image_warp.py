@@ -1,6 +1,7 @@
 """Addons' module of warps by a flow and by query points."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 from typing_extensions import Unpack
@@ -17,21 +18,40 @@ from tf_resampler.image._tracing import add_tracing
 __all__ = ["dense_image_warp", "interpolate_bilinear"]
 
 
-def _at_every_pixel(flow: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
+def _at_every_pixel(flow: tf.Tensor, image: tf.Tensor, spatial: slice) -> tf.Tensor:
+    """Broadcasts the flow over the image's axes in `spatial`."""
     ours, theirs = static_shape(flow), static_shape(image)
-    if ours is None or theirs is None or (ours[1:-1] == theirs[1:-1] and None not in ours[1:-1]):
+    if ours is None or theirs is None or (ours[1:-1] == theirs[spatial] and None not in ours[1:-1]):
         return flow
-    pairs = zip(ours[1:-1], theirs[1:-1], strict=False)
+    pairs = zip(ours[1:-1], theirs[spatial], strict=False)
     if len(ours) != len(theirs) or any(
         n not in (None, 1, size) and size is not None for n, size in pairs
     ):
         raise ValueError(
             f"flow must have image's spatial shape; got image {image.shape} and flow {flow.shape}"
         )
-    shape = [size_of(flow, 0), *shape_of(image)[1:-1], len(ours) - 2]
+    shape = [size_of(flow, 0), *shape_of(image)[spatial], len(ours) - 2]
     flow = tf.broadcast_to(flow, shape)
     flow.set_shape(static_sizes(shape))
     return flow
+
+
+def warp_by_flow(
+    image: TensorLike,
+    flow: TensorLike,
+    options: Mapping[str, Any],
+    name: str | None = None,
+    channels_first: bool = False,
+) -> tf.Tensor:
+    """`dense_image_warp`, for an image in either layout. The flow has its components last."""
+    parsed = parse(options, "flow")
+    image = as_data(image, "image")
+    flow = as_coordinates(flow, "flow", precision_of(image, parsed))
+    if image.shape.rank and flow.shape.rank is not None and flow.shape.rank < image.shape.rank:
+        flow = reshape(flow, [1] * (image.shape.rank - flow.shape.rank) + shape_of(flow))
+    check_pair(image, flow, ("image", "flow"), parsed.shared_warp)
+    flow = _at_every_pixel(flow, image, slice(2, None) if channels_first else slice(1, -1))
+    return _dispatch.sample(image, flow, parsed, options["fill_value"], name, None, channels_first)
 
 
 @public("dense_image_warp", fill_mode="nearest", indexing="ij", shared_warp=True)
@@ -55,14 +75,7 @@ def dense_image_warp(
     Returns:
         A tensor of image's dtype and spatial shape.
     """
-    parsed = parse(options, "flow")
-    image = as_data(image, "image")
-    flow = as_coordinates(flow, "flow", precision_of(image, parsed))
-    if image.shape.rank and flow.shape.rank is not None and flow.shape.rank < image.shape.rank:
-        flow = reshape(flow, [1] * (image.shape.rank - flow.shape.rank) + shape_of(flow))
-    check_pair(image, flow, ("image", "flow"), parsed.shared_warp)
-    flow = _at_every_pixel(flow, image)
-    return _dispatch.sample(image, flow, parsed, options["fill_value"], name)
+    return warp_by_flow(image, flow, options, name)
 
 
 @public(

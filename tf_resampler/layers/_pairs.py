@@ -6,20 +6,26 @@ from typing import Any
 import tensorflow as tf
 from typing_extensions import Unpack
 
+from tf_resampler import _dispatch
 from tf_resampler._core.arguments import as_coordinates, as_data, as_sizes
 from tf_resampler._core.assertions import with_assertions
 from tf_resampler._core.axes import move_channels
 from tf_resampler._core.options import CHANNELS_FIRST, Options, flag, parse
 from tf_resampler._core.shapes import static_shape
-from tf_resampler._frontends import grids, sampler
-from tf_resampler.image.dense_image_warp import dense_image_warp
+from tf_resampler._frontends import grids
+from tf_resampler.image.dense_image_warp import warp_by_flow
 from tf_resampler.layers._base import LayerOptions, OptionsLayer, serializable
+
+
+def _check_channels_first(tensor: tf.Tensor, name: str) -> None:
+    if tensor.shape.rank not in (None, 3, 4, 5):
+        raise ValueError(f"{name} must be [B, C, H, W] or [B, C, D, H, W]; got {tensor.shape}")
 
 
 class _PairLayer(OptionsLayer):
     _copies: bool
 
-    def _sample(self, data: tf.Tensor, coordinates: tf.Tensor) -> tf.Tensor:
+    def _sample(self, data: tf.Tensor, coordinates: tf.Tensor, channels_first: bool) -> tf.Tensor:
         raise NotImplementedError
 
     def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -28,9 +34,9 @@ class _PairLayer(OptionsLayer):
         data = as_data(inputs[0])
         if data.dtype.is_floating and not self._copies:
             data = tf.cast(data, self.compute_dtype)
-        if not CHANNELS_FIRST[self.data_format]:
-            return self._sample(data, inputs[1])
-        return move_channels(self._sample(grids.channels_last(data, "data"), inputs[1]), False)
+        if channels_first := CHANNELS_FIRST[self.data_format]:
+            _check_channels_first(data, "data")
+        return with_assertions(lambda: self._sample(data, inputs[1], channels_first))
 
     def compute_output_shape(self, input_shape: Sequence[Any]) -> Any:
         specs = [tf.TensorSpec(shape) for shape in input_shape]
@@ -53,8 +59,9 @@ class Resampler(_PairLayer):
         super().__init__({}, data_format, **options)
         self._copies = parse(self._options()).keeps_labels()
 
-    def _sample(self, data: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
-        return sampler.resampler(data, warp, **self._options())
+    def _sample(self, data: tf.Tensor, warp: tf.Tensor, channels_first: bool) -> tf.Tensor:
+        options = parse(self._options())
+        return _dispatch.sample(data, warp, options, self.fill_value, channels_first=channels_first)
 
 
 @serializable("DenseImageWarp")
@@ -65,13 +72,15 @@ class DenseImageWarp(Resampler, fill_mode="nearest", indexing="ij", shared_warp=
     gives them, unless its shape shows that they are last.
     """
 
-    def _sample(self, image: tf.Tensor, flow: tf.Tensor) -> tf.Tensor:
-        if CHANNELS_FIRST[self.data_format]:
+    def _sample(self, image: tf.Tensor, flow: tf.Tensor, channels_first: bool) -> tf.Tensor:
+        if channels_first:
             flow = as_coordinates(flow, "flow")
             shape = static_shape(flow) or []
             are_last = len(shape) > 2 and shape[-1] == len(shape) - 2 != shape[1]
-            flow = flow if are_last else grids.channels_last(flow, "flow")
-        return dense_image_warp(image, flow, **self._options())
+            if not are_last:
+                _check_channels_first(flow, "flow")
+                flow = move_channels(flow, True)
+        return warp_by_flow(image, flow, self._options(), channels_first=channels_first)
 
 
 @serializable("SpatialTransformer")
@@ -108,7 +117,8 @@ class SpatialTransformer(_PairLayer, without=("interpolation", "fill_mode", "sha
     def _parsed(self) -> Options:
         return grids.grid_options(self.mode, self.padding_mode, self.align_corners, self._options())
 
-    def _sample(self, image: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
-        return with_assertions(
-            lambda: grids.sample_by_theta(image, theta, self.size, self._parsed(), self.fill_value)
+    def _sample(self, image: tf.Tensor, theta: tf.Tensor, channels_first: bool) -> tf.Tensor:
+        options = self._parsed()
+        return grids.sample_by_theta(
+            image, theta, self.size, options, self.fill_value, channels_first
         )

@@ -32,6 +32,7 @@
   X(scatter_sums_unbiased) \
   X(write_totals)          \
   X(make_matrices)         \
+  X(prepare_bins)          \
   X(sum_rows)              \
   X(tabulate)              \
   X(tabulate_windows)      \

@@ -1,6 +1,7 @@
-// The matrices of rotations, shifts and boxes, with a thread for each.
+// The geometry of maps and of `roi_align`, with a thread for each matrix or box.
 #pragma once
 
+#include "cc/core/bins.h"
 #include "cc/core/maps.h"
 #include "cc/cuda/device/access.h"
 
@@ -10,6 +11,13 @@ template <class A, class I>
 TFR_DEVICE void make_matrices(const MapsCall& call) {
   const I n = group_number<I>(1);
   if (n < I(call.problem.count)) make_matrix<A>(call, n);
+}
+
+// A kernel cannot raise an error. The sums give NaN for a box that is too large.
+template <class A, class I>
+TFR_DEVICE void prepare_bins(const BinsCall& call) {
+  const I n = group_number<I>(1);
+  if (n < I(call.problem.boxes)) make_bins<A>(call, n);
 }
 
 }  // namespace tfr::cuda
