@@ -94,6 +94,9 @@ const char* tfr_call_resolve(TfrCall* call, const TfrShape* inputs, int32_t dete
 
 const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                          const TfrExecutor* executor) {
+  // An empty result's other sizes may be huge, and nothing may loop over them.
+  const auto is_empty = [](const TfrArray& array) { return array.bytes == 0; };
+  if (std::all_of(outputs, outputs + tfr::inside(call).outputs, is_empty)) return nullptr;
   const auto run = [&] {
     return tfr::family_of(call).run(tfr::inside(call), inputs, outputs, *executor);
   };
