@@ -173,7 +173,7 @@ struct GeneralTaps {
       const A total = A(K.axis[a].window[a == kRaised].total);
       share.include(reaches_image ? outside : total, total);
     });
-    fill_weight = K.fills || K.votes ? share.outside : 0;
+    fill_weight = K.fills || K.votes || K.skips_nan ? share.outside : 0;
   }
 
   TFR_DEVICE I step(int a, int j) const { return offset[a][j]; }
