@@ -27,10 +27,12 @@ from tf_resampler._frontends.sums import (
 from tf_resampler._native import sparse as _sparse  # noqa: F401  # stored models need its gradients
 from tf_resampler._native.addons_ops import register_addons_ops
 from tf_resampler._onnx import register_onnx_ops
+from tf_resampler._transforms.transform import Transform
 
 __version__ = "2.0.0"
 
 __all__ = [
+    "Transform",
     "affine_grid",
     "affine_transform",
     "backend",

@@ -35,7 +35,7 @@ class _Marker(NamedTuple):
         return create(**arguments)
 
 
-def _current() -> str:
+def current() -> str:
     name = _chosen.get()
     if name is None and _open_blocks and tf.distribute.has_strategy():
         markers = (x.backend for x in reversed(variable_creators()) if isinstance(x, _Marker))
@@ -59,7 +59,7 @@ def backend(name: str) -> Iterator[None]:
             environment variable `TF_RESAMPLER_BACKEND`.
     """
     name = choose("backend", name, _BACKENDS)
-    traces = _traces.kept_apart(lambda: _current() == "portable")
+    traces = _traces.kept_apart(lambda: current() == "portable")
     token = _chosen.set(name)
     _open_blocks.append(name)
     try:
@@ -124,7 +124,7 @@ def _eager_obstacles(scope: str = "", _failed_gpus: int = 0) -> tuple[str, str]:
 
 
 def is_native(data: tf.Tensor) -> bool:
-    name = _current()
+    name = current()
     if name == "portable":
         return False
     if tf.executing_eagerly():

@@ -1,23 +1,23 @@
-"""The maps that `RandomWarp` draws. Coordinates are ordered as the axes are."""
+"""The maps that `RandomWarp` draws. A seed of two integers alone decides them."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tf_resampler import fields
-from tf_resampler._core.options import parse, translate
-from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_sizes
-from tf_resampler._frontends import inverse
-from tf_resampler._frontends.affine import affine_transform
+from tf_resampler._core.options import choose, translate
+from tf_resampler._core.shapes import Size, static_sizes
+from tf_resampler._transforms.fitting import FITS, fitted_matrices
+from tf_resampler._transforms.maps import Maps, Sizes
 
 _FLIPS = {"horizontal": [-1], "vertical": [-2], "horizontal_and_vertical": [-2, -1]}
+# The planes of the rotations about each axis, as pairs of axes.
+_PLANES = {2: [(0, 1)], 3: [(1, 2), (2, 0), (0, 1)]}
 
 
-def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> Any:
+def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.ndarray:
     """[1 or `count`, (low, high)], from a factor, a range, or a list of ranges."""
     wrong = ValueError(
         f"{name} must be a number, a (low, high) pair, or a list of {count} pairs; got {value!r}"
@@ -33,170 +33,152 @@ def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> Any:
         raise ValueError(f"{name} is out of order, or a negative factor; got {value!r}")
     if (ranges <= least).any():
         raise ValueError(f"{name} must stay above {least}; got {value!r}")
-    return tuple(map(tuple, ranges.tolist()))
+    return ranges
+
+
+def _per_axis(name: str, value: Any, rank: int, least: float, what: str) -> tuple[Any, ...]:
+    """One length for each axis. Only a spacing may be None."""
+    lengths = tuple(value) if isinstance(value, list | tuple) else (value,) * rank
+
+    def is_sound(length: Any) -> bool:
+        if length is None:
+            return name == "spacing"
+        return isinstance(length, numbers.Real) and least <= float(length) < np.inf
+
+    if len(lengths) != rank or not all(map(is_sound, lengths)):
+        raise ValueError(f"{name} must be {what}, or a list of {rank} of those; got {value!r}")
+    return lengths
 
 
 class Limits(NamedTuple):
-    rotation: Any
-    zoom: Any
-    shear: Any
-    translation: Any
-    flips: Any  # per axis: whether it may be flipped
-    elastic: float
-    spacing: float
+    """The layer's settings that decide its maps. Each is ordered as the axes are."""
+
+    rotation: np.ndarray
+    zoom: np.ndarray
+    shear: np.ndarray
+    translation: np.ndarray
+    flips: tuple[bool, ...]  # whether each axis may be flipped
+    elastic: tuple[float, ...]
+    spacing: tuple[float | None, ...]
+    voxel_size: tuple[float, ...]
+    probability: float
+    fit: str
 
     @classmethod
     def of(cls, layer: Any) -> "Limits":
-        rank, flip = layer.rank, layer.flip
+        rank, flip, probability = layer.rank, layer.flip, layer.probability
         axes = translate("flip", flip, _FLIPS) if isinstance(flip, str) else tf.nest.flatten(flip)
         if not all(type(axis) is int and -rank <= axis < rank for axis in axes):
             raise ValueError(
                 f"flip has an unknown axis: they run from 0 to {rank - 1}; got {flip!r}"
             )
-        for name, least in (("elastic", 0), ("spacing", 1)):
-            if (
-                not isinstance(value := getattr(layer, name), int | float)
-                or not least <= value < np.inf
-            ):
-                raise ValueError(
-                    f"{name} must be a number of pixels, at least {least}; got {value!r}"
-                )
+        if not isinstance(probability, numbers.Real) or not 0 <= float(probability) <= 1:
+            raise ValueError(f"probability must be a number from 0 to 1; got {probability!r}")
+        voxel_size = 1 if layer.voxel_size is None else layer.voxel_size
         return cls(
-            _ranges("rotation", layer.rotation, 1 if rank == 2 else 3),
+            _ranges("rotation", layer.rotation, len(_PLANES[rank])),
             _ranges("zoom", layer.zoom, rank, least=-1),
             _ranges("shear", layer.shear, rank),
             _ranges("translation", layer.translation, rank),
             tuple(axis in axes or axis - rank in axes for axis in range(rank)),
-            layer.elastic,
-            layer.spacing,
+            _per_axis("elastic", layer.elastic, rank, 0, "a number of pixels, at least 0"),
+            _per_axis("spacing", layer.spacing, rank, 1, "None or a number of pixels, at least 1"),
+            _per_axis("voxel_size", voxel_size, rank, 1e-30, "a positive length"),
+            float(probability),
+            choose("fit", layer.fit, FITS),
         )
+
+
+def _uniform(seed: tf.Tensor, stream: int, shape: list[Size]) -> tf.Tensor:
+    """Numbers from 0 up to 1, which are the same on every device and under XLA.
+
+    The seed's two int64s are Philox's key and the upper half of its counter, which no draw reaches.
+    So different seeds give unrelated numbers.
+    """
+    words = tf.bitcast(tf.concat([[stream << 60], seed], 0), tf.uint64)
+    draws = tf.raw_ops.StatelessRandomUniformV2(
+        shape=tf.stack(shape),
+        key=words[2:],
+        counter=words[:2],
+        alg=tf.random.Algorithm.PHILOX.value,
+    )
+    draws.set_shape(static_sizes(shape))
+    return draws
+
+
+def _floats(array: Any) -> np.ndarray:
+    """Under NumPy's promotion rules, a float64 array would widen the tensors that it meets."""
+    return np.asarray(array, np.float32)
+
+
+def _within(ranges: np.ndarray, unit: tf.Tensor) -> tf.Tensor:
+    return unit * _floats(ranges[:, 1] - ranges[:, 0]) + _floats(ranges[:, 0])
 
 
 def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """This is no matmul, which GPUs round to TF32."""
+    """This is no matmul, which a GPU would round to TF32."""
     return tf.reduce_sum(a[..., None] * b[..., None, :, :], -2)
 
 
-def _linear_part(limits: Limits, draws: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The matrices and the shifts, from [B, 4 + R, R] numbers between 0 and 1."""
-    rank, limits = len(limits.flips), Limits._make(map(np.asarray, limits))
-    # Under NumPy's promotion rules, a float64 array would widen the tensors that it meets.
-    dtype = draws.dtype.as_numpy_dtype
-    eye = np.eye(rank, dtype=dtype)
-
-    def within(ranges: np.ndarray, unit: tf.Tensor) -> tf.Tensor:
-        return unit * (ranges[:, 1] - ranges[:, 0]).astype(dtype) + ranges[:, 0].astype(dtype)
-
-    def sign(is_negative: tf.Tensor) -> tf.Tensor:
-        return 1 - 2 * tf.cast(is_negative, draws.dtype)
-
-    matrix = sign(draws[:, 0] < limits.flips.astype(dtype) / 2)[:, None] * eye
-    angles = within(2 * np.pi * limits.rotation, draws[:, 1])[..., None, None]
-    for k, (a, b) in enumerate([(0, 1)] if rank == 2 else [(1, 2), (2, 0), (0, 1)]):
+def _linear_part(limits: Limits, draws: list[tf.Tensor]) -> tf.Tensor:
+    """[B, R, R], ordered as the axes are, from 3 + R draws of shape [B, R]."""
+    rank, (for_flips, for_angles, for_zooms, *for_shears) = len(limits.flips), draws
+    eye, factors = np.eye(rank), []
+    angles = _within(2 * np.pi * limits.rotation, for_angles)[..., None, None]
+    for k, (a, b) in enumerate(_PLANES[rank]):
         if limits.rotation[k % len(limits.rotation)].any():
-            turn = np.outer(eye[a], eye[b]) - np.outer(eye[b], eye[a])
-            cos, sin = tf.cos(angles[:, k]), tf.sin(angles[:, k])
-            matrix = _product(matrix, sin * turn + (1 - cos) * (turn @ turn) + eye)
-    if limits.shear.any():  # two triangles, whose product keeps volumes
-        sizes, signs = 2 * draws[:, 4:] % 1, sign(draws[:, 4:] < 0.5)
-        shears = tf.linalg.matrix_transpose(signs * within(limits.shear, sizes))
+            turn, angle = np.outer(eye[a], eye[b]) - np.outer(eye[b], eye[a]), angles[:, k]
+            plane = -turn @ turn
+            factors.append(
+                tf.sin(angle) * _floats(turn)
+                + tf.cos(angle) * _floats(plane)
+                + _floats(eye - plane)
+            )
+    if limits.shear.any():  # The product of two triangular shears keeps volumes.
+        unit = tf.stack(for_shears, 1)
+        shears = tf.where(unit < 0.5, -1.0, 1.0) * _within(limits.shear, 2 * unit % 1)
         for triangle in (np.triu(1 - eye), np.tril(1 - eye)):
-            matrix = _product(matrix, shears * triangle + eye)
-    zooms = 1 + within(limits.zoom, draws[:, 2, : len(limits.zoom)])
-    return matrix * zooms[:, None], within(limits.translation, draws[:, 3])
+            factors.append(tf.linalg.matrix_transpose(shears) * _floats(triangle) + _floats(eye))
+    matrix = factors.pop(0) if factors else _floats(eye)
+    for factor in factors:
+        matrix = _product(matrix, factor)
+    matrix = _within(1 + limits.zoom, for_zooms[:, : len(limits.zoom)])[:, None] * matrix
+    if any(limits.flips):
+        matrix *= tf.where(for_flips < _floats(limits.flips) / 2, -1.0, 1.0)[..., None]
+    if len(set(limits.voxel_size)) > 1:  # The matrix so far acts on lengths, and not on voxels.
+        matrix *= _floats(np.outer(np.reciprocal(_floats(limits.voxel_size)), limits.voxel_size))
+    return matrix
 
 
-def _affine_part(limits: Limits, dtype: tf.DType, seeds: tf.Tensor, sizes: Sequence[Size]) -> Any:
-    """`sizes` lists the batch, and the spatial shapes of the data and of the result."""
-    (batch, *spatial), rank = sizes, len(limits.flips)
-    draws = tf.random.stateless_uniform([batch, 4 + rank, rank], seeds[0], dtype=dtype)
-    maps = Maps.of(spatial[:rank], spatial[rank:], *_linear_part(limits, draws))
-    return maps.linear, maps.shift
+def _control_points(limits: Limits, seed: tf.Tensor, batch: Size, new_size: Sizes) -> tf.Tensor:
+    """[B, *counts, R], ordered (x, y, z)."""
+
+    def needed(size: Size, spacing: float) -> Size:
+        if isinstance(size, int):
+            return math.ceil((size - 1) / spacing) + 3
+        return tf.cast(tf.math.ceil(tf.cast(size - 1, tf.float64) / spacing), tf.int32) + 3
+
+    sizes = zip(new_size.largest(), limits.spacing, strict=True)
+    counts = [needed(size, spacing) if spacing else 1 for size, spacing in sizes]
+    unit = _uniform(seed, 1, [batch, *counts, len(counts)])
+    # The offset keeps a draw of zero from the normal distribution's infinite end.
+    noise = tf.math.ndtri(unit + 2.0**-24) * _floats(limits.elastic[::-1])
+    return tf.tile(noise, [1, *(1 if spacing else 4 for spacing in limits.spacing), 1])
 
 
-@functools.lru_cache(maxsize=32)
-def _traced(limits: Limits, dtype: tf.DType) -> Any:
-    """Run one by one, its small ops would take longer than the warp."""
-    specs = (tf.TensorSpec(shape, tf.int32) for shape in ([2, 2], [1 + 2 * len(limits.flips)]))
-    return tf.function(
-        lambda seeds, sizes: _affine_part(limits, dtype, seeds, tf.unstack(sizes)), autograph=False
-    ).get_concrete_function(*specs)
-
-
-class Maps(NamedTuple):
-    """Pixel p of a result shows the data at `linear · (p + e(p)) + shift`, where e is the cubic
-    B-spline through `controls`."""
-
-    old: list[Size]
-    new: list[Size]
-    linear: tf.Tensor  # [B or 1, R, R]
-    shift: tf.Tensor  # [B or 1, R]
-    controls: tf.Tensor | None = None
-    spacing: float = 1
-
-    @classmethod
-    def of(cls, old: list[Size], new: list[Size], linear: tf.Tensor, moves: TensorLike) -> "Maps":
-        """About the centres, after a resize. `moves` are shares of the result's size."""
-        before, after = (tf.cast(tf.stack(sizes), linear.dtype) for sizes in (old, new))
-        linear *= before / after
-        origin = (after - 1) / 2 + moves * after
-        return cls(
-            old, new, linear, (before - 1) / 2 - tf.reduce_sum(linear * origin[..., None, :], -1)
-        )
-
-    @classmethod
-    def drawn(
-        cls,
-        limits: Limits,
-        seeds: tf.Tensor,
-        batch: Size,
-        old: list[Size],
-        new: list[Size],
-        dtype: tf.DType,
-    ) -> "Maps":
-        rank = len(old)
-        if tf.executing_eagerly():
-            affine = _traced(limits, dtype)(seeds, tf.constant([batch, *old, *new], tf.int32))
-        else:
-            affine = _affine_part(limits, dtype, seeds, [batch, *old, *new])
-        maps = cls(old, new, *affine)
-        if not limits.elastic:
-            return maps
-        counts = [
-            math.ceil((n - 1) / limits.spacing) + 3
-            if isinstance(n, int)
-            else tf.cast(tf.math.ceil(tf.cast(n - 1, tf.float64) / limits.spacing), tf.int32) + 3
-            for n in new
-        ]
-        noise = tf.random.stateless_normal([batch, *counts, rank], seeds[1], dtype=dtype)
-        noise.set_shape(static_sizes([batch, *counts, rank]))
-        return maps._replace(controls=limits.elastic * noise, spacing=limits.spacing)
-
-    def sampler(self) -> Callable[..., tf.Tensor]:
-        """A function of the data and the sampler's options."""
-        if self.controls is None:
-            matrix = tf.concat([self.linear, self.shift[..., None]], -1)
-            return functools.partial(affine_transform, matrix=matrix, size=self.new)
-        # A B-spline reproduces affine maps, so the whole map is one spline.
-        axes = [tf.cast(tf.range(n) - 1, self.shift.dtype) for n in shape_of(self.controls)[1:-1]]
-        places = self.spacing * tf.stack(tf.meshgrid(*axes, indexing="ij"), -1)
-        each = (slice(None), *[None] * len(axes))
-        read = tf.reduce_sum(self.linear[each] * (places + self.controls)[..., None, :], -1)
-        field = fields.from_control_points(read + self.shift[each] - places, self.new, self.spacing)
-        return functools.partial(fields.warp, u=field)
-
-    def landing(self, points: tf.Tensor) -> tf.Tensor:
-        """Where the data's points, [B, N, R], lie in the result."""
-        linear, shift = (tf.cast(x[:, None], points.dtype) for x in (self.linear, self.shift))
-        rows = [tf.unstack(row, axis=-1) for row in tf.unstack(linear, axis=-2)]
-        points = tf.transpose(
-            inverse.solve(rows, tf.transpose(points - shift, [2, 0, 1])), [1, 2, 0]
-        )
-        if self.controls is None:
-            return points
-        options = parse({}, interpolation="bspline", fill_mode="nearest", indexing="ij")
-        u = tf.cast(self.controls, points.dtype) / self.spacing
-        tolerance = 1e-3 / self.spacing
-        return (
-            inverse.preimages(points / self.spacing + 1, u, options, tolerance) - 1
-        ) * self.spacing
+def drawn(limits: Limits, seed: tf.Tensor, batch: Size, size: Sizes, new_size: Sizes) -> Maps:
+    rank = len(limits.flips)
+    for_chance, place, for_moves, *draws = tf.unstack(
+        _uniform(seed, 0, [batch, 6 + rank, rank]), axis=1
+    )
+    linear = tf.reverse(_linear_part(limits, draws), [1, 2])
+    moves = _within(limits.translation[::-1], for_moves) if limits.translation.any() else None
+    controls = _control_points(limits, seed, batch, new_size) if any(limits.elastic) else None
+    if limits.probability < 1:
+        is_warped = for_chance[:, :1] < limits.probability
+        linear = tf.where(is_warped[..., None], linear, tf.eye(rank))
+        moves = None if moves is None else tf.where(is_warped, moves, 0.0)
+        if controls is not None:
+            controls = tf.where(is_warped[(..., *[None] * rank)], controls, 0.0)
+    matrix = fitted_matrices(size, new_size, limits.fit, linear, moves, place)
+    return Maps(matrix, size, new_size, controls, () if controls is None else limits.spacing)

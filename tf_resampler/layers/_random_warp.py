@@ -1,44 +1,86 @@
-"""One random warp for images, masks, boxes and points together."""
+"""The layer that draws a random `Transform`, and applies it."""
 
-import functools
-import math
+import inspect
 import numbers
 import random
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 from typing_extensions import Unpack
 
-from tf_resampler._core.arguments import as_data, as_parameters, as_sizes, shaped
-from tf_resampler._core.assertions import require, with_assertions
-from tf_resampler._core.axes import move_channels, reshape
+from tf_resampler import _backend
+from tf_resampler._core.arguments import as_sizes, shaped
+from tf_resampler._core.assertions import with_assertions
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import CHANNELS_FIRST, choose, parse
-from tf_resampler._core.shapes import MAX_SIZE, TensorLike, same, shape_of, size_of
-from tf_resampler._frontends.resizes import resize
+from tf_resampler._core.shapes import TensorLike
+from tf_resampler._tf_private import hide_from_autograph
+from tf_resampler._transforms import fitting, records
+from tf_resampler._transforms.box_formats import BOX_FORMATS
+from tf_resampler._transforms.keypoints import as_flip_pairs
+from tf_resampler._transforms.maps import Maps, Sizes
+from tf_resampler._transforms.records import BOXES, IMAGES, KEYPOINTS, MASKS, Record
+from tf_resampler._transforms.transform import Transform, transform_of
 from tf_resampler.layers._base import LayerOptions, OptionsLayer, serializable
-from tf_resampler.layers._boxes import BOX_FORMATS, moved_boxes
-from tf_resampler.layers._random_maps import Limits, Maps
+from tf_resampler.layers._random_maps import Limits, drawn
 
-_MOST_PER_EDGE = {2: 129, 3: 17}
+_EXPORTERS = (
+    "keras.src.export",
+    "tf_keras.src.export",
+    "tensorflow.lite",
+    "tensorflow.python.saved_model.save",
+    "tf2onnx",
+)
+# Each layer's graph for eager calls. Keras would try to store it if the layer held it.
+_GRAPHS = weakref.WeakKeyDictionary[Any, Any]()
+
+
+def _is_exporting() -> bool:
+    """Keras calls a model for an export as it does in `tf.data`: without `training`. Only the stack
+    of callers tells the two apart."""
+    frame = None if tf.executing_eagerly() else inspect.currentframe()
+    while frame is not None:
+        module = frame.f_globals.get("__name__") or ""
+        if module.startswith((*_EXPORTERS, "tensorflow.python.data")):
+            return module.startswith(_EXPORTERS)
+        frame = frame.f_back
+    return False
+
+
+def _as_seed(seed: TensorLike) -> tf.Tensor:
+    if isinstance(seed, list | tuple) and len(seed) == 2:
+        seed = [tf.cast(tf.convert_to_tensor(x), tf.int64) if _is_whole(x) else x for x in seed]
+    pair = tf.convert_to_tensor(seed)
+    if not pair.dtype.is_integer or not pair.shape.is_compatible_with([2]):
+        raise ValueError(f"a call's seed must be two integers, as in seed=(7, step); got {seed!r}")
+    return tf.cast(shaped(pair, "seed", 2), tf.int64)
+
+
+def _is_whole(number: Any) -> bool:
+    return bool(tf.convert_to_tensor(number).dtype.is_integer)
 
 
 @serializable("RandomWarp")
-class RandomWarp(
-    OptionsLayer, without=("shared_warp",), interpolation="bilinear", fill_mode="reflect"
-):
-    """Draws one map for each example, about its centre, and resamples once.
+class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear", fill_mode=None):
+    """Draws a `Transform` for each example, about its centre, and applies it.
 
-    It takes images, `[B, *spatial, C]`, or a dict of them as `images` with any of these. The batch
-    axis may be left out, and other keys pass through. With `training=False` it only resizes.
+    It takes images, or a dict of `images` with their `segmentation_masks`, `keypoints` and
+    `bounding_boxes`; `Transform.apply` gives their forms and rules. Images are resampled once, and
+    get the layer's dtype, so `dtype="uint8"` keeps photographs in uint8.
 
-    - `segmentation_masks` have the images' size, with or without channels. They keep their labels
-      and dtype, and get label 0 where the images get `fill_value`.
-    - `keypoints` are `[B, N, R]`, as in a warp. One that leaves the picture keeps its true place.
-    - `bounding_boxes` are `[B, N, 2 R]`, or a dict of those as `boxes` with their `labels`. Each
-      becomes the box about its moved outline. As in Keras it is clipped to the picture, and gets
-      the label -1 if it has left. Padding stays: a negative label, or a box of all 0 or all -1.
+    With `training=False`, as in `predict` and in an export, the layer only fits its input to
+    `size`. Otherwise it augments. A call may be given a `seed` of two integers, which alone decides
+    its maps.
+
+    The default `fill_mode` is `"reflect"`, as in Keras. It is `"constant"` with boxes or keypoints,
+    since a reflected object would have no annotation; under `fit="pad"`; and if a `fill_value` or a
+    `mask_fill_value` is given.
+
+    >>> layer = tf_resampler.layers.RandomWarp(rotation=0.1, flip="horizontal", size=(16, 16))
+    >>> layer({"images": tf.ones((4, 20, 30, 3))}, seed=(7, 0))["images"].shape
+    TensorShape([4, 16, 16, 3])
 
     The first four arguments are each a factor f for (-f, f), a range, or one range per axis.
 
@@ -50,15 +92,22 @@ class RandomWarp(
         translation: A share of the size, down or to the right.
         flip: The spatial axes that are each flipped half of the time, counted from 0; or one of
             the modes of Keras's `RandomFlip`.
-        elastic: The standard deviation, in pixels, of the control points of a cubic B-spline field.
-            From about a quarter of `spacing`, the picture may fold.
+        elastic: The standard deviation, in pixels, of the control points of a cubic B-spline field:
+            one number, or one per axis. From about a quarter of `spacing`, the picture may fold.
         rank: 2 for images, or 3 for volumes.
-        spacing: Between those control points, in pixels of the result.
+        spacing: Between those control points, in pixels of the result: one number, or one per
+            axis. `None` keeps the field the same along an axis, as for the frames of a video.
         size: The result's spatial shape; by default the images'.
-        seed: The same one gives the same sequence of maps. In a parallel `tf.data` map, the order
-            in which examples take them varies.
-        bounding_box_format: `"xyxy"`, `"yxyx"`, `"xywh"`, `"center_xywh"` or `"center_yxhw"`, each
-            also with `"rel_"` before it. In a volume z follows y, or comes before it if y is first.
+        fit: How the images are fitted to `size`, as for `Transform.resizing`. In training, a
+            `"crop"` or a `"patch"` lies at a random place.
+        voxel_size: A pixel's length along each axis, in any unit. Rotations and shears are then
+            rigid in space. Ranges in pixels stay in pixels.
+        probability: Each example's chance of being warped. The others are only fitted.
+        seed: The same one gives the same sequence of maps, to calls that have no seed of their
+            own. In a parallel `tf.data` map, the order in which examples take those varies.
+        bounding_box_format: As for `Transform.apply`.
+        mask_fill_value: The label that masks get outside the picture; by default 0.
+        flip_pairs: As for `Transform.apply`.
         data_format: As for `Resampler`.
     """
 
@@ -69,13 +118,18 @@ class RandomWarp(
         shear: TensorLike = 0,
         translation: TensorLike = 0,
         flip: Sequence[int] | str = (),
-        elastic: float = 0,
+        elastic: float | Sequence[float] = 0,
         *,
         rank: int = 2,
-        spacing: float = 32,
+        spacing: float | Sequence[float | None] = 32,
         size: Sequence[int] | None = None,
+        fit: str = "stretch",
+        voxel_size: Sequence[float] | None = None,
+        probability: float = 1.0,
         seed: int | None = None,
         bounding_box_format: str | None = None,
+        mask_fill_value: TensorLike = None,
+        flip_pairs: Sequence[Sequence[int]] = (),
         data_format: str | None = None,
         **options: Unpack[LayerOptions],
     ) -> None:
@@ -93,138 +147,163 @@ class RandomWarp(
             "rank": int(rank),
             "spacing": spacing,
             "size": None if size is None else as_sizes(size, "size", [rank], least=1),
+            "fit": choose("fit", fit, fitting.FITS),
+            "voxel_size": voxel_size,
+            "probability": probability,
             "seed": seed,
             "bounding_box_format": bounding_box_format
             and choose("bounding_box_format", bounding_box_format, BOX_FORMATS),
+            "mask_fill_value": mask_fill_value,
+            "flip_pairs": as_flip_pairs(flip_pairs),
         }
         super().__init__(settings, data_format, **options)
         Limits.of(self)
-        self._copies = parse(self._options()).keeps_labels()
-        # Unlike Keras's, this advances atomically. `keras.utils.set_random_seed` seeds `random`.
+        self._copies = parse(self._options(), fill_mode=self.fill_mode or "reflect").keeps_labels()
+        # Unlike Keras's generator, this one advances atomically. `keras.utils.set_random_seed`
+        # seeds `random`. The seed is Philox's key: in its counter, two sequences would overlap.
+        key = random.getrandbits(62) if seed is None else self.seed % 2**62
         with tf.init_scope():
-            self._generator = tf.random.Generator.from_seed(
-                random.getrandbits(62) if seed is None else self.seed % 2**62
-            )
+            self._generator = tf.random.Generator.from_key_counter(key, [0, 0], "philox")
 
-    def call(self, inputs: Any, training: Any = True) -> Any:
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Keras sees only the entries that are moved, since it refuses those that are no tensors."""
+        record = self._record_of(inputs)
+        if not isinstance(inputs, Mapping):
+            return super().__call__(record[IMAGES], *args, **kwargs)
+        return records.with_entries(inputs, super().__call__(record, *args, **kwargs))
+
+    def call(self, inputs: Any, training: Any = None, seed: TensorLike = None) -> Any:
+        record = dict(inputs) if isinstance(inputs, Mapping) else {IMAGES: inputs}
+        seed = None if seed is None else _as_seed(seed)
         if tf.is_tensor(training):
-            return tf.cond(
-                training, lambda: self._warp(inputs, True), lambda: self._warp(inputs, False)
+            moved = tf.cond(
+                tf.cast(training, tf.bool),
+                lambda: self._warp(record, True, seed),
+                lambda: self._warp(record, False, seed),
             )
-        return self._warp(inputs, bool(training))
+        else:
+            training = not _is_exporting() if training is None else bool(training)
+            is_plain = tf.executing_eagerly() and not tf.distribute.has_strategy()
+            moved = (self._warp_in_a_graph if is_plain else self._warp)(record, training, seed)
+        return moved if isinstance(inputs, Mapping) else moved[IMAGES]
+
+    def draw(self, inputs: Any, seed: TensorLike = None) -> Transform:
+        """The `Transform` that the layer would apply in training.
+
+        With a seed, it is the one that `layer(inputs, seed=seed)` applies. Without one, it is the
+        next of the layer's own sequence.
+
+        Args:
+            inputs: As for a call. Only the shape of the images is read.
+            seed: Two integers, as for TensorFlow's stateless random ops.
+        """
+        record = self._record_of(inputs)
+        maps = self._maps(record, True, None if seed is None else _as_seed(seed))
+        return transform_of(maps, not records.is_one_example(record, self.rank))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
-        if isinstance(input_shape, Mapping):
-            pictures = {"images", "segmentation_masks"} & input_shape.keys()
-            return {
-                **input_shape,
-                **{k: self.compute_output_shape(input_shape[k]) for k in pictures},
-            }
-        shape = list(input_shape)
-        end = len(shape) - (not CHANNELS_FIRST[self.data_format])
-        shape[end - self.rank : end] = self.size or shape[end - self.rank : end]
-        return type(input_shape)(shape)
+        is_record = isinstance(input_shape, Mapping)
+        images = input_shape[IMAGES] if is_record else input_shape
+        while not _is_shape(images):
+            images = next(iter(images.values() if isinstance(images, Mapping) else images))
+        batch_axes = len(images) - self.rank - 1
 
-    def _seeds(self) -> tf.Tensor:
-        replica = tf.distribute.get_replica_context()
-        number = tf.cast(replica.replica_id_in_sync_group, tf.int32) if replica else 0
-        return tf.bitwise.bitwise_xor(self._generator.uniform_full_int([2, 2], tf.int32), number)
+        def resized(shape: Any) -> Any:
+            if isinstance(shape, Mapping):
+                return {key: resized(item) for key, item in shape.items()}
+            if not _is_shape(shape):
+                return type(shape)(map(resized, shape))
+            has_channels = len(shape) == len(images)
+            first = batch_axes + (has_channels and CHANNELS_FIRST[self.data_format])
+            sizes = list(shape)
+            sizes[first : first + self.rank] = self.size or sizes[first : first + self.rank]
+            return type(shape)(sizes)
 
-    def _as_batch(self, values: tf.Tensor, single: bool) -> tf.Tensor:
-        values = values[None] if single else values
-        if values.shape.rank == self.rank + 1:
-            return values[..., None]
-        return move_channels(values, True) if CHANNELS_FIRST[self.data_format] else values
+        if not is_record:
+            return resized(input_shape)
+        return {k: resized(v) if k in (IMAGES, MASKS) else v for k, v in input_shape.items()}
 
-    def _as_given(self, batch: tf.Tensor, given: tf.Tensor, single: bool) -> tf.Tensor:
-        if given.shape.rank + single == self.rank + 1:
-            batch = tf.squeeze(batch, -1)
-        elif CHANNELS_FIRST[self.data_format]:
-            batch = move_channels(batch, False)
-        return batch[0] if single else batch
-
-    @tf.autograph.experimental.do_not_convert
-    def _warp(self, inputs: Any, training: bool) -> Any:
-        if not isinstance(inputs, Mapping):
-            return self._warp({"images": inputs}, training)["images"]
-        if "images" not in inputs:
+    def _record_of(self, inputs: Any) -> Record:
+        record = records.entries_to_move(inputs)
+        if not tf.nest.flatten(record.get(IMAGES, [])):
             raise ValueError(f"RandomWarp needs the key 'images'; got {list(inputs)}")
-        return with_assertions(lambda: self._warp_all(dict(inputs), training))
-
-    def _warp_all(self, record: dict[str, Any], training: bool) -> dict[str, Any]:
-        given, rank = as_data(record["images"], "images"), self.rank
-        if given.shape.rank not in (rank + 1, rank + 2):
-            raise ValueError(
-                f"with rank={rank}, images must have {rank} spatial axes and a channel axis, "
-                f"and may have a batch axis; got {given.shape}"
-            )
-        single = given.shape.rank == rank + 1
-        images = self._as_batch(given, single)
-        if not (images.dtype.is_complex or (self._copies and images.dtype.is_floating)):
-            images = tf.cast(
-                images, sum_dtype(images.dtype) if self._copies else self.compute_dtype
-            )
-        count, *old, _ = shape_of(images)
-        new, dtype = list(self.size or old), sum_dtype(images.dtype)
-        options = self._options() | {"indexing": "ij"}
-        if training:
-            maps = Maps.drawn(Limits.of(self), self._seeds(), count, old, new, dtype)
-        else:
-            maps = Maps.of(old, new, tf.eye(rank, batch_shape=[1], dtype=dtype), 0)
-            options |= {"fill_mode": "nearest", "cutoff": None}
-        sample: Any = maps.sampler() if training or self.size else lambda data, **_: data
-        record["images"] = self._as_given(sample(images, **options), given, single)
-
-        if record.get("segmentation_masks") is not None:
-            given = as_data(record["segmentation_masks"], "segmentation_masks")
-            message = "segmentation_masks must have the batch and size of images, "
-            message += f"{images.shape[:-1]}; got {given.shape}"
-            require(given.shape.rank in (rank + 1 - single, rank + 2 - single), message)
-            masks = self._as_batch(given, single)
-            for ours, theirs in zip(shape_of(masks), [count, *old], strict=False):
-                require(same(ours, theirs), message)
-            labelled = {"interpolation": "nearest_away", "fill_value": 0}
-            labelled |= {"skip_nan": False, "min_valid": 0.5}
-            if training:
-                masks = sample(masks, **options | labelled)
-            elif self.size:
-                masks = resize(masks, new, "nearest")
-            record["segmentation_masks"] = self._as_given(masks, given, single)
-
-        def move(name: str, axes: int, points: tf.Tensor) -> tf.Tensor:
-            """`axes` counts those between the batch and the coordinates."""
-            message = f"{name} must have a batch axis if, and as, the images do; got {points.shape}"
-            require(points.shape.rank == axes + 2 - single, message)
-            require(single or same(size_of(points, 0), count), message)
-            shape = shape_of(points)
-            if not (training or self.size):
-                return points
-            return reshape(
-                maps.landing(reshape(points, [count, math.prod(shape[-1 - axes : -1]), rank])),
-                shape,
-            )
-
-        if record.get("keypoints") is not None:
-            points = as_parameters(record["keypoints"], "keypoints")
-            points = shaped(points, "keypoints", *"BN"[single:], rank)
-            order = -1 if self.indexing.lower() == "xy" else 1
-            record["keypoints"] = move("keypoints", 1, points[..., ::order])[..., ::order]
-        if record.get("bounding_boxes") is not None:
-            if not self.bounding_box_format:
-                raise ValueError("with bounding_boxes, RandomWarp needs a bounding_box_format")
-            # Four points for each span of a spline.
-            longest = max(n if isinstance(n, int) else MAX_SIZE for n in new)
-            per_edge = (
-                2
-                if maps.controls is None
-                else min(int(4 * longest / self.spacing) + 2, _MOST_PER_EDGE[rank])
-            )
-            record["bounding_boxes"] = moved_boxes(
-                record["bounding_boxes"],
-                self.bounding_box_format,
-                functools.partial(move, "boxes", 2),
-                per_edge,
-                (old, new),
-                training,
-            )
         return record
+
+    def _next_seed(self) -> tf.Tensor:
+        seed = self._generator.uniform_full_int([2], tf.int64)
+        replica = tf.distribute.get_replica_context()
+        if replica is None or replica.num_replicas_in_sync == 1:
+            return seed
+        return seed ^ tf.cast(replica.replica_id_in_sync_group, tf.int64)
+
+    def _maps(self, record: Record, training: bool, seed: tf.Tensor | None) -> Maps:
+        batch, size = records.batch_and_sizes(record, self.rank, CHANNELS_FIRST[self.data_format])
+        new_size = Sizes.of(self.size) if self.size else size
+        if not training:
+            return fitting.resizing(size, new_size, self.fit)
+        return drawn(
+            Limits.of(self), self._next_seed() if seed is None else seed, batch, size, new_size
+        )
+
+    def _image_dtype(self, given: tf.DType) -> tf.DType:
+        """Images get the layer's dtype, but values that are only copied are never narrowed."""
+        own = tf.as_dtype(self.compute_dtype)
+        if given.is_complex or (self._copies and given.is_floating):
+            return given
+        return sum_dtype(given) if self._copies and own.is_floating else own
+
+    def _rules(self, record: Record, training: bool) -> records.Rules:
+        options = self._options()
+        if not training and self.fit in ("stretch", "crop"):  # The picture then covers the result.
+            options |= {"fill_mode": "nearest", "cutoff": None}
+        elif options["fill_mode"] is None:
+            has_mask_fill = self.mask_fill_value is not None and options["cutoff"] is None
+            is_filled = has_mask_fill or self.fit == "pad" or KEYPOINTS in record or BOXES in record
+            options["fill_mode"] = "constant" if is_filled else "reflect"
+        return records.Rules(
+            options,
+            self.bounding_box_format,
+            0 if self.mask_fill_value is None else self.mask_fill_value,
+            self.flip_pairs,
+            CHANNELS_FIRST[self.data_format],
+            self._image_dtype,
+        )
+
+    def _warp(self, record: Record, training: bool, seed: tf.Tensor | None) -> Record:
+        single = bool(records.is_one_example(record, self.rank))
+        if not training and not self.size:
+            images = tf.nest.map_structure(
+                lambda x: tf.cast(x, self._image_dtype(x.dtype)), record[IMAGES]
+            )
+            return record | {IMAGES: images}
+        rules = self._rules(record, training)
+        return with_assertions(
+            lambda: records.moved(record, self._maps(record, training, seed), single, rules)
+        )
+
+    def _warp_in_a_graph(self, record: Record, training: bool, seed: tf.Tensor | None) -> Record:
+        """Run one by one, the many small ops of the geometry would take longer than the warp."""
+        if self not in _GRAPHS:
+            layer = weakref.proxy(self)
+            _GRAPHS[self] = tf.function(
+                lambda record, training, seed, _: layer._warp(record, training, seed),
+                autograph=False,
+                reduce_retracing=True,
+            )
+        # Sizes may become unknown in a shared trace. What this text holds gets a trace of its own.
+        ranks = [x.shape.rank for x in tf.nest.flatten(record)]
+        width = record[KEYPOINTS].shape[-1:] if KEYPOINTS in record else None
+        settings = [getattr(self, name) for name in self._setting_names]
+        key = repr((ranks, width, settings, _backend.current()))
+        moved: Record = _GRAPHS[self](record, training, seed, key)
+        return moved
+
+
+def _is_shape(value: Any) -> bool:
+    """Tells one shape from a list or a dict of them."""
+    is_nest = isinstance(value, list | tuple) and not all(isinstance(x, int | None) for x in value)
+    return not (is_nest or isinstance(value, Mapping))
+
+
+for _method in (RandomWarp.__call__, RandomWarp.call, RandomWarp.draw):
+    hide_from_autograph(_method)

@@ -1,0 +1,1 @@
+"""`Transform`, and the rules by which pictures and their annotations follow one."""

@@ -1,0 +1,167 @@
+"""The rule for bounding boxes: the box about the part of the moved box that is in the picture.
+
+Each corner of that part lies on an edge of the moved box, or on an edge of the picture. So the
+box's edges are clipped to the picture, the picture's edges are clipped to the box, and the new box
+is the one about the ends of what is left. An elastic field bends the edges, so they are first cut
+into short segments.
+"""
+
+import functools
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tf_resampler._core.algebra import is_finite, take
+from tf_resampler._core.arguments import as_parameters
+from tf_resampler._core.assertions import require
+from tf_resampler._core.axes import reshape
+from tf_resampler._core.shapes import MAX_SIZE, same, shape_of, size_of, static_size
+from tf_resampler._transforms import box_formats, ragged
+from tf_resampler._transforms.maps import Homogeneous, Maps
+
+LABEL_KEYS = ("labels", "classes")
+_MOST_PER_EDGE = {2: 129, 3: 17}  # points on an edge, by rank
+_ROUNDING = 2.0**-20  # of a coordinate, as a share of the picture's size
+
+
+class _Outline(NamedTuple):
+    """Points on the surface of the unit square or cube, and the segments that join them."""
+
+    points: np.ndarray  # [K, R]
+    ends: np.ndarray  # [2, S]: indices into the box's points, which the picture's follow
+
+
+@functools.cache
+def _outline(rank: int, per_edge: int) -> _Outline:
+    lattice = itertools.product(range(per_edge), repeat=rank)
+    rim = [point for point in lattice if {0, per_edge - 1} & set(point)]
+    index = {point: k for k, point in enumerate(rim)}
+    neighbours = (
+        (point, (*point[:a], point[a] + 1, *point[a + 1 :])) for point in rim for a in range(rank)
+    )
+    ends = np.int32([(index[a], index[b]) for a, b in neighbours if b in index]).T
+    return _Outline(np.array(rim) / (per_edge - 1), np.concatenate([ends, ends + len(rim)], 1))
+
+
+def _points_per_edge(maps: Maps) -> int:
+    """An elastic field needs four points for each span of its spline."""
+    if maps.controls is None:
+        return 2
+    sizes = (maps.size if maps.undoes_field else maps.new_size).known
+    spans = [
+        (size or MAX_SIZE) / step for size, step in zip(sizes, maps.spacing, strict=True) if step
+    ]
+    return min(int(4 * max(spans, default=0)) + 2, _MOST_PER_EDGE[maps.rank])
+
+
+def _sources(maps: Maps, corners: tf.Tensor) -> Homogeneous:
+    """As `Maps.sources`, for coordinates that count from the picture's edge."""
+    scaled, depth = maps.sources(corners - 0.5)
+    return Homogeneous(scaled + (0.5 if depth is None else 0.5 * depth), depth)
+
+
+def _margins(at: Homogeneous, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
+    """How far inside each side of a box the points lie. That is linear along a segment."""
+    if at.depth is not None:
+        low, high = low * at.depth, high * at.depth
+    return tf.concat([at.scaled - low, high - at.scaled], -1)
+
+
+def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> list[tf.Tensor]:
+    """The corners of the new boxes, and whether each has left. The old corners are [B, N, R]."""
+    (batch, count, rank), dtype = shape_of(low), low.dtype
+    outline = _outline(rank, _points_per_edge(maps))
+    unit, length = tf.constant(outline.points, dtype), len(outline.points)
+    extents = maps.new_size.extents(dtype)[:, None]
+    low, high = low[:, :, None], high[:, :, None]
+    if (depth := maps.depth_at_centre()) is not None:  # Depths are then positive in the picture.
+        sign = tf.where(depth < 0, -tf.ones_like(depth), tf.ones_like(depth))[:, None, None]
+        maps, back = (m._replace(matrix=m.matrix * sign) for m in (maps, back))
+
+    moved = _sources(back, reshape(low + (high - low) * unit, [batch, count * length, rank]))
+    moved = Homogeneous(
+        *(reshape(x, [batch, count, length, x.shape[-1]]) for x in moved if x is not None)
+    )
+    rim = _sources(maps, unit * extents)
+    rim = Homogeneous(*(x[:, None] for x in rim if x is not None))
+    # The allowance keeps an edge of the box that lies on the picture's edge, within rounding.
+    allowance = extents[:, None] * _ROUNDING
+    margins = [_margins(moved, -allowance, extents[:, None] + allowance), _margins(rim, low, high)]
+    points = [moved.scaled, (unit * extents)[:, None] + tf.zeros_like(moved.scaled)]
+    if moved.depth is not None:
+        points = [
+            tf.concat([points[0], moved.depth], -1),
+            tf.concat([points[1], tf.ones_like(moved.depth)], -1),
+        ]
+
+    # Liang and Barsky's clipping: a segment enters and leaves where a margin changes its sign.
+    first, last = tf.unstack(take(tf.concat(margins, 2), outline.ends, 2), axis=2)
+    zero, one = tf.zeros((), dtype), tf.ones((), dtype)
+    crossing = first / tf.where(tf.equal(first, last), one, first - last)
+    enters = tf.reduce_max(tf.where(first < 0, crossing, zero), -1, True)
+    leaves = tf.reduce_min(tf.where(last < 0, crossing, one), -1, True)
+    is_seen = (enters <= leaves) & (tf.reduce_min(tf.maximum(first, last), -1, True) >= 0)
+    start, end = tf.unstack(take(tf.concat(points, 2), outline.ends, 2), axis=2)
+    ends = start + tf.stack([enters, leaves]) * (end - start)
+    if moved.depth is not None:
+        ends = ends[..., :rank] / tf.where(is_seen, ends[..., rank:], one)
+
+    low = tf.reduce_min(tf.where(is_seen, ends, extents[:, None]), [0, 3])
+    high = tf.reduce_max(tf.where(is_seen, ends, zero), [0, 3])
+    has_left = tf.minimum(high, extents - low) <= 2 * _ROUNDING * extents
+    return [tf.maximum(low, 0), tf.minimum(high, extents), tf.reduce_any(has_left, -1, True)]
+
+
+def _as_labels(labels: tf.Tensor, key: str, boxes: tf.Tensor) -> tf.Tensor:
+    """As [B, N, 1]."""
+    dtype, shape = labels.dtype, labels.shape
+    if not (dtype.is_floating or (dtype.is_integer and not dtype.is_unsigned)):
+        raise TypeError(
+            f"{key} of {dtype.name} cannot hold -1, which marks a box that has left the picture: "
+            f"give integers, as in tf.cast({key}, tf.int32)"
+        )
+    if shape.rank != 2 and (shape.rank != 3 or static_size(labels, 2) != 1):
+        raise ValueError(
+            f"{key} must be [B, N] or [B, N, 1], so that -1 can mark a box that has left the "
+            f"picture: for one-hot labels, give tf.argmax({key}, -1); got {shape}"
+        )
+    for axis in (0, 1):
+        message = f"{key} must have one entry per box; got {shape} for boxes {boxes.shape}"
+        require(same(size_of(labels, axis), size_of(boxes, axis)), message)
+    return labels if shape.rank == 3 else labels[..., None]
+
+
+def moved_boxes(
+    maps: Maps, back: Maps, given: Mapping[str, Any], box_format: str
+) -> dict[str, Any]:
+    """Moves `given["boxes"]` and marks their labels. `back` is the inverse of `maps`."""
+    width = 2 * maps.rank
+    boxes, unpadded = ragged.padded(given["boxes"], "boxes", [width])
+    if boxes.shape.rank != 3 or static_size(boxes, -1) not in (None, width):
+        raise ValueError(f"boxes must be [B, N, {width}]; got {given['boxes'].shape}")
+    boxes = as_parameters(
+        boxes if boxes.shape[-1] else tf.ensure_shape(boxes, [None, None, width]), "boxes"
+    )
+    padded = {key: ragged.padded(given[key], key) for key in LABEL_KEYS if key in given}
+    labels = {key: _as_labels(dense, key, boxes) for key, (dense, _) in padded.items()}
+
+    least, most = tf.reduce_min(boxes, -1, True), tf.reduce_max(boxes, -1, True)
+    is_padding = tf.equal(least, most) & (tf.equal(most, 0) | tf.equal(most, -1))
+    is_padding |= ~is_finite(tf.reduce_sum(boxes, -1, True))
+    for column in labels.values():
+        is_padding |= column < 0
+    # Padding is moved as a box of no size, since a NaN would spread to the map's gradient.
+    zero = tf.zeros((), boxes.dtype)
+    old, new = (sizes.extents(boxes.dtype)[:, None] for sizes in (maps.size, maps.new_size))
+    corners = box_formats.to_corners(tf.where(is_padding, zero, boxes), box_format, old)
+    low, high, has_left = _visible_part(maps, back, *corners)
+    moved = tf.where(has_left, zero, box_formats.from_corners(low, high, box_format, new))
+
+    result = {"boxes": unpadded(tf.where(is_padding, boxes, moved))}
+    for key, (dense, unpadded) in padded.items():
+        marked = tf.where(has_left & ~is_padding, tf.cast(-1, dense.dtype), labels[key])
+        result[key] = unpadded(marked if dense.shape.rank == 3 else marked[..., 0])
+    return result

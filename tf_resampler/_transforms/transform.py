@@ -1,0 +1,259 @@
+"""The public `Transform`. It stores `Maps` in a form that `tf.function` and `tf.data` can carry."""
+
+from collections.abc import Sequence
+from typing import Any, Optional
+
+import numpy as np
+import tensorflow as tf
+from typing_extensions import Unpack
+
+from tf_resampler._core.arguments import as_map, as_sizes, holds_tensors
+from tf_resampler._core.assertions import require, with_assertions
+from tf_resampler._core.options import CHANNELS_FIRST, SamplerOptions, choose, translate
+from tf_resampler._core.shapes import TensorLike, same, size_of, static_shape, static_value
+from tf_resampler._frontends.public import documented, options_of, unknown_keywords
+from tf_resampler._tf_private import hide_from_autograph
+from tf_resampler._transforms import fitting, records
+from tf_resampler._transforms.box_formats import BOX_FORMATS
+from tf_resampler._transforms.keypoints import as_flip_pairs
+from tf_resampler._transforms.maps import Maps, Sizes, adjugates_and_determinants
+
+
+def _as_sizes(sizes: TensorLike, name: str, ranks: Sequence[int]) -> tuple[Sizes, bool]:
+    """Also says whether there is one row of sizes for each example."""
+    is_nested = isinstance(sizes, list | tuple) and any(isinstance(x, Sequence) for x in sizes)
+    if not is_nested and len(getattr(sizes, "shape", ())) != 2:
+        return Sizes.of(as_sizes(sizes, name, ranks, least=1)), False
+    rows = tf.convert_to_tensor(sizes)
+    if not rows.dtype.is_integer or rows.shape[1] not in ranks:
+        raise ValueError(f"{name} must hold one integer per spatial axis; got {sizes}")
+    require(rows > 0, f"{name} must be at least 1 on every axis; got", rows)
+    return Sizes(tf.cast(rows, tf.int32), (None,) * rows.shape[1]), True
+
+
+def _as_matrices(matrix: TensorLike, indexing: str) -> tuple[tf.Tensor, bool]:
+    """Also says whether the matrix has a batch axis."""
+    is_constant, matrix = (
+        not holds_tensors(matrix),
+        as_map(matrix, "matrix") if holds_tensors(matrix) else np.asarray(matrix),
+    )
+    shape = list(matrix.shape) if is_constant else static_shape(matrix) or []
+    if len(shape) not in (2, 3) or shape[-2:] not in ([2, 3], [3, 3], [3, 4], [4, 4]):
+        raise ValueError(
+            "matrix must be [R, R + 1] or [R + 1, R + 1] with R = 2 or 3, and may have a batch "
+            f"axis; got {matrix.shape}"
+        )
+    rank = shape[-1] - 1
+    if is_constant:
+        is_affine = (matrix[..., rank:, :] == np.eye(rank + 1)[rank]).all()
+        rows = matrix[..., :rank, :] if is_affine else matrix
+        matrix = tf.constant(rows, tf.float32 if rows.dtype == np.float32 else tf.float64)
+    if translate("indexing", indexing, {"xy": False, "ij": True}):
+        order = [*range(rank - 1, -1, -1), rank]
+        matrix = tf.gather(tf.gather(matrix, order, axis=-1), order[: matrix.shape[-2]], axis=-2)
+    return (matrix, True) if len(shape) == 3 else (matrix[None], False)
+
+
+class Transform(tf.experimental.BatchableExtensionType):
+    """One map per example, from pictures of one size to pictures of another, in 2-D or 3-D.
+
+    `apply` moves images together with their masks, keypoints and boxes, and `inverse` gives the way
+    back. A transform passes through `tf.function` and `tf.data`, where it can be batched too.
+    `layers.RandomWarp.draw` gives a random one.
+
+    >>> letterbox = tf_resampler.Transform.resizing((30, 60), (20, 20), "pad")
+    >>> moved = letterbox.apply({"images": tf.ones((30, 60, 3)), "keypoints": [[1.0, 1.0]]})
+    >>> letterbox.inverse().apply({"keypoints": moved["keypoints"]})["keypoints"].numpy().round(3)
+    array([[1., 1.]], dtype=float32)
+
+    Args:
+        matrix: As for `affine_transform`, it maps each pixel of the result to the input. It is
+            `[R, R + 1]`, or `[R + 1, R + 1]` for a homography, with or without a batch axis.
+        size: The input's spatial shape; or `[B, R]`, for a ragged batch.
+        new_size: The result's spatial shape; by default `size`.
+        indexing: `"xy"` if the matrix multiplies (x, y, z, 1), or `"ij"` for (z, y, x, 1). The
+            attribute `matrix` always has the first order.
+    """
+
+    __name__ = "tf_resampler.Transform"
+
+    # TensorFlow reads these annotations, and does not know the spelling `X | None`.
+    matrix: tf.Tensor
+    size: tf.Tensor
+    new_size: tf.Tensor
+    _controls: Optional[tf.Tensor]  # noqa: UP045
+    _known_size: tuple[Optional[int], ...]  # noqa: UP045
+    _known_new_size: tuple[Optional[int], ...]  # noqa: UP045
+    _spacing: tuple[Optional[float], ...]  # noqa: UP045
+    _undoes_field: bool
+    _is_resize: bool
+
+    def __init__(
+        self,
+        matrix: TensorLike,
+        size: TensorLike,
+        new_size: TensorLike = None,
+        *,
+        indexing: str = "xy",
+    ) -> None:
+        if isinstance(matrix, _Stored):
+            maps, has_batch = matrix.maps, matrix.has_batch
+        else:
+            matrices, has_batch = _as_matrices(matrix, indexing)
+            ranks = [matrices.shape[-1] - 1]
+            old, is_listed = _as_sizes(size, "size", ranks)
+            new, is_new_listed = (
+                (old, False) if new_size is None else _as_sizes(new_size, "new_size", ranks)
+            )
+            determinants = adjugates_and_determinants(matrices)[1]
+            require(
+                abs(determinants) > 0, "matrix must be finite and have an inverse; got", matrices
+            )
+            maps, has_batch = Maps(matrices, old, new), has_batch or is_listed or is_new_listed
+        tensors = [maps.matrix, maps.size.values, maps.new_size.values]
+        self.matrix, self.size, self.new_size = (
+            _with_one_batch(tensors) if has_batch else (tensor[0] for tensor in tensors)
+        )
+        self._controls = maps.controls if has_batch or maps.controls is None else maps.controls[0]
+        self._known_size, self._known_new_size = maps.size.known, maps.new_size.known
+        self._spacing = tuple(step and float(step) for step in maps.spacing)
+        self._undoes_field, self._is_resize = maps.undoes_field, maps.is_resize
+
+    @staticmethod
+    def resizing(size: TensorLike, new_size: TensorLike, fit: str = "stretch") -> "Transform":
+        """The transform that fits pictures of one size to another size.
+
+        Args:
+            size: The input's spatial shape; or `[B, R]`, for a ragged batch.
+            new_size: The result's spatial shape.
+            fit: `"stretch"` changes the proportions. `"pad"` keeps them, and centres the whole
+                picture in a letterbox. `"crop"` keeps them, and covers the result. `"patch"` cuts
+                or pads about the centre, with no change of scale.
+        """
+        old, is_listed = _as_sizes(size, "size", [2, 3])
+        new, is_new_listed = _as_sizes(new_size, "new_size", [len(old.known)])
+        maps = fitting.resizing(old, new, choose("fit", fit, fitting.FITS))
+        return transform_of(maps, is_listed or is_new_listed)
+
+    def inverse(self) -> "Transform":
+        """The transform that leads from the results back to the inputs, through an elastic part too.
+
+        What has left the picture is lost, and comes back as the fill value.
+        """
+        return transform_of(self._maps().inverse(), self.matrix.shape.rank == 3)
+
+    def apply(
+        self,
+        inputs: Any,
+        *,
+        bounding_box_format: str | None = None,
+        mask_fill_value: TensorLike = 0,
+        flip_pairs: Sequence[Sequence[int]] = (),
+        data_format: str = "channels_last",
+        **options: Unpack[SamplerOptions],
+    ) -> Any:
+        """Moves images, or a dict of images and their annotations.
+
+        The batch axis may be left out, and any entry may be ragged. Other keys pass through, but
+        one that nearly names an entry, such as `mask` or `bboxes`, is refused.
+
+        - `images` are `[B, *size, C]`, or a list or a dict of several. They keep their dtype. Under
+          `"constant"`, a pixel gets `fill_value` if its centre lies outside the picture.
+        - `segmentation_masks` have the same forms, and may lack the channel axis. They keep their
+          labels and their dtype.
+        - `keypoints` are `[B, ..., R]`, in pixels, with pixel centres at the integers. One more
+          number may follow as a visibility, which becomes 0 where the point leaves the picture.
+          Padding stays as it is: all -1, NaN, or a visibility of 0.
+        - `bounding_boxes` are `[B, N, 2 R]`, or a dict of those as `boxes` with their `labels` or
+          `classes`. Each becomes the box about its part that is still in the picture. If there is
+          none, the box becomes all 0 and its label -1. Padding stays as it is: a negative label, or
+          a box of all 0, all -1 or NaN.
+
+        Args:
+            inputs: Images, or a dict with any of those keys.
+            bounding_box_format: `"xyxy"`, `"yxyx"`, `"xywh"`, `"center_xywh"` or `"center_yxhw"`,
+                each also with `"rel_"` before it. In a volume, z follows y, or comes before it if y
+                is first.
+            mask_fill_value: The label that masks get where images get `fill_value`.
+            flip_pairs: Pairs of indices into the last list of keypoints, such as a left and a right
+                eye. Each pair is swapped where the map mirrors the picture.
+            data_format: `"channels_last"` or `"channels_first"`, for images and masks.
+
+        Returns:
+            `inputs`, moved. A ragged batch of pictures becomes dense if `new_size` is one shape.
+        """
+        if options.keys() - _OPTIONS.keys():
+            raise unknown_keywords("apply", options, [*_KEYWORDS, *_OPTIONS])
+        rules = records.Rules(
+            _OPTIONS | options,
+            bounding_box_format and choose("bounding_box_format", bounding_box_format, BOX_FORMATS),
+            mask_fill_value,
+            as_flip_pairs(flip_pairs),
+            translate("data_format", data_format, CHANNELS_FIRST),
+        )
+        maps, record = self._maps(), records.entries_to_move(inputs)
+        single = records.is_one_example(record, maps.rank)
+        if single is None:
+            single = self.matrix.shape.rank == 2 and not _is_batch_of_masks(record, maps, rules)
+        return records.with_entries(
+            inputs, with_assertions(lambda: records.moved(record, maps, bool(single), rules))
+        )
+
+    def _maps(self) -> Maps:
+        if self.matrix.shape.rank not in (2, 3):
+            raise ValueError(
+                "a transform has at most one batch axis, but this one was batched twice"
+            )
+        matrix, size, new_size, controls = (
+            tensor if tensor is None or self.matrix.shape.rank == 3 else tensor[None]
+            for tensor in (self.matrix, self.size, self.new_size, self._controls)
+        )
+        if not tf.executing_eagerly() and (known := static_value(self.matrix)) is not None:
+            matrix = tf.constant(known.reshape(matrix.shape))  # An export can then read it.
+        sizes = Sizes(size, self._known_size), Sizes(new_size, self._known_new_size)
+        return Maps(matrix, *sizes, controls, self._spacing, self._undoes_field, self._is_resize)
+
+
+_KEYWORDS = ("bounding_box_format", "mask_fill_value", "flip_pairs", "data_format")
+_OPTIONS = options_of(Transform.apply, without=("shared_warp",))
+Transform.apply.__doc__ = documented(Transform.apply.__doc__, _OPTIONS)
+Transform.apply.__dict__["option_defaults"] = _OPTIONS
+for _method in (Transform.resizing, Transform.inverse, Transform.apply):
+    hide_from_autograph(_method)
+
+
+class _Stored:
+    """Lets `transform_of` pass finished maps through the constructor, which alone may set fields."""
+
+    def __init__(self, maps: Maps, has_batch: bool) -> None:
+        self.maps, self.has_batch = maps, has_batch
+
+
+def transform_of(maps: Maps, has_batch: bool) -> Transform:
+    return Transform(_Stored(maps, has_batch), None)
+
+
+def _with_one_batch(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Broadcasts the batches of 1, so that `tf.data` can slice every tensor alike."""
+    counts = [size_of(tensor, 0) for tensor in tensors if tensor.shape[0] != 1] or [1]
+    for count in counts[1:]:
+        message = "the matrices and the sizes must have one batch; got"
+        require(same(count, counts[0]), message, counts[0], "and", count)
+    return [tf.repeat(x, counts[0], 0) if x.shape[0] == 1 else x for x in tensors]
+
+
+def _is_batch_of_masks(record: records.Record, maps: Maps, rules: records.Rules) -> bool:
+    """With nothing else to go by, their sizes tell `[B, *size]` from `[*size, C]`."""
+    masks = tf.nest.flatten(record.get(records.MASKS, []))
+    if not masks:
+        return False
+    shape, size = masks[0].shape, maps.size.known
+    is_batch = shape[1:].is_compatible_with(size)
+    if is_batch and (rules.channels_first or shape[:-1].is_compatible_with(size)):
+        if rules.channels_first:  # Channels and examples are then moved alike.
+            return True
+        raise ValueError(
+            f"segmentation_masks {shape} may be a batch, or one mask with channels: give them both "
+            "a batch axis and a channel axis"
+        )
+    return bool(is_batch)
