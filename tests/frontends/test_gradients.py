@@ -47,6 +47,7 @@ CASES = {
         "size": (4, 9),
         "scale": np.float64([-0.57, 1.21]),
         "translation": np.float64([4.1, -0.33]),
+        "fill_value": FILL,
     },
     "slopes": SAMPLED,
     "spatial_transformer_sampler": {
@@ -139,7 +140,7 @@ COMPLEX |= {"fill_value", "extrapolation_value", "replace", "weights", "queries"
 REAL_ONLY = {"grid_sample": {"grid"}, "spatial_transformer_sampler": {"grid"}}
 REAL_ONLY |= {"roi_align": {"levels"}}
 NOT_NUMERICAL = {"backend", "register_addons_ops", "register_onnx_ops"}
-RANDOM = {"layers.RandomWarp"}  # see test_random_warp.py
+RANDOM = {"layers.RandomWarp", "Transform"}  # see test_random_warp.py and test_transform.py
 BY_THEMSELVES = {"layers.CorrelationCost", "layers.DeformableConv"}  # see both test_sums.py
 
 KERNELS = ["linear", "cubic", "nearest", "bspline2", "lanczos3", "spline3"]
@@ -170,6 +171,7 @@ OPTIONS = {
 }
 # Keywords that change no derivative, or only a layout.
 OTHERS = {"name", "smoothing", "data_format", "size", "output_shape", "kwargs", "fill_value"}
+OTHERS |= {"rank", "dtype"}  # The second has its own tests, in test_result_dtypes.py.
 KEYWORDS = {name: {p[0] for p in listed} for name, listed in parameters().items()}
 REFUSED = {
     "fields.invert": {"interpolation": ["nearest"]},  # a staircase has no inverse

@@ -228,6 +228,24 @@ def antialiased(
     return result
 
 
+def by_overlap(data, positions, widths, fill_mode=None, fill_value=0.0):
+    """The means over boxes. Each axis lists their centres and widths, ordered as in the data.
+
+    With no fill mode, what lies outside the data is left out.
+    """
+    result = _with_fill(data, fill_value)
+    for axis, (x, width) in enumerate(zip(positions, widths, strict=True), 1):
+        size, half = data.shape[axis], np.reshape(width, (-1, 1)) / 2
+        pixels = np.arange(-100, size + 100)
+        low, high = x[:, None] - half, x[:, None] + half
+        shares = (np.minimum(high, pixels + 0.5) - np.maximum(low, pixels - 0.5)).clip(0)
+        matrix = shares @ np.eye(size + 1)[_source(pixels, size, fill_mode or "constant")]
+        matrix[:, size] *= fill_mode is not None
+        matrix /= matrix.sum(1, keepdims=True)
+        result = np.moveaxis(np.tensordot(matrix, result, (1, axis)), 0, axis)
+    return result
+
+
 def cut_off(data, warp, cutoff, fill_value=0.0, **options):
     beyond = np.maximum(-warp, warp - np.array(data.shape[-2:0:-1]) + 1).max(-1, keepdims=True)
     return np.where(beyond > cutoff, fill_value, sample(data, warp, fill_value, **options))

@@ -54,6 +54,13 @@ def test_resize_and_its_transpose(old, new, channels, interpolation, parameters)
 def test_upsampling_takes_a_nan_only_as_far_as_its_weights(old, new, channels, interpolation):
     data = np.random.default_rng(0).random((2, *old, channels))
     matrices = [matrix_of(*axis, interpolation) for axis in zip(old, new, strict=True)]
+    if interpolation == "cubic_sharp":  # It repeats the edge pixels.
+        sizes = zip(old, new, strict=True)
+        centres = [(np.arange(m)[None, :, None] + 0.5) * n / m - 0.5 for n, m in sizes]
+        matrices = [
+            reference.sample(np.eye(n)[None], x, interpolation=interpolation, fill_mode="nearest")[0]
+            for n, x in zip(old, centres, strict=True)
+        ]
     expected = multiplied(matrices, data)
     data[(1, *[2] * len(old), 0)] = np.nan
     expected[multiplied([abs(m) > 1e-12 for m in matrices], np.isnan(data))] = np.nan

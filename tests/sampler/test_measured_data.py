@@ -222,9 +222,13 @@ class MajorityTest(Case):
     def test_antialiased(self):
         for rank, dtype, mode in ((1, "uint64", "wrap"), (2, "float32", "constant")):
             data = self.labels((1, *[16] * rank, 2), dtype)
-            grid = reference.pixel_grid(*[6] * rank)
-            warp = np.float32(0.6 * grid**2 + self.random.uniform(0, 0.2, grid.shape))
-            expected = reference.majority(at(warp, reference.antialiased, fill_mode=mode), data)
+            axes = np.float32(0.6 * np.arange(6) ** 2 + self.random.uniform(0, 0.2, (rank, 6)))
+            warp = np.stack(np.meshgrid(*axes, indexing="ij")[::-1], -1)[None]
+            steps = [reference.grid_steps(x[None, :, None]).ravel() for x in axes]
+            widths = [np.where(step < 1.01, 1, step) for step in steps]
+            expected = reference.majority(
+                lambda x, fill, a=(axes, widths, mode): reference.by_overlap(x, *a, fill), data
+            )
             self.assertAllEqual(self.vote(data, warp, fill_mode=mode, antialias=True), expected)
 
     def test_resizes(self):
@@ -235,7 +239,17 @@ class MajorityTest(Case):
         ):
             data = self.labels((2, *old, 2), dtype)
             options = {"antialias": antialias, "align_corners": corners}
-            expected = reference.majority(resizing(new, **options), data)
+            steps = [
+                (n - 1) / max(m - 1, 1) if corners else n / m for n, m in zip(old, new, strict=True)
+            ]
+            axes = [
+                np.arange(m) * step + (0 if corners else (step - 1) / 2)
+                for m, step in zip(new, steps, strict=True)
+            ]
+            widths = [max(step, 1) if antialias else 1 for step in steps]
+            expected = reference.majority(
+                lambda x, _, a=(axes, widths): reference.by_overlap(x, *a), data
+            )
             found = tfr.resize(data, new, "majority", **options)
             self.assertEqual(found.dtype, data.dtype)
             self.assertAllEqual(found, expected, (old, dtype, options))

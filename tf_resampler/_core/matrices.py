@@ -283,10 +283,16 @@ def _with_warp(s: Sampling, rank: int) -> Sampling:
         )
     known_error = static_value(error)
     serves = known_error is not None and not np.any(known_error > _MOST_ERROR)
-    if tf.executing_eagerly():
-        return _project(s, matrix if serves else tf.cast(matrix, tf.float64), grid, 0.0)
-
     error = error[(..., *[None] * (rank + 1))]
+    if tf.executing_eagerly():
+        narrow = _project(s, matrix, grid, 0.0)
+        if serves:
+            return narrow
+        # Each example keeps its own precision, so that its ties do not depend on the others.
+        wide = _project(s, tf.cast(matrix, tf.float64), grid, 0.0)
+        warp = tf.where(error > _MOST_ERROR, wide.warp, tf.cast(narrow.warp, tf.float64))
+        return wide._replace(warp=warp)
+
     matrix = _safe_from_quantisation(matrix, s.data)
     sampling = _project(s, matrix, grid, tf.minimum(error, _MOST_ERROR))
     if serves:

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tf_resampler._core.arguments import is_masked, unmasked
 from tf_resampler._core.assertions import with_assertions
 from tf_resampler._core.options import DEFAULTS, SamplerOptions, with_default_fill_mode
-from tf_resampler._frontends.symbolic import FUNCTIONS, call_as_layer, is_symbolic
+from tf_resampler._frontends.symbolic import FUNCTIONS, call_as_layer, is_layer_input
 from tf_resampler._tf_private import EagerTensor, hide_from_autograph
 
 _P = ParamSpec("_P")
@@ -55,8 +55,9 @@ def unknown_keywords(caller: str, given: Iterable[str], accepted: Collection[str
 
 
 def _holds_masks_or_symbols(value: Any) -> bool:
-    items = (item for item in tf.nest.flatten(value) if type(item) not in _ORDINARY)
-    return any(is_symbolic(item) or is_masked(item) for item in items)
+    if type(value) in (list, tuple) and _ORDINARY.issuperset(map(type, value)):
+        return False
+    return is_layer_input(value) or any(map(is_masked, tf.nest.flatten(value)))
 
 
 def public(
@@ -85,7 +86,7 @@ def public(
                     named = signature.bind(*args, **kwargs).arguments
                     named = named.pop("options", {}) | named
                     named = {name: unmasked(given, name) for name, given in named.items()}
-                    if any(map(is_symbolic, tf.nest.flatten(named))):
+                    if any(map(is_layer_input, named.values())):
                         return call_as_layer(key, named)
                     return FUNCTIONS[key](**named)
             given: dict[str, Any] = kwargs

@@ -173,10 +173,14 @@ def _is_pyramid(value: Any) -> bool:
     return bool(items) and all(is_symbolic(x) and len(x.shape) > 2 for x in items)
 
 
+def is_layer_input(value: Any) -> bool:
+    return is_symbolic(value) or _is_pyramid(value)
+
+
 def call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
     names, inputs, constants = [], [], {}
     for name, value in arguments.items():
-        if is_symbolic(value) or _is_pyramid(value):
+        if is_layer_input(value):
             inputs += tf.nest.flatten(value)
             names += [name] if is_symbolic(value) else [f"{name}[]"] * len(value)
         else:
