@@ -148,7 +148,10 @@ struct Allowed {
   bool admits(long double found, TfrDtype dtype) const {
     if (dtype > kTfrFloat64) {
       const auto [lowest, highest] = range_of(dtype);
-      return found >= std::clamp(rintl(value - error), lowest, highest) &&
+      // An infinity saturates, and a NaN becomes the lowest value.
+      if (found == lowest && kinds & (kind_of(-INFINITY) | kind_of(NAN))) return true;
+      if (found == highest && kinds & kind_of(INFINITY)) return true;
+      return kinds & kFinite && found >= std::clamp(rintl(value - error), lowest, highest) &&
              found <= std::clamp(rintl(value + error), lowest, highest);
     }
     const int digits = dtype == kTfrFloat16    ? 11
