@@ -33,7 +33,7 @@ class PaintedObjectsTest(Case):
     def painted(self, random, shape, count=3):
         rank, sizes = len(shape), np.array(shape[::-1])
         low = random.integers(0, sizes - 8, (2, count, rank))
-        high = np.minimum(low + random.integers(8, sizes, low.shape), sizes)
+        high = np.minimum(low + random.integers(8, sizes // [[1], [2], [2]], low.shape), sizes)
         pixels = reference.pixel_grid(*shape)[..., None, :]
         corners = [x.reshape(2, *[1] * rank, count, rank) for x in (low, high)]
         objects = ((pixels >= corners[0]) & (pixels < corners[1])).all(-1)
@@ -70,7 +70,7 @@ class PaintedObjectsTest(Case):
     @sampled
     def test_the_result_shows_what_the_annotations_say(self):
         seen = set()
-        for seed in self.thinned(range(30), 7):
+        for seed in self.thinned(range(30), 7, 1):
             random, rank = np.random.default_rng(seed), 2 + (seed % 3 == 0)
             record = self.painted(random, tuple(random.integers(40, 70, rank) // (rank - 1)))
             settings = self.settings(random, rank)
@@ -160,7 +160,7 @@ class SettingsTest(Case):
         self.assertAllEqual(other(ramps, seed=tf.constant([5, 6])), expected)
         self.close(layer.draw(ramps, (5, 6)).apply(ramps, fill_mode="reflect"), expected, 1e-5)
         self.close(self.compiled(lambda s: layer(ramps, seed=s))(np.int64([5, 6])), expected, 1e-5)
-        seeds = tf.data.Dataset.range(40).map(lambda k: tf.stack([k << 32, 6]))
+        seeds = tf.data.Dataset.range(40).map(lambda k: tf.stack([k * 2**32, 6]))
         dataset = seeds.map(lambda seed: layer(ramps, seed=seed), num_parallel_calls=4)
         first, second = ([x.numpy().tobytes() for x in dataset] for _ in range(2))
         self.assertEqual(first, second)
@@ -231,7 +231,8 @@ class ExportTest(Case):
 
     def test_a_saved_model_gives_the_values_of_predict(self):
         self.model.export(path := f"{self.get_temp_dir()}/served")
-        self.close(tf.saved_model.load(path).serve(self.images), self.expected, 1e-5)
+        loaded = tf.saved_model.load(path)
+        self.close(loaded.serve(self.images), self.expected, 1e-5)
 
     def test_onnx_gives_them(self):
         tf2onnx, runtime = map(pytest.importorskip, ("tf2onnx", "onnxruntime"))

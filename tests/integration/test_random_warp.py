@@ -148,8 +148,8 @@ class RandomWarpTest(Case):
         }
         layer = RandomWarp(translation=[(0, 0), (0.5, 0.5)], bounding_box_format="xyxy")
         found = layer({"images": tf.ones((2, 4, 10, 1)), "bounding_boxes": boxes})["bounding_boxes"]
-        self.assertAllClose(found["boxes"][:, 0], [[7, 1, 10, 3], [-1] * 4])
-        self.assertAllEqual(found["labels"], [[4, -1], [-1, -1]])
+        self.assertAllClose(found["boxes"][0], [[7, 1, 10, 3], [0] * 4])
+        self.assertEqual(found["labels"].to_list(), [[4, -1], []])
 
     @keras_3
     def test_ranges_mean_what_they_do_in_keras(self):
@@ -201,7 +201,7 @@ class RandomWarpTest(Case):
         image, mask = self.noise(2, 8, 12, 3), self.random.integers(0, 9, (2, 8, 12, 1), np.uint8)
         self.assertAllEqual(RandomWarp(**ALL)(image, training=False), image)
         layer = RandomWarp(**ALL, elastic=2, size=(4, 30), bounding_box_format="xyxy")
-        boxes = np.float32([[[2, 2, 12, 10]]] * 2)
+        boxes = np.float32([[[2, 2, 12, 7]]] * 2)
         found = layer(
             {"images": image, "segmentation_masks": mask, "bounding_boxes": boxes}, training=False
         )
@@ -321,14 +321,14 @@ class RandomWarpTest(Case):
         image = tf.ones((2, 4, 5, 1))
         for inputs, cause in (
             (image[0, 0], "images must have 2 spatial axes"),
-            ({"image": image}, "the key 'images'"),
+            ({"keypoints": tf.ones((2, 4, 2))}, "the key 'images'"),
             (
                 {"images": image, "segmentation_masks": image[:, 1:]},
                 "masks must have the batch and size",
             ),
             (
-                {"images": image, "keypoints": tf.ones((2, 4, 3))},
-                r"keypoints must have shape \[B, N, 2",
+                {"images": image, "keypoints": tf.ones((2, 4, 4))},
+                r"keypoints must have shape \[B, ..., 2",
             ),
             ({"images": image, "keypoints": tf.ones((3, 4, 2))}, "keypoints must have a batch"),
             (

@@ -219,7 +219,7 @@ def _search(
     u, count = equation.u, guess.shape[2:].num_elements()
     # The goal of an example that is not finite is NaN, which ends its search and no other's.
     widest = 2 * _largest(u, guess.shape.rank - 1)
-    goal = tf.maximum(tolerance, widest * np.finfo(u.dtype.as_numpy_dtype).eps) + 0 * widest
+    goal = tf.maximum(widest * np.finfo(u.dtype.as_numpy_dtype).eps, tolerance) + 0 * widest
     narrowings = _NARROWINGS if equation.points is None and (count or _FEW) >= _FEW else ()
 
     def goal_at(turn: tf.Tensor, miss: tf.Tensor) -> tf.Tensor:

@@ -20,7 +20,7 @@ from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import Size, shape_of, size_of, static_size, static_sizes
 from tf_resampler._frontends import inverse
 
-_FIELD_OPTIONS = Options(interpolation="bspline3", fill_mode="nearest")
+_FIELD_OPTIONS = Options(interpolation="bspline", fill_mode="nearest")
 _TOLERANCE = 1e-3  # in pixels, of a point that is followed back through an elastic field
 
 

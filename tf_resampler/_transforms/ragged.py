@@ -25,11 +25,12 @@ def padded(
         require((lengths >= widths[0]) & (lengths <= widths[-1]), message, lengths)
 
     def unpadded(result: tf.Tensor) -> tf.RaggedTensor:
-        ragged = tf.RaggedTensor.from_tensor(result, values.nested_row_lengths())
-        flat = tf.ensure_shape(ragged.flat_values, [None, *values.flat_values.shape[1:]])
-        return values.with_flat_values(flat)
+        flat = values.flat_values
+        is_given = values.with_flat_values(tf.ones_like(flat, tf.bool)).to_tensor(False, shape=shape)
+        kept = tf.reshape(tf.boolean_mask(result, is_given), tf.shape(flat))
+        return values.with_flat_values(tf.ensure_shape(kept, flat.shape))
 
-    return values.to_tensor(tf.ones((), values.dtype), shape), unpadded
+    return values.to_tensor(tf.ones((), values.dtype), shape=shape), unpadded
 
 
 def rectangular(picture: Any, name: str) -> tf.Tensor:
@@ -51,7 +52,7 @@ def sizes_in(batch: tf.RaggedTensor, first_axis: int, rank: int) -> Sizes:
     ]
     known = tuple(batch.shape.as_list()[first_axis : first_axis + rank])
     longest = [
-        size * ones if lengths is None else tf.reduce_max(lengths, range(1, lengths.shape.rank))
+        size * ones if lengths is None else tf.reduce_max(lengths, [*range(1, lengths.shape.rank)])
         for size, lengths in zip(known, sizes, strict=True)
     ]
     return Sizes(tf.cast(tf.maximum(tf.stack(longest, 1), 0), tf.int32), known)

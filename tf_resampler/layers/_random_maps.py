@@ -96,14 +96,16 @@ def _uniform(seed: tf.Tensor, stream: int, shape: list[Size]) -> tf.Tensor:
     So different seeds give unrelated numbers.
     """
     words = tf.bitcast(tf.concat([[stream << 60], seed], 0), tf.uint64)
-    draws = tf.raw_ops.StatelessRandomUniformV2(
+    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
         shape=tf.stack(shape),
         key=words[2:],
         counter=words[:2],
         alg=tf.random.Algorithm.PHILOX.value,
+        dtype=tf.int32,
     )
-    draws.set_shape(static_sizes(shape))
-    return draws
+    bits.set_shape(static_sizes(shape))
+    # XLA would make its own floats from other bits.
+    return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
 
 
 def _floats(array: Any) -> np.ndarray:

@@ -37,6 +37,17 @@ _EXPORTERS = (
 _GRAPHS = weakref.WeakKeyDictionary[Any, Any]()
 
 
+class _Warper:
+    """What a layer's graph is traced from. TensorFlow would count the traces of a plain function
+    over all layers, and warn of retracing."""
+
+    def __init__(self, layer: "RandomWarp") -> None:
+        self._layer = weakref.proxy(layer)
+
+    def __call__(self, record: Record, training: bool, seed: Any, _key: str) -> Any:
+        return self._layer._warp(record, training, seed)
+
+
 def _is_exporting() -> bool:
     """Keras calls a model for an export as it does in `tf.data`: without `training`. Only the stack
     of callers tells the two apart."""
@@ -284,12 +295,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
     def _warp_in_a_graph(self, record: Record, training: bool, seed: tf.Tensor | None) -> Record:
         """Run one by one, the many small ops of the geometry would take longer than the warp."""
         if self not in _GRAPHS:
-            layer = weakref.proxy(self)
-            _GRAPHS[self] = tf.function(
-                lambda record, training, seed, _: layer._warp(record, training, seed),
-                autograph=False,
-                reduce_retracing=True,
-            )
+            _GRAPHS[self] = tf.function(_Warper(self), autograph=False, reduce_retracing=True)
         # Sizes may become unknown in a shared trace. What this text holds gets a trace of its own.
         ranks = [x.shape.rank for x in tf.nest.flatten(record)]
         width = record[KEYPOINTS].shape[-1:] if KEYPOINTS in record else None
