@@ -11,17 +11,17 @@ from tf_resampler._core.axes import branch_on_rank, move_channels
 from tf_resampler._core.binning import Binning
 from tf_resampler._core.dtypes import narrow
 from tf_resampler._core.matrices import through_a_warp
-from tf_resampler._core.options import SPLINE_DEGREES, Options
+from tf_resampler._core.options import SPLINE_DEGREES, Options, changed
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import (
     Sampling,
-    as_batch_of_one,
     as_example,
     layout_of,
     layout_with,
     unshared,
+    with_batch_axes,
 )
-from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_size
+from tf_resampler._core.shapes import Size, TensorLike, shape_of, static_shape, static_size
 from tf_resampler._native import bins as native_bins
 from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
@@ -59,9 +59,9 @@ def _compose_skip_nan(s: Sampling, sample: _Sampler) -> tf.Tensor:
     return sample(s._replace(options=s.options._replace(skip_nan=False)))
 
 
-def _add_batch_axis(s: Sampling, sample: _Sampler) -> tf.Tensor:
-    batch = s._replace(data=as_batch_of_one(s.data, s.grid), single=False)
-    return as_example(sample(batch), s.data)
+def _add_batch_axes(s: Sampling, sample: _Sampler) -> tf.Tensor:
+    result = sample(with_batch_axes(s))
+    return as_example(result, s.data) if s.single else result
 
 
 def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
@@ -81,15 +81,16 @@ def _rewrite_for(s: Sampling, native: bool) -> Callable[[Sampling, _Sampler], tf
         return _convert_afterwards
     if options.skip_nan and (options.antialias or s.converts_to or not s.data.dtype.is_floating):
         return _compose_skip_nan
-    # The kernels take a single example, which saves an eager call two reshapes. The converters
-    # for ONNX and `tf.vectorized_map` need the batch axis.
-    if s.single and (is_spline or not (native and tf.executing_eagerly())):
-        return _add_batch_axis
+    # The kernels need no batch axes, which saves an eager call its reshapes. The converters for
+    # ONNX and `tf.vectorized_map` do need them.
+    if (s.single or s.one_matrix) and (is_spline or not (native and tf.executing_eagerly())):
+        return _add_batch_axes
     return _sample_coefficients if is_spline else None
 
 
 def _sample(s: Sampling, name: str | None = None) -> tf.Tensor:
-    _check_dtype(s)
+    if s.data.dtype is not tf.float32:
+        _check_dtype(s)
     native = _backend.is_native(s.data)
     if rewrite := _rewrite_for(s, native):
         return rewrite(s, functools.partial(_sample, name=name))
@@ -171,18 +172,23 @@ def sample_by_matrix(
     single: bool = False,
     channels_first: bool = False,
 ) -> tf.Tensor:
-    """At the points that `matrix`, [B or 1, R or R + 1, R + 1], makes of a grid of `sizes`,
-    by default data's. With `sizes` and one matrix, the data may be a `single` example."""
-    if image_index is None and not single and static_size(matrix, 0) in (None, 1):
-        options = options._replace(shared_warp=True)
-    if sizes is None and data.shape.rank is not None:
-        sizes = shape_of(data)[2:] if channels_first else shape_of(data)[1:-1]
+    """Samples at the points that `matrix` makes of a grid of `sizes`, by default the data's.
+
+    The matrix is [B or 1, R or R + 1, R + 1], or lacks the batch axis. With `sizes` and one matrix,
+    the data may be a `single` example, which lacks it too.
+    """
+    matrix_shape = static_shape(matrix) or [None]
+    one_matrix = len(matrix_shape) == 2
+    if image_index is None and not single and (one_matrix or matrix_shape[0] in (None, 1)):
+        options = changed(options, shared_warp=True)
+    if sizes is None and (shape := shape_of(data)):
+        sizes = shape[2:] if channels_first else shape[1:-1]
     if sizes is None:
         grid = layout_of(move_channels(data, True) if channels_first else data)
     else:
         grid = layout_with(1, sizes)
     converts_to = None if dtype is data.dtype else dtype
-    s = Sampling(data, matrix, options, fill, image_index, grid, converts_to, single)
+    s = Sampling(data, matrix, options, fill, image_index, grid, converts_to, single, one_matrix)
     return _channels_first(s, _sample) if channels_first else _sample(s)
 
 

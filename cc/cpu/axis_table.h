@@ -31,7 +31,7 @@ class AxisTable {
       : first_output(outputs.first) {
     const Interval forward = transposed ? axis.readers(outputs) : outputs;
     std::vector<int32_t> owners;
-    const size_t likely_entries = (outputs.last - outputs.first + 1) * axis.most_taps();
+    const size_t likely_entries = 4 * (outputs.last - outputs.first + 1);
     columns.reserve(likely_entries), weights.reserve(likely_entries);
     for (int64_t i = forward.first; i <= forward.last; ++i) {
       add_row(axis, i, transposed ? outputs : Interval{0, INT32_MAX}, divisors);

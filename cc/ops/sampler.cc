@@ -37,6 +37,7 @@ void prepare(Call& call, const Attributes& attributes) {
   if (kByMatrix && kKind == Kind::kSample) {
     const std::string output = attributes.words("Tout").at(0);
     c.single = attributes.integer("single", false);
+    c.one_matrix = attributes.integer("one_matrix", false);
     const Storage result = attributes.storage("Tout");
     p.converts = output != attributes.words("T").at(0), p.output_dtype = result.dtype;
     if (result.parts != storage.parts || result.is_bool != storage.is_bool)
@@ -168,17 +169,21 @@ Shapes resolve_batch(Call& call, const Shapes& inputs, bool deterministic) {
           c.problem.results & kTfrGradWarp ? warp : skipped};
 }
 
-Shapes resolve(Call& call, const Shapes& inputs, bool deterministic) {
+Shapes resolve(Call& call, const Shapes& given, bool deterministic) {
+  Shapes inputs = given;
+  if (call.sampler.one_matrix) {
+    if (given[1].rank() != 2) refuse("one_matrix needs a matrix of rank 2; got " + given[1].text());
+    inputs[1] = Dims{{1, 0}, given[1].dim(0), given[1].dim(1)};
+  }
   if (!call.sampler.single) return resolve_batch(call, inputs, deterministic);
   const int axes = inputs[0].rank(), rank = inputs[2].rank() - 2;
   if (rank < 1 || (axes != rank && axes != rank + 1) || inputs[1][0] != 1 || call.sampler.indices)
     refuse("a single image takes one matrix, and a layout with its spatial axes; got " +
            inputs[0].text());
-  Dims given{{1, 0}}, made;
-  for (int a = 0; a <= rank; ++a) given.push_back(a < axes ? inputs[0].dim(a) : TfrDim{1, 0});
-  Shapes batched = inputs;
-  batched[0] = given;
-  const Shape result = resolve_batch(call, batched, deterministic)[0];
+  Dims batch{{1, 0}}, made;
+  for (int a = 0; a <= rank; ++a) batch.push_back(a < axes ? inputs[0].dim(a) : TfrDim{1, 0});
+  inputs[0] = batch;
+  const Shape result = resolve_batch(call, inputs, deterministic)[0];
   for (int a = 1; a <= axes; ++a) made.push_back(result.dim(a));
   return {made};
 }
@@ -284,7 +289,7 @@ std::vector<Op> sampler_ops() {
       {"ResamplerV2Matrix",
        "data: T\nmatrix: Twarp\nlayout: float\nfill_value: fills * Tfill\n" + index, "output: Tout",
        values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype +
-           "} = DT_FLOAT\nsingle: bool = false",
+           "} = DT_FLOAT\nsingle: bool = false\none_matrix: bool = false",
        prepare<Kind::kSample, true>, &kFamily},
       {"ResamplerV2MatrixGrad", "data: T\nmatrix: Twarp\ngrad_output: T\n" + optional,
        "grad_data: T\ngrad_matrix: Twarp", gradients, prepare<Kind::kGrad, true>, &kFamily},

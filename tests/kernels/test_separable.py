@@ -58,7 +58,9 @@ def test_upsampling_takes_a_nan_only_as_far_as_its_weights(old, new, channels, i
         sizes = zip(old, new, strict=True)
         centres = [(np.arange(m)[None, :, None] + 0.5) * n / m - 0.5 for n, m in sizes]
         matrices = [
-            reference.sample(np.eye(n)[None], x, interpolation=interpolation, fill_mode="nearest")[0]
+            reference.sample(np.eye(n)[None], x, interpolation=interpolation, fill_mode="nearest")[
+                0
+            ]
             for n, x in zip(old, centres, strict=True)
         ]
     expected = multiplied(matrices, data)

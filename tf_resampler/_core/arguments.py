@@ -4,6 +4,8 @@ Numbers may come as Python numbers, NumPy scalars and arrays, tensors, variables
 them.
 """
 
+import functools
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +21,7 @@ from tf_resampler._core.shapes import (
     SHORT_AXIS,
     Size,
     TensorLike,
+    is_tensor,
     static_shape,
     static_value,
 )
@@ -31,12 +34,15 @@ _REAL_DTYPES |= {tf.as_dtype(f"{sign}int{bits}") for sign in ("", "u") for bits 
 
 def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
     """Checks a tensor's rank and the sizes that are ints; a string names a free size."""
-    expected = [size if isinstance(size, int) else None for size in shape]
     # TensorShape's comparisons take as long as a small eager op.
     actual = static_shape(tensor)
-    ranked = actual is not None and len(actual) == len(shape)
-    if ranked and all(size in (None, n) for size, n in zip(expected, actual or (), strict=True)):
-        return tensor
+    if actual is not None and len(actual) == len(shape):
+        for size, wanted in zip(actual, shape, strict=True):
+            if size != wanted and type(wanted) is not str:
+                break
+        else:
+            return tensor
+    expected = [size if isinstance(size, int) else None for size in shape]
     if not tensor.shape.is_compatible_with(expected):
         wanted = ", ".join(map(str, shape))
         raise ValueError(f"{name} must have shape [{wanted}]; got {tensor.shape}")
@@ -47,7 +53,7 @@ def holds_tensors(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return any(map(holds_tensors, values))
     # Keras 3's variables are not TensorFlow's.
-    return not isinstance(values, _PLAIN) and (tf.is_tensor(values) or hasattr(values, "trainable"))
+    return not isinstance(values, _PLAIN) and (is_tensor(values) or hasattr(values, "trainable"))
 
 
 def is_masked(value: Any) -> bool:
@@ -85,9 +91,9 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
         except (ValueError, TypeError) as error:
             raise type(error)(f"{name} must be an array of numbers: {error}") from None
     parts = [tf.convert_to_tensor(x) if holds_tensors(x) else x for x in tf.nest.flatten(values)]
-    given = {x.dtype for x in parts if tf.is_tensor(x)}
+    given = {x.dtype for x in parts if is_tensor(x)}
     if any(d.is_complex for d in given) or any(
-        np.iscomplexobj(x) for x in parts if not tf.is_tensor(x)
+        np.iscomplexobj(x) for x in parts if not is_tensor(x)
     ):
         dtype = tf.complex128
     else:
@@ -102,7 +108,9 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
 
 
 def as_whole(value: TensorLike, name: str, least: int, most: float = np.inf) -> int:
-    known = static_value(tf.convert_to_tensor(value)) if tf.is_tensor(value) else value
+    if type(value) is int and least <= value <= most:
+        return value
+    known = static_value(tf.convert_to_tensor(value)) if is_tensor(value) else value
     if known is None and value is not None:
         raise ValueError(f"{name} must be known when the call is traced")
     known = known[()] if isinstance(known, np.ndarray) else known
@@ -162,11 +170,16 @@ def _as_size(item: TensorLike, name: str, least: int) -> Size:
     return int(item)
 
 
+@functools.cache
+def _holds_numbers(dtype: tf.DType) -> bool:
+    return bool(dtype.is_floating or dtype.is_integer or dtype.is_complex or dtype.is_bool)
+
+
 def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
     if type(data) is not EagerTensor:
         data = _as_tensor(data, name, None)
     dtype = data.dtype
-    if not (dtype.is_floating or dtype.is_integer or dtype.is_complex or dtype.is_bool):
+    if not _holds_numbers(dtype):
         raise TypeError(f"{name} must hold numbers or bools, not {dtype.name}")
     return data
 
@@ -222,6 +235,8 @@ def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float
 
 def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
     """Angles, boxes or matrices in float32, or in float64 if `precision` or a tensor is that."""
+    if type(values) is EagerTensor and values.dtype is precision is tf.float32:
+        return values
     tensors = [x for x in tf.nest.flatten(values) if holds_tensors(x)]
     wide = precision.real_dtype == tf.float64 or any(x.dtype == "float64" for x in tensors)
     dtype = tf.float64 if wide else tf.float32
@@ -230,7 +245,10 @@ def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float3
 
 def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
     """Whether these parameters lose nothing that matters, on those of the axes that are known."""
-    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    if values.ndim == 0 and math.isfinite(values):  # NumPy's reductions would take far longer.
+        largest = abs(float(values))
+    else:
+        largest = np.abs(values[np.isfinite(values)]).max(initial=0)
     longest = max((size for size in sizes if isinstance(size, int)), default=0)
     return bool(max(largest, longest) <= SHORT_AXIS and not 0 < largest < 1e-20)
 
@@ -277,7 +295,7 @@ def resolving(
     `span` is 2 for those that run from -1 to 1.
     """
     dtype = getattr(points, "dtype", None)
-    if dtype not in ("float16", "bfloat16"):
+    if dtype is tf.float32 or dtype not in ("float16", "bfloat16"):
         return result
     most = span * (2048 if dtype == "float16" else 256) + 1
     message = (

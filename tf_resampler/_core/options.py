@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.filters import SAMPLER_NAMES
-from tf_resampler._core.shapes import TensorLike
+from tf_resampler._core.shapes import TensorLike, is_tensor
 
 _T = TypeVar("_T")
 
@@ -170,7 +170,13 @@ class Options(NamedTuple):
         """Rounds `nearest` as TensorFlow's image ops do, which reflect a coordinate first."""
         if self.interpolation != "nearest":
             return self
-        return self._replace(interpolation="nearest_away", reflect_ties=True)
+        return changed(self, interpolation="nearest_away", reflect_ties=True)
+
+
+@functools.lru_cache(maxsize=256)
+def changed(options: Options, **fields: Any) -> Options:
+    """`options._replace`, which is slow enough for a small eager call to notice."""
+    return options._replace(**fields)
 
 
 def with_default_fill_mode(given: Mapping[str, Any], default: str) -> dict[str, Any]:
@@ -198,7 +204,7 @@ def translate(argument: str, value: Any, meanings: Mapping[str, _T]) -> _T:
 def flag(argument: str, value: Any) -> bool:
     if type(value) is bool:
         return value
-    if tf.is_tensor(value) or value not in (None, False, True):
+    if is_tensor(value) or value not in (None, False, True):
         raise ValueError(f"{argument} must be True or False; got {value!r}")
     return bool(value)
 
@@ -231,6 +237,8 @@ def check_skip_nan(interpolation: str) -> None:
 
 def parse_min_valid(value: Any, skip_nan: bool) -> float:
     """Rounds the share to float32, as the ops' attribute does."""
+    if type(value) is float and value == DEFAULTS["min_valid"]:
+        return value
     value = _known(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise ValueError(f"min_valid must be a number from 0 to 1; got {value!r}")

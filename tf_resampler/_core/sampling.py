@@ -33,6 +33,7 @@ class Sampling(NamedTuple):
     grid: tf.Tensor | None = None  # if `warp` holds matrices: a layout with the result's sizes
     converts_to: tf.DType | None = None  # with matrices: the result's and the fill value's dtype
     single: bool = False  # with one matrix: the data and the result are as `as_example` gives them
+    one_matrix: bool = False  # whether the matrix lacks the batch axis
     # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
     steps: tf.Tensor | None = None
     matrix_dtype: tf.DType | None = None  # of those matrices, if the warp is float64
@@ -73,6 +74,16 @@ class Sampling(NamedTuple):
 def as_batch_of_one(example: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
     """Adds the batch axis that it lacks, and the channels' if it lacks that too."""
     return reshape(example, [1, *shape_of(example), 1][: grid.shape.rank])
+
+
+def with_batch_axes(s: Sampling) -> Sampling:
+    """Gives a `single` example and `one_matrix` the batch axes that they lack."""
+    return s._replace(
+        data=as_batch_of_one(s.data, s.grid) if s.single else s.data,
+        warp=tf.expand_dims(s.warp, 0) if s.one_matrix else s.warp,
+        single=False,
+        one_matrix=False,
+    )
 
 
 def as_example(batch: tf.Tensor, like: tf.Tensor) -> tf.Tensor:

@@ -15,6 +15,12 @@ Size: TypeAlias = int | tf.Tensor
 MAX_SIZE = 2**30
 SHORT_AXIS = 4096  # up to which float32 places points to a few thousandths of a pixel
 LONG_AXIS = 2**14  # Beyond this coordinate, one rounding to float32 can exceed 0.001 pixels.
+_NEVER_TENSORS = frozenset({bool, int, float, str, list, tuple, dict, type(None), np.ndarray})
+
+
+def is_tensor(value: Any) -> bool:
+    """`tf.is_tensor`, which takes as long as a small op to say no to a number or a list."""
+    return type(value) not in _NEVER_TENSORS and bool(tf.is_tensor(value))
 
 
 def static_value(value: TensorLike) -> Any:
@@ -33,7 +39,7 @@ def static_shape(tensor: tf.Tensor) -> list[int | None] | None:
 
 
 def static_size(tensor: tf.Tensor, axis: int) -> int | None:
-    shape = static_shape(tensor)
+    shape = _tf_private.eager_shape(tensor) if type(tensor) is EagerTensor else static_shape(tensor)
     return shape[axis] if shape else None
 
 

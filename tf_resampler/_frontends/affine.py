@@ -1,5 +1,7 @@
 """Transforms by a matrix, in 1-D to 3-D."""
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 from typing_extensions import Unpack
@@ -7,9 +9,22 @@ from typing_extensions import Unpack
 from tf_resampler import _dispatch
 from tf_resampler._core.arguments import as_data, as_fill, as_map, as_sizes, holds_tensors
 from tf_resampler._core.axes import reshape
-from tf_resampler._core.options import SamplerOptions, flag, parse
+from tf_resampler._core.options import SamplerOptions, changed, flag, parse
 from tf_resampler._core.shapes import TensorLike, shape_of, static_shape, static_value
 from tf_resampler._frontends.public import public
+
+
+@functools.lru_cache(maxsize=256)
+def _ranks_that_fit(data_axes: int | None, matrix_shape: tuple[int | None, ...]) -> list[int]:
+    """The numbers of spatial axes that the data and the matrix may have."""
+    return [
+        rank
+        for rank in (1, 2, 3)
+        if len(matrix_shape) in (2, 3)
+        and matrix_shape[-1] in (None, rank + 1)
+        and matrix_shape[-2] in (None, rank, rank + 1)
+        and (data_axes in (None, rank + 2) or data_axes == matrix_shape[-1] == rank + 1)
+    ]
 
 
 @public("affine_transform", without=("shared_warp",))
@@ -39,7 +54,7 @@ def affine_transform(
     Returns:
         `[B, *size, C]`, of data's dtype. It lacks the batch axis if both arguments do.
     """
-    parsed = parse(options)._replace(sees_behind=not flag("clip_behind", clip_behind))
+    parsed = changed(parse(options), sees_behind=not flag("clip_behind", clip_behind))
     data, is_constant = as_data(data), not holds_tensors(matrix)
     matrix = as_map(matrix, "matrix", data, parsed)
     shape = static_shape(matrix)
@@ -47,14 +62,8 @@ def affine_transform(
         matrix = tf.reshape(matrix, tf.concat([[-1], tf.shape(matrix)[-2:]], 0))
         shape = [None] * 3
         matrix.set_shape(shape)
-    ranks = [
-        rank
-        for rank in (1, 2, 3)
-        if len(shape) in (2, 3)
-        and shape[-1] in (None, rank + 1)
-        and shape[-2] in (None, rank, rank + 1)
-        and (data.shape.rank in (None, rank + 2) or (data.shape.rank, shape[-1]) == (rank + 1,) * 2)
-    ]
+    axes = data.shape.rank
+    ranks = _ranks_that_fit(axes, tuple(shape))
     if not ranks:
         raise ValueError(
             "data must have R spatial axes and a channel axis, and matrix must be [R, R + 1] or "
@@ -67,9 +76,7 @@ def affine_transform(
         matrix = tf.constant(
             known[:, :rank] if (known[:, rank:] == np.eye(rank + 1)[rank]).all() else known
         )
-    elif len(shape) == 2:
-        matrix = reshape(matrix, [1, *shape_of(matrix)])
-    single = data.shape.rank == rank + 1
+    single = axes == rank + 1
     if single and len(shape) == 3:
         data, single = reshape(data, [1, *shape_of(data)]), False
     sizes = shape_of(data)[:-1] if single and sizes is None else sizes

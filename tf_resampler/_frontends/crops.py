@@ -1,6 +1,5 @@
 """Boxes cut from a batch of images."""
 
-from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from tf_resampler._core.options import INTERPOLATIONS, CommonOptions, Options, p
 from tf_resampler._core.shapes import (
     Size,
     TensorLike,
+    is_tensor,
     same,
     shape_of,
     size_of,
@@ -34,6 +34,7 @@ from tf_resampler._core.shapes import (
     static_value,
 )
 from tf_resampler._frontends.public import public
+from tf_resampler._tf_private import EagerTensor
 
 
 def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tensor:
@@ -44,9 +45,9 @@ def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tenso
 
 def _length(size: TensorLike) -> int | None:
     """The number of entries in a spatial shape, if that is known."""
-    if tf.is_tensor(size):
+    if is_tensor(size):
         return static_size(size, 0)
-    return len(size) if np.iterable(size) and isinstance(size, Sized) else None
+    return len(size) if isinstance(size, list | tuple) or np.ndim(size) == 1 else None
 
 
 @public("crop_and_resize", scoped=True)
@@ -86,13 +87,13 @@ def crop_and_resize(
     interpolation = translate("method", method, INTERPOLATIONS)
     parsed = parse(options, "box", interpolation=interpolation, fill_mode="nearest").ties_away()
     image = as_data(image, "image")
-    if image.shape.rank is None:
-        unknown = tf.is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
+    if (shape := static_shape(image)) is None:
+        unknown = is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
         ranks = [2] if unknown else [1, 2, 3]
     else:
-        if image.shape.rank in (2, 3, 4) and _length(crop_size) == image.shape.rank - 1:
-            image = image[None]
-        ranks = [min(max(image.shape.rank - 2, 1), 3)]
+        is_single = len(shape) in (2, 3, 4) and _length(crop_size) == len(shape) - 1
+        image = image[None] if is_single else image
+        ranks = [min(max(len(shape) + is_single - 2, 1), 3)]
         shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
     sizes = as_sizes(crop_size, "crop_size", ranks, least=1)
     image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
@@ -118,16 +119,20 @@ def as_indices(
     name: str = "box_indices",
     bound: str = "the batch size",
 ) -> tf.Tensor:
-    if isinstance(box_indices, list | tuple) and any(map(tf.is_tensor, box_indices)):
+    if isinstance(box_indices, list | tuple) and any(map(is_tensor, box_indices)):
         parts = [tf.convert_to_tensor(index) for index in box_indices]
         box_indices = [tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts]
-    indices = tf.convert_to_tensor(box_indices)
+    indices = box_indices if type(box_indices) is EagerTensor else tf.convert_to_tensor(box_indices)
     if not indices.dtype.is_integer and static_shape(indices) != [0]:
         raise TypeError(f"{name} must hold integers, not {indices.dtype.name}")
     indices = shaped(indices, name, "N")
     count = size_of(indices, 0)
     require(same(count, boxes), f"{name} must have one entry per box; got", count, "for", boxes)
     known = static_value(indices)
+    # Negative indices are large as unsigned ones, so one quick reduction accepts the usual call.
+    is_usual = known is not None and indices.dtype is tf.int32 and isinstance(images, int)
+    if is_usual and known.size and known.view(np.uint32).max() < images:
+        return indices
     wide = tf.cast(indices, tf.int64) if known is None else known
     limit = images if isinstance(images, int) else tf.cast(images, tf.int64)
     in_range = (wide >= 0) & (wide < limit)

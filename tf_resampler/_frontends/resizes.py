@@ -31,7 +31,14 @@ from tf_resampler._core.options import (
     translate,
 )
 from tf_resampler._core.resizing import Resizing
-from tf_resampler._core.shapes import SHORT_AXIS, Size, TensorLike, size_of, static_sizes
+from tf_resampler._core.shapes import (
+    SHORT_AXIS,
+    Size,
+    TensorLike,
+    size_of,
+    static_shape,
+    static_sizes,
+)
 from tf_resampler._core.splines import bspline_of, check_fill
 from tf_resampler._frontends.public import public
 from tf_resampler._portable.coordinates import fold
@@ -52,8 +59,8 @@ def _length(size: TensorLike) -> int | None:
 
 def _check_room(sizes: list[Size]) -> None:
     """Fails before gigabytes go into the first axis of a result that no machine could hold."""
-    known = all(isinstance(size, int) for size in sizes)
-    pixels = math.prod(size if known else tf.cast(size, tf.float32) for size in sizes)
+    known = {*map(type, sizes)} == {int}
+    pixels = math.prod(sizes if known else [tf.cast(size, tf.float32) for size in sizes])
     require(pixels <= 2.0**40, "size is limited to 2^40 pixels in all; got", *sizes)
 
 
@@ -62,13 +69,15 @@ def _prepare(
 ) -> tuple[tf.Tensor, tuple[Size, ...], tf.DType | None]:
     data = as_data(data)
     dtype = as_result_dtype(dtype, data)
-    if data.dtype.is_bool and method not in FOR_LABELS:
+    given = data.dtype
+    if given is tf.bool and method not in FOR_LABELS:
         raise TypeError(
             f"bool data can only be resized with 'nearest' or 'majority', not {method!r}"
         )
-    if data.dtype.is_complex and method == "majority":
+    if method == "majority" and given.is_complex:
         raise TypeError("complex numbers have no order, and so no 'majority'")
-    rank = data.shape.rank
+    shape = static_shape(data)
+    rank = None if shape is None else len(shape)
     if rank in (1, 2, 3) and _length(size) == rank:
         raise ValueError(
             f"data {data.shape} has no channel axis after the {rank} that size lists; "
@@ -81,9 +90,9 @@ def _prepare(
         )
     sizes = as_sizes(size, "size", lengths, least=1)
     _check_room(sizes)
-    for axis in range(-1 - len(sizes), -1):
+    for axis in () if shape and all(shape) else range(-1 - len(sizes), -1):
         require(size_of(data, axis) > 0, f"an empty axis cannot be resized; got size 0 at {axis}")
-    if data.dtype is tf.bool and dtype not in (None, tf.bool):
+    if given is tf.bool and dtype not in (None, tf.bool):
         data = tf.cast(data, tf.uint8)
     return data, tuple(sizes), dtype
 

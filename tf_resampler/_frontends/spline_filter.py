@@ -10,7 +10,7 @@ from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.dtypes import promote
 from tf_resampler._core.options import PERIODIC, choose
-from tf_resampler._core.shapes import TensorLike, same
+from tf_resampler._core.shapes import TensorLike, is_tensor, same
 from tf_resampler._core.splines import check_modes
 from tf_resampler._frontends.public import public
 
@@ -40,7 +40,7 @@ def spline_filter(
     Returns:
         A tensor of data's shape, in float32, or in data's dtype if that is float64 or complex.
     """
-    if tf.is_tensor(degree) or degree not in (2, 3, 4, 5):
+    if is_tensor(degree) or degree not in (2, 3, 4, 5):
         raise ValueError(f"degree must be 2, 3, 4 or 5; got {degree!r}")
     listed = isinstance(fill_mode, list | tuple)
     modes = [choose("fill_mode", mode, PERIODIC) for mode in (fill_mode if listed else [fill_mode])]

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.arguments import unmasked
+from tf_resampler._core.shapes import is_tensor
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # A larger constant becomes a weight, and its configuration holds bytes in place of a list.
@@ -34,7 +35,7 @@ class SamplingLayer(tf.keras.layers.Layer):
                     "tf.keras: before importing TensorFlow, set TF_USE_LEGACY_KERAS to 1 for "
                     "tf_keras, or unset it for keras"
                 )
-        if not all(map(tf.is_tensor, items)):
+        if not all(map(is_tensor, items)):
             inputs = tf.nest.map_structure(_in_own_dtype, unmasked(inputs, "an input"))
         return super().__call__(inputs, *args, **kwargs)
 
@@ -140,7 +141,7 @@ def _storable(name: str, value: Any, whole: bool = True) -> Any:
     dtype, parts = np.asarray(value).dtype.name, _parts(value)
     if whole and parts.size > _MOST_INLINE:
         return {"array_dtype": dtype, "shape": list(parts.shape), "bytes": _encoded(parts)}
-    return {"array_dtype": dtype, "parts": parts.tolist(), "is_tensor": tf.is_tensor(value)}
+    return {"array_dtype": dtype, "parts": parts.tolist(), "is_tensor": is_tensor(value)}
 
 
 def _restored(value: Any, weight: Any = None) -> Any:

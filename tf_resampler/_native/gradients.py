@@ -12,7 +12,14 @@ from tf_resampler._core import missing
 from tf_resampler._core.algebra import guarded_product, long_sum, product_no_nan
 from tf_resampler._core.axes import branch_on_rank
 from tf_resampler._core.matrices import through_a_warp
-from tf_resampler._core.sampling import Sampling, as_batch_of_one, as_example, layout_of, unshared
+from tf_resampler._core.sampling import (
+    Sampling,
+    as_batch_of_one,
+    as_example,
+    layout_of,
+    unshared,
+    with_batch_axes,
+)
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
 from tf_resampler._portable.derivative import Gradients, gradients_of
@@ -82,11 +89,9 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
         return [None] * len(op.inputs)
     data, upstream = s.data, tf.convert_to_tensor(upstream)
     wanted = [wanted[0] and not data.dtype.is_integer, wanted[1], s.fill is not None and wanted[3]]
-    if single := op.get_attr("single"):
-        s, upstream = (
-            s._replace(data=as_batch_of_one(data, s.grid)),
-            as_batch_of_one(upstream, s.grid),
-        )
+    single, one_matrix = op.get_attr("single"), op.get_attr("one_matrix")
+    s = with_batch_axes(s._replace(single=single, one_matrix=one_matrix))
+    upstream = as_batch_of_one(upstream, s.grid) if single else upstream
     dtype = upstream.dtype
     if s.converts_to:
         s = s.in_floats()
@@ -95,6 +100,8 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     to_fill = None if to_fill is None else tf.cast(to_fill, dtype)
     if to_data is not None:
         to_data = tf.cast(as_example(to_data, data) if single else to_data, data.dtype)
+    if to_matrix is not None and one_matrix:
+        to_matrix = tf.squeeze(to_matrix, 0)
     return _padded([to_data, to_matrix, None, to_fill], op)
 
 

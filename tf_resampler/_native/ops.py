@@ -38,11 +38,11 @@ def listed(*tensors: tf.Tensor | None) -> list[list[tf.Tensor]]:
 
 
 def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
-    optional = listed(s.fill, s.image_index)
+    optional = [] if s.fill is None else [s.fill], [] if s.image_index is None else [s.image_index]
     if s.grid is None:
         return run("ResamplerV2", (s.data, s.warp, *optional), s.options, name=name)
     inputs = s.data, s.warp, s.grid, *optional
-    more = "Tout", s.result_dtype().as_datatype_enum, "single", s.single
+    more = "Tout", s.result_dtype().as_datatype_enum, "single", s.single, "one_matrix", s.one_matrix
     return run("ResamplerV2Matrix", inputs, s.options, *more, name=name)
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.sampling import Sampling
-from tf_resampler._core.shapes import size_of, static_size, static_sizes
+from tf_resampler._core.shapes import is_tensor, size_of, static_size, static_sizes
 from tf_resampler._portable import resize_weights, taps
 
 _TIED_SHARE = 2.0**-18  # of all votes, within which labels tie, so that no rounding decides
@@ -126,7 +126,7 @@ def resize(r: Resizing) -> tf.Tensor:
     for axis, new in enumerate(r.sizes, -1 - rank):
         old = size_of(r.data, axis)
         columns, weights = resize_weights.for_resize(r, old, new, tf.float64)
-        weights = tf.cast(weights, tf.float32) if tf.is_tensor(weights) else weights.astype("f4")
+        weights = tf.cast(weights, tf.float32) if is_tensor(weights) else weights.astype("f4")
         pixels = _outer(tf.add, pixels * tf.cast(old, index_dtype), tf.cast(columns, index_dtype))
         shares = _outer(tf.multiply, shares, tf.convert_to_tensor(weights))
     shape, channels = tf.shape(r.data, index_dtype), size_of(r.data, -1)

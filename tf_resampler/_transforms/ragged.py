@@ -26,7 +26,9 @@ def padded(
 
     def unpadded(result: tf.Tensor) -> tf.RaggedTensor:
         flat = values.flat_values
-        is_given = values.with_flat_values(tf.ones_like(flat, tf.bool)).to_tensor(False, shape=shape)
+        is_given = values.with_flat_values(tf.ones_like(flat, tf.bool)).to_tensor(
+            False, shape=shape
+        )
         kept = tf.reshape(tf.boolean_mask(result, is_given), tf.shape(flat))
         return values.with_flat_values(tf.ensure_shape(kept, flat.shape))
 

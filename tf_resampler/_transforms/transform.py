@@ -136,7 +136,7 @@ class Transform(tf.experimental.BatchableExtensionType):
         return transform_of(maps, is_listed or is_new_listed)
 
     def inverse(self) -> "Transform":
-        """The transform that leads from the results back to the inputs, through an elastic part too.
+        """The transform from the results back to the inputs, through an elastic part too.
 
         What has left the picture is lost, and comes back as the fill value.
         """
@@ -223,7 +223,7 @@ for _method in (Transform.resizing, Transform.inverse, Transform.apply):
 
 
 class _Stored:
-    """Lets `transform_of` pass finished maps through the constructor, which alone may set fields."""
+    """Finished maps, for the constructor. No other method may set the fields."""
 
     def __init__(self, maps: Maps, has_batch: bool) -> None:
         self.maps, self.has_batch = maps, has_batch

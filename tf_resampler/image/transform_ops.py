@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from tf_resampler._core.arguments import as_coordinates, as_sizes
 from tf_resampler._core.assertions import checked, require
 from tf_resampler._core.options import CommonOptions, SamplerOptions, flag, parse
-from tf_resampler._core.shapes import Size, TensorLike, same, size_of, static_value
+from tf_resampler._core.shapes import Size, TensorLike, is_tensor, same, size_of, static_value
 from tf_resampler._frontends.public import public
 from tf_resampler._portable import maps as portable_maps
 from tf_resampler.image._batches import (
@@ -214,7 +214,7 @@ def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None
     Returns:
         `[N, 8]`, for `transform`.
     """
-    stacked = tf.is_tensor(transforms) and transforms.shape.rank  # type: ignore[attr-defined]
+    stacked = is_tensor(transforms) and transforms.shape.rank  # type: ignore[attr-defined]
     steps = tf.unstack(transforms) if stacked else transforms
     if not np.iterable(steps) or not (steps := list(steps)):
         raise ValueError(f"transforms must list at least one transform; got {transforms}")

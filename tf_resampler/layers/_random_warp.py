@@ -15,7 +15,7 @@ from tf_resampler._core.arguments import as_sizes, shaped
 from tf_resampler._core.assertions import with_assertions
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import CHANNELS_FIRST, choose, parse
-from tf_resampler._core.shapes import TensorLike
+from tf_resampler._core.shapes import TensorLike, is_tensor
 from tf_resampler._tf_private import hide_from_autograph
 from tf_resampler._transforms import fitting, records
 from tf_resampler._transforms.box_formats import BOX_FORMATS
@@ -177,7 +177,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
             self._generator = tf.random.Generator.from_key_counter(key, [0, 0], "philox")
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        """Keras sees only the entries that are moved, since it refuses those that are no tensors."""
+        """Keras sees only the entries that are moved, since it would refuse a plain string."""
         record = self._record_of(inputs)
         if not isinstance(inputs, Mapping):
             return super().__call__(record[IMAGES], *args, **kwargs)
@@ -186,7 +186,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
     def call(self, inputs: Any, training: Any = None, seed: TensorLike = None) -> Any:
         record = dict(inputs) if isinstance(inputs, Mapping) else {IMAGES: inputs}
         seed = None if seed is None else _as_seed(seed)
-        if tf.is_tensor(training):
+        if is_tensor(training):
             moved = tf.cond(
                 tf.cast(training, tf.bool),
                 lambda: self._warp(record, True, seed),
