@@ -69,15 +69,20 @@ def _resizes(job: str, kernel: str, image: np.ndarray, random: np.random.Generat
         lambda: tf_resampler.resize(batch, size, method, dtype=batch.dtype),
         lambda: cv2.resize(image, size[::-1], interpolation=flag),
     ]
-    # The peers' faster `nearest` is timed, but lies half a pixel aside. Their exact one is checked.
-    exact = cv2.INTER_NEAREST_EXACT if method == "nearest" else flag
-    _check(calls[0](), cv2.resize(image, size[::-1], interpolation=exact), 1)
+    # The peers' usual `nearest` reads from the corner of a new pixel, and ours from its centre. So
+    # it is checked on a ramp, where that can move a value only so far.
+    checked, tolerance = image, 1.0
+    if method == "nearest":
+        checked = np.indices(image.shape[:2], np.float32).sum(0)[..., None]
+        tolerance = 2 * np.ceil(0.5 / factor)
+    theirs = cv2.resize(checked, size[::-1], interpolation=flag)
+    _check(tf_resampler.resize(checked, size, method, dtype=checked.dtype), theirs, tolerance)
     if image.dtype != np.uint16 and job != "area":
         planes, mode = torch.from_numpy(image[None]).movedim(-1, 1), _PYTORCH[kernel]
         calls.append(lambda: functional.interpolate(planes, size, mode=mode))
         # PyTorch saturates uint8 between its two passes, so the check is in floats.
-        theirs = functional.interpolate(planes.float(), size, mode=mode.replace("st", "st-exact"))
-        _check(tf_resampler.resize(batch, size, method), theirs.movedim(1, -1), 1)
+        theirs = functional.interpolate(torch.from_numpy(np.float32(checked[None])).movedim(-1, 1), size, mode=mode)
+        _check(tf_resampler.resize(checked, size, method), theirs.movedim(1, -1), tolerance)
     return calls
 
 
@@ -176,7 +181,7 @@ def _survey(title: str, cases: Callable[[int], Iterator[Case]], seeds: Sequence[
         found = [value for factors, value in medians.items() if factor in (*factors, "all")]
         behind = f"{sum(value < 1 for value in found)} of {len(found)}"
         table.add(factor, ratio(statistics.geometric_mean(found)), ratio(min(found)), behind)
-    for factors in sorted(medians, key=medians.__getitem__)[:8]:
+    for factors in sorted(medians, key=medians.__getitem__)[:int(__import__("os").getenv("WORST", 8))]:
         print(f"- {', '.join(factors)}: {ratio(medians[factors])}")
 
 

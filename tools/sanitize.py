@@ -4,6 +4,7 @@ It builds them unoptimised. `python -m tools.fuzz` fuzzes the optimised kernels 
 """
 
 import argparse
+import dataclasses
 import os
 import subprocess
 
@@ -30,6 +31,16 @@ def _for_one_isa(units: list[recipe.Unit], isa: str) -> list[recipe.Unit]:
     return [unit for unit in units if unit.name.split("_")[0] not in {*_ISAS} - {isa}]
 
 
+def _with_emulated_avx512(units: list[recipe.Unit]) -> list[recipe.Unit]:
+    def for_avx2(unit: recipe.Unit) -> recipe.Unit:
+        flags = [flag for flag in unit.flags if not flag.startswith("-mavx512")]
+        if unit.name.startswith("avx512"):
+            flags += ["-include", "cc/check/emulated_avx512.h"]
+        return dataclasses.replace(unit, flags=(*flags, "-D__builtin_cpu_supports(feature)=1"))
+
+    return [for_avx2(unit) for unit in units]
+
+
 def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
     flags = _SANITIZERS[name]
     units = standalone.fuzzer(standalone.emulated(recipe.kernel_units()))
@@ -42,6 +53,8 @@ def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
     vector = [unit for unit in units if unit.source.startswith("cc/cpu/vector/")]
     units = standalone.with_flags(vector, _LIGHTER) + [unit for unit in units if unit not in vector]
     units = _for_one_isa(units, isa) if isa else units
+    if isa == "avx512" and isa not in recipe.runnable_sets():
+        units = _with_emulated_avx512(units)
     program = standalone.build(f"fuzz_{name}", units, flags)
     # ThreadSanitizer cannot start where addresses are randomised widely.
     command = ["setarch", "--addr-no-randomize", str(program), str(rounds), str(seed)]
@@ -60,7 +73,7 @@ def main() -> None:
     parser.add_argument(
         "--only", choices=[*_SANITIZERS, "arm"], help="'arm' cross-compiles, and runs under QEMU"
     )
-    parser.add_argument("--isa", choices=_ISAS, help="builds one instruction set, and not all")
+    parser.add_argument("--isa", choices=_ISAS, help="builds only this one; avx512 is emulated if need be")
     parser.add_argument("--rounds", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -175,8 +175,9 @@ std::vector<Entry> prefilter_matrix(const TfrPrefilterProblem& p) {
 void check_resize() {
   const TfrResizeProblem p = random_resize();
   kernel_uses_double = needs_double(p);
-  current_case = "a resize: " + name_of(p.dtype) + " " + shape_text(p.from, p.rank) + " to " + name_of(p.output_dtype) + " " +
-                 shape_text(p.to, p.rank) + ", channels " + std::to_string(p.channels) + ", " +
+  current_case = "a resize: " + name_of(p.dtype) + " " + shape_text(p.from, p.rank) + " to " +
+                 name_of(p.output_dtype) + " " + shape_text(p.to, p.rank) + ", channels " +
+                 std::to_string(p.channels) + ", " +
                  (p.profile == kTfrOwnProfile ? name_of(p.interpolation) : name_of(p.profile)) +
                  (p.antialias ? ", antialias" : "") + (p.transposed ? ", transposed" : "") +
                  (p.has_parameters ? ", by a scale" : "") + (p.skips_nan ? ", skip_nan" : "");

@@ -27,7 +27,7 @@ struct TfrProblem {
   TfrGradient gradient;
   TfrCoordinates coordinates;
   TfrIndexing indexing;
-  int32_t converts;       // the output and the fill value have `output_dtype`, and not the data's
+  int32_t converts;  // the output and the fill value have `output_dtype`, and not the data's
   TfrDtype output_dtype;
   int32_t antialias;
   int32_t skips_nan;      // in plain values of floats; all else under `skip_nan` is composed

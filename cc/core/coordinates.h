@@ -31,6 +31,7 @@ struct ScalarMath {
   static TFR_INLINE X root(X x) {
     return sqrt(x);
   }
+  static TFR_INLINE bool any_of(bool condition) { return condition; }
   template <class I, class P>
   static TFR_INLINE I modulo(I i, P period) {
     const I rest = i % period;
@@ -51,27 +52,33 @@ struct Splitting {
   Rounding rounding;
   int32_t mirror_size;  // the axis's size if it reflects ties, and otherwise 0
   bool has_origin;
+  bool moves_ties;  // whether a tie may go elsewhere than to the nearest even offset
 };
 
 template <class A>
 TFR_INLINE Splitting splitting_of(const Plan<A>& plan, int a) {
-  return {plan.filter.rounding, plan.axis[a].reflects_ties ? int32_t(plan.axis[a].size) : 0,
-          plan.source.kind == Source::kFlow};
+  const int32_t mirror_size = plan.axis[a].reflects_ties ? int32_t(plan.axis[a].size) : 0;
+  const bool has_origin = plan.source.kind == Source::kFlow;
+  return {plan.filter.rounding, mirror_size, has_origin,
+          plan.filter.rounding == Rounding::kAway || has_origin || mirror_size};
 }
 
 template <class Math, class X, class V>
 TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
-  const V low = Math::down(x.offset), rest = x.offset - low, below = low + x.origin;
-  if (how.rounding == Rounding::kNone) {
-    cell = below, fraction = rest;
-    return;
-  }
-  if (how.rounding == Rounding::kCentred) {
-    cell = rest < X(0.5) ? below : below + 1;
+  if (how.rounding == Rounding::kNone || how.rounding == Rounding::kCentred) {
+    const V low = Math::down(x.offset), rest = x.offset - low;
+    cell = low + x.origin, fraction = rest;
+    if (how.rounding == Rounding::kNone) return;
+    cell = rest < X(0.5) ? cell : cell + 1;
     fraction = rest < X(0.5) ? rest + X(0.5) : rest - X(0.5);
     return;
   }
-  const V rounded = Math::nearest(x.offset), nearest = rounded + x.origin, above = below + 1;
+  const V rounded = Math::nearest(x.offset), nearest = rounded + x.origin;
+  cell = nearest, fraction = V{};
+  if (!how.moves_ties) return;
+  const auto is_tie = Math::magnitude(x.offset - rounded) == X(0.5);
+  if (__builtin_expect(!Math::any_of(is_tie), true)) return;
+  const V below = Math::down(x.offset) + x.origin, above = below + 1;
   V at_tie = how.has_origin ? 2 * Math::down(above / 2) : nearest;
   if (how.mirror_size) {
     const V forward = how.rounding == Rounding::kAway ? above : at_tie;
@@ -80,8 +87,7 @@ TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   } else if (how.rounding == Rounding::kAway) {
     at_tie = above > 0 ? above : below;
   }
-  cell = Math::magnitude(x.offset - rounded) == X(0.5) ? at_tie : nearest;
-  fraction = V{};
+  cell = is_tie ? at_tie : nearest;
 }
 
 // A fraction of zero means "on a pixel centre", so narrowing to float must not make one.

@@ -133,13 +133,21 @@ TFR_INLINE A widen(S value) {
   }
 }
 
-// Integers are rounded to even and saturated.
+// On its way to 16 bits, a double is rounded to an odd float, so that it cannot become a false tie.
+template <class A>
+TFR_INLINE float to_odd_float(A value) {
+  const float nearest = float(value);
+  if (sizeof(A) == 4 || nearest == value || value != value) return nearest;
+  return bit_cast<float>((bit_cast<uint32_t>(nearest) - (fabs(nearest) > fabs(value))) | 1);
+}
+
+// Integers are rounded to even and saturated. A NaN becomes the lowest integer.
 template <class S, class A>
 TFR_INLINE S narrow(A value) {
   if constexpr (std::is_same_v<S, Half>) {
-    return {float_to_half(float(value))};
+    return {float_to_half(to_odd_float(value))};
   } else if constexpr (std::is_same_v<S, Bfloat>) {
-    return {uint16_t(round_to_bfloat(bit_cast<uint32_t>(float(value))) >> 16)};
+    return {uint16_t(round_to_bfloat(bit_cast<uint32_t>(to_odd_float(value))) >> 16)};
   } else if constexpr (std::is_integral_v<S>) {
     const A rounded = rint(value);
     if (rounded >= A(IntegerRange<S>::highest)) return IntegerRange<S>::highest;

@@ -146,12 +146,14 @@ struct Projection {
   Projection() = default;
 
   template <class X, class A>
-  TFR_INLINE Projection(const Plan<A>& plan, int rank, const Transform<X>& m, const V* index) {
+  TFR_INLINE Projection(const Plan<A>& plan, int rank, const Transform<X>& m, const V* index,
+                        bool may_be_normalised = true) {
     TFR_UNROLL
     for (int a = 0; a < at_most_three(rank); ++a) {
       const Map<X>& map = map_in<X>(plan.axis[a]);
-      place[a] =
-          plan.source.normalised ? (index[a] * map.step + map.start) / map.divisor : index[a];
+      place[a] = may_be_normalised && plan.source.normalised
+                     ? (index[a] * map.step + map.start) / map.divisor
+                     : index[a];
     }
     const auto row = [&](int r) {
       V sum = rounded_product(place[0], m.at[r][0]);
@@ -162,7 +164,7 @@ struct Projection {
     TFR_UNROLL
     for (int a = 0; a < at_most_three(rank); ++a) mapped[a] = row(a);
     depth = V{} + 1;
-    if (plan.source.kind != Source::kProjective || !m.bends) return;
+    if (!m.bends || plan.source.kind != Source::kProjective) return;
     depth = row(m.kLast);
     const V nan = V{} + X(NAN);
     depth = plan.source.sees_behind ? (depth == 0 ? nan : depth) : (depth > 0 ? depth : nan);

@@ -10,12 +10,6 @@
 
 namespace tfr {
 
-// Consecutive rows of a table, and the columns that they read.
-struct Tile {
-  int64_t first_row, rows;
-  int64_t first_column, columns;
-};
-
 // Row r gives output `first_output + r`. A column is the index of an input pixel.
 template <class A>
 class AxisTable {
@@ -46,9 +40,10 @@ class AxisTable {
 
   int64_t rows() const { return int64_t(starts.size()) - 1; }
 
-  SparseRows<A> rows_of(const Tile& tile) const {
-    return {tile.rows, starts.data() + tile.first_row, columns.data(), weights.data()};
+  SparseRows<A> matrix() const {
+    return {rows(), starts.data(), columns.data(), weights.data(), longest_row};
   }
+  SparseRows<A> rows_of(const Tile& tile) const { return matrix().part(tile); }
 
   // Cuts the table into tiles that keep within both limits, as far as a single row does.
   std::vector<Tile> tiles(int64_t most_rows, int64_t most_columns) const {
@@ -77,7 +72,8 @@ class AxisTable {
                const std::vector<A>& divisors) {
     const auto row = axis.row(i);
     Interval pixels = row;
-    if (!divisors.empty()) pixels = {std::max(row.first, kept.first), std::min(row.last, kept.last)};
+    if (!divisors.empty())
+      pixels = {std::max(row.first, kept.first), std::min(row.last, kept.last)};
     const size_t start = columns.size();
     double total = 0;
     for (int64_t pixel = pixels.first; pixel <= pixels.last; ++pixel) {

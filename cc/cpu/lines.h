@@ -6,13 +6,24 @@
 
 namespace tfr {
 
+// Consecutive rows of a sparse matrix, and the columns that they read.
+struct Tile {
+  int64_t first_row, rows;
+  int64_t first_column, columns;
+};
+
 // Some rows of a sparse matrix. Row r has the entries from starts[r] up to starts[r + 1]. None has
-// a weight of zero, which would let a NaN through. With no `starts` the matrix is the identity.
+// a weight of zero, which would let a NaN through.
 template <class A>
 struct SparseRows {
   int64_t count;
-  const int32_t *starts = nullptr, *columns = nullptr;
-  const A* weights = nullptr;
+  const int32_t *starts, *columns;
+  const A* weights;
+  int64_t longest_row = 0;  // a bound on a row's entries, which matters only where it is large
+
+  TFR_INLINE SparseRows part(const Tile& tile) const {
+    return {tile.rows, starts + tile.first_row, columns, weights, longest_row};
+  }
 };
 
 // Equally spaced lines in memory.
@@ -36,10 +47,11 @@ struct Lines {
   }
 };
 
-// `resize_lines` reads and writes at most this many elements of each line.
+// `resize_lines` reads and writes at most this many elements of a line for one tile.
 constexpr int64_t kMostTileElements = 3072;
 
-// Moves up to 16 bytes of a `nearest` resize's row: byte k is byte `choice[k]` of those at `source`.
+// Moves up to 16 bytes of a `nearest` resize's row: byte k is byte `choice[k]` of those at
+// `source`.
 struct ByteShuffle {
   uint8_t choice[16];
   int32_t source, destination;
@@ -51,9 +63,8 @@ struct LineKernels {
   // have the dtype A.
   void (*combine_lines)(const SparseRows<A>&, const Lines& input, int64_t length,
                         const Lines& output);
-  // Multiplies each of `count` lines of pixels by the matrix. Each input line holds the `pixels`
-  // pixels from column `first_column` on. Both dtypes must be A.
-  void (*resize_lines)(const SparseRows<A>&, int64_t first_column, int64_t pixels, int channels,
+  // Multiplies each of `count` lines of pixels by the matrix, one tile of it at a time.
+  void (*resize_lines)(const SparseRows<A>&, const Tile*, int64_t tile_count, int channels,
                        const Lines& input, int64_t count, const Lines& output);
   void (*means_of_the_rest)(const A* values, const A* weights, int64_t count, A least_weight,
                             A* means);

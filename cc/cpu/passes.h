@@ -1,8 +1,6 @@
 // What the driver, which is built once, asks of vector/, which is built per instruction set.
 #pragma once
 
-#include <type_traits>
-
 #include "cc/core/footprint.h"
 #include "cc/cpu/lines.h"
 #include "cc/cpu/memory.h"
@@ -11,8 +9,8 @@ namespace tfr {
 
 constexpr int kBlockPoints = 256;
 constexpr int kBlockElements = 4096;  // points times channels
-// Results of this size would push the data out of the cache, and then follow it.
-constexpr int64_t kUncachedMegabytes = 8;
+// A result of this size would push the data out of a core's own cache, so it is written past it.
+constexpr int64_t kUncachedMegabytes = 2;
 
 using MatrixSums = Matrix<double>;  // a block's share of a prepared matrix's gradient
 
@@ -120,11 +118,5 @@ const Kernels<A>& selected_kernels() {
 }
 
 void note_route(TfrRoute);
-
-// Calls f with `value` as a compile-time constant, if it is one of these, and otherwise as it is.
-template <int... kValues, class F>
-void with_constant(int64_t value, F f) {
-  if (!((value == kValues && (f(std::integral_constant<int, kValues>{}), true)) || ...)) f(value);
-}
 
 }  // namespace tfr

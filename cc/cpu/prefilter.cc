@@ -50,8 +50,8 @@ void run(const TfrPrefilterProblem& problem, const A* data, A* output, const Tfr
         k += run;
       }
       A* const results = output + origin + first * plan.inner;
-      combine_lines({1, starts, index, plan.weight}, {extended, problem.dtype, width}, count * width,
-                    {width == plan.inner ? results : sums, problem.dtype, 0});
+      combine_lines({1, starts, index, plan.weight}, {extended, problem.dtype, width},
+                    count * width, {width == plan.inner ? results : sums, problem.dtype, 0});
       for (int64_t k = 0; width != plan.inner && k < count; ++k)
         std::copy_n(sums + k * width, width, results + k * plan.inner);
       for (const int64_t k : {int64_t{0}, count - 1}) {

@@ -6,7 +6,7 @@
 // after it otherwise. The first pass reads the data's dtype, and the last writes the result's.
 #include "cc/core/resize.h"
 
-#include <cstdlib>
+#include <deque>
 #include <memory>
 
 #include "cc/cpu/axis_table.h"
@@ -17,25 +17,27 @@
 namespace tfr {
 namespace {
 
-int64_t knob(const char* name, int64_t usual) {
-  const char* text = getenv(name);
-  return text ? atoll(text) : usual;
-}
-
 constexpr int64_t kSegmentPixels = 1 << 15;    // along y and z
-const int64_t kSegmentElements = knob("K_SEG", 1 << 13);  // along x
-const int64_t kTileElements = knob("K_TILE", 256);         // of the pass along x: transposed, they fit in L1
+constexpr int64_t kSegmentElements = 1 << 13;  // along x
+constexpr int64_t kTileElements = 512;         // of a line, in one step of the pass along x
 constexpr int64_t kStripLines = 16;            // as many as the widest vector has lanes
+constexpr int64_t kWideChannels = 16;          // These fill vectors, and need no transposes.
 
-// Grows as needed, and is never cleared.
+// A thread's scratch lines. They grow as needed, and are never cleared.
 template <class A>
 class Buffer {
  public:
   // Lines are an odd number of cache lines apart, so that they fall into different cache sets.
   Lines lines(int64_t count, int64_t length) {
     const int64_t stride = divide_up<int64_t>(length * sizeof(A), sizeof(CacheLine)) | 1;
-    if (count * stride > room_) memory_.reset(new CacheLine[room_ = count * stride]);
+    if (count * stride > room_)
+      memory_.reset(new CacheLine[count * stride]), room_ = count * stride;
     return {memory_.get(), kDtypeOf<A>, stride * int64_t{sizeof(CacheLine) / sizeof(A)}};
+  }
+
+  // A thread keeps a usual amount for its next call, since new pages are slow.
+  void release_if_large() {
+    if (room_ * sizeof(CacheLine) > kWorkspaceBytes * 2) memory_.reset(), room_ = 0;
   }
 
  private:
@@ -71,6 +73,13 @@ struct RowCopy {
   }
 };
 
+// A call of `memcpy` would take longer than a pixel of a few vectors.
+TFR_INLINE void copy_pixel(char* output, const char* input, int64_t bytes) {
+  if (bytes < 16 || bytes > 512) return void(memcpy(output, input, bytes));
+  for (int64_t k = 0; k < bytes - 16; k += 16) memcpy(output + k, input + k, 16);
+  memcpy(output + bytes - 16, input + bytes - 16, 16);
+}
+
 // One segment of each axis, and how its work is divided.
 template <class A>
 struct Segment {
@@ -84,7 +93,8 @@ template <class A>
 class Resizer {
  public:
   Resizer(const TfrResizeProblem& problem, const TfrResizeBuffers& buffers, const TfrThreads* pool)
-      : plan_(make_resize_plan<A>(problem)),
+      : problem_(problem),
+        plan_(make_resize_plan<A>(problem)),
         channels_(plan_.channels),
         buffers_(buffers),
         pool_(pool),
@@ -113,16 +123,22 @@ class Resizer {
     const double sources = plan_.stretches || plan_.transposed || plan_.weights == plan_.kByArea
                                ? double(from_[0]) * from_[1] * from_[2]
                                : 0;
-    const int threads = useful_threads(pool_, plan_.batch * channels_ * (2 * pixels + sources) / knob("K_WORK", 2));
+    // Even a shrink that skips pixels reads the whole of some rows.
+    const double rows_read =
+        double(from_[0]) * std::min(from_[1], 2 * to_[1]) * std::min(from_[2], 2 * to_[2]);
+    const int threads = useful_threads(
+        pool_, plan_.batch * channels_ * (2 * pixels + std::max(sources, rows_read)) / 2);
     ask_for_huge_pages(buffers_.output,
                        int64_t(pixels) * plan_.batch * channels_ * bytes_of(plan_.output_dtype));
     const int64_t count = segments_[0] * segments_[1] * segments_[2];
     const bool segments_suffice = count >= 8 * threads;
     run_tasks(pool_, segments_suffice ? threads : 1, count, [&](int64_t number) {
-      const Segment<A> s = segment(number);
+      const std::shared_ptr<const Segment<A>> held =
+          count == 1 && !buffers_.parameters ? remembered_segment() : segment(number);
+      const Segment<A>& s = *held;
       const int64_t strips = s.strips.size(), slices = s.z.rows();
       const auto resize_strips = [&](int64_t begin, int64_t end) {
-        Scratch scratch;
+        thread_local Scratch scratch;
         for (int64_t task = begin; task < end; ++task) {
           const Strip strip{s, task / strips / slices, task / strips % slices,
                             s.strips[task % strips]};
@@ -130,6 +146,8 @@ class Resizer {
           : skips_nan_ ? filter_without_nan(strip, scratch)
                        : filter(strip, Part::kWhole, results_of(strip), scratch);
         }
+        for (auto* buffer : {&scratch.after_z, &scratch.between, &scratch.parts})
+          buffer->release_if_large();
       };
       run_ranges(pool_, segments_suffice ? 1 : threads, plan_.batch * slices * strips,
                  resize_strips);
@@ -143,7 +161,7 @@ class Resizer {
     const Tile& y;
   };
   struct Scratch {
-    Buffer<A> after_z, between, tile, parts;
+    Buffer<A> after_z, between, parts;
   };
 
   // One row of a shrink may span many segments of its transpose, and each would sum it again.
@@ -167,7 +185,22 @@ class Resizer {
 
   bool x_goes_first() const { return to_[1] > from_[1]; }
 
-  Segment<A> segment(int64_t number) const {
+  // A small resize takes less time than its weights, and calls tend to repeat their sizes.
+  std::shared_ptr<const Segment<A>> remembered_segment() const {
+    constexpr size_t kMostRemembered = 8, kMostWeights = 1 << 16;
+    using Entry = std::pair<TfrResizeProblem, std::shared_ptr<const Segment<A>>>;
+    thread_local std::deque<Entry> recent;
+    for (const auto& [problem, found] : recent) {
+      if (memcmp(&problem, &problem_, sizeof problem) == 0) return found;
+    }
+    const auto made = segment(0);
+    if (made->x.weights.size() + made->y.weights.size() + made->z.weights.size() <= kMostWeights)
+      recent.emplace_front(problem_, made);
+    if (recent.size() > kMostRemembered) recent.pop_back();
+    return made;
+  }
+
+  std::shared_ptr<const Segment<A>> segment(int64_t number) const {
     Segment<A> s{table(0, number % segments_[0]), table(1, number / segments_[0] % segments_[1]),
                  table(2, number / segments_[0] / segments_[1])};
     // Where x goes first, neighbouring strips both resize the rows that they share.
@@ -176,13 +209,13 @@ class Resizer {
     const int64_t pixels = std::max(kTileElements / channels_, 8 * s.x.longest_row);
     if (copies_) {
       s.copy = {s.x.columns, channels_ * bytes_of(plan_.dtype)};
-    } else if (channels_ < knob("K_WIDE", 16) && s.x.longest_row <= kMostTerms) {
+    } else if (channels_ < kWideChannels && s.x.longest_row <= kMostTerms) {
       const int64_t room = kMostTileElements / channels_;
       s.tiles = s.x.tiles(std::min(pixels, room), std::min(pixels, room));
       const auto overflows = [&](const Tile& tile) { return tile.columns > room; };
       if (std::any_of(s.tiles.begin(), s.tiles.end(), overflows)) s.tiles.clear();
     }
-    return s;
+    return std::make_shared<Segment<A>>(std::move(s));
   }
 
   // The rows of one slice of the data.
@@ -212,10 +245,8 @@ class Resizer {
       const char* const input = data.from(rows[y]).template at<char>(0);
       kernels_.shuffle_bytes(s.copy.shuffles.data(), s.copy.shuffles.size(),
                              input + s.x.columns[0] * bytes, output);
-      with_constant<1, 2, 4, 32, 48, 64>(bytes, [&, columns = s.x.columns.data()](auto size) {
-        for (int64_t x = s.copy.pixels_shuffled; x < count; ++x)
-          memcpy(output + x * size, input + int64_t{columns[x]} * size, size);
-      });
+      for (int64_t x = s.copy.pixels_shuffled; x < count; ++x)
+        copy_pixel(output + x * bytes, input + s.x.columns[x] * bytes, bytes);
     }
   }
 
@@ -244,24 +275,15 @@ class Resizer {
   }
 
   // The input starts at the first pixel that the segment reads.
-  void along_x(const Segment<A>& s, const Lines& input, int64_t count, const Lines& output,
-               Scratch& scratch) const {
-    for (int64_t k = 0; s.tiles.empty() && k < count; ++k) {
-      Lines pixels = input.from(k, -s.row.first_column * channels_), results = output.from(k);
+  void along_x(const Segment<A>& s, const Lines& input, int64_t count, const Lines& output) const {
+    const Lines whole = input.from(0, -s.row.first_column * channels_);
+    if (!s.tiles.empty())
+      return kernels_.resize_lines(s.x.matrix(), s.tiles.data(), s.tiles.size(), int(channels_),
+                                   whole, count, output);
+    for (int64_t k = 0; k < count; ++k) {
+      Lines pixels = whole.from(k), results = output.from(k);
       pixels.stride = results.stride = channels_;
-      kernels_.combine_lines(s.x.rows_of(s.row), pixels, channels_, results);
-    }
-    for (const Tile& tile : s.tiles) {
-      const Lines source = input.from(0, (tile.first_column - s.row.first_column) * channels_);
-      const Lines target = output.from(0, tile.first_row * channels_);
-      const bool widens = source.dtype != kDtypeOf<A> || source.part != Part::kWhole;
-      const bool narrows = target.dtype != kDtypeOf<A>;
-      const int64_t length = (widens ? tile.columns : tile.rows) * channels_;
-      const Lines converted = widens || narrows ? scratch.tile.lines(count, length) : source;
-      if (widens) kernels_.combine_lines({count}, source, length, converted);
-      kernels_.resize_lines(s.x.rows_of(tile), tile.first_column, tile.columns, int(channels_),
-                            widens ? converted : source, count, narrows ? converted : target);
-      if (narrows) kernels_.combine_lines({count}, converted, length, target);
+      kernels_.combine_lines(s.x.matrix(), pixels, channels_, results);
     }
   }
 
@@ -272,11 +294,11 @@ class Resizer {
     const int64_t length = (x_goes_first() ? s.row.rows : s.row.columns) * channels_;
     const Lines between = scratch.between.lines(x_goes_first() ? y.columns : y.rows, length);
     if (x_goes_first()) {
-      along_x(s, rows.from(y.first_column), y.columns, between, scratch);
+      along_x(s, rows.from(y.first_column), y.columns, between);
       kernels_.combine_lines(s.y.rows_of(y), between.from(-y.first_column), length, output);
     } else {
       kernels_.combine_lines(s.y.rows_of(y), rows, length, between);
-      along_x(s, between, y.rows, output, scratch);
+      along_x(s, between, y.rows, output);
     }
   }
 
@@ -288,10 +310,13 @@ class Resizer {
     for (int64_t k = 0; k < count; ++k) {
       kernels_.means_of_the_rest(values.at<A>(k), weights.at<A>(k), length, plan_.least_weight,
                                  values.at<A>(k));
+      selected_kernels<A>().narrow(values.at<A>(k), length,
+                                   results_of(strip).from(k).template at<char>(0),
+                                   plan_.output_dtype, 0);
     }
-    kernels_.combine_lines({count}, values, length, results_of(strip));
   }
 
+  const TfrResizeProblem& problem_;
   ResizePlan<A> plan_;
   const int64_t channels_;
   const TfrResizeBuffers& buffers_;

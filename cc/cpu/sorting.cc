@@ -105,7 +105,10 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const PlainPasses<A>& passes
         memcpy(sorted_warp + place * bytes, warp + i * bytes, bytes);
       }
     };
-    with_constant<8, 12>(entry_bytes, move);
+    // A size that is known at compile time makes each `memcpy` a move.
+    entry_bytes == 8    ? move(std::integral_constant<int, 8>{})
+    : entry_bytes == 12 ? move(std::integral_constant<int, 12>{})
+                        : move(entry_bytes);
   });
   job.warp = sorted.get(), job.visits = visits;
   return sorted;

@@ -24,19 +24,22 @@ void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrT
   // A caller of the raw op may pass any matrix, so only its sound entries are kept.
   std::vector<int32_t> starts{0}, columns;
   std::vector<A> weights;
+  int64_t longest_row = 0;
   for (int64_t row = 0; row < p.rows; ++row) {
     for_each_entry<A>(p, buffers, row, [&](int64_t column, A weight) {
       columns.push_back(int32_t(column)), weights.push_back(weight);
     });
     if (columns.size() > INT32_MAX) throw std::bad_alloc();
+    longest_row = std::max<int64_t>(longest_row, columns.size() - starts.back());
     starts.push_back(int32_t(columns.size()));
   }
   const auto combine_lines = selected_kernels<A>().lines().combine_lines;
-  const Lines data(buffers.data, kDtypeOf<A>, p.inner), output(buffers.output, kDtypeOf<A>, p.inner);
+  const Lines data(buffers.data, kDtypeOf<A>, p.inner),
+      output(buffers.output, kDtypeOf<A>, p.inner);
   run_ranges(pool, threads, p.outer * p.rows, [&](int64_t begin, int64_t end) {
     while (begin < end) {
       const int64_t row = begin % p.rows, count = std::min(p.rows - row, end - begin);
-      combine_lines({count, &starts[row], columns.data(), weights.data()},
+      combine_lines({count, &starts[row], columns.data(), weights.data(), longest_row},
                     data.from(begin / p.rows * p.columns), p.inner, output.from(begin));
       begin += count;
     }

@@ -14,7 +14,8 @@ namespace {
 const std::vector<Op>& all_ops() {
   static const auto& ops = *new std::vector<Op>([] {
     std::vector<Op> all;
-    for (const auto& family : {sampler_ops(), separable_ops(), sums_ops(), sparse_ops(), map_ops(), bins_ops()})
+    for (const auto& family :
+         {sampler_ops(), separable_ops(), sums_ops(), sparse_ops(), map_ops(), bins_ops()})
       all.insert(all.end(), family.begin(), family.end());
     return all;
   }());

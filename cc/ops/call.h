@@ -15,7 +15,7 @@ struct SamplerCall {
   int32_t parts;    // of a channel
   int64_t repeats;  // each warp serves this many consecutive images
   bool by_matrix, sees_behind, shared_warp;
-  bool single;  // the data and the result lack the batch axis, and maybe the channels'
+  bool single;      // the data and the result lack the batch axis, and maybe the channels'
   bool one_matrix;  // the matrix lacks the batch axis
   int32_t fills, indices, orders, fill_modes;  // the lengths of the lists of those names
   TfrFillMode listed_modes[3];                 // ordered as in data

@@ -120,7 +120,8 @@ void measure(SumsCall& c, const Shapes& inputs, const Shape& queries) {
     }
   }
   // With no channels a box's gradient is zero, and one bin is enough to find that.
-  if (sums.arrangement == kTfrBins && p.channels == 0) p.points = p.grid[0] = p.grid[1] = p.grid[2] = 1;
+  if (sums.arrangement == kTfrBins && p.channels == 0)
+    p.points = p.grid[0] = p.grid[1] = p.grid[2] = 1;
   if (sums.groups > 1) inputs[0].expect_exact("data", -1);
   inputs[sums.levels].expect_exact("warp", -1);
 }

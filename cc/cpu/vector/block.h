@@ -22,9 +22,10 @@ template <class A>
 struct Layout {
   int rank, channels, element_bytes;
   int32_t size[3], stride[3];
-  bool wraps;     // on some axis
-  bool filled;    // the fill value's weight is needed: it is not zero, or NaN is skipped
-  const A* fill;  // per channel
+  bool wraps;         // on some axis
+  bool filled;        // the fill value's weight is needed: it is not zero, or NaN is skipped
+  const A* fill;      // per channel
+  A total_weight[3];  // of a value's taps along each axis: 1, or 0 for a derivative
 };
 
 // Written by select_span: which points the block holds, and which image they sample.
@@ -47,6 +48,7 @@ struct Points {
   int64_t matrix_number = -1;  // of the one that is prepared
   PreparedMatrix matrix;
   bool in_double;
+  bool needs_index = true;  // The unrolled windows of a matrix find the points' places themselves.
   const void* entries = nullptr;         // of a warp; doubles if `in_double`
   alignas(64) int32_t index[3][kPitch];  // in the grid; not for a plain warp
   alignas(64) char staged_entries[3 * kPitch * sizeof(double)];
@@ -56,8 +58,10 @@ template <class A>
 Layout<A> layout_of(const Plan<A>& plan) {
   Layout<A> layout{plan.rank, int(plan.channels), bytes_of(plan.dtype), {1, 1, 1},
                    {},        plan.wraps()};
-  for (int a = 0; a < plan.rank; ++a)
+  for (int a = 0; a < plan.rank; ++a) {
     layout.size[a] = int32_t(plan.axis[a].size), layout.stride[a] = int32_t(plan.axis[a].stride);
+    layout.total_weight[a] = plan.axis[a].rule[0].total;
+  }
   return layout;
 }
 
@@ -89,6 +93,7 @@ template <class A>
 struct Windows {
   alignas(64) int32_t cell[3][kPitch];
   A fraction[3][kPitch];
+  A float_cell[3][kPitch];          // a cell on its way to `cell`, which may be huge or NaN
   A kept[kPitch];                   // 1 within the cutoff, and 0 beyond it; only in some vectors
   int32_t start[3][kPitch];         // the window's first pixel
   int32_t offset[kPitch];           // and its element in the image
@@ -100,8 +105,20 @@ struct Windows {
   bool has_centres;     // known after windows with slopes
   PointList voids;      // points with a NaN coordinate
   PointList careful;    // points whose window wraps round or nears the tensor's end
-  PointList rim;        // the first points of vectors that touch the outside; only if `filled`
+  // These have a bit for each vector of points.
+  uint64_t rim;    // Some tap is outside the image. This is only known if `filled`.
+  uint64_t edge;   // Some point is not known to lie well inside the image.
+  uint64_t blank;  // Every tap is known to be outside.
 };
+
+// Vectors of two lanes would need too many bits, so two of them share one.
+template <class A>
+constexpr int kPointsPerBit = kLanes<A> < 4 ? 4 : kLanes<A>;
+
+template <class A>
+TFR_INLINE uint64_t bit_of_vector(uint64_t first_point) {
+  return uint64_t{1} << (first_point / kPointsPerBit<A>);
+}
 
 // Any stage may use these between its start and its end.
 template <class A>
@@ -161,11 +178,21 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
   }
 };
 
+// The weight of the fill value in the values of a vector of points at the rim.
+template <class A>
+TFR_INLINE Vec<A> fill_weight(const Block<A>& b, int64_t first) {
+  FillShare<Vec<A>, A> share;
+  for (int a = 0; a < b.rank; ++a)
+    share.include(load<kLanes<A>>(b.outside[0][a] + first), b.total_weight[a]);
+  return share.outside;
+}
+
 // Calls f(point, weight) for the points whose fill value has a weight. The slope along `raised` is
 // taken from that `set` of weights.
 template <class A, class F>
 TFR_INLINE void for_each_filled(const Plan<A>& plan, const Block<A>& b, int raised, int set, F f) {
-  for (const int first : b.rim) {
+  for (int first = 0; b.rim && first < b.count; first += kLanes<A>) {
+    if (!(b.rim & bit_of_vector<A>(first))) continue;
     FillShare<Vec<A>, A> share;
     for (int a = 0; a < b.rank; ++a) {
       share.include(load<kLanes<A>>(b.outside[a == raised ? set : 0][a] + first),

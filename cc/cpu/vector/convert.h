@@ -101,12 +101,26 @@ TFR_INLINE Vec<int32_t> to_nearest_integers(Vec<float> value) {
 #endif
 }
 
+// A NaN stays. GCC would make two instructions of the plain expression.
+TFR_INLINE Vec<float> at_most(Vec<float> value, float most) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_min_ps(-1, most - Vec<float>{}, value);
+#elif defined(__AVX2__)
+  return _mm256_min_ps(most - Vec<float>{}, value);
+#else
+  return value > most ? most : value;
+#endif
+}
+
 // Rounded and saturated.
 template <class S>
 TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
   using Result = Vec<S, kLanes<float>>;
   constexpr float kLowest = IntegerRange<S>::lowest, kHighest = IntegerRange<S>::highest;
-  const Vec<float> bounded = value > kLowest ? lesser(value, Vec<float>{} + kHighest) : kLowest;
+  // AVX2's packs saturate by themselves.
+  const Vec<float> bounded = kVectorBytes == 32 ? at_most(value, kHighest)
+                             : value > kLowest  ? at_most(value, kHighest)
+                                                : kLowest;
 #if defined(__AVX512F__)
   const __m512i whole = __m512i(to_nearest_integers(bounded));
   if constexpr (sizeof(S) == 1) {
@@ -186,42 +200,61 @@ TFR_INLINE V element_of(V bits) {
 }
 
 #ifdef __AVX2__
-// Rounds and saturates four vectors. Each 16 bytes of the result hold four lanes of each in turn.
+// Rounds and saturates two vectors to 16 bits. Each 16 bytes of the result hold four lanes of each.
+template <bool kIsSigned, bool kMayOverflow>
+TFR_INLINE X86Ints pack_shorts(Vec<float> a, Vec<float> b) {
+  const auto whole = [](Vec<float> v) TFR_LAMBDA {
+    // The conversion would turn a value beyond int32 into the lowest one, as it does a NaN.
+    return X86Ints(to_nearest_integers(kMayOverflow ? at_most(v, 65536) : v));
+  };
+  return kIsSigned ? TFR_X86(packs_epi32)(whole(a), whole(b))
+                   : TFR_X86(packus_epi32)(whole(a), whole(b));
+}
+
+// Does the same to four vectors, for 8 bits.
 template <class S, bool kMayOverflow>
 TFR_INLINE Vec<uint8_t> pack_bytes(Vec<float> a, Vec<float> b, Vec<float> c, Vec<float> d) {
-  const auto whole = [](Vec<float> v) TFR_LAMBDA {
-    return X86Ints(to_nearest_integers(kMayOverflow ? lesser(v, Vec<float>{} + 256) : v));
-  };
-  const X86Ints low = TFR_X86(packs_epi32)(whole(a), whole(b));
-  const X86Ints high = TFR_X86(packs_epi32)(whole(c), whole(d));
+  const X86Ints low = pack_shorts<true, kMayOverflow>(a, b),
+                high = pack_shorts<true, kMayOverflow>(c, d);
   return Vec<uint8_t>(std::is_signed_v<S> ? TFR_X86(packs_epi16)(low, high)
                                           : TFR_X86(packus_epi16)(low, high));
 }
 #endif
 
 // Stores kCount vectors of sums one after the other, in the storage type.
-template <int kCount, class S, class V>
-TFR_INLINE void store_all_as(S* destination, const V* values) {
+template <int kCount, bool kMayOverflow = true, class S, class V>
+TFR_INLINE void store_all_as(S* destination, const V* values, bool past_cache = false) {
   constexpr int N = kLanesOf<V>;
 #ifdef __AVX2__
   if constexpr (sizeof(S) == 1 && kCount == 4) {
-    const auto words = Vec<int32_t>(pack_bytes<S, true>(values[0], values[1], values[2], values[3]));
+    const auto words =
+        Vec<int32_t>(pack_bytes<S, kMayOverflow>(values[0], values[1], values[2], values[3]));
     return store(destination, Vec<S>(shuffle_by(words, words, [](int word) {
                    return word % (N / 4) * 4 + word / (N / 4);
                  })));
+  } else if constexpr (sizeof(S) == 2 && std::is_integral_v<S> && sizeof(Element<V>) == 4) {
+    return unroll<(kCount + 1) / 2>([&](auto pair) TFR_LAMBDA {
+      constexpr int kFirst = 2 * pair, kSecond = kFirst + 1 < kCount ? kFirst + 1 : kFirst;
+      const auto groups = Vec<int64_t>(
+          pack_shorts<std::is_signed_v<S>, kMayOverflow>(values[kFirst], values[kSecond]));
+      const Vec<int64_t> ordered = shuffle_by(groups, groups, [](int group) {
+        return group % (kLanes<float> / 4) * 2 + group / (kLanes<float> / 4);
+      });
+      store_first_bytes<(kSecond - kFirst + 1) * N * 2>(destination + kFirst * N,
+                                                        Vec<int32_t>(ordered));
+    });
   }
 #endif
-  unroll<kCount>([&](auto k) { store_as(destination + k * N, values[k]); });
+  unroll<kCount>([&](auto k) { store_as(destination + k * N, values[k], past_cache); });
 }
 
-// Stores a vector of pixels in the storage type, given a vector for each channel. The values must lie
-// within the range of int32 if S is an integer type.
+// Stores a vector of pixels in the storage type, given a vector for each channel. The values must
+// lie within the range of int32 if S is an integer type.
 template <int kChannels, class S, class V>
 TFR_INLINE void store_pixels(S* destination, const V* planes, bool past_cache = false) {
-  constexpr int N = kLanesOf<V>;
 #ifdef __AVX2__
   if constexpr (sizeof(S) == 1) {
-    constexpr int kLast = kChannels - 1;
+    constexpr int N = kLanesOf<V>, kLast = kChannels - 1;
     const Vec<uint8_t> bytes = pack_bytes<S, false>(planes[0], planes[kLast > 0],
                                                     planes[kLast > 1 ? 2 : 0], planes[kLast]);
     const auto pixels = Vec<int32_t>(shuffle_by(bytes, bytes, [](int byte) {
@@ -232,9 +265,9 @@ TFR_INLINE void store_pixels(S* destination, const V* planes, bool past_cache = 
     return store_first_bytes<kChannels * N>(destination, joined);
   }
 #endif
-  unroll<kChannels>([&](auto k) {
-    store_as(destination + k * N, interleave<kChannels, k>(planes), past_cache);
-  });
+  V pixels[kChannels];
+  unroll<kChannels>([&](auto k) { pixels[k] = interleave<kChannels, k>(planes); });
+  store_all_as<kChannels, false>(destination, pixels, past_cache);
 }
 
 template <class A>

@@ -5,36 +5,46 @@ namespace tfr {
 inline namespace TFR_ISA {
 namespace {
 
-// kBytes is a pixel's, or 0.
-template <int kBytes, class A>
-void copy_pixels(const Block<A>& b, const char* fill, char* __restrict output) {
-  constexpr int N = kLanes<A>;
-  const int64_t element_bytes = b.element_bytes, bytes = kBytes ? kBytes : b.streams.pixel_bytes;
-  const char* image = static_cast<const char*>(b.image);
-  for (int64_t first = 0, count = b.count; first < count; first += N) {
-    b.streams.template fetch<N, 0, kBytes>(first);
-    const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };
-    const auto outside = weight(0) * weight(1) * weight(2) == 0;
-    const auto pixel = [&](int64_t i) { return image + b.offset[i] * element_bytes; };
-    if (first + N <= count && !any(outside)) {
-#pragma GCC unroll 4
-      for (int64_t i = first; i < first + N; ++i) memcpy(output + i * bytes, pixel(i), bytes);
+// A pixel holds kChannels elements of type E, or with kChannels of 0 as many as the block says.
+template <class E, int kChannels>
+__attribute__((flatten)) void copy_pixels(const Block<float>& b, const char* fill_bytes,
+                                          char* destination) {
+  constexpr int N = kLanes<float>, kBytes = kChannels * sizeof(E);
+  const int64_t channels = kChannels ? kChannels : b.channels, bytes = channels * sizeof(E);
+  const E* const image = static_cast<const E*>(b.image);
+  const bool fetches = b.streams.has_any();
+  uint64_t edge = b.edge, blank = b.blank;
+  for (int64_t first = 0, count = b.count; first < count; first += N, edge >>= 1, blank >>= 1) {
+    if (fetches) b.streams.template fetch_in_turn<2 * sizeof(float), kBytes>(first);
+    E* __restrict const output = reinterpret_cast<E*>(destination) + first * channels;
+    const int32_t* const offset = b.offset + first;
+    if (kChannels && first + N <= count && !(edge & 1)) {
+      const auto copy = [&](auto source) TFR_LAMBDA {
+        unroll<N>([&](auto k) TFR_LAMBDA { memcpy(output + k * kChannels, source(k), kBytes); });
+      };
+      blank & 1 ? copy([&](int) { return fill_bytes; })
+                : copy([&](int k) { return image + offset[k]; });
       continue;
     }
-    for (int64_t i = first; i < lesser(first + N, count); ++i)
-      memcpy(output + i * bytes, outside[i - first] ? fill : pixel(i), bytes);
+    const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };
+    const uint32_t outside = signs(weight(0) * weight(1) * weight(2) == 0);
+    for (int64_t k = 0; k < lesser<int64_t>(N, count - first); ++k) {
+      const void* source = image + offset[k];
+      memcpy(output + k * channels, outside >> k & 1 ? fill_bytes : source, bytes);
+    }
   }
 }
 
 }  // namespace
 
 void choose_copy(const Plan<float>& plan, Stages<float>& stages) {
-  stages.copy = copy_pixels<0, float>;
-  unroll<16>([&](auto k) {
-    if constexpr (k < 4 || k == 5 || k % 4 == 3) {
-      if (plan.channels * bytes_of(plan.dtype) == k + 1) stages.copy = copy_pixels<k + 1, float>;
-    }
-  });
+  const auto choose = [&](auto element) {
+    if (sizeof element != bytes_of(plan.dtype)) return;
+    stages.copy = copy_pixels<decltype(element), 0>;
+    if constexpr (kUnrollsAny)
+      with_narrow_channels(plan, [&](auto c) { stages.copy = copy_pixels<decltype(element), c>; });
+  };
+  choose(uint8_t{}), choose(uint16_t{}), choose(uint32_t{}), choose(uint64_t{});
 }
 
 }  // namespace TFR_ISA

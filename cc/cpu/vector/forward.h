@@ -47,7 +47,7 @@ void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_
     stages.windows(job.values, b, {0}, b);
     stream_warp(job, b);
     for_each_sharer(job, b, [&](int64_t) {
-      if (b.channels < 32) stream_channels(job, b, job.buffers.output), stream_data(job, b);
+      if (b.channels < 32) stream_data(job, b);
       stages.copy(b, fill,
                   static_cast<char*>(job.buffers.output) + b.first * b.streams.pixel_bytes);
       b.streams.clear();
@@ -72,14 +72,15 @@ void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
     sharer ? b.streams.clear() : stream_warp(job, b);
     char* output = static_cast<char*>(job.buffers.output) + b.first * bytes;
     const bool past_cache = large && fills_lines(output, b.sorted ? bytes : b.count * bytes);
-    // Long pixels are written in one steady run, which the hardware follows better alone.
-    if (!past_cache && (b.channels < 32 || b.sorted)) stream_channels(job, b, job.buffers.output);
+    // Points in their own order are written in one steady run, which the hardware follows alone.
+    if (!past_cache && b.sorted) stream_channels(job, b, job.buffers.output);
     stream_data(job, b);
     const bool fits =
         !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overhang);
-    const bool final = unrolled && finite && !b.careful.count && !b.rim.count;
+    const bool final =
+        unrolled && finite && !b.careful.count && (!b.rim || stages.writes_by_points);
     const bool as_stored = plan.output_dtype == plan.dtype;
-    if (fits && final && stages.gather(b, {output, as_stored, past_cache})) return;
+    if (fits && final && stages.gather(b, {output, as_stored, past_cache, true})) return;
     const bool in_place = fits && stored_as_summed && !past_cache;
     A* values = in_place ? reinterpret_cast<A*>(output) : b.staged;
     finite = evaluate(job.values, stages, b, -1, values);

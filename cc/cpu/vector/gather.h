@@ -55,7 +55,7 @@ void choose_gather(const Plan<SumType<S>>& plan, Stages<SumType<S>>& stages) {
   using A = SumType<S>;
   constexpr int N = kLanes<A>;
   stages.gather_carefully = gather_carefully<S, A>;
-  choose_wide<S, AnyShape, kUnrolls<S> || N < 4 ? N : 4>(plan, stages);
+  choose_wide < S, AnyShape, kUnrolls<S> || N<4 ? N : 4>(plan, stages);
   if constexpr (kUnrolls<S>) {
     with_narrow_channels(plan, [&](auto c) {
       (stages.taps == 2   ? choose_narrow<S, c, 2, A>

@@ -39,60 +39,86 @@ class PixelRuns {
   Vec<A> words_[bytes_loaded<A>(kBytes) / sizeof(A)];
 };
 
-// Sums the windows of the vector of points at `i`, axis by axis. With kParts of 2 it gives both sums
-// of `skip_nan`, one after the other. kTaps is the windows' width and height, or 0 for any. Those are
-// then read two taps at a time, so an odd width needs a last weight of zero.
+// Sums one slice of the windows of the vector of points at `i`, axis by axis. With kParts of 2 it
+// gives both sums of `skip_nan`, one after the other. kTaps is the windows' width and height, or 0
+// for any. Those are then read two taps at a time, so an odd width needs a last weight of zero.
 template <class S, int kChannels, int kTaps, int kParts, class A>
-TFR_INLINE void sum_narrow_windows(const Block<A>& b, int64_t i, Vec<A>* sums) {
+TFR_INLINE void sum_slice(const Block<A>& b, const S* row, int64_t stride, int64_t i,
+                          Vec<A>* sums) {
   constexpr int kRun = kTaps ? kTaps : 2, kSums = kParts * kChannels;
   const int width = kTaps ? kTaps : b.extent[0], height = kTaps ? kTaps : b.extent[1];
   const auto weight = [&](int tap, int a) { return load<kLanes<A>>(b.weight[tap][a] + i); };
-  const auto sum_slice = [&](const S* row, Vec<A>* slice) TFR_LAMBDA {
-    unroll<kSums>([&](auto c) { slice[c] = -Vec<A>{}; });
-#pragma GCC unroll 2
-    for (int y = 0; y < height; ++y, row += b.stride[1]) {
-      Vec<A> line[kSums];
-      unroll<kSums>([&](auto c) { line[c] = -Vec<A>{}; });
-      int x = 0;
-      do {
-        const PixelRuns<S, kChannels, kRun> runs(row + x * kChannels, b.offset + i);
-        runs.for_each([&](auto tap, auto c, Vec<A> value) TFR_LAMBDA {
-          const Vec<A> w = weight(x + tap, 0);
-          if constexpr (kParts == 2) {
-            add_unless_nan(value, w, line[c], line[kChannels + c]);
-          } else {
-            line[c] = kTaps && tap == 0 ? value * w : fused(value, w, line[c]);
-          }
-        });
-      } while ((x += kRun) < width);
-      unroll<kSums>([&](auto c) { slice[c] = fused(line[c], weight(y, 1), slice[c]); });
-    }
-  };
-  const S* const image = static_cast<const S*>(b.image);
   unroll<kSums>([&](auto c) { sums[c] = -Vec<A>{}; });
-  int z = 0;
-  do {
-    Vec<A> slice[kSums];
-    sum_slice(image + int64_t{z} * b.stride[2], slice);
-    unroll<kSums>([&](auto c) { sums[c] = fused(slice[c], weight(z, 2), sums[c]); });
-  } while (++z < b.extent[2]);
+#pragma GCC unroll 2
+  for (int y = 0; y < height; ++y, row += stride) {
+    asm("" : "+r"(row));  // Otherwise GCC spends an instruction on the address of every run.
+    Vec<A> line[kSums];
+    unroll<kSums>([&](auto c) { line[c] = -Vec<A>{}; });
+    int x = 0;
+    do {
+      const PixelRuns<S, kChannels, kRun> runs(row + x * kChannels, b.offset + i);
+      runs.for_each([&](auto tap, auto c, Vec<A> value) TFR_LAMBDA {
+        const Vec<A> w = weight(x + tap, 0);
+        if constexpr (kParts == 2) {
+          add_unless_nan(value, w, line[c], line[kChannels + c]);
+        } else {
+          line[c] = kTaps && tap == 0 ? value * w : fused(value, w, line[c]);
+        }
+      });
+    } while ((x += kRun) < width);
+    unroll<kSums>([&](auto c) { sums[c] = fused(line[c], weight(y, 1), sums[c]); });
+  }
+}
+
+// Calls finish(i, sums) for each vector of points. A volume's slices are summed one after the other
+// for the whole block, which leaves an image's loop with nothing of them.
+template <class S, int kChannels, int kTaps, int kParts, class A, class F>
+TFR_INLINE void sum_narrow_windows(const Block<A>& b, F finish) {
+  constexpr int kSums = kParts * kChannels;
+  Vec<A> earlier[kBlockPoints / kLanes<A>][kSums];  // the sums over the slices so far
+  const int64_t count = b.count, stride = b.stride[1];
+  const bool is_volume = b.rank == 3, fetches = b.streams.has_any();
+  for (int z = 0; z < b.extent[2]; ++z) {
+    const S* const slice = static_cast<const S*>(b.image) + int64_t{z} * b.stride[2];
+    const bool is_last = z + 1 == b.extent[2];
+    uint64_t blank = b.blank;
+    for (int64_t i = 0; i < count; i += kLanes<A>, blank >>= 1) {
+      if (fetches && z == 0)
+        b.streams.template fetch_in_turn<2 * sizeof(A), kChannels * sizeof(S)>(i);
+      Vec<A> sums[kSums] = {};
+      if (__builtin_expect(!(blank & 1), true))
+        sum_slice<S, kChannels, kTaps, kParts>(b, slice, stride, i, sums);
+      if (__builtin_expect(is_volume, false)) {
+        Vec<A>* const kept = earlier[i / kLanes<A>];
+        const Vec<A> weight = load<kLanes<A>>(b.weight[z][2] + i);
+        unroll<kSums>(
+            [&](auto c) { kept[c] = sums[c] = fused(sums[c], weight, z ? kept[c] : -Vec<A>{}); });
+        if (!is_last) continue;
+      }
+      finish(i, sums);
+    }
+  }
 }
 
 template <class S, int kChannels, int kTaps, class A = SumType<S>>
-__attribute__((flatten)) bool gather_narrow(const Block<A>& b, Output output) {
+__attribute__((flatten)) bool gather_narrow(const Block<A>& b, const Output output) {
   Vec<A> total{};
-  for (int64_t i = 0, count = b.count; i < count; i += kLanes<A>) {
-    b.streams.template fetch_in_turn<2 * sizeof(A), kChannels * sizeof(S)>(i);
-    Vec<A> sums[kChannels];
-    sum_narrow_windows<S, kChannels, kTaps, 1>(b, i, sums);
+  uint64_t rim = output.adds_fill ? b.rim : 0;
+  sum_narrow_windows<S, kChannels, kTaps, 1>(b, [&](int64_t i, Vec<A>* sums) TFR_LAMBDA {
     if constexpr (!std::is_integral_v<S>) unroll<kChannels>([&](auto c) { total += sums[c]; });
+    if (__builtin_expect(rim & 1, false)) {
+      const Vec<A> weight = fill_weight(b, i);
+      unroll<kChannels>(
+          [&](auto c) { sums[c] = weight != 0 ? fused(weight, b.fill[c], sums[c]) : sums[c]; });
+    }
+    rim >>= 1;
     if (std::is_same_v<S, A> || !output.as_stored) {
       store_pixels<kChannels>(static_cast<A*>(output.values) + i * kChannels, sums,
                               output.past_cache);
     } else {
       store_pixels<kChannels>(static_cast<S*>(output.values) + i * kChannels, sums);
     }
-  }
+  });
   return has_finite_sum(total);
 }
 
@@ -114,6 +140,7 @@ __attribute__((flatten)) void slopes_narrow(const Block<A>& b, const A* upstream
       V slice{}, along_x{}, along_y{};
 #pragma GCC unroll 2
       for (int y = 0; y < kTaps; ++y, row += b.stride[1]) {
+        asm("" : "+r"(row));  // as in `sum_slice`
         V tap[kTaps], line{}, line_slope{};
         PixelRuns<S, kChannels, kTaps>(row, b.offset + i).for_each([&](auto x, auto c, V value) {
           tap[x] = c == 0 ? value * factor[c] : fused(value, factor[c], tap[x]);
@@ -136,8 +163,8 @@ __attribute__((flatten)) void slopes_narrow(const Block<A>& b, const A* upstream
 
 // Elements that a narrow gather with these taps reads beyond a window's last.
 template <class S, int kChannels, int kTaps>
-constexpr int kNarrowOverhang = PixelRuns<S, kChannels, kTaps ? kTaps : 2>::kOverread +
-                                (kTaps ? 0 : kChannels);
+constexpr int kNarrowOverhang = PixelRuns < S,
+              kChannels, kTaps ? kTaps : 2 > ::kOverread + (kTaps ? 0 : kChannels);
 
 }  // namespace TFR_ISA
 }  // namespace tfr

@@ -47,8 +47,8 @@ class PointWindow {
   // Sums the N channels from `c` on.
   TFR_INLINE ValueAndSlopes<Vec<A, N>> at(int64_t c, Part part = Part::kWhole) const {
     const auto tap = [&](int x, int y, int z = 0) TFR_LAMBDA {
-      return part_of(load_as<A, N>(corner_ + c + (x * stride_[0] + y * stride_[1] + z * stride_[2])),
-                     part);
+      return part_of(
+          load_as<A, N>(corner_ + c + (x * stride_[0] + y * stride_[1] + z * stride_[2])), part);
     };
     return contract<kTaps, kRank - 1>(tap, [&](int k, int a) { return weight_[k * kRank + a]; });
   }
@@ -164,7 +164,8 @@ __attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
   bool done = false;
   // Loops of known length, for the commonest widths.
   unroll<kUnrollsAny && std::is_floating_point_v<S> ? 3 : 0>([&](auto k) {
-    if (b.extent[0] == 2 * k + 2) gather_rows<S, N, 2 * k + 2>(b, Part::kWhole, values), done = true;
+    if (b.extent[0] == 2 * k + 2)
+      gather_rows<S, N, 2 * k + 2>(b, Part::kWhole, values), done = true;
   });
   if (!done) gather_rows<S, N, 0>(b, Part::kWhole, values);
   return all_finite(values, b.count * b.channels);

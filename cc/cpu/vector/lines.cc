@@ -22,19 +22,28 @@ struct Row {
   int count;
 };
 
-// Sums kVectors vectors of N elements, and writes them to `output`.
-template <int N, int kVectors, bool kReadsPart, class A, class In, class Out>
+template <class A>
+TFR_INLINE Row<A> row_of(const SparseRows<A>& matrix, int64_t r) {
+  const int32_t start = matrix.starts[r];
+  return {matrix.columns + start, matrix.weights + start, matrix.starts[r + 1] - start};
+}
+
+// Sums kVectors vectors of N elements, and writes them to `output`. kTaps is the row's count, or 0.
+template <int N, int kVectors, int kTaps, bool kReadsPart, class A, class In, class Out>
 TFR_INLINE void combine_vectors(Row<A> row, const In* input, int64_t stride, Part part,
                                 Out* output) {
-  Vec<A, N> sum[kVectors] = {};
-  for (int k = 0; k < row.count; ++k) {
+  Vec<A, N> sum[kVectors];
+  unroll<kVectors>([&](auto v) { sum[v] = kTaps ? -Vec<A, N>{} : Vec<A, N>{}; });
+  const auto add = [&](int k) TFR_LAMBDA {
     const In* line = input + row.columns[k] * stride;
     const Vec<A, N> weight = row.weights[k] - Vec<A, N>{};
     unroll<kVectors>([&](auto v) {
       const Vec<A, N> values = load_as<A, N>(line + v * N);
       sum[v] += (kReadsPart ? part_of(values, part) : values) * weight;
     });
-  }
+  };
+  unroll<kTaps>(add);
+  for (int k = 0; !kTaps && k < row.count; ++k) add(k);
   if constexpr (N == 1) {
     *output = narrow<Out>(sum[0]);
   } else {
@@ -42,33 +51,55 @@ TFR_INLINE void combine_vectors(Row<A> row, const In* input, int64_t stride, Par
   }
 }
 
-template <class In, class Out, bool kReadsPart, class A>
-__attribute__((flatten)) void combine_row(Row<A> row, const Lines& lines, int64_t length,
-                                          uintptr_t destination) {
-  constexpr int N = kLanes<A>;
-  const In* const input = lines.at<In>(0);
-  Out* const output = reinterpret_cast<Out*>(destination);
-  const int64_t stride = lines.stride;
-  const Part part = lines.part;
-  const auto combine = [&](int64_t i, auto n, auto vectors) TFR_LAMBDA {
-    combine_vectors<n, vectors, kReadsPart>(row, input + i, stride, part, output + i);
-  };
-  int64_t i = 0;
-  if constexpr (kHasVectors<In, A> && kHasVectors<Out, A>) {
-    for (; i + 4 * N <= length; i += 4 * N) combine(i, Count<N>{}, Count<4>{});
-    // The last vector may overlap the one before.
-    for (; length >= N && i < length; i += N) combine(lesser(i, length - N), Count<N>{}, Count<1>{});
+// Calls f(Count<taps>) for the taps of a linear or a cubic kernel, and otherwise f(Count<0>).
+template <bool kUnrolled, class F>
+TFR_INLINE void with_usual_taps(int count, F f) {
+  if constexpr (kUnrolled) {
+    if (count == 2) return f(Count<2>{});
+    if (count == 4) return f(Count<4>{});
   }
-  for (; i < length; ++i) combine(i, Count<1>{}, Count<1>{});
+  f(Count<0>{});
+}
+
+template <class In, class Out, bool kReadsPart, class A>
+__attribute__((flatten)) void combine_rows(const SparseRows<A> matrix, const Lines lines,
+                                           int64_t length, const Lines results) {
+  constexpr int N = kHasVectors<In, A> && kHasVectors<Out, A> ? kLanes<A> : 1;
+  const In* const input = lines.at<In>(0);
+  for (int64_t r = 0; r < matrix.count; ++r) {
+    const Row<A> row = row_of(matrix, r);
+    Out* const output = results.at<Out>(r);
+    if (length < N || N == 1) {
+      for (int64_t i = 0; i < length; ++i)
+        combine_vectors<1, 1, 0, kReadsPart>(row, input + i, lines.stride, lines.part, output + i);
+    } else if constexpr (N > 1) {
+      with_usual_taps<kUnrolls<A> && !kReadsPart>(row.count, [&](auto taps) TFR_LAMBDA {
+        // No store can change these copies, so they stay in registers.
+        int32_t columns[taps + 1];
+        A weights[taps + 1];
+        unroll<taps>([&](auto k) { columns[k] = row.columns[k], weights[k] = row.weights[k]; });
+        const auto combine = [&](int64_t i, auto vectors) TFR_LAMBDA {
+          combine_vectors<N, vectors, taps, kReadsPart>(taps ? Row<A>{columns, weights, taps} : row,
+                                                        input + i, lines.stride, lines.part,
+                                                        output + i);
+        };
+        int64_t i = 0;
+        for (; i + 4 * N <= length; i += 4 * N) combine(i, Count<4>{});
+        // The last vector may overlap the one before.
+        for (; i < length; i += N) combine(lesser(i, length - N), Count<1>{});
+      });
+    }
+  }
 }
 
 template <class A>
 auto row_combiner(const Lines& input, TfrDtype output) {
   if (input.part != Part::kWhole)
-    return with_float_type(input.dtype, [](auto s) { return combine_row<decltype(s), A, true, A>; });
+    return with_float_type(input.dtype,
+                           [](auto s) { return combine_rows<decltype(s), A, true, A>; });
   if (output == kDtypeOf<A>)
-    return with_type(input.dtype, [](auto s) { return combine_row<decltype(s), A, false, A>; });
-  return with_type(output, [](auto s) { return combine_row<A, decltype(s), false, A>; });
+    return with_type(input.dtype, [](auto s) { return combine_rows<decltype(s), A, false, A>; });
+  return with_type(output, [](auto s) { return combine_rows<A, decltype(s), false, A>; });
 }
 
 // A float that many terms are added to loses digits, so their partial sums are added in double.
@@ -82,8 +113,9 @@ TFR_RARE void combine_long_row(Row<float> row, const Lines& input, int64_t lengt
     float sums[kLength];
     std::fill_n(totals, count, 0);
     for (int k = 0; k < row.count; k += kMostTerms) {
-      combine({row.columns + k, row.weights + k, lesser(kMostTerms, row.count - k)},
-              input.from(0, first), count, reinterpret_cast<uintptr_t>(sums));
+      const int32_t ends[] = {k, lesser(k + kMostTerms, row.count)};
+      combine({1, ends, row.columns, row.weights}, input.from(0, first), count,
+              {sums, kTfrFloat32, 0});
       for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
     }
     std::copy_n(totals, count, sums);
@@ -94,76 +126,105 @@ TFR_RARE void combine_long_row(Row<float> row, const Lines& input, int64_t lengt
 template <class A>
 void combine_lines(const SparseRows<A>& matrix, const Lines& input, int64_t length,
                    const Lines& output) {
-  const auto combine = row_combiner<A>(input, output.dtype);
-  const int64_t step = output.stride * bytes_of(output.dtype);
-  const A one = 1;
-  for (int32_t r = 0; r < matrix.count; ++r) {
-    Row<A> row{&r, &one, 1};
-    if (matrix.starts) {
-      const int32_t start = matrix.starts[r];
-      row = {matrix.columns + start, matrix.weights + start, matrix.starts[r + 1] - start};
+  if constexpr (sizeof(A) == 4) {
+    if (matrix.longest_row > kMostTerms) {
+      for (int64_t r = 0; r < matrix.count; ++r)
+        combine_long_row(row_of(matrix, r), input, length, output.from(r));
+      return;
     }
-    if constexpr (sizeof(A) == 4) {
-      if (row.count > kMostTerms) {
-        combine_long_row(row, input, length, output.from(r));
-        continue;
-      }
-    }
-    combine(row, input, length, output.address + r * step);
   }
+  row_combiner<A>(input, output.dtype)(matrix, input, length, output);
 }
 
 // Lane k of vector i holds element i of line k. Beyond `count` lines, the lanes repeat the last.
-template <bool kToVectors, class A>
-__attribute__((flatten)) void transpose_lines(const Lines& lines, int64_t count, int64_t length,
+template <class S, bool kReadsPart, class A>
+__attribute__((flatten)) void read_transposed(const Lines& lines, int64_t count, int64_t length,
                                               Vec<A>* vectors) {
   constexpr int N = kLanes<A>;
-  A* line[N];
-  unroll<N>([&](auto k) { line[k] = lines.at<A>(lesser<int64_t>(k, count - 1)); });
-  for (int64_t i = 0; length < N && i < length; ++i) {
-    for (int k = 0; k < N; ++k) kToVectors ? vectors[i][k] = line[k][i] : line[k][i] = vectors[i][k];
+  const S* line[N];
+  unroll<N>([&](auto k) { line[k] = lines.at<S>(lesser<int64_t>(k, count - 1)); });
+  const Part part = kReadsPart ? lines.part : Part::kWhole;
+  if (!kHasVectors<S, A> || length < N) {
+    for (int64_t i = 0; i < length; ++i) {
+      for (int k = 0; k < N; ++k) vectors[i][k] = part_of(widen<A>(line[k][i]), part);
+    }
+  } else if constexpr (kHasVectors<S, A>) {
+    for (int64_t next = 0; next < length; next += N) {
+      const int64_t i = lesser(next, length - N);  // The last square may overlap the one before.
+      Vec<A> square[N];
+      unroll<N>([&](auto k) { square[k] = part_of(load_as<A, N>(line[k] + i), part); });
+      transpose(square);
+      unroll<N>([&](auto k) { vectors[i + k] = square[k]; });
+    }
   }
-  for (int64_t next = 0; length >= N && next < length; next += N) {
-    const int64_t i = lesser(next, length - N);  // the last square may overlap the one before
-    Vec<A> square[N];
-    unroll<N>([&](auto k) { square[k] = kToVectors ? load<N>(line[k] + i) : vectors[i + k]; });
-    transpose(square);
-    unroll<N>([&](auto k) {
-      kToVectors ? void(vectors[i + k] = square[k]) : store(line[k] + i, square[k]);
+}
+
+// The inverse of `read_transposed`.
+template <class S, class A>
+__attribute__((flatten)) void write_transposed(const Lines& lines, int64_t count, int64_t length,
+                                               const Vec<A>* vectors) {
+  constexpr int N = kLanes<A>;
+  S* line[N];
+  unroll<N>([&](auto k) { line[k] = lines.at<S>(lesser<int64_t>(k, count - 1)); });
+  if (!kHasVectors<S, A> || length < N) {
+    for (int64_t i = 0; i < length; ++i) {
+      for (int k = 0; k < N; ++k) line[k][i] = narrow<S>(vectors[i][k]);
+    }
+  } else if constexpr (kHasVectors<S, A>) {
+    for (int64_t next = 0; next < length; next += N) {
+      const int64_t i = lesser(next, length - N);
+      Vec<A> square[N];
+      unroll<N>([&](auto k) { square[k] = vectors[i + k]; });
+      transpose(square);
+      unroll<N>([&](auto k) { store_as(line[k] + i, square[k]); });
+    }
+  }
+}
+
+// Does kChannels of the channels of transposed lines. kAll says that there are no others.
+template <int kChannels, bool kAll, class A>
+__attribute__((flatten)) void resize_transposed(const SparseRows<A> matrix, int64_t channels,
+                                                const Vec<A>* input, Vec<A>* __restrict output) {
+  channels = kAll ? kChannels : channels;
+  for (int64_t r = 0; r < matrix.count; ++r, output += channels) {
+    const Row<A> row = row_of(matrix, r);
+    with_usual_taps<kAll && kUnrolls<A>>(row.count, [&](auto taps) TFR_LAMBDA {
+      combine_vectors<kLanes<A>, kChannels, taps, false>(row, reinterpret_cast<const A*>(input),
+                                                         channels * kLanes<A>, Part::kWhole,
+                                                         reinterpret_cast<A*>(output));
     });
   }
 }
 
-// Does kChannels of the channels of transposed lines.
-template <int kChannels, class A>
-__attribute__((flatten)) void resize_transposed(const SparseRows<A> matrix, int64_t channels,
-                                                const Vec<A>* input, Vec<A>* __restrict output) {
-  for (int64_t r = 0; r < matrix.count; ++r, output += channels) {
-    const int32_t start = matrix.starts[r];
-    const Row<A> row{matrix.columns + start, matrix.weights + start, matrix.starts[r + 1] - start};
-    combine_vectors<kLanes<A>, kChannels, false>(row, reinterpret_cast<const A*>(input),
-                                                 channels * kLanes<A>, Part::kWhole,
-                                                 reinterpret_cast<A*>(output));
-  }
-}
-
 template <class A>
-void resize_lines(const SparseRows<A>& matrix, int64_t first_column, int64_t pixels, int channels,
+void resize_lines(const SparseRows<A>& matrix, const Tile* tiles, int64_t tile_count, int channels,
                   const Lines& input, int64_t count, const Lines& output) {
   static_assert(2 * kMostTileElements * sizeof(Vec<A>) <= kWorkspaceBytes);
+  const auto read =
+      input.part == Part::kWhole
+          ? with_type(input.dtype, [](auto s) { return read_transposed<decltype(s), false, A>; })
+          : with_float_type(input.dtype,
+                            [](auto s) { return read_transposed<decltype(s), true, A>; });
+  const auto write =
+      with_type(output.dtype, [](auto s) { return write_transposed<decltype(s), A>; });
+  auto resize = resize_transposed<kNarrow, false, A>;
+  unroll<kNarrow>([&](auto c) {
+    if (channels == c + 1) resize = resize_transposed<c + 1, true, A>;
+  });
   Vec<A>* const before = static_cast<Vec<A>*>(workspace());
-  Vec<A>* const after = before + pixels * channels;
   for (int64_t line = 0; line < count; line += kLanes<A>) {
-    transpose_lines<true, A>(input.from(line), count - line, pixels * channels, before);
-    for (int c = 0; c < channels; c += 4) {
-      const int left = channels - c;
-      (left == 1   ? resize_transposed<1, A>
-       : left == 2 ? resize_transposed<2, A>
-       : left == 3 ? resize_transposed<3, A>
-                   : resize_transposed<4, A>)(matrix, channels,
-                                              before + (c - first_column * channels), after + c);
+    for (const Tile* tile = tiles; tile < tiles + tile_count; ++tile) {
+      Vec<A>* const after = before + tile->columns * channels;
+      read(input.from(line, tile->first_column * channels), count - line, tile->columns * channels,
+           before);
+      for (int next = 0; next < channels; next += kNarrow) {
+        const int c = greater(lesser(next, channels - kNarrow), 0);  // The last ones may overlap.
+        resize(matrix.part(*tile), channels, before + (c - tile->first_column * channels),
+               after + c);
+      }
+      write(output.from(line, tile->first_row * channels), count - line, tile->rows * channels,
+            after);
     }
-    transpose_lines<false, A>(output.from(line), count - line, matrix.count * channels, after);
   }
 }
 

@@ -32,14 +32,11 @@ __attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> su
 template <class S, int kChannels, class A>
 __attribute__((flatten)) bool sum_narrow(const Block<A>& b, Sums<A> sums) {
   Vec<A> total{};
-  for (int64_t i = 0, count = b.count; i < count; i += kLanes<A>) {
-    b.streams.template fetch_in_turn<2 * sizeof(A), kChannels * sizeof(S)>(i);
-    Vec<A> parts[2 * kChannels];
-    sum_narrow_windows<S, kChannels, 0, 2>(b, i, parts);
+  sum_narrow_windows<S, kChannels, 0, 2>(b, [&](int64_t i, const Vec<A>* parts) TFR_LAMBDA {
     unroll<kChannels>([&](auto c) { total += parts[c]; });
     store_pixels<kChannels>(sums.values + i * kChannels, parts);
     store_pixels<kChannels>(sums.weights + i * kChannels, parts + kChannels);
-  }
+  });
   return has_finite_sum(total);
 }
 

@@ -27,6 +27,7 @@ class BlockPasses final : public PlainPasses<A> {
 
   void sample(int64_t begin, int64_t end) const override {
     Block<A>& block = new_worker().block;
+    block.needs_index = !(values_.taps && job_.values.source.is_matrix());
     // A copy takes the fill value whole, and needs no weights for it.
     if (values_.copy) block.filled = false;
     (values_.copy            ? copy_blocks<A>
@@ -70,7 +71,8 @@ PlainPasses<A>* new_plain_passes(const Job<A>& job) {
 }
 
 template <class A>
-constexpr Kernels<A> kKernels{new_plain_passes<A>, gather_sums<A>, scatter_sums<A>, narrow_array<A>, line_kernels<A>};
+constexpr Kernels<A> kKernels{new_plain_passes<A>, gather_sums<A>, scatter_sums<A>, narrow_array<A>,
+                              line_kernels<A>};
 
 }  // namespace
 

@@ -27,28 +27,40 @@ TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch,
   span.room = (job.sharers > 1 ? 1 : plan.images - image) * plan.image_elements;
 }
 
-TFR_INLINE void number_points(const Source& source, int rank, const Span& span, Points& points) {
-  constexpr int N = kLanes<int32_t>;
+// Calls f(i, index) for vectors that cover the block's points from `i` on, where `index` holds
+// their places in the grid. A vector stays in one row, so its spare lanes are left for the next to
+// replace.
+template <int N, class F>
+TFR_INLINE void for_each_grid_vector(const Source& source, const Span& span, F f) {
+  using I = Vec<int32_t, N>;
   int32_t x = 0, y = 0, z = 0;
-  for (int i = 0; i < span.count;) {
+  for (int64_t i = 0, count = span.count; i < count;) {
     if (i == 0 || span.sorted) {
-      const int64_t point = span.point(i), row = point / source.grid[0];
+      const int64_t point = span.point(int(i)), row = point / source.grid[0];
       x = int32_t(point - row * source.grid[0]);
       z = row < source.grid[1] ? 0 : int32_t(row / source.grid[1]);
       y = int32_t(row - z * source.grid[1]);
     }
-    const int run = span.sorted ? 1 : lesser(int32_t(source.grid[0]) - x, span.count - i);
-    for (int k = 0; k < run; k += N) {
-      store(points.index[0] + i + k, iota<N>() + (x + k));
-      store(points.index[1] + i + k, Vec<int32_t>{} + y);
-      if (rank == 3) store(points.index[2] + i + k, Vec<int32_t>{} + z);
-    }
-    i += run, x = 0;
+    const int64_t end = span.sorted ? i + 1 : lesser(i + source.grid[0] - x, count);
+    I index[] = {iota<N>() + x, I{} + y, I{} + z};
+    for (int64_t k = i; k < end; k += N, index[0] += N) f(k, index);
+    i = end, x = 0;
     if (++y == source.grid[1]) y = 0, ++z;
   }
-  // Spare lanes repeat the last point, so that they widen no bounds.
-  for (int a = 0; a < rank; ++a)
-    store(points.index[a] + span.count, Vec<int32_t>{} + points.index[a][span.count - 1]);
+}
+
+// The lanes after the last point repeat it, so that they widen no bounds.
+template <class T>
+TFR_INLINE void repeat_last(T* values, int count) {
+  store(values + count, values[count - 1] - Vec<T>{});
+}
+
+TFR_INLINE void number_points(const Source& source, int rank, const Span& span, Points& points) {
+  for_each_grid_vector<kLanes<int32_t>>(source, span, [&](int64_t i, const auto* index) {
+    store(points.index[0] + i, index[0]), store(points.index[1] + i, index[1]);
+    if (rank == 3) store(points.index[2] + i, index[2]);
+  });
+  for (int a = 0; a < rank; ++a) repeat_last(points.index[a], span.count);
 }
 
 template <class X, class A>
@@ -78,7 +90,6 @@ TFR_RARE void prepare(const Job<A>& job, int64_t number, Points& points) {
 template <class A>
 TFR_INLINE void read_points(const Job<A>& job, const Span& span, Points& points) {
   const Source& source = job.values.source;
-  if (source.kind != Source::kWarp) number_points(source, job.values.rank, span, points);
   if (source.is_matrix()) {
     const int64_t number = source.warp_of(span.batch);
     if (std::exchange(points.matrix_number, number) != number) prepare(job, number, points);
@@ -87,6 +98,8 @@ TFR_INLINE void read_points(const Job<A>& job, const Span& span, Points& points)
     source.in_double ? find_entries<double>(job, span, points)
                      : find_entries<float>(job, span, points);
   }
+  if (source.kind != Source::kWarp && (points.needs_index || points.in_double))
+    number_points(source, job.values.rank, span, points);
 }
 
 template <int kRank, class X, class A>

@@ -28,6 +28,7 @@ struct Streams {
   int element_bytes;
   int64_t fetched = 0;  // elements of the image, ahead of sorted points
 
+  TFR_INLINE bool has_any() const { return warp | grad_warp | channels | image | crossed_image; }
   TFR_INLINE void clear() { warp = grad_warp = channels = image = crossed_image = 0; }
 
   // Sizes that are known at compile time make this far shorter. They only need to be likely.
@@ -46,8 +47,8 @@ struct Streams {
     in_order(warp, entries), in_order(image, pixel);
     by_point(grad_warp, entries), by_point(channels, pixel);
     if (__builtin_expect(!crossed_image, true)) return;
-    // Points of bytes lie closer together.
-    for (int64_t i = first; i < first + kPoints; i += kPixelBytes && kPixelBytes <= 4 ? 4 : 2) {
+    // Smaller pixels share their cache lines more, so fewer points need to ask for those.
+    for (int64_t i = first; i < first + kPoints; i += kPixelBytes && kPixelBytes <= 8 ? 4 : 2) {
       const uintptr_t window = crossed_image + int64_t{offset[i]} * element_bytes;
       prefetch(window - 96, 1);
       prefetch(window + 112, 1);

@@ -390,6 +390,10 @@ TFR_INLINE void for_each_piece(I length, F f) {
 }
 
 struct VectorMath {
+  template <class Mask>
+  static TFR_INLINE bool any_of(Mask mask) {
+    return any(mask);
+  }
   template <class V>
   static TFR_INLINE V magnitude(V x) {
     using Bits = decltype(x < x);

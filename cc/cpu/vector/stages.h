@@ -12,6 +12,7 @@ struct Output {
   void* values;
   bool as_stored;  // in the data's dtype, and not the sums'
   bool past_cache;
+  bool adds_fill = false;  // Only the narrow gathers can.
 };
 
 // The band of the data's gradient that a scatter adds to.
@@ -129,9 +130,12 @@ template <class A>
 int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
   if (!kUnrolls<A> || plan.rank == 1) return 0;
   if (plan.copies_pixels) return sizeof(A) == 4 && purpose == Purpose::kValues;
-  const int taps = plan.unrolled == Unrolled::kLinear ? 2 : plan.unrolled == Unrolled::kCubic ? 4 : 0;
+  const int taps = plan.unrolled == Unrolled::kLinear  ? 2
+                   : plan.unrolled == Unrolled::kCubic ? 4
+                                                       : 0;
   // The slopes of other windows are found axis by axis.
-  if (taps == 4 && plan.rank == 3 && plan.channels > kNarrow && purpose == Purpose::kSlopes) return 0;
+  if (taps == 4 && plan.rank == 3 && plan.channels > kNarrow && purpose == Purpose::kSlopes)
+    return 0;
   for (int a = 0; a < plan.rank; ++a) {
     if (plan.axis[a].size < taps) return 0;
   }

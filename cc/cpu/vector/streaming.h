@@ -63,46 +63,14 @@ TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, in
   in_order &= b.channels < 32 || job.values.images * bytes > 12 * job.megabyte;
   if (in_order && distance(b.offset[0], own) <= kNear * slice)
     b.streams.image = image + (own + job.block_points * b.channels + kLead * slice) * element_bytes;
-  if (b.rank > 1 && bytes > job.megabyte / 4 &&
+  if (b.rank > 1 && b.channels * element_bytes > 4 && bytes > job.megabyte / 4 &&
       distance(b.offset[0], b.offset[b.count - 1]) > b.count / 8 * int64_t{b.stride[1]}) {
     b.streams.crossed_image = image, b.streams.element_bytes = element_bytes;
   }
 }
 
-// Where one block holds all of an image's points, each block meets pixels that no stream has
-// passed. This fetches a sample of those that a later block will read.
-template <class A>
-__attribute__((noinline, flatten)) void fetch_later_image(const Job<A>& job, Block<A>& b) {
-  constexpr int N = kLanes<float>, kAhead = 2, kSample = N < 8 ? N : 8;
-  const Plan<A>& plan = job.values;
-  if (plan.source.kind != Source::kWarp || plan.source.dtype != kTfrFloat32 || plan.source.shared ||
-      plan.rank != 2 || b.sorted || b.batch + kAhead >= plan.batch)
-    return;
-  const void* own = std::exchange(
-      b.entries, static_cast<const float*>(job.warp) + 2 * (b.warp_first + kAhead * plan.points));
-  const PositionReader<2, float, A> positions(plan, b);
-  b.entries = own;
-  const uintptr_t image =
-      reinterpret_cast<uintptr_t>(b.image) + kAhead * plan.image_elements * b.element_bytes;
-  asm volatile("");  // as in `prefetch`
-  const int64_t row_bytes = int64_t{b.stride[1]} * b.element_bytes;
-  for (int i = 0; i + N <= b.count; i += N) {
-    Coordinate<Vec<float>> x[2];
-    positions.read(i, x);
-    const Vec<int32_t> offset = convert<int32_t>(x[0].offset * float(b.streams.pixel_bytes) +
-                                                 VectorMath::down(x[1].offset) * float(row_bytes));
-    unroll<N / kSample>([&](auto k) {
-      // Into the second level, which can wait on more lines at once.
-      for (const int64_t row : {int64_t{0}, row_bytes})
-        __builtin_prefetch(reinterpret_cast<const void*>(image + offset[k * kSample] + row), 0, 2);
-    });
-  }
-}
-
 template <class A>
 TFR_INLINE void stream_data(const Job<A>& job, Block<A>& b) {
-  if (job.blocks == 1 && job.values.images > 1 && !job.buffers.image_index)
-    return fetch_later_image(job, b);
   stream_image(job, b, reinterpret_cast<uintptr_t>(b.image), b.element_bytes, true);
 }
 

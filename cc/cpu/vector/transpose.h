@@ -84,8 +84,8 @@ constexpr int bytes_loaded(int run) {
   return divide_up(run, piece) * piece;
 }
 
-// Reads a run of kBytes at start(lane) for each lane. words[k] then holds word k of every run, where
-// a word is as wide as A.
+// Reads a run of kBytes at start(lane) for each lane. words[k] then holds word k of every run,
+// where a word is as wide as A.
 template <int kBytes, class A, class F>
 TFR_INLINE void load_transposed(F start, Vec<A>* words) {
   constexpr int P = kPartLanes<Vec<A>>, kLoaded = bytes_loaded<A>(kBytes);

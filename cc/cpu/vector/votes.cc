@@ -126,7 +126,8 @@ void vote(const Block<float>& b, const char* fill, char* output) {
       for (int i = 0; i < count; i += N) store(offset + i, load<N>(b.offset + i) + step);
       for (const int i : b.careful) {
         offset[i] = 0;
-        for (int a = 0; a < b.rank; ++a) offset[i] += b.wrapped(i, a, goes_on(tap, a)) * b.stride[a];
+        for (int a = 0; a < b.rank; ++a)
+          offset[i] += b.wrapped(i, a, goes_on(tap, a)) * b.stride[a];
       }
       read_keys(labels, offset, count, keys.of_tap[tap]);
     }

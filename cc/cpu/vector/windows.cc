@@ -20,6 +20,14 @@ TFR_RARE void tame_lanes(int count, int a, int first, V cell, int64_t period, Wi
   }
 }
 
+// Stores a vector of cells as integers, after their fractions.
+template <class A, class V>
+TFR_INLINE void store_cells(const Plan<A>& plan, int count, int a, int i, V cell, Windows<A>& w) {
+  if (__builtin_expect(any(~(VectorMath::magnitude(cell) < Element<V>(kTameCell))), false))
+    return tame_lanes(count, a, i, cell, plan.axis[a].period, w);
+  store(w.cell[a] + i, convert<int32_t>(cell));
+}
+
 // Finds the cells and fractions of whole vectors of points, from `begin` to `end`.
 template <int kRank, class X, class A>
 __attribute__((noinline, flatten)) void locate_as(const Plan<A>& plan, const WindowsInput<A>& b,
@@ -28,20 +36,14 @@ __attribute__((noinline, flatten)) void locate_as(const Plan<A>& plan, const Win
   const PositionReader<kRank, X, A> positions(plan, b);
   for (int i = begin; i < end; i += kLanes<X>) {
     Coordinate<V> x[kRank];
-    V cell[kRank], largest{};
     positions.read(i, x);
     unroll<kRank>([&](auto a) {
-      V fraction;
-      split<VectorMath, X>(x[a], splitting_of(plan, a), cell[a], fraction);
+      V cell, fraction;
+      split<VectorMath, X>(x[a], splitting_of(plan, a), cell, fraction);
       if constexpr (sizeof(X) > sizeof(A)) fraction = keep_off_centre(fraction);
       store(w.fraction[a] + i, convert<A>(fraction));
-      largest += VectorMath::magnitude(cell[a]);
+      store_cells(plan, b.count, a, i, cell, w);
     });
-    if (__builtin_expect(any(~(largest < X(kTameCell))), false)) {
-      unroll<kRank>([&](auto a) { tame_lanes(b.count, a, i, cell[a], plan.axis[a].period, w); });
-    } else {
-      unroll<kRank>([&](auto a) { store(w.cell[a] + i, convert<int32_t>(cell[a])); });
-    }
   }
 }
 
@@ -139,7 +141,7 @@ TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, Windo
     exact -= int64_t{w.extent[a] - 1} * b.stride[a];
   }
   w.last_offset = int32_t(greater<int64_t>(lesser<int64_t>(room, INT32_MAX), -1));
-  w.voids.count = w.careful.count = w.rim.count = 0;
+  w.voids.count = w.careful.count = 0, w.rim = w.blank = 0, w.edge = ~uint64_t{0};
   w.has_centres = false;
   return room < exact ? divide_up(request.overhang, b.stride[rank - 1]) : 0;
 }
@@ -210,25 +212,61 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
   const uint32_t near_end = signs(w.last_offset - offset), seam = wraps ? signs(past_end) : 0;
   if (near_end) offset = offset > w.last_offset ? I{} : offset;
   w.careful.add_lanes(i, near_end | seam, b.count);
-  if (filled && (at_rim || w.voids.count)) w.rim.add(i);
+  if (filled && (at_rim || w.voids.count)) w.rim |= bit_of_vector<A>(i);
   store(w.offset + i, offset);
 }
 
-// A bit per vector of points.
+// Writes the windows of a vector of points that have no tap in the image.
+template <class Shape, int kSets, class A>
+TFR_INLINE void make_blank_windows(const WindowsInput<A>& b, int i, Windows<A>& w) {
+  unroll<Shape::kRank>([&](auto a) {
+    store(w.start[a] + i, Ints<A>{});
+    unroll<kSets * Shape::kTaps>([&](auto k) { store(w.weight[k][a] + i, Vec<A>{}); });
+    unroll<kSets>([&](auto set) { store(w.outside[set][a] + i, Vec<A>{} + A(set == 0)); });
+  });
+  store(w.offset + i, Ints<A>{});
+  w.blank |= bit_of_vector<A>(i);
+  if (b.filled) w.rim |= bit_of_vector<A>(i);
+}
+
+// Writes the coordinates of a matrix's points to `w.fraction`.
+template <int kRank, bool kNormalised, class A>
+__attribute__((noinline, flatten)) void map_points(const Plan<A>& plan, const WindowsInput<A>& b,
+                                                   Windows<A>& w) {
+  const Transform<A> matrix = b.matrix.template in<A>();  // A copy stays in registers.
+  for_each_grid_vector<kLanes<A>>(plan.source, b, [&](int64_t i, const auto* index) {
+    Vec<A> places[kRank];
+    unroll<kRank>([&](auto a) { places[a] = convert<A>(index[a]); });
+    const Projection<Vec<A>> x(plan, kRank, matrix, places, kNormalised);
+    unroll<kRank>([&](auto a) {
+      store(w.fraction[a] + i,
+            unbounded_in_pixels<VectorMath>(x.mapped[a], Vec<A>{}, Source::kAffine, kNormalised,
+                                            map_in<A>(plan.axis[a]), matrix.snap)
+                .offset);
+    });
+  });
+  unroll<kRank>([&](auto a) { repeat_last(w.fraction[a], b.count); });
+}
+
+// These have a bit for each vector of points.
 struct Leftovers {
-  uint64_t located, untamed;  // the first have their cells and fractions
-  uint64_t cut;               // of the first, those that cross the cutoff
+  uint64_t located;  // It has its cells and fractions, but no windows yet.
+  uint64_t cut;      // It also crosses the cutoff.
 };
 
 // The same, straight from the warp, for the vectors that lie well inside the image.
 template <class Shape, int kSets, bool kPlain, class A>
-TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A>& b,
-                                       WindowsRequest request, int spare_slices, Windows<A>& w) {
+__attribute__((noinline, flatten)) Leftovers make_tame_windows(const Plan<A>& plan,
+                                                               const WindowsInput<A>& b,
+                                                               WindowsRequest request,
+                                                               int spare_slices, Windows<A>& w) {
   using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
   constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank;
   using I = Ints<A>;
   using V = Vec<A>;
   A coefficient[kTaps][kTaps], scale[kRank], lead[kRank];
+  A first_cell[kRank],
+      last_cell[kRank];  // A point beyond these has all its taps on the fill value.
   int32_t stride[kRank];
   Bits limit[kRank];
   Splitting how[kRank] = {};
@@ -242,7 +280,11 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
     scale[a] = plan.axis[a].rule[1].scale;
     stride[a] = b.stride[a];
     lead[a] = A(plan.axis[a].rule[0].lead);
+    const bool is_constant = plan.axis[a].fill_mode == kTfrConstant;
+    first_cell[a] = is_constant ? lead[a] - kTaps : -INFINITY;
+    last_cell[a] = is_constant ? lead[a] + A(b.size[a]) * A(1 + 0x1p-22) : INFINITY;
     if (kTaps == 1) how[a] = splitting_of(plan, a), how[a].has_origin &= !kPlain;
+    if (kTaps == 1 && how[a].rounding != Rounding::kAway) how[a].rounding = Rounding::kToEven;
   });
   const PositionReader<kRank, A, A, kPlain> positions(plan, b);
   const bool leftward = kSets == 2 && request.leftward;
@@ -250,8 +292,11 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
   Leftovers others{};
   V least = V{} + 1;
   // In one loop, the steps would form too long a chain to overlap with the next vector's.
-  const bool is_staged = !kPlain && plan.source.kind != Source::kFlow;
-  for (int64_t i = 0, count = is_staged ? b.count : 0; i < count; i += N) {
+  const bool is_flow = !kPlain && plan.source.kind == Source::kFlow;
+  if (!kPlain && plan.source.is_matrix())
+    (plan.source.normalised ? map_points<kRank, true, A> : map_points<kRank, false, A>)(plan, b, w);
+  for (int64_t i = 0, count = !kPlain && !plan.source.is_matrix() ? b.count : 0; i < count;
+       i += N) {
     Coordinate<V> x[kRank];
     positions.template read<false>(i, x);
     unroll<kRank>([&](auto a) { store(w.fraction[a] + i, x[a].offset); });
@@ -261,8 +306,9 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
     V cell[kRank], fraction[kRank];
     I start[kRank], offset{};
     Vec<Bits> margins{};
-    is_staged ? unroll<kRank>([&](auto a) { x[a].offset = load<N>(w.fraction[a] + i); })
-              : positions.template read<false>(i, x);
+    !kPlain ? unroll<kRank>([&](auto a) { x[a].offset = load<N>(w.fraction[a] + i); })
+            : positions.template read<false>(i, x);
+    if (is_flow) unroll<kRank>([&](auto a) { x[a].origin = convert<A>(load<N>(b.index[a] + i)); });
     const auto find_kept = [&] {
       V kept = V{} + 1;
       unroll<kRank>([&](auto a) { kept = is_kept(x[a], map_in<A>(plan.axis[a])) ? kept : V{}; });
@@ -280,21 +326,20 @@ TFR_INLINE Leftovers make_tame_windows(const Plan<A>& plan, const WindowsInput<A
       const Vec<Bits> bits = Vec<Bits>(kTaps == 4 ? cell[a] - lead[a] : cell[a]);
       margins |= bits | (limit[a] - 1 - bits);
     });
-    if (any_top_bit(margins)) {
-      V largest{};
-      unroll<kRank>([&](auto a) { largest += VectorMath::magnitude(cell[a]); });
-      if (any(~(largest < kTameCell))) {
-        others.untamed |= uint64_t{1} << (i / N);
-      } else {
-        others.located |= uint64_t{1} << (i / N);
-        if (bounded) {
-          const V kept = find_kept();
-          store(w.kept + i, kept), others.cut |= uint64_t{any(kept == 0)} << (i / N);
-        }
-        unroll<kRank>([&](auto a) {
-          store(w.cell[a] + i, convert<int32_t>(cell[a])), store(w.fraction[a] + i, fraction[a]);
-        });
+    if (__builtin_expect(any_top_bit(margins), false)) {
+      const V kept = bounded ? find_kept() : V{} + 1;
+      auto is_blank = kept == 0;
+      unroll<kRank>(
+          [&](auto a) { is_blank |= (cell[a] < first_cell[a]) | (cell[a] > last_cell[a]); });
+      if (!any(~is_blank)) {
+        make_blank_windows<Shape, kSets>(b, i, w);
+        continue;
       }
+      others.located |= bit_of_vector<A>(i);
+      if (bounded && any(kept == 0)) store(w.kept + i, kept), others.cut |= bit_of_vector<A>(i);
+      unroll<kRank>([&](auto a) {
+        store(w.float_cell[a] + i, cell[a]), store(w.fraction[a] + i, fraction[a]);
+      });
       continue;
     }
     unroll<kRank>([&](auto a) {
@@ -333,17 +378,20 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
   const int spare = size_windows<Shape>(plan, b, request, w);
   if constexpr (Shape::kTaps > 0) {
     request.raised = -1;
-    Leftovers others{~uint64_t{0} >> (64 - divide_up(b.count, N)), 0, 0};
-    if (b.in_double == (sizeof(A) == 8)) {
+    Leftovers others{~uint64_t{0} >> (64 - divide_up(b.count, N)), 0};
+    const bool is_direct = b.in_double == (sizeof(A) == 8);
+    if (is_direct) {
       others = plan.source.kind == Source::kWarp && !plan.source.normalised
                    ? make_tame_windows<Shape, kSets, true>(plan, b, request, spare, w)
                    : make_tame_windows<Shape, kSets, false>(plan, b, request, spare, w);
     } else {
       locate(plan, b, 0, divide_up(b.count, N) * N, w);
     }
-    for (uint64_t rest = others.located | others.untamed; rest; rest &= rest - 1) {
+    w.edge = others.located;
+    for (uint64_t rest = others.located; rest; rest &= rest - 1) {
       const int i = __builtin_ctzll(rest) * N;
-      if (others.untamed >> (i / N) & 1) locate(plan, b, i, i + N, w);
+      for (int a = 0; is_direct && a < Shape::kRank; ++a)
+        store_cells(plan, b.count, a, i, load<N>(w.float_cell[a] + i), w);
       make_window_vector<Shape, kSets>(plan, b, request, i, others.cut >> (i / N) & 1, w);
     }
   } else {
@@ -352,7 +400,7 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
       make_window_vector<Shape, kSets>(plan, b, request, i, false, w);
   }
   for (int i = 0; b.left_out && i < b.count; ++i) {
-    if (b.left_out[i]) w.voids.add(i);
+    if (b.left_out[i]) w.voids.add(i), w.edge |= bit_of_vector<A>(i);
   }
   empty_voids(plan, b, request.raised, kSets, w);
   assert(lie_inside(b, w));
