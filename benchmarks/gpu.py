@@ -1,13 +1,11 @@
 """The CUDA kernels against cuDNN, PyTorch and JAX. `python -m tools.gpu` runs this."""
 
-from __future__ import annotations
-
+import ctypes
 import dataclasses
 import functools
 import os
 import statistics
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,9 +13,11 @@ import torch
 from benchmarks import peers
 from benchmarks.timing import Call, Table, milliseconds, race, ratio, wall_clock
 from benchmarks.workloads import AWKWARD, SUITE, Workload
+from tools import standalone
+from tools.c_interface import Kernels
 
-if TYPE_CHECKING:
-    from tools.c_interface import Kernels
+# isort: split
+from _native.gpu_libraries import nvrtc_libraries
 
 _WAYS = ("forward", "backward")
 
@@ -131,9 +131,14 @@ def _options(kernels: Kernels, device: str) -> None:
         )
 
 
-def main(kernels: Kernels, device: str = "cuda") -> None:
+def main(device: str = "cuda") -> None:
+    kernels = Kernels(ctypes.CDLL(str(standalone.kernels_library())), nvrtc_libraries())
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     _against_peers(kernels, "The suite", SUITE.values(), device)
     _against_peers(kernels, "Awkward cases", AWKWARD, device)
     _options(kernels, device)
+
+
+if __name__ == "__main__":
+    main()

@@ -81,7 +81,9 @@ def _resizes(job: str, kernel: str, image: np.ndarray, random: np.random.Generat
         planes, mode = torch.from_numpy(image[None]).movedim(-1, 1), _PYTORCH[kernel]
         calls.append(lambda: functional.interpolate(planes, size, mode=mode))
         # PyTorch saturates uint8 between its two passes, so the check is in floats.
-        theirs = functional.interpolate(torch.from_numpy(np.float32(checked[None])).movedim(-1, 1), size, mode=mode)
+        theirs = functional.interpolate(
+            torch.from_numpy(np.float32(checked[None])).movedim(-1, 1), size, mode=mode
+        )
         _check(tf_resampler.resize(checked, size, method), theirs.movedim(1, -1), tolerance)
     return calls
 
@@ -181,7 +183,9 @@ def _survey(title: str, cases: Callable[[int], Iterator[Case]], seeds: Sequence[
         found = [value for factors, value in medians.items() if factor in (*factors, "all")]
         behind = f"{sum(value < 1 for value in found)} of {len(found)}"
         table.add(factor, ratio(statistics.geometric_mean(found)), ratio(min(found)), behind)
-    for factors in sorted(medians, key=medians.__getitem__)[:int(__import__("os").getenv("WORST", 8))]:
+    for factors in sorted(medians, key=medians.__getitem__)[
+        : int(__import__("os").getenv("WORST", 8))
+    ]:
         print(f"- {', '.join(factors)}: {ratio(medians[factors])}")
 
 

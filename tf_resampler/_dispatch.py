@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_resampler import _backend
 from tf_resampler._core import arguments, missing, planes, splines
+from tf_resampler._core import maps as standard_maps
 from tf_resampler._core.axes import branch_on_rank, move_channels
 from tf_resampler._core.binning import Binning
 from tf_resampler._core.dtypes import narrow
@@ -27,7 +28,6 @@ from tf_resampler._native import maps as native_maps
 from tf_resampler._native import ops as native_sampler
 from tf_resampler._native import separable as native_separable
 from tf_resampler._portable import bins as portable_bins
-from tf_resampler._portable import maps as portable_maps
 from tf_resampler._portable import margins
 from tf_resampler._portable import prefilter as portable_prefilter
 from tf_resampler._portable import resize as portable_resize
@@ -108,15 +108,15 @@ def _channels_first(s: Sampling, sample: _Sampler) -> tf.Tensor:
     return move_channels(sample(s._replace(data=move_channels(s.data, True))), False)
 
 
-def _resolved(result: tf.Tensor, s: Sampling) -> tf.Tensor:
+def _with_precision_checked(result: tf.Tensor, s: Sampling) -> tf.Tensor:
     if s.warp.dtype.size > 2 or s.options.coordinates == "flow":
         return result
     name, span = ("warp", 1) if s.options.coordinates == "pixels" else ("grid", 2)
-    return arguments.resolving(result, s.warp, name, s.sizes(), span)
+    return arguments.check_coordinate_precision(result, s.warp, name, s.sizes(), span)
 
 
 def _sample_at(s: Sampling, name: str | None) -> tf.Tensor:
-    return _resolved(_sample(s, name), s)
+    return _with_precision_checked(_sample(s, name), s)
 
 
 def sample(
@@ -157,7 +157,7 @@ def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size] = (1, 1), new: Sequence[Size] = (1, 1)
 ) -> tf.Tensor:
     """For `sample_by_matrix`. Only a rotation reads the sizes of the data and of the result."""
-    path = native_maps if _takes_geometry_op(parameters) else portable_maps
+    path = native_maps if _takes_geometry_op(parameters) else standard_maps
     return path.matrices(form, parameters, old, new)
 
 
@@ -194,7 +194,7 @@ def sample_by_matrix(
 
 def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
     """The transpose of `sample`. `s.data` only gives the result's shape: see `layout_with`."""
-    return _resolved(_splat(s, values, name), s)
+    return _with_precision_checked(_splat(s, values, name), s)
 
 
 def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
@@ -229,7 +229,7 @@ def slopes(s: Sampling) -> tf.Tensor:
             lambda s, _: splines.sample(s, rank, prefilter, lambda s: of_coefficients(s, rank)), s
         )
 
-    return _resolved(branch_on_rank(s.rank(), build), s)
+    return _with_precision_checked(branch_on_rank(s.rank(), build), s)
 
 
 def resize(r: Resizing) -> tf.Tensor:

@@ -52,9 +52,7 @@ def main() -> None:
     if "sanitize" in steps:
         _sanitize(arguments.rounds)
     if "time" in steps:
-        from benchmarks import gpu
-
-        gpu.main(kernels)
+        subprocess.run([sys.executable, "-m", "benchmarks.gpu"], cwd=ROOT, check=True)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,9 @@ def main() -> None:
     parser.add_argument(
         "--only", choices=[*_SANITIZERS, "arm"], help="'arm' cross-compiles, and runs under QEMU"
     )
-    parser.add_argument("--isa", choices=_ISAS, help="builds only this one; avx512 is emulated if need be")
+    parser.add_argument(
+        "--isa", choices=_ISAS, help="builds only this one; avx512 is emulated if need be"
+    )
     parser.add_argument("--rounds", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

@@ -1,8 +1,11 @@
 """What every function shares, and what the package leaves of TensorFlow as it found it."""
 
+import collections
 import functools
 import gc
+import graphlib
 import inspect
+import re
 import threading
 
 import numpy as np
@@ -14,12 +17,20 @@ import tf_resampler as tfr
 from tests.helpers import reference
 from tests.helpers.every_function import IMAGE
 from tests.helpers.sampling import sampled
-from tests.helpers.support import BEST_BACKEND, Case, gradients, needs_kernels, op_types, run_python
+from tests.helpers.support import (
+    BEST_BACKEND,
+    ROOT,
+    Case,
+    gradients,
+    needs_kernels,
+    op_types,
+    run_python,
+)
+from tf_resampler._core import maps as portable
 from tf_resampler._core.options import Options
 from tf_resampler._native import maps as native
 from tf_resampler._native import ops
 from tf_resampler._native.separable import Method
-from tf_resampler._portable import maps as portable
 from tf_resampler._tf_private import op_definition
 
 _LATER_TENSORFLOW = """
@@ -84,6 +95,29 @@ class OptionsTest(Case):
         grid = 3 * self.noise(2, 4, 5, 2)
         expected = reference.sample(IMAGE, (np.float64(grid) + 1) * 3.5 - 0.5, fill_mode="wrap")
         self.close(tfr.grid_sample(IMAGE, grid, padding_mode="wrap"), expected, 1e-5)
+
+
+def test_imports_between_folders_run_one_way():
+    """Each part is a top folder, or a folder or module of the package or of the C++ sources."""
+    needs = collections.defaultdict(set)
+    for top in ("tf_resampler", "tests", "tools", "benchmarks", "cc"):
+        for path in (ROOT / top).rglob("*.*"):
+            if path.suffix not in (".py", ".h", ".cc") or (
+                path.parent.name == top == "tf_resampler" and path.stem.startswith("__")
+            ):
+                continue
+            text, parts = path.read_text("utf-8"), path.relative_to(ROOT).with_suffix("").parts
+            own = parts[1] if top in ("tf_resampler", "cc") else top
+            pattern = {
+                "cc": r'^#include "cc/(\w+)/',
+                "tf_resampler": r"^ *from tf_resampler(?:\.| import )(\w+)",
+            }.get(top, r"^ *(?:from|import) (tests|tools|benchmarks)\b")
+            needs[own] |= set(re.findall(pattern, text, re.M)) - {own}
+    order = list(graphlib.TopologicalSorter(needs).static_order())
+    assert order.index("_core") < order.index("_frontends") and order.index("cuda") < order.index(
+        "check"
+    )
+    assert not any("_portable" in needs[part] for part in ("_frontends", "image", "layers"))
 
 
 class MatricesTest(Case):

@@ -275,7 +275,7 @@ def as_map(
     return EagerTensor(array, None) if is_eager else tf.constant(array)
 
 
-def folded(build: Callable[[], Any], *inputs: TensorLike) -> Any:
+def constant_fold(build: Callable[[], Any], *inputs: TensorLike) -> Any:
     """If `build` reads only these numbers, a graph gets its result as constants. An export then
     need not compute in float64, which LiteRT lacks."""
     if tf.executing_eagerly() or holds_tensors(inputs):
@@ -287,7 +287,7 @@ def folded(build: Callable[[], Any], *inputs: TensorLike) -> Any:
     return tf.nest.map_structure(tf.constant, arrays)
 
 
-def resolving(
+def check_coordinate_precision(
     result: tf.Tensor, points: TensorLike, name: str, sizes: Sequence[Size], span: int = 1
 ) -> tf.Tensor:
     """Refuses half-precision coordinates that cannot tell the pixels of these axes apart.

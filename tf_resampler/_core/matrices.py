@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.algebra import as_floats, at_least_one, exactly, is_finite, larger
-from tf_resampler._core.arguments import float32_serves, folded, precision_of
+from tf_resampler._core.arguments import constant_fold, float32_serves, precision_of
 from tf_resampler._core.assertions import nan_unless, require
 from tf_resampler._core.axes import branch_on_rank, reshape
 from tf_resampler._core.double_words import DoubleWord
@@ -278,7 +278,7 @@ def _with_warp(s: Sampling, rank: int) -> Sampling:
     if known is None or tf.executing_eagerly():
         error = _error_in_float32(matrix, grid, sizes, coordinates)
     else:
-        error = folded(
+        error = constant_fold(
             lambda: _error_in_float32(prepared(known), grid, sizes, coordinates), grid, sizes
         )
     known_error = static_value(error)

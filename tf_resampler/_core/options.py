@@ -161,7 +161,7 @@ class Options(NamedTuple):
         """The cutoff. Boxes have one by default."""
         return self.cutoff if self.cutoff >= 0 else 0.0 if self.coordinates == "box" else None
 
-    def raised(self, component: int, rank: int) -> "Options":
+    def derivative_along(self, component: int, rank: int) -> "Options":
         """The options of the derivative along one component of the warp."""
         order = self.order or (0,) * rank
         return self._replace(order=tuple(n + (i == component) for i, n in enumerate(order)))

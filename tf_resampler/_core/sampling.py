@@ -68,7 +68,7 @@ class Sampling(NamedTuple):
 
     def slopes(self, rank: int) -> list["Sampling"]:
         """The derivatives along each component of the warp."""
-        return [self._replace(options=self.options.raised(i, rank)) for i in range(rank)]
+        return [self._replace(options=self.options.derivative_along(i, rank)) for i in range(rank)]
 
 
 def as_batch_of_one(example: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:

@@ -6,9 +6,13 @@ sample and the query. By the queries that is `weighted_sum`, and by the weights 
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from tf_resampler._core.algebra import as_floats
+from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.options import Options
+from tf_resampler._core.shapes import LONG_AXIS, known_to_exceed, shape_of
 
 MOST_LEVELS = 8
 MOST_SAMPLES = 2**20  # in a bin, or in a window
@@ -34,3 +38,13 @@ class Summing(NamedTuple):
     radius: int = 0
     boxes: tf.Tensor | None = None  # [N, 1 + R]: the level, and a bin's points along each axis
     sampling_ratio: int = 0  # those points, if all boxes are known to have so many
+
+
+def window_points(s: Summing, step: int = 1) -> tf.Tensor:
+    """Lists the windows about `s.warp`'s points as [B, ..., 1, K, R], with x fastest."""
+    sizes = shape_of(s.levels[0])[1:-1]
+    steps = np.indices([2 * s.radius + 1] * len(sizes)).reshape(len(sizes), -1).T - s.radius
+    steps = step * (steps if s.options.indexing == "ij" else steps[:, ::-1])
+    is_long = known_to_exceed(sizes, LONG_AXIS)
+    centres = tf.cast(s.warp, tf.float64 if is_long else sum_dtype(s.warp.dtype))
+    return centres[..., None, None, :] + as_floats(steps.astype(np.int32), centres)

@@ -13,8 +13,8 @@ from tf_resampler._core.arguments import (
     as_map,
     as_result_dtype,
     as_sizes,
-    folded,
-    resolving,
+    check_coordinate_precision,
+    constant_fold,
     shaped,
 )
 from tf_resampler._core.assertions import require
@@ -97,7 +97,7 @@ def crop_and_resize(
         shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
     sizes = as_sizes(crop_size, "crop_size", ranks, least=1)
     image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
-    matrices = folded(lambda: _matrices(boxes, image, parsed), boxes)
+    matrices = constant_fold(lambda: _matrices(boxes, image, parsed), boxes)
     images, *spatial, _ = shape_of(image)
     indices = as_indices(box_indices, size_of(matrices, 0), images)
     if 0 in static_sizes(spatial):
@@ -109,7 +109,7 @@ def crop_and_resize(
         image = tf.cast(image, tf.uint8)
     fill = as_fill(extrapolation_value, dtype or image.dtype, "extrapolation_value")
     crops = _dispatch.sample_by_matrix(image, matrices, sizes, parsed, fill, indices, dtype)
-    return resolving(crops, boxes, "boxes", spatial)
+    return check_coordinate_precision(crops, boxes, "boxes", spatial)
 
 
 def as_indices(

@@ -15,10 +15,10 @@ from tf_resampler import _dispatch
 from tf_resampler._core.algebra import clipped, is_finite
 from tf_resampler._core.assertions import checked
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.derivative import Gradients, with_derivative
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, size_of
-from tf_resampler._portable.derivative import Gradients, with_derivative
 
 _FIRST_STEPS, _MOST_ROUNDS = 24, 200
 _NARROWINGS, _FEW = (4, 8), 2**14  # the search goes on with such shares of over so many points

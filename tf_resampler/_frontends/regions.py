@@ -11,8 +11,8 @@ from tf_resampler._core.arguments import (
     as_parameters,
     as_sizes,
     as_whole,
+    check_coordinate_precision,
     precision_of,
-    resolving,
     shaped,
 )
 from tf_resampler._core.assertions import require
@@ -116,4 +116,4 @@ def roi_align(
     means = summed(
         Summing(pyramid, frames, bins, None, parsed, None, indices, "bins", 0, counts, ratio)
     )
-    return resolving(means, boxes, "boxes", shape_of(pyramid[0])[1:-1])
+    return check_coordinate_precision(means, boxes, "boxes", shape_of(pyramid[0])[1:-1])

@@ -15,12 +15,13 @@ from tf_resampler._core.arguments import (
     as_parameters,
     as_result_dtype,
     as_sizes,
-    folded,
+    constant_fold,
     shaped,
 )
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.dtypes import common_floats, promoted
+from tf_resampler._core.fill_modes import fold
 from tf_resampler._core.options import (
     FOR_LABELS,
     SPLINE_DEGREES,
@@ -41,7 +42,6 @@ from tf_resampler._core.shapes import (
 )
 from tf_resampler._core.splines import bspline_of, check_fill
 from tf_resampler._frontends.public import public
-from tf_resampler._portable.coordinates import fold
 
 _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES
@@ -113,7 +113,7 @@ def _fitted(old: Sequence[Size], limits: Sequence[Size]) -> tuple[Size, ...]:
         sizes = tf.cast(tf.round(tf.reduce_min(most / have) * have), tf.int32)
         return tf.maximum(tf.minimum(sizes, tf.stack(limits)), 1)
 
-    return tuple(as_sizes(folded(build, old, limits), "size", [len(old)]))
+    return tuple(as_sizes(constant_fold(build, old, limits), "size", [len(old)]))
 
 
 def _by_spline(r: Resizing, old: Sequence[Size]) -> tf.Tensor:

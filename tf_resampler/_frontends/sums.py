@@ -11,9 +11,9 @@ from tf_resampler._core.arguments import (
     as_data,
     as_fill,
     as_whole,
+    check_coordinate_precision,
     check_pair,
     precision_of,
-    resolving,
 )
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
@@ -28,10 +28,9 @@ from tf_resampler._core.shapes import (
     static_shape,
     static_size,
 )
-from tf_resampler._core.summing import MOST_LEVELS, MOST_SAMPLES, Summing
+from tf_resampler._core.summing import MOST_LEVELS, MOST_SAMPLES, Summing, window_points
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.public import public
-from tf_resampler._portable.composed import window_points
 
 # These act on a sample as a whole, which never exists here.
 NOT_FOR_SUMS = ("antialias", "skip_nan")
@@ -126,7 +125,9 @@ def _with_fill(s: Summing, fill_value: TensorLike, name: str = "warp") -> tf.Ten
     result = summed(s._replace(fill=fill, options=s.options._replace(shared_warp=False)))
     if s.warp.dtype.size > 2:
         return result
-    return resolving(result, s.warp, name, [n for x in s.levels for n in shape_of(x)[1:-1]])
+    return check_coordinate_precision(
+        result, s.warp, name, [n for x in s.levels for n in shape_of(x)[1:-1]]
+    )
 
 
 @public("weighted_sum", without=NOT_FOR_SUMS)
@@ -213,7 +214,7 @@ def correlation_lookup(
         return _with_fill(s._replace(arrangement="window", radius=radius), 0)
     listed = s._replace(warp=window_points(s._replace(radius=radius)))
     dots = tf.squeeze(_with_fill(listed, options["fill_value"]), -2)
-    return resolving(dots, warp, "warp", shape_of(data)[1:-1])
+    return check_coordinate_precision(dots, warp, "warp", shape_of(data)[1:-1])
 
 
 @public("deformable_attention", without=(*NOT_FOR_SUMS, "shared_warp"))

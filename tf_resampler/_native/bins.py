@@ -6,11 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.binning import Binning
+from tf_resampler._core.derivative import Gradients, gradients_of
 from tf_resampler._core.sampling import layout_with
 from tf_resampler._native import ops
 from tf_resampler._native.vectorize import Iterations
 from tf_resampler._portable import bins as portable
-from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import RegisterPFor, wrap
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tf_resampler._core import missing
 from tf_resampler._core.algebra import guarded_product, long_sum, product_no_nan
 from tf_resampler._core.axes import branch_on_rank
+from tf_resampler._core.derivative import Gradients, gradients_of
 from tf_resampler._core.matrices import through_a_warp
 from tf_resampler._core.sampling import (
     Sampling,
@@ -22,7 +23,6 @@ from tf_resampler._core.sampling import (
 )
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
-from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import wanted_inputs
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from tf_resampler._core import maps as portable
+from tf_resampler._core.derivative import Gradients, gradients_of
 from tf_resampler._core.sampling import layout_with
 from tf_resampler._core.shapes import Size, shape_of, size_of
 from tf_resampler._native import ops
 from tf_resampler._native.vectorize import Iterations
-from tf_resampler._portable import maps as portable
-from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import RegisterPFor, wrap
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_resampler._core import missing
+from tf_resampler._core.derivative import Gradients, gradients_of
 from tf_resampler._core.filters import SAMPLER_NAMES
 from tf_resampler._core.options import FOR_LABELS
 from tf_resampler._core.resizing import Resizing
@@ -16,7 +17,6 @@ from tf_resampler._core.shapes import size_of
 from tf_resampler._native import ops
 from tf_resampler._native.vectorize import Iterations
 from tf_resampler._portable import resize as portable
-from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import RegisterPFor, wanted_inputs, wrap
 
 

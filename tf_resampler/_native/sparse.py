@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.algebra import take
+from tf_resampler._core.derivative import Gradients
 from tf_resampler._core.shapes import size_of
 from tf_resampler._native.ops import wrapper_of
-from tf_resampler._portable.derivative import Gradients
 
 
 def _gradients(op: Any, weights: tf.Tensor, upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -11,13 +11,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler._core.axes import branch_on_rank, reshape
+from tf_resampler._core.derivative import Gradients, gradients_of
 from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import Size, shape_of, size_of, static_size
 from tf_resampler._core.summing import Summing
 from tf_resampler._native import ops
 from tf_resampler._native.vectorize import Iterations
 from tf_resampler._portable.composed import composed
-from tf_resampler._portable.derivative import Gradients, gradients_of
 from tf_resampler._tf_private import RegisterPFor, attribute_reader, wanted_inputs, wrap
 
 _OP = "ResamplerV2Sums"

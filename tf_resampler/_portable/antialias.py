@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import clipped, exactly, guarded_product, weighted
+from tf_resampler._core.derivative import summed_loop
 from tf_resampler._core.dtypes import from_real, narrow, sum_dtype, to_real
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import size_of
 from tf_resampler._portable import coordinates, footprint, taps, votes
-from tf_resampler._portable.derivative import summed_loop
 from tf_resampler._portable.resize_weights import kernel
 
 _TAPS_AT_ONCE = 16

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import tensorflow as tf
 
 from tf_resampler._core.algebra import (
@@ -18,10 +17,10 @@ from tf_resampler._core.algebra import (
 )
 from tf_resampler._core.assertions import nan_unless
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.derivative import summed_loop
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import (
-    LONG_AXIS,
     Size,
     known_to_exceed,
     same,
@@ -30,8 +29,7 @@ from tf_resampler._core.shapes import (
     static_size,
     static_sizes,
 )
-from tf_resampler._core.summing import MOST_SAMPLES, Summing
-from tf_resampler._portable.derivative import summed_loop
+from tf_resampler._core.summing import MOST_SAMPLES, Summing, window_points
 
 Sampler = Callable[[Sampling], tf.Tensor]
 
@@ -79,16 +77,6 @@ def _afresh(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     the two before it, and takes exponential time to look for a sign in that chain."""
     batch, *rest = shape_of(tensor)
     return tensor if isinstance(batch, int) else reshape(tensor, [tf.abs(tf.shape(like)[0]), *rest])
-
-
-def window_points(s: Summing, step: int = 1) -> tf.Tensor:
-    """Lists the windows about `s.warp`'s points as [B, ..., 1, K, R], with x fastest."""
-    sizes = shape_of(s.levels[0])[1:-1]
-    steps = np.indices([2 * s.radius + 1] * len(sizes)).reshape(len(sizes), -1).T - s.radius
-    steps = step * (steps if s.options.indexing == "ij" else steps[:, ::-1])
-    is_long = known_to_exceed(sizes, LONG_AXIS)
-    centres = tf.cast(s.warp, tf.float64 if is_long else sum_dtype(s.warp.dtype))
-    return centres[..., None, None, :] + as_floats(steps.astype(np.int32), centres)
 
 
 def _over_window(s: Summing, sample: Sampler) -> tf.Tensor:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_resampler._core.algebra import as_floats, at_least_one, clipped, exactly
+from tf_resampler._core.algebra import as_floats, exactly
+from tf_resampler._core.fill_modes import period_of
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, size_of
@@ -24,12 +25,6 @@ class Coordinate(NamedTuple):
 def both(a: tf.Tensor | None, b: tf.Tensor | None) -> tf.Tensor | None:
     """The logical and, where None is true."""
     return b if a is None else a if b is None else a & b
-
-
-def _period(fill_mode: str, size: Size) -> Size | None:
-    if fill_mode in ("constant", "nearest"):
-        return None
-    return at_least_one(size if fill_mode == "wrap" else 2 * size - 2 * (fill_mode == "mirror"))
 
 
 def _unnormalised(x: tf.Tensor, size: Size, s: Sampling) -> Coordinate:
@@ -80,7 +75,7 @@ def as_index(
     cell: tf.Tensor, origin: tf.Tensor | None, size: Size, fill_mode: str, dtype: tf.DType
 ) -> tf.Tensor:
     """An integer that reads the same pixels as the float `cell`, counted from `origin`."""
-    if (period := _period(fill_mode, size)) is not None:
+    if (period := period_of(fill_mode, size)) is not None:
         folded = tf.math.floormod(cell, tf.cast(period, cell.dtype))
         cell = tf.where(tf.abs(cell) < _FAR, cell, folded)
     return tf.cast(cell, dtype) if origin is None else tf.cast(cell, dtype) + tf.cast(origin, dtype)
@@ -101,20 +96,3 @@ def nearest_index(
         forward = index % (2 * size) < size
         up = forward if away else tf.equal(forward, up)
     return index + tf.cast(tie & up, dtype)
-
-
-def fold(
-    indices: list[tf.Tensor], size: Size, fill_mode: str
-) -> list[tuple[tf.Tensor, tf.Tensor | None]]:
-    """The pixel that each index of the extended data reads, and whether it does read one."""
-    period = _period(fill_mode, size)
-    if period is None:
-        pixels = [clipped(index, size - 1) for index in indices]
-        if fill_mode == "nearest":
-            return [(pixel, None) for pixel in pixels]
-        return [(p, tf.equal(p, i)) for p, i in zip(pixels, indices, strict=True)]
-    phases = [tf.math.floormod(index, period) for index in indices]
-    if fill_mode == "wrap":
-        return [(phase, None) for phase in phases]
-    turn = period - int(fill_mode == "reflect")
-    return [(tf.minimum(phase, turn - phase), None) for phase in phases]

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tf_resampler._core.algebra import guarded_product, is_finite, take
 from tf_resampler._core.assertions import checked
+from tf_resampler._core.derivative import Gradients, with_derivative
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import size_of
-from tf_resampler._portable.derivative import Gradients, with_derivative
 
 _LEAST_STRETCH, _MOST_STRETCH = 1.01, 32.0
 _SECOND = "under antialias there is no second derivative to a warp, a matrix or a box"

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from tf_resampler._core.algebra import guarded_product
+from tf_resampler._core.derivative import Gradients, with_derivative
 from tf_resampler._core.dtypes import sum_dtype
 from tf_resampler._core.sampling import Refinement, Sampling
 from tf_resampler._portable import sums, taps
-from tf_resampler._portable.derivative import Gradients, with_derivative
 
 _PullBack = Callable[[Sampling, list[tf.Tensor], tf.Tensor, Sequence[bool], bool], Gradients]
 

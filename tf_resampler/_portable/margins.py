@@ -13,9 +13,9 @@ import tensorflow as tf
 from tf_resampler._core import splines
 from tf_resampler._core.algebra import at_least_one, larger, take
 from tf_resampler._core.assertions import require
+from tf_resampler._core.derivative import summed_loop
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_shape, static_size
-from tf_resampler._portable.derivative import summed_loop
 
 _COEFFICIENTS_PER_PART = 2**20
 _FEWEST_PARTS = 4  # a gradient computes each part again, which fewer would not repay

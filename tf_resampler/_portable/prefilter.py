@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from tf_resampler._core.algebra import at_least_one, take
+from tf_resampler._core.fill_modes import fold
 from tf_resampler._core.shapes import size_of
 from tf_resampler._core.splines import prefilter_weights
-from tf_resampler._portable import coordinates
 
 
 def prefilter(
@@ -21,7 +21,7 @@ def prefilter(
     weights, size = prefilter_weights(degree, data.dtype.real_dtype).tolist(), size_of(data, axis)
     radius = len(weights) // 2
     indices = tf.range(-radius, size + radius)[: (size + 2 * radius) * tf.sign(size)]
-    ((pixels, _),) = coordinates.fold([indices], at_least_one(size), fill_mode)
+    ((pixels, _),) = fold([indices], at_least_one(size), fill_mode)
     extended = take(data, pixels, axis)
 
     def shifted(k: int) -> tf.Tensor:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import as_floats, clipped, exactly, is_finite, larger, take, zero
-from tf_resampler._core.arguments import folded
+from tf_resampler._core.arguments import constant_fold
 from tf_resampler._core.assertions import nan_unless
 from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import SHORT_AXIS, Size
@@ -184,7 +184,7 @@ def nearest_pixels(r: Resizing, old: Size, new: Size) -> tf.Tensor:
             return tf.cast(_centres(r, i, n, m, tf.float64) + 0.5, tf.int32)
         return tf.cast(tf.minimum(_edges(r, i, n, m, tf.float64), n - 1), tf.int32)
 
-    return folded(build, old, new)
+    return constant_fold(build, old, new)
 
 
 def stretches(r: Resizing) -> bool:

@@ -9,12 +9,12 @@ from tf_resampler._core import filters, missing
 from tf_resampler._core.algebra import guarded_product, long_sum, take, weighted
 from tf_resampler._core.assertions import nan_unless, require
 from tf_resampler._core.axes import branch_on_rank, reshape
+from tf_resampler._core.derivative import Gradients, gradients_of, with_derivative
 from tf_resampler._core.dtypes import from_real, sum_dtype, to_real
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size
 from tf_resampler._portable import antialias, linear, sums, taps, votes
 from tf_resampler._portable.coordinates import both
-from tf_resampler._portable.derivative import Gradients, gradients_of, with_derivative
 from tf_resampler._tf_private import in_save_context
 
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 from tf_resampler._core import filters
 from tf_resampler._core.algebra import at_least_one, clipped, exactly, take, zero
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.fill_modes import fold
 from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import Size, size_of
@@ -214,7 +215,7 @@ def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]
         earlier = own if gap is None else own - tf.cast(gap, index_dtype)
         starts = [earlier if 2 * k < len(weights) else own for k in range(len(weights))]
         indices = [start + (k - lead) if k != lead else start for k, start in enumerate(starts)]
-        pixels = coordinates.fold(indices, size, fill_mode)
+        pixels = fold(indices, size, fill_mode)
         rows = [pixel * stride if axis else pixel for pixel, _ in pixels]
         stride *= size
         if axis == rank - 1 and image is not None:
@@ -230,9 +231,7 @@ def read_pixels(s: Sampling, pixels: list[tf.Tensor], fill: tf.Tensor) -> tf.Ten
     row, inside = _images(s, dtype)
     for axis in reversed(range(rank)):
         size = tf.cast(size_of(s.data, rank - axis), dtype)
-        ((pixel, holds),) = coordinates.fold(
-            [pixels[axis]], at_least_one(size), s.options.fill_mode_of(axis)
-        )
+        ((pixel, holds),) = fold([pixels[axis]], at_least_one(size), s.options.fill_mode_of(axis))
         row = pixel if row is None else row * at_least_one(size) + pixel
         inside = both(inside, None if holds is None else holds & (size > 0))
     values = take(rows_of(s.data), row)

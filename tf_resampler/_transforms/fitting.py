@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tf_resampler._core.arguments import folded
+from tf_resampler._core.arguments import constant_fold
 from tf_resampler._transforms.maps import Maps, Sizes
 
 FITS = ("stretch", "pad", "crop", "patch")
@@ -46,5 +46,7 @@ def fitted_matrices(
 def resizing(size: Sizes, new_size: Sizes, fit: str) -> Maps:
     """With known sizes the matrix is a constant, from which an export can choose simpler ops."""
     is_known = None not in (*size.known, *new_size.known)
-    matrix = folded(lambda: fitted_matrices(size, new_size, fit), () if is_known else size.values)
+    matrix = constant_fold(
+        lambda: fitted_matrices(size, new_size, fit), () if is_known else size.values
+    )
     return Maps(matrix, size, new_size, is_resize=fit == "stretch")

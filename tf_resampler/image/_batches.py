@@ -6,9 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from tf_resampler import _dispatch
-from tf_resampler._core.arguments import as_data, as_fill, as_map, folded
+from tf_resampler._core.arguments import as_data, as_fill, as_map, constant_fold
 from tf_resampler._core.assertions import require
 from tf_resampler._core.axes import reshape
+from tf_resampler._core.maps import item_shape
 from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import (
     Size,
@@ -19,7 +20,6 @@ from tf_resampler._core.shapes import (
     static_shape,
     static_size,
 )
-from tf_resampler._portable.maps import item_shape
 
 # The options that the functions with a `replace` do not take.
 REPLACED = ("fill_value", "indexing", "shared_warp")
@@ -73,7 +73,7 @@ def as_matrices(
     def build() -> tf.Tensor:
         return _dispatch.matrices(form, as_items(values, name, item_shape(form, 2), *of), *sizes)
 
-    return folded(build, values, sizes)
+    return constant_fold(build, values, sizes)
 
 
 def flattened(matrices: tf.Tensor) -> tf.Tensor:

@@ -5,7 +5,12 @@ import tensorflow as tf
 from typing_extensions import Unpack
 
 from tf_resampler._core import polyharmonic
-from tf_resampler._core.arguments import as_parameters, as_whole, precision_of, resolving
+from tf_resampler._core.arguments import (
+    as_parameters,
+    as_whole,
+    check_coordinate_precision,
+    precision_of,
+)
 from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import reshape
 from tf_resampler._core.options import SamplerOptions, parse
@@ -89,7 +94,7 @@ def sparse_image_warp(
     flow = reshape(flow, [size_of(flow, 0), height, width, 2])
     warped = dense_image_warp(batch, flow, **options)
     for key, points in given.items():
-        warped = resolving(warped, points, key, [height, width])
+        warped = check_coordinate_precision(warped, points, key, [height, width])
     flow = tf.broadcast_to(flow, [count, height, width, 2])
     flow.set_shape(static_sizes([count, height, width, 2]))
     return restore(reshape(warped, shape_of(images))), flow

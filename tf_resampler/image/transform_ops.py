@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 from typing_extensions import Unpack
 
+from tf_resampler._core import maps as standard_maps
 from tf_resampler._core.arguments import as_coordinates, as_sizes
 from tf_resampler._core.assertions import checked, require
 from tf_resampler._core.options import CommonOptions, SamplerOptions, flag, parse
 from tf_resampler._core.shapes import Size, TensorLike, is_tensor, same, size_of, static_value
 from tf_resampler._frontends.public import public
-from tf_resampler._portable import maps as portable_maps
 from tf_resampler.image._batches import (
     REPLACED,
     as_images,
@@ -248,4 +248,4 @@ def angles_to_projective_transforms(
         message = f"{key} must be one number, or one per angle; got"
         require(same(given, count) | same(given, 1), message, given, "for", count)
     # The op takes only whole sizes, and one pair of them.
-    return flattened(portable_maps.matrices("rotation", angles, sizes, sizes))
+    return flattened(standard_maps.matrices("rotation", angles, sizes, sizes))

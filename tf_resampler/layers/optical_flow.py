@@ -11,10 +11,9 @@ from tf_resampler._core.assertions import require, with_assertions
 from tf_resampler._core.axes import move_channels
 from tf_resampler._core.options import CHANNELS_FIRST, Options
 from tf_resampler._core.shapes import Size, known_to_exceed, shape_of
-from tf_resampler._core.summing import MOST_SAMPLES, Summing
+from tf_resampler._core.summing import MOST_SAMPLES, Summing, window_points
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.sums import as_features, with_shape
-from tf_resampler._portable.composed import window_points
 from tf_resampler.layers._base import OptionsLayer, serializable
 
 __all__ = ["CorrelationCost"]
