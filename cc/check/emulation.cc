@@ -3,6 +3,8 @@
 // Blocks run one after another. So do a block's threads, from the last to the first, which lets a
 // group's first lane see the others' values. If a thread meets a barrier, the rest start as real
 // threads, so that ThreadSanitizer sees a missing one.
+#include "cc/check/emulation.h"
+
 #include <pthread.h>
 
 #include <algorithm>

@@ -27,7 +27,7 @@ Taps plain_taps(const Plan<A>& plan, const Site<A>& site, int slope_axis) {
     Estimate weights[kMaxTaps + 1], outside;
     filter_weights(plan.filter, rule, Estimate(site.at[a].fraction), weights);
     std::map<int64_t, Estimate> inside;
-    for (int j = 0; j < rule.count && !site.is_void; ++j) {
+    for (int j = 0; j < rule.count && !site.is_nan_point; ++j) {
       const Estimate weight = tap_weight(rule, weights, j).as_one_term();
       if (weight.is_zero()) continue;
       const int64_t pixel = pixel_along(plan.axis[a], int64_t{site.at[a].cell} - rule.lead + j);
@@ -56,7 +56,7 @@ Estimate profile_weight(const Filter<double>& profile, double q, double error) {
 template <class A>
 Taps stretched_taps(const Plan<A>& plan, const Filter<double>& profile, const Site<A>& site,
                     const Footprint<A>& footprint) {
-  if (site.is_void) return {{kFillPixel, 1}};
+  if (site.is_nan_point) return {{kFillPixel, 1}};
   int reach[3] = {};
   double inverse_error = 0;
   each_axis(plan.rank, [&](int a) {

@@ -10,9 +10,9 @@ namespace tfr {
 inline namespace TFR_ISA {
 
 // The cell of a point that samples nothing: it yields the fill value in every mode.
-constexpr int32_t kVoidCell = INT32_MIN + 1024;
+constexpr int32_t kNanCell = INT32_MIN + 1024;
 // Cells of smaller magnitude convert to int32, and fold, with no further care.
-constexpr float kTameCell = 1 << 22;
+constexpr float kMostSafeCell = 1 << 22;
 
 struct ScalarMath {
   template <class X>
@@ -98,10 +98,10 @@ TFR_INLINE V keep_off_centre(V fraction) {
 }
 
 // An int32 cell that reads the same pixels as a huge or non-finite one.
-TFR_RARE int32_t tame(double cell, int64_t period) {
-  if (cell != cell) return kVoidCell;
+TFR_RARE int32_t to_safe_int32(double cell, int64_t period) {
+  if (cell != cell) return kNanCell;
   if (period == 0) return int32_t(greater(lesser(cell, 1.5 * kMaxAxisSize), -1.5 * kMaxAxisSize));
-  if (fabs(cell) == double(INFINITY)) return kVoidCell;
+  if (fabs(cell) == double(INFINITY)) return kNanCell;
   const double rest = fmod(cell, double(period));
   return int32_t(rest < 0 ? rest + period : rest);
 }
@@ -117,15 +117,15 @@ TFR_INLINE Location<A> locate(Coordinate<X> x, Splitting how, int64_t period) {
   X cell, fraction;
   split<ScalarMath, X>(x, how, cell, fraction);
   if constexpr (sizeof(X) > sizeof(A)) fraction = keep_off_centre(fraction);
-  if (fabs(cell) < kTameCell) return {int32_t(cell), A(fraction)};
-  return {tame(cell, period), fraction == fraction ? A(fraction) : A(0)};
+  if (fabs(cell) < kMostSafeCell) return {int32_t(cell), A(fraction)};
+  return {to_safe_int32(cell, period), fraction == fraction ? A(fraction) : A(0)};
 }
 
 // Where a point lies.
 template <class A>
 struct Site {
   Location<A> at[3];
-  bool is_void;
+  bool is_nan_point;
 };
 
 // Of the extended data; 0 unless the fill mode is periodic.

@@ -144,28 +144,31 @@ struct WarpJacobian {
 
 // What a stretched point owes its neighbours: per column, the start of its step and then the
 // gradient to it. Those of all the warps' points lie in one array, which starts as zeros.
-TFR_INLINE int debts_per_point(int rank) { return rank * (rank + 1); }
+TFR_INLINE int neighbour_gradients_per_point(int rank) { return rank * (rank + 1); }
 
 template <class A>
-TFR_INLINE void write_debts(int rank, const int* start, const Square<A>& to_jacobian, A* debts) {
+TFR_INLINE void write_neighbour_gradients(int rank, const int* start, const Square<A>& to_jacobian,
+                                          A* neighbour_gradients) {
   each_axis(rank, [&](int c) {
-    debts[c * (rank + 1)] = A(start[c]);
-    each_axis(rank, [&](int a) { debts[c * (rank + 1) + 1 + a] = to_jacobian.at[a][c]; });
+    neighbour_gradients[c * (rank + 1)] = A(start[c]);
+    each_axis(rank,
+              [&](int a) { neighbour_gradients[c * (rank + 1) + 1 + a] = to_jacobian.at[a][c]; });
   });
 }
 
 // Adds what it is owed to the gradient of one of the warps' points. Each point collects its own, so
 // the order of the sum is fixed.
 template <class A>
-TFR_INLINE void collect_debts(const Plan<A>& plan, const A* debts, int64_t point,
-                              const int32_t* index, void* grad_warp) {
+TFR_INLINE void collect_neighbour_gradients(const Plan<A>& plan, const A* neighbour_gradients,
+                                            int64_t point, const int32_t* index, void* grad_warp) {
   const int rank = plan.rank;
   A owed[3] = {};
   int64_t stride = 1;
   each_axis(rank, [&](int c) {
     for (int k = -2; k <= 2; ++k) {
       if (index[c] + k < 0 || index[c] + k >= plan.source.grid[c]) continue;
-      const A* debt = debts + (point + k * stride) * debts_per_point(rank) + c * (rank + 1);
+      const A* debt = neighbour_gradients +
+                      (point + k * stride) * neighbour_gradients_per_point(rank) + c * (rank + 1);
       const A start = A(k) + debt[0];
       if (start == 0 || start == -1)
         each_axis(rank, [&](int a) { owed[a] += start == 0 ? -debt[1 + a] : debt[1 + a]; });

@@ -93,7 +93,7 @@ Source source_of(const TfrProblem& p) {
   // Which pixel is nearest must not depend on the data's dtype.
   const bool rounds = filter_for<float>(p.interpolation).taps == 1 || votes(p);
   const bool is_long_flow =
-      source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kTameCell;
+      source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kMostSafeCell;
   source.in_double = (p.warp_dtype == kTfrFloat64 && (rounds || !source.is_matrix())) ||
                      (sums_in_double(p.dtype) && !rounds) || is_long_flow;
   source.sees_behind = p.source == kTfrProjective;
@@ -154,10 +154,10 @@ Plan<A> make_plan(const TfrProblem& p, Purpose purpose) {
     const int margin = margin_of(p, a);
     axis.map32 = map_of<float>(p, axis.size - 2 * margin, p.grid[a]);
     axis.map64 = map_of<double>(p, axis.size - 2 * margin, p.grid[a]);
-    for (int raised = 0; raised <= slopes; ++raised) {
-      make_rule(p, plan.filter, p.order[axis.component] + raised, sigma, axis.map64.scale,
-                axis.rule[raised]);
-      axis.rule[raised].lead -= margin;
+    for (int is_slope = 0; is_slope <= slopes; ++is_slope) {
+      make_rule(p, plan.filter, p.order[axis.component] + is_slope, sigma, axis.map64.scale,
+                axis.rule[is_slope]);
+      axis.rule[is_slope].lead -= margin;
     }
   }
 

@@ -18,7 +18,7 @@ class Point {
                    const Site<A>& site)
       : plan_(plan), buffers_(buffers), fill_(plan, buffers), index_(batch * plan.points + point) {
     origin_ = image_of(plan, buffers, batch) * plan.image_elements;
-    void_ = site.is_void;
+    is_nan_point_ = site.is_nan_point;
     for (int a = 0; a < plan.rank; ++a) at_[a] = site.at[a];
   }
 
@@ -106,7 +106,7 @@ class Point {
 
   // Going through `A` would round labels beyond 2^53.
   TFR_INLINE void copy(int64_t begin, int64_t end) const {
-    bool inside = !void_;
+    bool inside = !is_nan_point_;
     int64_t pixel = origin_;
     for (int a = 0; a < plan_.rank && inside; ++a) {
       const int64_t offset = offset_of(a, at_[a].cell);
@@ -123,11 +123,11 @@ class Point {
     });
   }
 
-  // Sets the weights, with the order along axis `raised` one higher.
-  TFR_INLINE void weigh(int raised) {
+  // Sets the weights, with the order along axis `derivative_axis` one higher.
+  TFR_INLINE void weigh(int derivative_axis) {
     FillShare<A, A> share;
     for (int a = 0; a < plan_.rank; ++a) {
-      const Rule<A>& rule = *(rule_[a] = &plan_.axis[a].rule[a == raised]);
+      const Rule<A>& rule = *(rule_[a] = &plan_.axis[a].rule[a == derivative_axis]);
       filter_weights(plan_.filter, rule, at_[a].fraction, weight_[a]);
       const int64_t first = int64_t{at_[a].cell} - rule.lead, size = plan_.axis[a].size;
       A outside = 0;
@@ -141,7 +141,7 @@ class Point {
         }
         if (!reaches_image) outside = rule.total;
       }
-      share.include(void_ ? rule.total : outside, rule.total);
+      share.include(is_nan_point_ ? rule.total : outside, rule.total);
     }
     fill_weight_ = share.outside;
   }
@@ -151,7 +151,7 @@ class Point {
   TFR_INLINE void for_each_tap(F f, int64_t offset = 0, A weight = 1) const {
     if constexpr (kAxis < 0) {
       f(origin_ + offset, weight);
-    } else if (!void_) {
+    } else if (!is_nan_point_) {
       const bool present = kAxis < plan_.rank;
       for (int j = 0; j < (present ? rule_[kAxis]->count : 1); ++j) {
         const A w = present ? tap_weight(*rule_[kAxis], weight_[kAxis], j) : A(1);
@@ -180,7 +180,7 @@ class Point {
   const Fill fill_;
   int64_t index_;
   int64_t origin_;
-  bool void_;
+  bool is_nan_point_;
   Location<A> at_[3];
   const Rule<A>* rule_[3];
   A weight_[3][kMaxTaps + 1];

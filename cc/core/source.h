@@ -85,7 +85,7 @@ class PointSource {
       site.at[a] = locate<A>(in_pixels<ScalarMath>(entry, pixel[a], source.kind, source.normalised,
                                                    map_in<X>(axis), matrix.in<X>().snap),
                              is_stretched ? Splitting{} : splitting_of(plan_, a), axis.period);
-      site.is_void |= site.at[a].cell == kVoidCell;
+      site.is_nan_point |= site.at[a].cell == kNanCell;
     }
     return site;
   }

@@ -77,7 +77,7 @@ class StretchedPoint {
         inverse_(footprint.inverse),
         origin_(origin),
         first_result_(first_result),
-        misses_(site.is_void) {
+        misses_(site.is_nan_point) {
     each_axis(plan.rank, [&](int a) {
       // A pixel has a vote as long as some of it lies within the footprint's box.
       reach_[a] = plan.votes ? (footprint.reach[a] + 1) / 2 : footprint.reach[a];

@@ -22,14 +22,14 @@ TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   return sum;
 }
 
-// The weight, or with `raised` the slope, of a tap of an Unrolled filter, inside its cell.
+// The weight, or with `is_slope` the slope, of a tap of an Unrolled filter, inside its cell.
 template <int kTaps, class V, class A>
-TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool raised, A scale, V fraction) {
+TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A scale, V fraction) {
   if constexpr (kTaps == 2) {
-    return raised ? (tap ? scale : -scale) - V{} : tap ? fraction : 1 - fraction;
+    return is_slope ? (tap ? scale : -scale) - V{} : tap ? fraction : 1 - fraction;
   }
-  const V weight = polynomial(coefficient, kTaps - 1, raised, fraction);
-  return raised ? weight * scale : weight;
+  const V weight = polynomial(coefficient, kTaps - 1, is_slope, fraction);
+  return is_slope ? weight * scale : weight;
 }
 
 // Writes the weights before the stencil: the filter's taps, after one more if two-sided.

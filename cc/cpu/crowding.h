@@ -25,7 +25,7 @@ inline bool crowds_a_pixel(const Plan<float>& plan, const TfrBuffers& buffers) {
     const int64_t batch = i / plan.points;
     const Site<float> site = PointSource<float>(plan, buffers.warp, batch).site(i % plan.points);
     int64_t element = image_of(plan, buffers, batch) * plan.image_elements;
-    bool lands = !site.is_void;
+    bool lands = !site.is_nan_point;
     for (int a = 0; a < plan.rank && lands; ++a) {
       const Axis<float>& axis = plan.axis[a];
       const int64_t pixel =

@@ -96,8 +96,9 @@ class Driver {
                                                                          : 0);
     job_.matrix_sums = sums.data();
     const bool owes = differentiates && p_.antialiases && others_ && !p_.source.is_matrix();
-    std::vector<A> debts(owes ? p_.source.warps * p_.points * debts_per_point(p_.rank) : 0);
-    job_.debts = debts.data();
+    std::vector<A> neighbour_gradients(
+        owes ? p_.source.warps * p_.points * neighbour_gradients_per_point(p_.rank) : 0);
+    job_.neighbour_gradients = neighbour_gradients.data();
     if (differentiates) ask_for_huge_pages(job_.buffers.grad_warp, grad_warp_bytes());
     const int64_t blocks = differentiates ? p_.batch / job_.sharers * job_.blocks : 0;
     if (passes_ && !job_.scatter_differentiates)
@@ -107,7 +108,7 @@ class Driver {
     if (others_)
       run_ranges(pool_, threads_, blocks,
                  [&](int64_t begin, int64_t end) { others_->differentiate(begin, end); });
-    if (owes) settle_debts();
+    if (owes) add_neighbour_gradients();
     if (differentiates && p_.source.is_matrix()) write_matrices();
   }
 
@@ -147,12 +148,13 @@ class Driver {
     job_.stretched = stretched_.data();
   }
 
-  void settle_debts() const {
+  void add_neighbour_gradients() const {
     run_ranges(pool_, threads_, p_.source.warps * p_.points, [&](int64_t begin, int64_t end) {
       int32_t index[3];
       index_in_grid(p_.source, 3, begin % p_.points, index);
       for (int64_t point = begin; point < end; ++point) {
-        collect_debts(p_, job_.debts, point, index, job_.buffers.grad_warp);
+        collect_neighbour_gradients(p_, job_.neighbour_gradients, point, index,
+                                    job_.buffers.grad_warp);
         for (int a = 0; a < 3 && ++index[a] == p_.source.grid[a]; ++a) index[a] = 0;
       }
     });

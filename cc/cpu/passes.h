@@ -27,7 +27,7 @@ struct Job {
   bool scatter_differentiates;  // the scatter also finds the warp's gradient
   const uint8_t* stretched;     // per point of the warps, whether the blocks leave it out; or null
   MatrixSums* matrix_sums;      // per block of the whole batch
-  A* debts;                     // of stretched points to their neighbours in a warp
+  A* neighbour_gradients;       // of stretched points to their neighbours in a warp
   const void* warp;             // in the order in which points are visited
   const int32_t* visits = nullptr;  // each warp's points, if not in their own order
   int strip_shift;                  // they are then sorted by their row, shifted right by this

@@ -189,8 +189,9 @@ class PointPasses final : public StretchedPasses<A> {
                   point * plan_.rank + plan_.axis[a].component, to_point[a]);
     }
     if (!v.near.is_stretched()) return;
-    write_debts(plan_.rank, v.near.of_warp->start, to_jacobian,
-                job_.debts + point * debts_per_point(plan_.rank));
+    write_neighbour_gradients(
+        plan_.rank, v.near.of_warp->start, to_jacobian,
+        job_.neighbour_gradients + point * neighbour_gradients_per_point(plan_.rank));
   }
 
   const Job<A>& job_;

@@ -57,7 +57,7 @@ template <class A>
 struct Call {
   TfrBuffers buffers;
   Prepared<A>* matrices;
-  A* debts;  // of stretched points to their neighbours in a warp
+  A* neighbour_gradients;  // of stretched points to their neighbours in a warp
   int64_t batch, images, warps, channels;
   int64_t count;       // of points, through the batch
   int64_t image_step;  // from one image to the next, in elements; 0 if all share one

@@ -31,7 +31,8 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
   } else {
     const int64_t wanted = divide_up(kEnoughThreads, p.points * threads_per_point);
     parts.length = std::clamp<int64_t>(p.batch / wanted, p.tiny_caches ? 2 : 4, 256);
-    if (p.antialias) parts.length = source.repeats;  // one thread writes a point's debts
+    if (p.antialias)
+      parts.length = source.repeats;  // one thread writes a point's neighbour_gradients
     parts.count = divisor_of(divide_up(source.repeats, parts.length));
   }
   return parts;
@@ -43,13 +44,13 @@ int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
   return parts_of(p, source).count.value * (source.is_matrix() ? source.repeats : 1);
 }
 
-// Scratch memory holds the prepared matrices or the debts, and then either the parts or the
-// sink and the census.
+// Scratch memory holds the prepared matrices or the neighbour_gradients, and then either the parts
+// or the sink and the census.
 int64_t bytes_of_maps(const TfrProblem& p) {
   const bool wide = needs_double(p), owes = p.antialias && p.results & kTfrGradWarp;
   const int64_t each = p.source != kTfrPoints
                            ? wide ? sizeof(Prepared<double>) : sizeof(Prepared<float>)
-                       : owes ? p.points * debts_per_point(p.rank) * (wide ? 8 : 4)
+                       : owes ? p.points * neighbour_gradients_per_point(p.rank) * (wide ? 8 : 4)
                               : 0;
   return divide_up<int64_t>(p.warps * each, 16) * 16;
 }
@@ -112,7 +113,7 @@ class Launcher {
     if (plan_.antialiases) filters_[1] = profile_for<A>(p.interpolation);
     call_.buffers = buffers;
     call_.matrices = static_cast<Prepared<A>*>(buffers.scratch);
-    call_.debts = static_cast<A*>(buffers.scratch);
+    call_.neighbour_gradients = static_cast<A*>(buffers.scratch);
     call_.buffers.scratch = static_cast<char*>(buffers.scratch) + bytes_of_maps(p);
     describe_source();
     describe_axes(purpose == Purpose::kSlopes);
@@ -147,9 +148,9 @@ class Launcher {
   void differentiate() {
     if (plan_.is_flat) return stream_.clear(call_.buffers.grad_warp, grad_warp_bytes(p_));
     const bool owes = plan_.antialiases && !plan_.source.is_matrix();
-    if (owes) stream_.clear(call_.debts, bytes_of_maps(p_));
+    if (owes) stream_.clear(call_.neighbour_gradients, bytes_of_maps(p_));
     differentiate_points();
-    if (owes) launch_for_source("settle_debts", p_.warps * p_.points);
+    if (owes) launch_for_source("add_neighbour_gradients", p_.warps * p_.points);
   }
 
   void scatter() {
@@ -283,9 +284,9 @@ class Launcher {
       k.fill_mode = axis.fill_mode, k.reflects_ties = axis.reflects_ties;
       k.bounded = axis.map32.bounded;
       int beyond_cell = 0;
-      for (int raised = 0; raised <= slopes; ++raised) {
-        const Rule<A>& r = axis.rule[raised];
-        k.window[raised] = {r.order, r.two_sided, r.radius, r.lead, r.count, int32_t(r.total)};
+      for (int is_slope = 0; is_slope <= slopes; ++is_slope) {
+        const Rule<A>& r = axis.rule[is_slope];
+        k.window[is_slope] = {r.order, r.two_sided, r.radius, r.lead, r.count, int32_t(r.total)};
         k.inner_begin = std::max(k.inner_begin, r.lead - r.two_sided);
         beyond_cell = std::max(beyond_cell, r.count - 1 - r.lead);
         k_.longest_window = std::max(k_.longest_window, r.count);

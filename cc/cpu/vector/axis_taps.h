@@ -120,15 +120,15 @@ struct AxisTaps {
       split<VectorMath, X>(in_pixels<VectorMath>(load<N>(entries), V{}, Source::kWarp, normalised,
                                                  map_in<X>(axis), X(0)),
                            splitting_of(plan, a), whole, fraction);
-      if (!any(~(VectorMath::magnitude(whole) < kTameCell)))
+      if (!any(~(VectorMath::magnitude(whole) < kMostSafeCell)))
         return cell = convert<int32_t>(whole), fraction;
     }
     for (int lane = 0; lane < N; ++lane) {
       const Coordinate<X> x = in_pixels<ScalarMath>(entries[lane], X(0), Source::kWarp, normalised,
                                                     map_in<X>(axis), X(0));
       const Location<A> at = locate<A>(x, splitting_of(plan, a), axis.period);
-      live[lane] = at.cell != kVoidCell;
-      cell[lane] = at.cell == kVoidCell ? 0 : at.cell, fraction[lane] = at.fraction;
+      live[lane] = at.cell != kNanCell;
+      cell[lane] = at.cell == kNanCell ? 0 : at.cell, fraction[lane] = at.fraction;
     }
     return fraction;
   }

@@ -69,9 +69,9 @@ template <class A>
 struct WindowsInput : Layout<A>, Span, Points {};
 
 struct WindowsRequest {
-  int overhang;           // elements that the gather reads beyond a window's last
-  int raised = -1;        // the axis of a slope, unless the shape is unrolled
-  bool leftward = false;  // a point on a pixel centre counts as the end of the cell on its left
+  int overhang;              // elements that the gather reads beyond a window's last
+  int derivative_axis = -1;  // the axis of a slope, unless the shape is unrolled
+  bool leftward = false;     // a point on a pixel centre counts as the end of the cell on its left
 };
 
 struct PointList {
@@ -101,10 +101,10 @@ struct Windows {
   A weight[kMaxWindow][3][kPitch];  // an unrolled shape's slopes follow its weights
 
   int32_t extent[3];
-  int32_t last_offset;  // beyond which whole vectors of channels would leave the tensor
-  bool has_centres;     // known after windows with slopes
-  PointList voids;      // points with a NaN coordinate
-  PointList careful;    // points whose window wraps round or nears the tensor's end
+  int32_t last_offset;   // beyond which whole vectors of channels would leave the tensor
+  bool has_centres;      // known after windows with slopes
+  PointList nan_points;  // points with a NaN coordinate
+  PointList careful;     // points whose window wraps round or nears the tensor's end
   // These have a bit for each vector of points.
   uint64_t rim;    // Some tap is outside the image. This is only known if `filled`.
   uint64_t edge;   // Some point is not known to lie well inside the image.
@@ -150,11 +150,11 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
   }
 
   // Calls f(pixel, weight) for each tap of point `i` along axis `a` that has a weight. Along axis
-  // `raised` it takes an unrolled shape's slopes.
+  // `derivative_axis` it takes an unrolled shape's slopes.
   template <class F>
-  TFR_INLINE void along(int a, int i, int raised, F f) const {
+  TFR_INLINE void along(int a, int i, int derivative_axis, F f) const {
     const Block& b = *this;
-    const int first_tap = a == raised ? b.extent[a] : 0;
+    const int first_tap = a == derivative_axis ? b.extent[a] : 0;
     int32_t pixel = b.start[a][i];
     for (int tap = 0; tap < b.extent[a]; ++tap) {
       const A w = b.weight[first_tap + tap][a][i];
@@ -187,16 +187,17 @@ TFR_INLINE Vec<A> fill_weight(const Block<A>& b, int64_t first) {
   return share.outside;
 }
 
-// Calls f(point, weight) for the points whose fill value has a weight. The slope along `raised` is
-// taken from that `set` of weights.
+// Calls f(point, weight) for the points whose fill value has a weight. The slope along
+// `derivative_axis` is taken from that `set` of weights.
 template <class A, class F>
-TFR_INLINE void for_each_filled(const Plan<A>& plan, const Block<A>& b, int raised, int set, F f) {
+TFR_INLINE void for_each_filled(const Plan<A>& plan, const Block<A>& b, int derivative_axis,
+                                int set, F f) {
   for (int first = 0; b.rim && first < b.count; first += kLanes<A>) {
     if (!(b.rim & bit_of_vector<A>(first))) continue;
     FillShare<Vec<A>, A> share;
     for (int a = 0; a < b.rank; ++a) {
-      share.include(load<kLanes<A>>(b.outside[a == raised ? set : 0][a] + first),
-                    plan.axis[a].rule[a == raised].total);
+      share.include(load<kLanes<A>>(b.outside[a == derivative_axis ? set : 0][a] + first),
+                    plan.axis[a].rule[a == derivative_axis].total);
     }
     for (int lane = 0; lane < kLanes<A> && first + lane < b.count; ++lane) {
       if (share.outside[lane] != 0) f(first + lane, share.outside[lane]);

@@ -10,10 +10,10 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The block's values or, for `raised` >= 0, its slopes along that axis. Returns whether they needed
-// no second look.
+// The block's values or, for `derivative_axis` >= 0, its slopes along that axis. Returns whether
+// they needed no second look.
 template <class A>
-bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, int raised,
+bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, int derivative_axis,
               A* values) {
   const int channels = b.channels;
   bool finite = b.last_offset < 0 || stages.gather(b, {values, false, false});
@@ -25,7 +25,7 @@ bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, i
       if (!all_finite(point, channels)) stages.gather_carefully(b, i, -1, point);
     }
   }
-  for_each_filled(plan, b, raised, 0, [&](int i, A weight) {
+  for_each_filled(plan, b, derivative_axis, 0, [&](int i, A weight) {
     for (int c = 0; c < channels; ++c) values[i * channels + c] += weight * b.fill[c];
   });
   return finite;

@@ -13,12 +13,13 @@ inline namespace TFR_ISA {
 // One point's channels, with no tap of weight zero and no read past the last channel. It sums axis
 // by axis, as the other gathers do, so that the points it redoes keep their bits.
 template <class S, class A>
-__attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int raised, A* values) {
+__attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int derivative_axis,
+                                               A* values) {
   for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
     constexpr int N = n;
     const auto sum = [&](int a, const S* first, auto term) {
       Vec<A, N> total{};
-      b.along(a, i, raised, [&](int32_t pixel, A weight) {
+      b.along(a, i, derivative_axis, [&](int32_t pixel, A weight) {
         total += term(first + pixel * b.stride[a]) * weight;
       });
       return total;

@@ -70,7 +70,7 @@ struct Stages {
 
   MakeWindows windows;
   bool (*gather)(const Block<A>&, Output);
-  void (*gather_carefully)(const Block<A>&, int point, int raised, A* values);
+  void (*gather_carefully)(const Block<A>&, int point, int derivative_axis, A* values);
   void (*copy)(const Block<A>&, const char* fill, char* output);  // if the plan copies or votes
   Scatter scatter[2];  // for a block inside the band, and for one that the band clips
   void (*scatter_carefully)(const Block<A>&, int point, const A* upstream, const Target<A>&);

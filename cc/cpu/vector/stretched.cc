@@ -110,15 +110,15 @@ class Worker {
     if (b_.left_out && !memchr(b_.left_out, 1, b_.count)) return false;
     if (plan_.source.kind == Source::kWarp) number_points(plan_.source, b_.rank, b_, b_);
     const int vectors = divide_up(b_.count, N);
-    b_.voids.count = 0;
+    b_.nan_points.count = 0;
     locate(sites_, b_, 0, vectors * N, b_);
     for (int v = 0; v < vectors; ++v) {
-      voids_[v] = 0, stretched_[v] = (1u << lesser(N, b_.count - v * N)) - 1;
+      nan_points_[v] = 0, stretched_[v] = (1u << lesser(N, b_.count - v * N)) - 1;
       if (!is_uniform_) footprints_[v] = stretching(v * N).footprint();
     }
     if (is_uniform_ && std::exchange(footprint_owner_, b_.matrix_number) != b_.matrix_number)
       footprints_[0] = stretching(0).footprint();
-    for (const int i : b_.voids) voids_[i / N] |= 1u << i % N;
+    for (const int i : b_.nan_points) nan_points_[i / N] |= 1u << i % N;
     for (int i = 0; b_.left_out && i < b_.count; ++i) stretched_[i / N] ^= !b_.left_out[i] << i % N;
     return true;
   }
@@ -134,7 +134,7 @@ class Worker {
   TFR_INLINE void for_each_vector(F f) {
     for (int i = 0; i < b_.count; i += N) {
       if (const Lanes stretched = stretched_[i / N])
-        f(i, stretched, find_boxes(i, stretched & ~voids_[i / N]));
+        f(i, stretched, find_boxes(i, stretched & ~nan_points_[i / N]));
     }
   }
 
@@ -206,7 +206,9 @@ class Worker {
           write_float(job_.buffers.grad_warp, plan_.source.dtype,
                       point * rank + plan_.axis[a].component, pulls_[i / N].to_point[a][lane]);
         });
-        write_debts(rank, start, own, job_.debts + point * debts_per_point(rank));
+        write_neighbour_gradients(
+            rank, start, own,
+            job_.neighbour_gradients + point * neighbour_gradients_per_point(rank));
       });
     }
   }
@@ -229,7 +231,7 @@ class Worker {
   StretchedTaps taps_;
   const bool is_uniform_ = plan_.source.kind == Source::kAffine;
   int64_t footprint_owner_ = -1;  // the matrix whose footprint is known
-  Lanes stretched_[kBlockPoints / N], voids_[kBlockPoints / N];
+  Lanes stretched_[kBlockPoints / N], nan_points_[kBlockPoints / N];
   Footprint<V> footprints_[kBlockPoints / N];
   TapBoxes boxes_{{}, {}, {1, 1, 1}, {}, 0};
   Pull<V> pulls_[kBlockPoints / N];

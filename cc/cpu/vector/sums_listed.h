@@ -131,19 +131,20 @@ class ListedSums {
     }
   }
 
-  // The weight of a tap, or of the fill value, in the slope along axis `raised`.
-  static TFR_INLINE WeightSet set_of(int a, int raised) {
-    return raised < 0 ? kOfValue : a == raised ? kAlong : kAcross;
+  // The weight of a tap, or of the fill value, in the slope along axis `derivative_axis`.
+  static TFR_INLINE WeightSet set_of(int a, int derivative_axis) {
+    return derivative_axis < 0 ? kOfValue : a == derivative_axis ? kAlong : kAcross;
   }
-  TFR_INLINE V fill_weight(int raised) const {
+  TFR_INLINE V fill_weight(int derivative_axis) const {
     FillShare<V, A> share;
     for (int a = 0; a < w_.p.rank; ++a)
-      share.include(w_.axis[a].outside[set_of(a, raised)], a != raised);
+      share.include(w_.axis[a].outside[set_of(a, derivative_axis)], a != derivative_axis);
     return share.outside;
   }
 
-  // Calls add(run, weight), where weight(raised) is a vector of taps' weights, and that returns
-  // which of them are read. Calls flush(runs) whenever the worker's list is full, and at the end.
+  // Calls add(run, weight), where weight(derivative_axis) is a vector of taps' weights, and that
+  // returns which of them are read. Calls flush(runs) whenever the worker's list is full, and at
+  // the end.
   template <class Add, class Flush>
   TFR_INLINE void for_each_run(Add add, Flush flush) {
     const AxisTaps<A>&x = w_.axis[0], &y = w_.axis[1], &z = w_.axis[2];
@@ -166,9 +167,10 @@ class ListedSums {
             return load<kPlaces>(offset_[2][k] + lane) + load<kPlaces>(offset_[1][j] + lane) +
                    load<kPlaces>(offset_[0][i] + lane);
           };
-          append(places, [&](int raised) TFR_LAMBDA {
-            return z.weight[set_of(2, raised)][k] * y.weight[set_of(1, raised)][j] *
-                   x.weight[set_of(0, raised)][i];
+          append(places, [&](int derivative_axis) TFR_LAMBDA {
+            return z.weight[set_of(2, derivative_axis)][k] *
+                   y.weight[set_of(1, derivative_axis)][j] *
+                   x.weight[set_of(0, derivative_axis)][i];
           });
         }
       }
@@ -176,7 +178,7 @@ class ListedSums {
     if (w_.job.fill && !w_.slice) {
       const int64_t fill = intptr_t(w_.job.fill) + group_ * query_bytes_;
       append([&](int) { return Vec<int64_t>{} + fill; },
-             [&](int raised) { return fill_weight(raised); });
+             [&](int derivative_axis) { return fill_weight(derivative_axis); });
     }
     if (runs) flush(runs);
   }

@@ -115,13 +115,13 @@ class WindowSums {
     }
   }
 
-  // Gives the window's values, or its slopes along `raised`, at the start of each of the grid's
-  // axes. With `direction` -1 it is the transpose.
-  TFR_RARE const A* filtered(const A* from, int raised, int direction) const {
+  // Gives the window's values, or its slopes along `derivative_axis`, at the start of each of the
+  // grid's axes. With `direction` -1 it is the transpose.
+  TFR_RARE const A* filtered(const A* from, int derivative_axis, int direction) const {
     for (int a = 0; a < plan_.rank; ++a) {
-      const Vec<A>* weight = w_.axis[a].weight[raised < 0    ? kOfValue
-                                               : a == raised ? kAlong
-                                                             : kAcross];
+      const Vec<A>* weight = w_.axis[a].weight[derivative_axis < 0    ? kOfValue
+                                               : a == derivative_axis ? kAlong
+                                                                      : kAcross];
       A* to = grid(kScratch + a % 2);
       const int64_t size = size_, step = direction * stride_[a];
       for (int64_t i = 0; i < size; i += N) store(to + i, Vec<A>{});

@@ -26,7 +26,7 @@ __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A
                                               Reach& reach) {
   if (b.in_double || plan.filter.rounding != Rounding::kNone) return false;
   using V = Vec<float>;
-  V low = V{} + kTameCell, high{}, total{};
+  V low = V{} + kMostSafeCell, high{}, total{};
   unroll<3>([&](auto a) {
     if (b.rank != a + 1) return;
     const PositionReader<a + 1, float, A> positions(plan, b);
@@ -40,7 +40,7 @@ __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A
     }
   });
   const float least = least_lane(low), most = greatest_lane(high);
-  if (!(has_finite_sum(total) && least >= 0 && most < kTameCell)) return false;
+  if (!(has_finite_sum(total) && least >= 0 && most < kMostSafeCell)) return false;
   const Rule<A>& rule = plan.axis[b.rank - 1].rule[0];
   reach.rows = {int32_t(least) - rule.lead, int32_t(most) - rule.lead + rule.count};
   reach.anchor = (reach.rows.begin + reach.rows.end) / 2;

@@ -7,15 +7,16 @@ inline namespace TFR_ISA {
 namespace {
 
 template <class A, class V>
-TFR_RARE void tame_lanes(int count, int a, int first, V cell, int64_t period, Windows<A>& w) {
+TFR_RARE void store_huge_cells(int count, int a, int first, V cell, int64_t period, Windows<A>& w) {
   for (int lane = 0; lane < kLanesOf<V>; ++lane) {
     const int i = first + lane;
-    int32_t tamed = fabs(cell[lane]) < kTameCell ? int32_t(cell[lane]) : tame(cell[lane], period);
-    if (tamed == kVoidCell) {
-      tamed = 0;
-      if (i < count) w.voids.add(i);
+    int32_t safe =
+        fabs(cell[lane]) < kMostSafeCell ? int32_t(cell[lane]) : to_safe_int32(cell[lane], period);
+    if (safe == kNanCell) {
+      safe = 0;
+      if (i < count) w.nan_points.add(i);
     }
-    w.cell[a][i] = tamed;
+    w.cell[a][i] = safe;
     if (w.fraction[a][i] != w.fraction[a][i]) w.fraction[a][i] = 0;
   }
 }
@@ -23,8 +24,8 @@ TFR_RARE void tame_lanes(int count, int a, int first, V cell, int64_t period, Wi
 // Stores a vector of cells as integers, after their fractions.
 template <class A, class V>
 TFR_INLINE void store_cells(const Plan<A>& plan, int count, int a, int i, V cell, Windows<A>& w) {
-  if (__builtin_expect(any(~(VectorMath::magnitude(cell) < Element<V>(kTameCell))), false))
-    return tame_lanes(count, a, i, cell, plan.axis[a].period, w);
+  if (__builtin_expect(any(~(VectorMath::magnitude(cell) < Element<V>(kMostSafeCell))), false))
+    return store_huge_cells(count, a, i, cell, plan.axis[a].period, w);
   store(w.cell[a] + i, convert<int32_t>(cell));
 }
 
@@ -118,11 +119,12 @@ TFR_INLINE Ints<A> fold_window(const Axis<A>& axis, Ints<A> first, int count, in
 
 // A point with a NaN coordinate has no taps, and lies outside on every axis.
 template <class A>
-void empty_voids(const Plan<A>& plan, const Layout<A>& b, int raised, int sets, Windows<A>& w) {
-  for (const int i : w.voids) {
+void clear_nan_points(const Plan<A>& plan, const Layout<A>& b, int derivative_axis, int sets,
+                      Windows<A>& w) {
+  for (const int i : w.nan_points) {
     for (int a = 0; a < b.rank; ++a) {
       for (int k = 0; k < sets * w.extent[a]; ++k) w.weight[k][a][i] = 0;
-      w.outside[0][a][i] = plan.axis[a].rule[a == raised].total;
+      w.outside[0][a][i] = plan.axis[a].rule[a == derivative_axis].total;
       w.outside[1][a][i] = 0;
     }
   }
@@ -135,21 +137,22 @@ TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, Windo
   const int rank = Shape::kTaps ? Shape::kRank : b.rank;
   int64_t room = b.room - b.channels - request.overhang, exact = plan.image_elements - b.channels;
   for (int a = 0; a < rank; ++a) {
-    w.extent[a] = Shape::kTaps ? Shape::kTaps
-                               : lesser(plan.axis[a].rule[a == request.raised].count, b.size[a]);
+    w.extent[a] = Shape::kTaps
+                      ? Shape::kTaps
+                      : lesser(plan.axis[a].rule[a == request.derivative_axis].count, b.size[a]);
     room -= int64_t{w.extent[a] - 1} * b.stride[a];
     exact -= int64_t{w.extent[a] - 1} * b.stride[a];
   }
   w.last_offset = int32_t(greater<int64_t>(lesser<int64_t>(room, INT32_MAX), -1));
-  w.voids.count = w.careful.count = 0, w.rim = w.blank = 0, w.edge = ~uint64_t{0};
+  w.nan_points.count = w.careful.count = 0, w.rim = w.blank = 0, w.edge = ~uint64_t{0};
   w.has_centres = false;
   return room < exact ? divide_up(request.overhang, b.stride[rank - 1]) : 0;
 }
 
 // Writes the windows of the located vector of points at `i`, wherever they lie. An unrolled shape's
 // are those of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other
-// shape's are those of its slope along axis `raised`, or of its values if that is -1. With `cuts`,
-// `w.kept` says which points the cutoff leaves.
+// shape's are those of its slope along axis `derivative_axis`, or of its values if that is -1. With
+// `cuts`, `w.kept` says which points the cutoff leaves.
 template <class Shape, int kSets, class A>
 TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
                                    WindowsRequest request, int i, bool cuts, Windows<A>& w) {
@@ -163,7 +166,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
   TFR_UNROLL
   for (int a = 0; a < (kTaps ? Shape::kRank : b.rank); ++a) {
     const Axis<A>& axis = plan.axis[a];
-    const Rule<A>& rule = axis.rule[a == request.raised];
+    const Rule<A>& rule = axis.rule[a == request.derivative_axis];
     const int taps = kTaps ? kTaps : rule.count, extent = kTaps ? kTaps : w.extent[a];
     V fraction = load<kLanes<A>>(w.fraction[a] + i);
     I cell = load<kLanes<A>>(w.cell[a] + i);
@@ -212,7 +215,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
   const uint32_t near_end = signs(w.last_offset - offset), seam = wraps ? signs(past_end) : 0;
   if (near_end) offset = offset > w.last_offset ? I{} : offset;
   w.careful.add_lanes(i, near_end | seam, b.count);
-  if (filled && (at_rim || w.voids.count)) w.rim |= bit_of_vector<A>(i);
+  if (filled && (at_rim || w.nan_points.count)) w.rim |= bit_of_vector<A>(i);
   store(w.offset + i, offset);
 }
 
@@ -256,10 +259,10 @@ struct Leftovers {
 
 // The same, straight from the warp, for the vectors that lie well inside the image.
 template <class Shape, int kSets, bool kPlain, class A>
-__attribute__((noinline, flatten)) Leftovers make_tame_windows(const Plan<A>& plan,
-                                                               const WindowsInput<A>& b,
-                                                               WindowsRequest request,
-                                                               int spare_slices, Windows<A>& w) {
+__attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& plan,
+                                                                const WindowsInput<A>& b,
+                                                                WindowsRequest request,
+                                                                int spare_slices, Windows<A>& w) {
   using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
   constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank;
   using I = Ints<A>;
@@ -377,13 +380,13 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
   assert(b.count > 0 && b.count <= kBlockPoints);
   const int spare = size_windows<Shape>(plan, b, request, w);
   if constexpr (Shape::kTaps > 0) {
-    request.raised = -1;
+    request.derivative_axis = -1;
     Leftovers others{~uint64_t{0} >> (64 - divide_up(b.count, N)), 0};
     const bool is_direct = b.in_double == (sizeof(A) == 8);
     if (is_direct) {
       others = plan.source.kind == Source::kWarp && !plan.source.normalised
-                   ? make_tame_windows<Shape, kSets, true>(plan, b, request, spare, w)
-                   : make_tame_windows<Shape, kSets, false>(plan, b, request, spare, w);
+                   ? make_inner_windows<Shape, kSets, true>(plan, b, request, spare, w)
+                   : make_inner_windows<Shape, kSets, false>(plan, b, request, spare, w);
     } else {
       locate(plan, b, 0, divide_up(b.count, N) * N, w);
     }
@@ -400,9 +403,9 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
       make_window_vector<Shape, kSets>(plan, b, request, i, false, w);
   }
   for (int i = 0; b.left_out && i < b.count; ++i) {
-    if (b.left_out[i]) w.voids.add(i), w.edge |= bit_of_vector<A>(i);
+    if (b.left_out[i]) w.nan_points.add(i), w.edge |= bit_of_vector<A>(i);
   }
-  empty_voids(plan, b, request.raised, kSets, w);
+  clear_nan_points(plan, b, request.derivative_axis, kSets, w);
   assert(lie_inside(b, w));
 }
 

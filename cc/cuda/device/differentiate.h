@@ -92,7 +92,7 @@ TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
 }
 
 // Returns whether this lane has the gradient of the point at `index`, which is ordered as the warp
-// is. It has then written the point's debts.
+// is. It has then written the point's neighbour_gradients.
 template <class A, class I>
 TFR_DEVICE bool sum_lanes(const Call<A>& call, I index, bool exists, Slopes<A> slopes,
                           A* gradient) {

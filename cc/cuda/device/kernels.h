@@ -10,34 +10,34 @@
 #include "cc/cuda/device/tiles.h"
 #include "cc/cuda/device/votes.h"
 
-#define TFR_KERNELS(X)     \
-  X(prepare_matrices)      \
-  X(sample)                \
-  X(vote)                  \
-  X(differentiate)         \
-  X(differentiate_both)    \
-  X(differentiate_shared)  \
-  X(differentiate_matrix)  \
-  X(settle_debts)          \
-  X(sum_parts)             \
-  X(scatter)               \
-  X(scatter_tiles)         \
-  X(count_terms)           \
-  X(scatter_unbiased)      \
-  X(sum_samples)           \
-  X(correlate_samples)     \
-  X(differentiate_sums)    \
-  X(scatter_sums)          \
-  X(count_terms_of_sums)   \
-  X(scatter_sums_unbiased) \
-  X(write_totals)          \
-  X(make_matrices)         \
-  X(prepare_bins)          \
-  X(sum_rows)              \
-  X(tabulate)              \
-  X(tabulate_windows)      \
-  X(resize_by_vote)        \
-  X(resize)                \
+#define TFR_KERNELS(X)       \
+  X(prepare_matrices)        \
+  X(sample)                  \
+  X(vote)                    \
+  X(differentiate)           \
+  X(differentiate_both)      \
+  X(differentiate_shared)    \
+  X(differentiate_matrix)    \
+  X(add_neighbour_gradients) \
+  X(sum_parts)               \
+  X(scatter)                 \
+  X(scatter_tiles)           \
+  X(count_terms)             \
+  X(scatter_unbiased)        \
+  X(sum_samples)             \
+  X(correlate_samples)       \
+  X(differentiate_sums)      \
+  X(scatter_sums)            \
+  X(count_terms_of_sums)     \
+  X(scatter_sums_unbiased)   \
+  X(write_totals)            \
+  X(make_matrices)           \
+  X(prepare_bins)            \
+  X(sum_rows)                \
+  X(tabulate)                \
+  X(tabulate_windows)        \
+  X(resize_by_vote)          \
+  X(resize)                  \
   X(prefilter)
 
 namespace tfr::cuda {

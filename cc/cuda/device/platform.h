@@ -1,11 +1,9 @@
-// All that the kernels use of CUDA. cc/check/emulation.h states the same for a host.
+// All that the kernels use of CUDA. A host that emulates them defines the same names first.
 #pragma once
 
 #include "cc/cuda/constants.h"
 
-#ifndef __CUDACC__
-#include "cc/check/emulation.h"
-#else
+#ifdef __CUDACC__
 
 #define TFR_DEVICE __device__ __forceinline__
 #define TFR_ASSERT(condition)

@@ -146,13 +146,13 @@ struct GeneralPoint : Site<A> {
     const auto place = [&](auto zero) {
       const Position<A, I, decltype(zero)> position(call, index);
       const LocalPlan<A> plan(call);
-      this->is_void = !position.has_image, origin = position.origin;
+      this->is_nan_point = !position.has_image, origin = position.origin;
       repeat(K.rank, [&](int a) {
         const bool periodic =
             K.axis[a].fill_mode != kTfrConstant && K.axis[a].fill_mode != kTfrClamp;
         this->at[a] = locate<A>(position.x[a], is_stretched ? Splitting{} : splitting_of(plan, a),
                                 periodic ? call.axis[a].period : 0);
-        this->is_void |= this->at[a].cell == kVoidCell;
+        this->is_nan_point |= this->at[a].cell == kNanCell;
       });
     };
     with_precision(place, outgrows_float(call, index));

@@ -42,7 +42,7 @@ TFR_DEVICE bool sample_inner(const Call<A>& call, const ThreadPoints<A, I>& poin
 
 template <class A, class I>
 TFR_DEVICE void copy_general(const Call<A>& call, const GeneralPoint<A, I>& point, I index) {
-  bool found = !point.is_void;
+  bool found = !point.is_nan_point;
   I pixel = point.origin;
   repeat(K.rank, [&](int a) {
     I offset;

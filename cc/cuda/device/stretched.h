@@ -55,9 +55,11 @@ class Neighbourhood {
 
   TFR_DEVICE void owe_neighbours(const Square<A>& to_inverse) const {
     const WarpJacobian<A> jacobian = of_warp();
-    write_debts(K.rank, jacobian.start,
-                Stretching<ScalarMath, A>(jacobian.value, K.rank).pull_back(to_inverse),
-                call_.debts + int64_t(place_in_warps()) * debts_per_point(K.rank));
+    write_neighbour_gradients(
+        K.rank, jacobian.start,
+        Stretching<ScalarMath, A>(jacobian.value, K.rank).pull_back(to_inverse),
+        call_.neighbour_gradients +
+            int64_t(place_in_warps()) * neighbour_gradients_per_point(K.rank));
   }
 
  private:
@@ -80,13 +82,14 @@ class Neighbourhood {
 
 // A thread per point of the warps.
 template <class A, class I>
-TFR_DEVICE void settle_debts(const Call<A>& call) {
+TFR_DEVICE void add_neighbour_gradients(const Call<A>& call) {
   const I point = group_number<I>(1);
   I warp = point;
   int32_t place[3] = {};
   grid_index_of(call, split_off(warp, call.points), place);
   if (warp < I(call.warps))
-    collect_debts(LocalPlan<A>(call), call.debts, point, place, call.buffers.grad_warp);
+    collect_neighbour_gradients(LocalPlan<A>(call), call.neighbour_gradients, point, place,
+                                call.buffers.grad_warp);
 }
 
 enum Dtypes { kAnyDtype, kFloats, kLabels };

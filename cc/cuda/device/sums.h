@@ -49,7 +49,7 @@ class Row {
     GeneralPoint<A, I> moved(call_, number_);
     repeat(K.rank, [&](int a) {
       const uint32_t step = uint32_t(split_off(k, s_.side)) - uint32_t(s_.side.value / 2);
-      moved.at[a].cell = moved.is_void ? 0 : int32_t(uint32_t(moved.at[a].cell) + step);
+      moved.at[a].cell = moved.is_nan_point ? 0 : int32_t(uint32_t(moved.at[a].cell) + step);
     });
     return moved;
   }
@@ -82,7 +82,7 @@ class Row {
   TFR_DEVICE GeneralPoint<A, I> point_of_bin(uint32_t k, A* by_extent) const {
     const LocalPlan<A> plan(call_);
     GeneralPoint<A, I> found;
-    found.is_void = false, found.origin = origin_;
+    found.is_nan_point = false, found.origin = origin_;
     with_precision([&](auto zero) {
       using X = decltype(zero);
       I bin = bin_;
@@ -98,7 +98,7 @@ class Row {
         found.at[a] = locate<A>(
             in_pixels<ScalarMath>(x, zero, Source::kWarp, false, map_in<X>(plan.axis[a]), zero),
             splitting_of(plan, a), call_.axis[a].period);
-        found.is_void |= found.at[a].cell == kVoidCell;
+        found.is_nan_point |= found.at[a].cell == kNanCell;
         if (by_extent) by_extent[a] = A(place_in_box(zero, X(1), index, total));
       });
     });

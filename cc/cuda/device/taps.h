@@ -1,5 +1,5 @@
 // A point's taps, on the two paths that every kernel has: the short one for an inner point, and
-// the general one. kRaised is the axis along which the derivative is one higher, or kValue.
+// the general one. kDerivativeAxis is the axis along which the derivative is one higher, or kValue.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -15,30 +15,30 @@ constexpr bool kShortWindows = TFR_FIXED(K.unrolled_general > 0, false);
 
 // Off a pixel centre, the extra tap of a two-sided rule has no weight, and inner points omit it.
 template <bool kInner>
-TFR_DEVICE int count_of(int a, bool raised) {
-  return K.axis[a].window[raised].count - (kInner && K.axis[a].window[raised].two_sided);
+TFR_DEVICE int count_of(int a, bool is_slope) {
+  return K.axis[a].window[is_slope].count - (kInner && K.axis[a].window[is_slope].two_sided);
 }
 template <bool kInner>
-TFR_DEVICE int lead_of(int a, bool raised) {
-  return K.axis[a].window[raised].lead - (kInner && K.axis[a].window[raised].two_sided);
+TFR_DEVICE int lead_of(int a, bool is_slope) {
+  return K.axis[a].window[is_slope].lead - (kInner && K.axis[a].window[is_slope].two_sided);
 }
 
-template <bool kInner, int kAxis, bool kIsRaised, class A>
+template <bool kInner, int kAxis, bool kIsSlope, class A>
 TFR_DEVICE void weigh(const Call<A>& call, A fraction, A* weight) {
   const Filter<A>& filter = table<Filter<A>>();
-  const Window window = K.axis[kAxis].window[kIsRaised];
-  const Rule<A>& given = call.axis[kAxis].rule[kIsRaised];
+  const Window window = K.axis[kAxis].window[kIsSlope];
+  const Rule<A>& given = call.axis[kAxis].rule[kIsSlope];
   Rule<A> rule;
   rule.order = window.order, rule.radius = window.radius;
   rule.two_sided = !kInner && window.two_sided;
-  rule.count = count_of<kInner>(kAxis, kIsRaised);
+  rule.count = count_of<kInner>(kAxis, kIsSlope);
   rule.scale = window.total ? 1 : given.scale;
   if (Unrolled(K.unrolled) != Unrolled::kNo && !rule.two_sided) {
     return repeat(rule.count, [&](int tap) {
       const A* terms = filter.coefficient[tap];
       weight[tap] = Unrolled(K.unrolled) == Unrolled::kLinear
-                        ? unrolled_weight<2>(terms, tap, kIsRaised, rule.scale, fraction)
-                        : unrolled_weight<4>(terms, tap, kIsRaised, rule.scale, fraction);
+                        ? unrolled_weight<2>(terms, tap, kIsSlope, rule.scale, fraction)
+                        : unrolled_weight<4>(terms, tap, kIsSlope, rule.scale, fraction);
     });
   }
   if (window.radius == 0) return filter_weights(filter, rule, fraction, weight);
@@ -59,7 +59,7 @@ TFR_DEVICE void for_each_tap(const Taps& taps, I row, A weight, F f) {
   if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
     constexpr bool kUnrolled =
         TFR_FIXED(kAxis < (Taps::kInner ? K.unrolled_inner : K.unrolled_general), false);
-    repeat<kUnrolled>(count_of<Taps::kInner>(kAxis, kAxis == Taps::kRaised), [&](int j) {
+    repeat<kUnrolled>(count_of<Taps::kInner>(kAxis, kAxis == Taps::kDerivativeAxis), [&](int j) {
       const A w = taps.weight[kAxis][j];
       if (kTested && w == 0) return;
       const I step = taps.step(kAxis, j);
@@ -100,10 +100,10 @@ struct InnerPoint {
   }
 };
 
-template <class A, class I, int kRaisedAxis = kValue>
+template <class A, class I, int kAlong = kValue>
 struct InnerTaps {
   static constexpr bool kInner = true;
-  static constexpr int kRaised = kRaisedAxis;
+  static constexpr int kDerivativeAxis = kAlong;
   A weight[3][kWindow];
   I stride[3];
   I first;  // the first tap's element
@@ -111,9 +111,9 @@ struct InnerTaps {
   TFR_DEVICE InnerTaps(const Call<A>& call, const InnerPoint<A, I>& point) : first(point.origin) {
     for_each_axis([&](auto axis) {
       constexpr int a = decltype(axis)::value;
-      weigh<true, a, a == kRaised>(call, point.fraction[a], weight[a]);
+      weigh<true, a, a == kDerivativeAxis>(call, point.fraction[a], weight[a]);
       stride[a] = stride_of<I>(call, a);
-      first += I(point.cell[a] - lead_of<true>(a, a == kRaised)) * stride[a];
+      first += I(point.cell[a] - lead_of<true>(a, a == kDerivativeAxis)) * stride[a];
     });
   }
 
@@ -147,10 +147,10 @@ TFR_DEVICE bool find_pixel(const Call<A>& call, int a, int32_t cell, int shift, 
 }
 
 // As Point in cc/core/point.h. A tap outside the image gives its weight to the fill value.
-template <class A, class I, int kRaisedAxis = kValue>
+template <class A, class I, int kAlong = kValue>
 struct GeneralTaps {
   static constexpr bool kInner = false;
-  static constexpr int kRaised = kRaisedAxis;
+  static constexpr int kDerivativeAxis = kAlong;
   A weight[3][kWindow];
   I offset[3][kWindow];
   I first;
@@ -161,16 +161,16 @@ struct GeneralTaps {
     FillShare<A, A> share;
     for_each_axis([&](auto axis) {
       constexpr int a = decltype(axis)::value;
-      weigh<false, a, a == kRaised>(call, point.at[a].fraction, weight[a]);
+      weigh<false, a, a == kDerivativeAxis>(call, point.at[a].fraction, weight[a]);
       A outside = 0;
       bool reaches_image = false;
-      repeat<kShortWindows>(count_of<false>(a, a == kRaised), [&](int j) {
-        const int shift = j - lead_of<false>(a, a == kRaised);
+      repeat<kShortWindows>(count_of<false>(a, a == kDerivativeAxis), [&](int j) {
+        const int shift = j - lead_of<false>(a, a == kDerivativeAxis);
         const bool found = find_pixel(call, a, point.at[a].cell, shift, offset[a][j]);
-        if (!found || point.is_void) outside += weight[a][j], weight[a][j] = 0;
+        if (!found || point.is_nan_point) outside += weight[a][j], weight[a][j] = 0;
         reaches_image |= weight[a][j] != 0;
       });
-      const A total = A(K.axis[a].window[a == kRaised].total);
+      const A total = A(K.axis[a].window[a == kDerivativeAxis].total);
       share.include(reaches_image ? outside : total, total);
     });
     fill_weight = K.fills || K.votes || K.skips_nan ? share.outside : 0;
