@@ -12,13 +12,13 @@ TFR_INLINE bool fills_lines(const void* start, int64_t bytes) {
 }
 
 TFR_INLINE void copy_row(void* destination, const void* source, int bytes, bool past_cache) {
-  for_each_piece<kLanes<uint16_t>>(bytes / 2, [&](int first, auto n) {
-    Vec<uint16_t, n> piece;
-    memcpy(&piece, static_cast<const char*>(source) + 2 * first, sizeof piece);
-    if (n == kLanes<uint16_t> && past_cache) {
-      store(static_cast<uint16_t*>(destination) + first, piece, true);
+  for_each_piece<kLanes<uint8_t>>(bytes, [&](int first, auto n) {
+    Vec<uint8_t, n> piece;
+    memcpy(&piece, static_cast<const char*>(source) + first, sizeof piece);
+    if (n == kLanes<uint8_t> && past_cache) {
+      store(static_cast<uint8_t*>(destination) + first, piece, true);
     } else {
-      memcpy(static_cast<char*>(destination) + 2 * first, &piece, sizeof piece);
+      memcpy(static_cast<char*>(destination) + first, &piece, sizeof piece);
     }
   });
 }
