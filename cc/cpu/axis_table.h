@@ -10,7 +10,7 @@
 
 namespace tfr {
 
-// Row r gives output `first_output + r`. A column is the index of an input pixel.
+// Row r holds the weights of output `first_output + r`. A column is the index of an input pixel.
 template <class A>
 class AxisTable {
  public:
@@ -19,7 +19,7 @@ class AxisTable {
   std::vector<int32_t> starts{0}, columns;
   std::vector<A> weights;
 
-  // `divisors` is empty, or holds those of all the forward pass's rows.
+  // `divisors` is empty, or holds the number that normalises each row of the forward pass.
   AxisTable(const AxisWeights<A>& axis, Interval outputs, bool transposed,
             const std::vector<A>& divisors)
       : first_output(outputs.first) {
@@ -45,7 +45,7 @@ class AxisTable {
   }
   SparseRows<A> rows_of(const Tile& tile) const { return matrix().part(tile); }
 
-  // Cuts the table into tiles that keep within both limits, as far as a single row does.
+  // Cuts the table into tiles within both limits. Only a tile of one row may exceed `most_columns`.
   std::vector<Tile> tiles(int64_t most_rows, int64_t most_columns) const {
     std::vector<Tile> found;
     for (int64_t r = 0; r < rows();) {
@@ -87,7 +87,7 @@ class AxisTable {
     for (size_t k = start; k < weights.size(); ++k) weights[k] /= divisor;
   }
 
-  // A counting sort of the entries by their column. `owners` holds their rows.
+  // Transposes by a counting sort of the entries by column. `owners` holds each entry's row.
   void transpose(const std::vector<int32_t>& owners, Interval outputs) {
     starts.assign(outputs.last - outputs.first + 2, 0);
     for (const int32_t column : columns) ++starts[column - first_output];

@@ -1,5 +1,4 @@
-// Counts the votes of any number of taps for any number of labels, in time that grows only with the
-// taps.
+// Counts the votes of `majority` in a hash table with linear probing, in time linear in the taps.
 #pragma once
 
 #include <utility>
@@ -9,7 +8,6 @@
 
 namespace tfr {
 
-// A hash table with linear probing.
 class Ballot {
  public:
   TFR_INLINE void add(int64_t key, double weight) {
@@ -19,12 +17,12 @@ class Ballot {
     while ((slots_[place].votes != 0) & (slots_[place].key != key))
       place = (place + 1) & ~uint64_t{0} >> shift_;
     Slot& slot = slots_[place];
-    // With no branch, which labels at random would mislead.
+    // This avoids a branch, which the processor would mispredict where labels vary at random.
     used_[labels_] = place, labels_ += slot.votes == 0;
     slot.key = key, slot.votes += weight;
   }
 
-  // The least of the keys with the most votes. It empties the ballot.
+  // Returns the key with the most votes, or the least of those that tie, and empties the ballot.
   int64_t take_winner() {
     double most = 0, total = 0;
     for (size_t k = 0; k < labels_; ++k)
@@ -40,9 +38,9 @@ class Ballot {
  private:
   struct Slot {
     int64_t key;
-    double votes;  // zero if it is free
+    double votes;  // zero if the slot is free
   };
-  static constexpr size_t kSparseness = 4;
+  static constexpr size_t kSparseness = 4;  // slots per label, at least
 
   __attribute__((noinline)) void grow() {
     Ballot larger;
@@ -56,7 +54,7 @@ class Ballot {
   std::vector<Slot> slots_;
   std::vector<size_t> used_;
   size_t labels_ = 0;
-  int shift_ = 56;  // leaves a hash's bits that number the slots
+  int shift_ = 56;  // turns a 64-bit hash into a slot's index
 };
 
 }  // namespace tfr

@@ -1,5 +1,4 @@
-// A float that many thousands of terms are added to, one by one, loses digits. The scatter then
-// sums in double.
+// Detects when the scatter must sum in double: a float loses digits over thousands of additions.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +9,7 @@
 
 namespace tfr {
 
-// Whether that many points lie on one pixel: on average, or going by a sample of them.
+// Whether thousands of points lie on one pixel, judging by the average or by a sample of points.
 inline bool crowds_a_pixel(const Plan<float>& plan, const TfrBuffers& buffers) {
   constexpr int64_t kPointsPerSample = 4096, kHits = 3;
   if (plan.is_crowded) return true;
@@ -20,7 +19,7 @@ inline bool crowds_a_pixel(const Plan<float>& plan, const TfrBuffers& buffers) {
     return false;
   std::vector<int64_t> pixels;
   for (int64_t k = 0; k < count / kPointsPerSample; ++k) {
-    // In no fixed place within its run, which might be a column of the grid.
+    // The offset is hashed, since a fixed one might pick the same column of the grid every time.
     const int64_t i = k * kPointsPerSample + (uint32_t(k) * 2654435761u >> 20);
     const int64_t batch = i / plan.points;
     const Site<float> site = PointSource<float>(plan, buffers.warp, batch).site(i % plan.points);

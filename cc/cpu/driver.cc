@@ -1,7 +1,7 @@
-// Divides a problem among threads, and among the block kernels and the general path.
+// Divides a sampling problem among threads, and between the block kernels and the general path.
 //
-// The scatter has no atomics. Each task owns a band of one image's gradient, and skips the blocks
-// of points that miss it. So the order of every sum is the same for any number of threads.
+// The scatter has no atomics. Each task owns a band of rows of one image's gradient, and skips the
+// blocks of points that miss the band. So sums keep their order for any number of threads.
 #include <algorithm>
 #include <atomic>
 #include <memory>
@@ -19,7 +19,7 @@ namespace {
 
 std::atomic<int32_t> routes{0};
 
-// The batch elements that sample each image, in their own order.
+// Lists the batch elements that sample each image, in ascending order.
 class Samplers {
  public:
   template <class A>
@@ -54,7 +54,7 @@ class Driver {
     const bool sums_points = results_ & kTfrGradWarp && p_.source.shared && !p_.source.is_matrix();
     job_.sharers = sums_points ? p_.source.repeats : 1;
 
-    // Labels beyond 2^53 survive a pixel centre only on the general path.
+    // Only the general path returns an integer beyond 2^53 exactly from a pixel centre.
     const bool in_blocks = !problem.general_only && p_.is_compact &&
                            p_.channels <= kBlockElements &&
                            (p_.dtype < kTfrInt64 || p_.copies_pixels || p_.votes);
@@ -65,7 +65,7 @@ class Driver {
     double work = double(p_.batch) * p_.points * (p_.channels + 3);
     for (int a = 0; a < p_.rank; ++a) work *= p_.axis[a].rule[0].count;
     if (results_ & kTfrGradData) work += double(p_.images) * p_.image_elements;
-    // Blocks get through a small image in the time that another thread takes to wake.
+    // The block kernels finish a small image in the time that another thread takes to wake.
     const double pace = in_blocks && !problem.tiny_caches ? 4 : 1;
     threads_ = useful_threads(pool, (results_ == kTfrOutput ? work : 2 * work) / pace);
 
@@ -78,7 +78,7 @@ class Driver {
     if (p_.antialiases) find_stretched();
     if (others_) threads_ = useful_threads(pool, 32 * work), note_route(kTfrStretched);
     if (others_ && !job_.stretched) return;
-    // Values share windows in groups, so that not too many images are read side by side.
+    // Batch elements share windows in groups of up to 32, to limit the images read at one time.
     for (int few = 2; few <= 32 && results_ == kTfrOutput && !job_.stretched; ++few) {
       if (p_.source.repeats % few == 0) job_.sharers = few;
     }
@@ -95,9 +95,10 @@ class Driver {
     std::vector<MatrixSums> sums(differentiates && p_.source.is_matrix() ? p_.batch * job_.blocks
                                                                          : 0);
     job_.matrix_sums = sums.data();
-    const bool owes = differentiates && p_.antialiases && others_ && !p_.source.is_matrix();
+    const bool to_neighbours =
+        differentiates && p_.antialiases && others_ && !p_.source.is_matrix();
     std::vector<A> neighbour_gradients(
-        owes ? p_.source.warps * p_.points * neighbour_gradients_per_point(p_.rank) : 0);
+        to_neighbours ? p_.source.warps * p_.points * neighbour_gradients_per_point(p_.rank) : 0);
     job_.neighbour_gradients = neighbour_gradients.data();
     if (differentiates) ask_for_huge_pages(job_.buffers.grad_warp, grad_warp_bytes());
     const int64_t blocks = differentiates ? p_.batch / job_.sharers * job_.blocks : 0;
@@ -108,12 +109,12 @@ class Driver {
     if (others_)
       run_ranges(pool_, threads_, blocks,
                  [&](int64_t begin, int64_t end) { others_->differentiate(begin, end); });
-    if (owes) add_neighbour_gradients();
+    if (to_neighbours) add_neighbour_gradients();
     if (differentiates && p_.source.is_matrix()) write_matrices();
   }
 
  private:
-  // Leaves `others_` null if no point is stretched, and the job's `stretched` unless some are not.
+  // Sets `others_` if any point is stretched, and the job's `stretched` if only some points are.
   void find_stretched() {
     std::unique_ptr<StretchedPasses<A>> passes;
     if constexpr (sizeof(A) == 4) {
@@ -175,7 +176,7 @@ class Driver {
                });
   }
 
-  // In the order of the blocks, whichever threads summed them.
+  // Adds up the blocks' shares in the blocks' order, so that threads cannot change the result.
   void write_matrices() const {
     const int64_t blocks = p_.source.repeats * job_.blocks;
     for (int64_t n = 0; n < p_.source.warps; ++n) {
@@ -224,7 +225,7 @@ class Driver {
     });
   }
 
-  // Edges divide a sample of the image's blocks evenly, wherever in it the points lie.
+  // Returns the first row of band `index`, chosen so that all bands get about as many blocks.
   int32_t edge(const Band<A>& band, int64_t index, int64_t bands) const {
     const int64_t height = p_.axis[p_.rank - 1].size, blocks = band.batch_count * job_.blocks;
     if (index == 0 || index == bands || !band.reach || blocks < 4 * bands) {
@@ -248,7 +249,7 @@ class Driver {
   const TfrThreads* pool_;
   const Kernels<A>& kernels_;
   std::unique_ptr<PlainPasses<A>> passes_;  // null if `others_` takes every point
-  std::unique_ptr<Passes<A>> others_;       // the general path's, or those of stretched points
+  std::unique_ptr<Passes<A>> others_;       // the general path, or the stretched points' passes
   std::vector<uint8_t> stretched_;
   std::unique_ptr<int32_t[]> sorted_;
   int threads_;

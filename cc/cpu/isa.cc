@@ -1,4 +1,4 @@
-// Chooses among the builds of the kernels.
+// Chooses at run time among the instruction sets that the kernels were compiled for.
 #include <atomic>
 #include <cstring>
 #include <string>
@@ -14,7 +14,7 @@ struct Build {
   const InstructionSet* kernels;
 };
 
-// Slowest first.
+// Returns the builds that this machine can run, slowest first.
 const std::vector<Build>& supported() {
   static const std::vector<Build> builds = [] {
     std::vector<Build> found;

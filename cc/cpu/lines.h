@@ -1,5 +1,5 @@
-// What the ops that work axis by axis ask of vector/lines.cc. A line is a run of adjacent elements,
-// such as a row of an image, or the channels of one pixel.
+// The interface of vector/lines.cc, for the ops that work axis by axis. A line is a run of adjacent
+// elements, such as a row of an image, or the channels of one pixel.
 #pragma once
 
 #include "cc/core/missing.h"
@@ -12,14 +12,14 @@ struct Tile {
   int64_t first_column, columns;
 };
 
-// Some rows of a sparse matrix. Row r has the entries from starts[r] up to starts[r + 1]. None has
-// a weight of zero, which would let a NaN through.
+// Rows of a sparse matrix in CSR form: row r has the entries from starts[r] up to starts[r + 1]. No
+// entry has a weight of zero, which would let a NaN through.
 template <class A>
 struct SparseRows {
   int64_t count;
   const int32_t *starts, *columns;
   const A* weights;
-  int64_t longest_row = 0;  // a bound on a row's entries, which matters only where it is large
+  int64_t longest_row = 0;  // the most entries in a row; long rows are summed in double
 
   TFR_INLINE SparseRows part(const Tile& tile) const {
     return {tile.rows, starts + tile.first_row, columns, weights, longest_row};
@@ -28,10 +28,10 @@ struct SparseRows {
 
 // Equally spaced lines in memory.
 struct Lines {
-  uintptr_t address;  // of line 0, which need not exist itself
+  uintptr_t address;  // line 0's address, which may lie outside the array
   TfrDtype dtype;
   int64_t stride;            // in elements
-  Part part = Part::kWhole;  // how NaN is read
+  Part part = Part::kWhole;  // how `skip_nan` reads the elements
 
   Lines(const void* first, TfrDtype dtype, int64_t stride)
       : address(reinterpret_cast<uintptr_t>(first)), dtype(dtype), stride(stride) {}
@@ -50,8 +50,7 @@ struct Lines {
 // `resize_lines` reads and writes at most this many elements of a line for one tile.
 constexpr int64_t kMostTileElements = 3072;
 
-// Moves up to 16 bytes of a `nearest` resize's row: byte k is byte `choice[k]` of those at
-// `source`.
+// Up to 16 bytes of a `nearest` resize's row. Output byte k is input byte `source + choice[k]`.
 struct ByteShuffle {
   uint8_t choice[16];
   int32_t source, destination;
@@ -68,7 +67,7 @@ struct LineKernels {
                        const Lines& input, int64_t count, const Lines& output);
   void (*means_of_the_rest)(const A* values, const A* weights, int64_t count, A least_weight,
                             A* means);
-  // Each shuffle reads and writes 16 bytes.
+  // Each shuffle reads and writes a full 16 bytes, however few of them it needs.
   void (*shuffle_bytes)(const ByteShuffle*, int64_t count, const char* input, char* output);
 };
 

@@ -1,4 +1,4 @@
-// Memory that the kernels take or touch beside their arguments.
+// Scratch memory, huge pages, and the handling of failed allocations.
 #pragma once
 
 #include <stddef.h>
@@ -8,12 +8,11 @@
 
 namespace tfr {
 
-// The calling thread's scratch memory, aligned to a cache line. A caller's stack may be small.
+// Returns this thread's scratch memory, aligned to a cache line. A caller's stack may be too small.
 constexpr size_t kWorkspaceBytes = 512 << 10;
 void* workspace();
 
-// A large result is often fresh from the system, and faulting it in 4 KiB at a time takes longer
-// than computing it.
+// A large result is often fresh memory, and its 4 KiB page faults cost more than computing it.
 void ask_for_huge_pages(void* memory, int64_t bytes);
 
 template <class F>

@@ -11,7 +11,7 @@
 namespace tfr {
 namespace {
 
-// Shared with helpers, which may start after the call has returned.
+// The state of one `run_tasks` call. Helpers share it, since they may start after the call returns.
 struct Progress {
   Progress(int64_t tasks, const std::function<void(int64_t)>& task) : tasks(tasks), task(task) {}
 
@@ -29,7 +29,7 @@ struct Progress {
   }
 
   void wait() {
-    // The last task is usually nearer its end than a sleeping thread is to waking.
+    // Spin briefly: the last task usually ends sooner than a sleeping thread would wake.
     const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
     while (done < tasks && std::chrono::steady_clock::now() < patience) {
     }
@@ -78,8 +78,8 @@ void run_ranges(const TfrThreads* pool, int threads, int64_t count,
                 const std::function<void(int64_t, int64_t)>& range) {
   if (count == 0) return;
   if (threads == 1) return range(0, count);
-  // Each thread works through a share of its own in order, so that what it prefetches is what it
-  // needs next. Then it helps with the others' shares.
+  // Each thread works through its own share in order, so that its prefetches are of use. Then it
+  // helps with the other threads' shares.
   constexpr int kSteps = 16;
   std::vector<std::atomic<int>> steps_taken(threads);
   run_tasks(pool, threads, threads, [&](int64_t own) {

@@ -8,7 +8,7 @@
 
 namespace tfr {
 
-// The threads that `work`, in taps times channels, keeps busy for longer than they take to wake.
+// How many threads are worth waking for this much `work`, which is counted in taps times channels.
 int useful_threads(const TfrThreads* pool, double work);
 
 // Runs task(0) to task(tasks - 1) on the calling thread and `threads` - 1 helpers. It never waits

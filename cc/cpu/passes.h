@@ -1,4 +1,4 @@
-// What the driver, which is built once, asks of vector/, which is built per instruction set.
+// The interface between the drivers, compiled once, and vector/, compiled per instruction set.
 #pragma once
 
 #include "cc/core/footprint.h"
@@ -9,28 +9,29 @@ namespace tfr {
 
 constexpr int kBlockPoints = 256;
 constexpr int kBlockElements = 4096;  // points times channels
-// A result of this size would push the data out of a core's own cache, so it is written past it.
+// A result of this size would evict the data from a core's cache, so its stores bypass the cache.
 constexpr int64_t kUncachedMegabytes = 2;
 
-using MatrixSums = Matrix<double>;  // a block's share of a prepared matrix's gradient
+using MatrixSums = Matrix<double>;  // one block's share of a matrix's gradient
 
+// What the passes of one call read. `A` is the type in which sums are taken: float or double.
 template <class A>
 struct Job {
   Plan<A> values;
-  Plan<A> slopes;            // only where the warp's gradient is wanted
-  const Filter<A>* profile;  // under `antialias`
+  Plan<A> slopes;            // set only if the warp's gradient is wanted
+  const Filter<A>* profile;  // the kernel that `antialias` stretches
   TfrBuffers buffers;
-  int64_t megabyte;  // of cache, in bytes
+  int64_t megabyte;  // the bytes of a megabyte of cache; tests shrink it
   int block_points;
   int64_t blocks;               // per batch element
-  int64_t sharers;              // consecutive batch elements that take one block's windows
+  int64_t sharers;              // batch elements in a row that share a warp and its windows
   bool scatter_differentiates;  // the scatter also finds the warp's gradient
-  const uint8_t* stretched;     // per point of the warps, whether the blocks leave it out; or null
+  const uint8_t* stretched;     // flags the warps' points that plain passes skip; may be null
   MatrixSums* matrix_sums;      // per block of the whole batch
-  A* neighbour_gradients;       // of stretched points to their neighbours in a warp
+  A* neighbour_gradients;       // terms that stretched points add to their neighbours' gradients
   const void* warp;             // in the order in which points are visited
-  const int32_t* visits = nullptr;  // each warp's points, if not in their own order
-  int strip_shift;                  // they are then sorted by their row, shifted right by this
+  const int32_t* visits = nullptr;  // each warp's point indices in sorted order; null if unsorted
+  int strip_shift;                  // points are sorted by strip: their row >> strip_shift
 };
 
 // Pixels [begin, end) of the outermost spatial axis.
@@ -38,25 +39,25 @@ struct Rows {
   int32_t begin, end;
 };
 
-// The rows that a block of points may write, and one of them, which decides the band it belongs to.
+// The rows that a block may write. The band that holds row `anchor` finds its warp gradient.
 struct Reach {
   Rows rows;
   int32_t anchor;
 };
 
-// Part of one image's gradient, which one thread sums alone.
+// A range of rows of one image's gradient, which one thread sums alone.
 template <class A>
 struct Band {
   Rows rows;
-  A* sums;               // the first of those rows
-  int64_t first, count;  // their elements in the data
+  A* sums;               // where the first of the rows is summed
+  int64_t first, count;  // the range of the data's elements that the rows hold
   const int64_t* batch_elements;
   int64_t batch_count;
   const Reach* reach;  // per block of the whole batch; null if the band is the whole image
 };
 
-// The passes over one job's blocks. A range of blocks is counted through the batch: for `sample`
-// and `differentiate`, through its groups of sharers.
+// The passes over one job's blocks. `begin` and `end` count blocks through the whole batch, in
+// which each group of `sharers` batch elements counts once for `sample` and `differentiate`.
 template <class A>
 class Passes {
  public:
@@ -66,20 +67,20 @@ class Passes {
   virtual void scatter(const Band<A>&) const = 0;
 };
 
-// They leave out the stretched points. Their scatter also clears the band.
+// The passes over all points that are not stretched. Their `scatter` also zeroes the band.
 template <class A>
 class PlainPasses : public Passes<A> {
  public:
   virtual void survey(int64_t begin, int64_t end, Reach*) const = 0;
-  // Per point, the strip that its window starts in.
+  // Writes, for each point, the strip of rows in which its window starts.
   virtual void find_strips(int64_t begin, int64_t end, uint8_t* strips) const = 0;
 };
 
-// They take only the stretched points, after the plain passes.
+// The passes over the points whose kernel `antialias` widens. They run after the plain passes.
 template <class A>
 class StretchedPasses : public Passes<A> {
  public:
-  // Writes the job's `stretched`, for a range of blocks that is counted through the warps.
+  // Flags the stretched points. `begin` and `end` count blocks through the warps, not the batch.
   virtual void find_stretched(int64_t begin, int64_t end, uint8_t* stretched) const = 0;
 };
 
@@ -102,7 +103,7 @@ struct InstructionSet {
   StretchedPasses<float>* (*new_stretched_passes)(const Job<float>&);
 };
 
-// A build may lack any of them.
+// These symbols are weak, since a build may lack any of the instruction sets.
 extern const InstructionSet baseline_kernels __attribute__((weak)),
     avx2_kernels __attribute__((weak)), avx512_kernels __attribute__((weak));
 
@@ -117,6 +118,6 @@ const Kernels<A>& selected_kernels() {
   }
 }
 
-void note_route(TfrRoute);
+void note_route(TfrRoute);  // records which paths a call took, for the tests
 
 }  // namespace tfr

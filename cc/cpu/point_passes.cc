@@ -12,7 +12,7 @@
 namespace tfr {
 namespace {
 
-constexpr int kChunk = 64;
+constexpr int kChunk = 64;  // channels that the general path sums at a time
 
 template <class A>
 StretchedPoint<A> point_of(const Plan<A>& plan, const StretchedTask<A>& t) {
@@ -26,7 +26,7 @@ StretchedPoint<A> point_of(const Plan<A>& plan, const StretchedTask<A>& t) {
           (t.batch * plan.points + t.point) * plan.channels};
 }
 
-// Calls f(a value of the storage type, first channel, channels).
+// Calls f(a value of the data's type, first channel, count) for each run of up to kChunk channels.
 template <class A, class F>
 void for_each_chunk(const Plan<A>& plan, F f) {
   for (int64_t first = 0; first < plan.channels; first += kChunk) {
@@ -37,7 +37,7 @@ void for_each_chunk(const Plan<A>& plan, F f) {
   }
 }
 
-// The map about one point, under `antialias`.
+// The map's Jacobian at one point, and how it stretches the kernel. Empty without `antialias`.
 template <class A>
 struct Neighbourhood {
   std::optional<MatrixJacobian<A, A>> of_matrix;

@@ -1,4 +1,4 @@
-// The general path's passes, which go point by point, and the single points that blocks hand to it.
+// The general path, which goes point by point. It also redoes single points for the block kernels.
 #pragma once
 
 #include <memory>
@@ -7,11 +7,11 @@
 
 namespace tfr {
 
-// They take every point or, if the job lists those that are stretched, only those.
+// The passes take every point, or only the stretched ones if the job's `stretched` is set.
 template <class A>
 std::unique_ptr<StretchedPasses<A>> new_point_passes(const Job<A>&);
 
-// The gradient to a plain point's coordinates, x first, summed over the sharers from `batch` on.
+// Finds the gradient to an unstretched point, x first, summed over the sharers from `batch` on.
 template <class A>
 void differentiate_point(const Job<A>&, int64_t batch, int64_t point, A* gradient);
 

@@ -1,4 +1,4 @@
-// The spline prefilter along one axis.
+// The spline prefilter along one axis, computed as a convolution, tile by tile.
 #include "cc/core/prefilter.h"
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 namespace tfr {
 namespace {
 
-// A tile's pixels, with their extension, are copied side by side and then stay in the cache.
+// A tile's pixels, and the margin that the filter reads, are copied to a buffer that stays cached.
 constexpr int64_t kTilePixels = 256, kTileChannels = 64;
 
 template <class A>

@@ -1,4 +1,4 @@
-// Resizes strip by strip, so that nothing but the result grows with the image.
+// Resizes in strips of rows, so that scratch memory does not grow with the image.
 //
 // Each axis is cut into segments, whose weights are computed once, as a sparse matrix. A task takes
 // a strip of rows through all three axes, in buffers that stay in the cache. The pass along x costs
@@ -21,7 +21,7 @@ constexpr int64_t kSegmentPixels = 1 << 15;    // along y and z
 constexpr int64_t kSegmentElements = 1 << 13;  // along x
 constexpr int64_t kTileElements = 512;         // of a line, in one step of the pass along x
 constexpr int64_t kStripLines = 16;            // as many as the widest vector has lanes
-constexpr int64_t kWideChannels = 16;          // These fill vectors, and need no transposes.
+constexpr int64_t kWideChannels = 16;          // so many channels fill vectors without a transpose
 
 // A thread's scratch lines. They grow as needed, and are never cleared.
 template <class A>
@@ -35,7 +35,7 @@ class Buffer {
     return {memory_.get(), kDtypeOf<A>, stride * int64_t{sizeof(CacheLine) / sizeof(A)}};
   }
 
-  // A thread keeps a usual amount for its next call, since new pages are slow.
+  // A thread keeps a buffer of ordinary size for its next call, since fresh pages are slow.
   void release_if_large() {
     if (room_ * sizeof(CacheLine) > kWorkspaceBytes * 2) memory_.reset(), room_ = 0;
   }
@@ -48,8 +48,8 @@ class Buffer {
   int64_t room_ = 0;
 };
 
-// How `nearest` makes a row of the result from a row of the data. Small pixels move by shuffles of
-// 16 bytes, until those would pass the end of either row.
+// How `nearest` makes a row of the result from a row of the data. Small pixels move by 16-byte
+// shuffles, up to the pixel at which a shuffle would overrun either row.
 struct RowCopy {
   std::vector<ByteShuffle> shuffles;
   int64_t pixels_shuffled = 0;
@@ -73,19 +73,19 @@ struct RowCopy {
   }
 };
 
-// A call of `memcpy` would take longer than a pixel of a few vectors.
+// Copies a pixel of a few vectors inline, since a call of `memcpy` would cost more than the copy.
 TFR_INLINE void copy_pixel(char* output, const char* input, int64_t bytes) {
   if (bytes < 16 || bytes > 512) return void(memcpy(output, input, bytes));
   for (int64_t k = 0; k < bytes - 16; k += 16) memcpy(output + k, input + k, 16);
   memcpy(output + bytes - 16, input + bytes - 16, 16);
 }
 
-// One segment of each axis, and how its work is divided.
+// The weights of one segment of each axis, and the strips and tiles into which the work is cut.
 template <class A>
 struct Segment {
   AxisTable<A> x, y, z;
   Tile row = x.whole();
-  std::vector<Tile> strips{}, tiles{};  // along y and x; no tiles if that pass does not transpose
+  std::vector<Tile> strips{}, tiles{};  // cuts along y and x; no tiles unless x is transposed
   RowCopy copy{};
 };
 
@@ -102,7 +102,7 @@ class Resizer {
         skips_nan_(problem.skips_nan),
         kernels_(selected_kernels<A>().lines()) {
     if (plan_.rank == 1) {
-      // Signals become the rows of one image, so that they share each look-up of a weight.
+      // 1-D signals become the rows of one image, so that they share each look-up of a weight.
       const int64_t rows = plan_.batch <= kMaxAxisSize ? plan_.batch : 1;
       plan_.axis[1].from = plan_.axis[1].to = rows, plan_.batch /= rows;
     }
@@ -157,14 +157,14 @@ class Resizer {
  private:
   struct Strip {
     const Segment<A>& segment;
-    int64_t batch, z;  // the second is a row of the segment's table
+    int64_t batch, z;  // `z` is a row of the segment's table for z
     const Tile& y;
   };
   struct Scratch {
     Buffer<A> after_z, between, parts;
   };
 
-  // One row of a shrink may span many segments of its transpose, and each would sum it again.
+  // Sums each row's weights once. In a shrink's transpose, many segments may need one row's sum.
   void find_divisors(int a) {
     const AxisWeights<A> axis(plan_, a, buffers_.parameters);
     for (int64_t i = 0; i < from_[a]; ++i) {
@@ -185,7 +185,7 @@ class Resizer {
 
   bool x_goes_first() const { return to_[1] > from_[1]; }
 
-  // A small resize takes less time than its weights, and calls tend to repeat their sizes.
+  // Caches recent weights: they cost more than a small resize, and calls tend to repeat sizes.
   std::shared_ptr<const Segment<A>> remembered_segment() const {
     constexpr size_t kMostRemembered = 8, kMostWeights = 1 << 16;
     using Entry = std::pair<TfrResizeProblem, std::shared_ptr<const Segment<A>>>;
@@ -203,7 +203,7 @@ class Resizer {
   std::shared_ptr<const Segment<A>> segment(int64_t number) const {
     Segment<A> s{table(0, number % segments_[0]), table(1, number / segments_[0] % segments_[1]),
                  table(2, number / segments_[0] / segments_[1])};
-    // Where x goes first, neighbouring strips both resize the rows that they share.
+    // If x goes first, neighbouring strips both resize the rows they share, so strips are taller.
     s.strips = x_goes_first() ? s.y.tiles(256, divide_up(s.y.longest_row, int64_t{2}) * kStripLines)
                               : s.y.tiles(kStripLines, INT64_MAX);
     const int64_t pixels = std::max(kTileElements / channels_, 8 * s.x.longest_row);
@@ -218,7 +218,6 @@ class Resizer {
     return std::make_shared<Segment<A>>(std::move(s));
   }
 
-  // The rows of one slice of the data.
   Lines data_of(int64_t batch, int64_t slice) const {
     return Lines(buffers_.data, plan_.dtype, from_[0] * channels_)
         .from((batch * from_[2] + slice) * from_[1]);
@@ -250,8 +249,8 @@ class Resizer {
     }
   }
 
-  // Returns the rows that the strip reads. They keep their numbers, and start at the first pixel
-  // that the segment reads.
+  // Runs the pass along z, and returns the rows that the strip reads. The rows keep their indices
+  // in the image, and start at the first pixel that the segment reads.
   Lines along_z(const Strip& strip, Part part, Scratch& scratch) const {
     const Segment<A>& s = strip.segment;
     const SparseRows<A> weights = s.z.rows_of({strip.z, 1});
@@ -263,7 +262,7 @@ class Resizer {
     if (is_one_slice) return rows;
     const int64_t length = s.row.columns * channels_;
     Lines sums = scratch.after_z.lines(strip.y.columns, length);
-    // Whole rows adjoin, and are summed as one.
+    // Whole rows are adjacent in memory, so they are summed as one line.
     const int64_t joined = length == rows.stride ? strip.y.columns : 1;
     if (joined > 1) sums.stride = length;
     for (int64_t k = 0; k < strip.y.columns; k += joined) {
@@ -274,7 +273,7 @@ class Resizer {
     return sums.from(-strip.y.first_column);
   }
 
-  // The input starts at the first pixel that the segment reads.
+  // Runs the pass along x. The input lines start at the first pixel that the segment reads.
   void along_x(const Segment<A>& s, const Lines& input, int64_t count, const Lines& output) const {
     const Lines whole = input.from(0, -s.row.first_column * channels_);
     if (!s.tiles.empty())

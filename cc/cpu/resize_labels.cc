@@ -8,7 +8,7 @@
 namespace tfr {
 namespace {
 
-// Where no kernel is stretched, a resize is an affine map with clamped edges.
+// Where no kernel is widened, a resize equals sampling by an affine map with clamped edges.
 const char* sample_labels(const TfrResizeProblem& r, const TfrResizeBuffers& given,
                           const TfrThreads* pool) {
   const ResizePlan<float> plan = make_resize_plan<float>(r);
@@ -29,7 +29,7 @@ const char* sample_labels(const TfrResizeProblem& r, const TfrResizeBuffers& giv
   return tfr_cpu_run(&p, &buffers, pool);
 }
 
-// The weights of one index of the result.
+// The first input pixel and the weights of one output pixel, along one axis.
 struct Taps {
   int64_t first;
   std::vector<float> weights;

@@ -13,9 +13,9 @@ namespace tfr {
 namespace {
 
 constexpr int kMaxStrips = 256;
-constexpr int64_t kStripsPerMegabyte = 8;  // a few fit a second-level cache
-constexpr int64_t kLeastMegabytes = 24;    // of an image and its gradient; less stays in the cache
-constexpr int64_t kLeastPixelBytes = 64;   // shorter rows of results would share cache lines
+constexpr int64_t kStripsPerMegabyte = 8;  // a few strips fit the L2 cache
+constexpr int64_t kLeastMegabytes = 24;    // a smaller image, with its gradient, stays cached
+constexpr int64_t kLeastPixelBytes = 64;   // smaller results would share cache lines
 
 template <class A>
 bool reuses_pixels_of_a_large_image(const Job<A>& job, bool scatters) {
@@ -105,7 +105,7 @@ std::unique_ptr<int32_t[]> sort_points(Job<A>& job, const PlainPasses<A>& passes
         memcpy(sorted_warp + place * bytes, warp + i * bytes, bytes);
       }
     };
-    // A size that is known at compile time makes each `memcpy` a move.
+    // A size that is known at compile time lets the compiler inline each `memcpy`.
     entry_bytes == 8    ? move(std::integral_constant<int, 8>{})
     : entry_bytes == 12 ? move(std::integral_constant<int, 12>{})
                         : move(entry_bytes);

@@ -1,5 +1,5 @@
-// Points that are scattered over a large image would fetch each pixel from memory several times.
-// Visited strip by strip, they fetch it once. The order never depends on the number of threads.
+// Sorts points by strips of image rows. Scattered points would fetch each pixel of a large image
+// from memory several times, and sorted ones fetch it once. Threads do not affect the order.
 #pragma once
 
 #include <memory>
@@ -8,8 +8,7 @@
 
 namespace tfr {
 
-// Unless the points' own order is as good, sets the job's `visits` and `warp`, which the result
-// owns.
+// Sorts if that pays: sets the job's `visits` and `warp`, and returns the memory that holds them.
 template <class A>
 std::unique_ptr<int32_t[]> sort_points(Job<A>&, const PlainPasses<A>&, const TfrThreads* pool,
                                        int threads, bool scatters);

@@ -21,7 +21,7 @@ void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrT
     });
   }
   if (p.outer == 0 || p.inner == 0) return;
-  // A caller of the raw op may pass any matrix, so only its sound entries are kept.
+  // A caller of the raw op may pass any matrix, so only its valid entries are kept.
   std::vector<int32_t> starts{0}, columns;
   std::vector<A> weights;
   int64_t longest_row = 0;

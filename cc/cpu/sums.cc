@@ -1,4 +1,4 @@
-// Divides the sums of samples among threads. The order of every sum follows from sizes alone.
+// Divides the sums of samples among threads. The order of each sum depends only on the sizes.
 #include "cc/cpu/sums.h"
 
 #include <algorithm>
@@ -25,11 +25,11 @@ class SumsDriver {
     job_.zeros = zeros_.data();
     if (p_.fills) spread_fill();
     job_.width = p_.channels / std::max<int64_t>(sums.groups, 1);
-    // Whole vectors of rows, which stay in the cache from one level to the next.
+    // A block's rows fill whole vectors, and stay in the cache from one level to the next.
     job_.block_rows = job_.width > 64 ? 16 : kMostBlockRows;
     job_.blocks =
         sums.arrangement == kTfrBins ? p_.grid[p_.rank - 1] : divide_up(p_.points, job_.block_rows);
-    // Channels that lie far apart use few of a cache's sets. A copy pays if it is read many times.
+    // A group's channels lie far apart and use few cache sets. A dense copy pays if read often.
     double pixels = 0;
     for (const Plan<A>& plan : values_) pixels += double(plan.image_elements) / (p_.channels + 0.5);
     job_.packs =
@@ -53,7 +53,7 @@ class SumsDriver {
   SumsJob<A> job_;
 };
 
-// The batch elements that sample each image, in their own order.
+// Lists the batch elements that sample each image, in ascending order.
 std::vector<std::vector<int64_t>> samplers_of(const TfrProblem& p, const int32_t* image_index) {
   std::vector<std::vector<int64_t>> samplers(p.images);
   for (int64_t n = 0; n < p.batch; ++n) {
@@ -75,7 +75,7 @@ void scatter(const SumsJob<A>& job, const TfrThreads* pool, double work) {
   }
   if (elements == 0) return;
   const int threads = useful_threads(pool, work + elements);
-  // Each slice weighs the points again, which costs most for a window.
+  // Each slice computes the weights again. That costs most for windows, so their slices are wider.
   int64_t width = sums.arrangement == kTfrWindow ? 128 : 64;
   while (width > 16 && p.images * sums.groups * divide_up(job.width, width) < threads) width /= 2;
   const int64_t parts = divide_up(job.width, width), per_image = sums.groups * parts;
@@ -95,7 +95,7 @@ void scatter(const SumsJob<A>& job, const TfrThreads* pool, double work) {
   });
 }
 
-// Boxes overlap, so their blocks are visited down the image, while its rows are in the cache.
+// Orders the blocks of all boxes down the image, so that overlapping boxes find their rows cached.
 std::vector<int64_t> order_of_bins(const TfrSumsProblem& sums, const TfrSumsBuffers& buffers,
                                    int component) {
   const TfrProblem& p = sums.sampler;
@@ -134,7 +134,7 @@ void gather(SumsJob<A> job, const TfrThreads* pool, int threads) {
     selected_kernels<A>().gather_sums(job, begin, end);
   };
   if (job.packs && groups > 0) {
-    // Few pieces per group, since each makes its own copy.
+    // Each piece copies its group's channels, so a group is cut into few pieces.
     const int64_t pieces = threads > 1 ? divide_up<int64_t>(2 * threads, groups) : 1;
     run_ranges(pool, threads, groups * pieces, [&](int64_t begin, int64_t end) {
       range(begin * job.blocks / pieces, end * job.blocks / pieces);
@@ -155,7 +155,7 @@ void run(const TfrSumsProblem& sums, const TfrSumsBuffers& buffers, const TfrThr
   const SumsDriver<A> driver(sums, buffers);
   const SumsJob<A>& job = driver.job();
   const TfrProblem& p = sums.sampler;
-  // Tests reach the threads at small sizes.
+  // `tiny_caches` inflates the work, so that small tests use several threads.
   const double work = double(p.batch) * p.points * sums.groups * (job.width + 16) *
                       (sums.arrangement == kTfrBins ? 4 : sums.row_points + 1) *
                       (p.tiny_caches ? 1024 : 1 << p.rank) / 4;

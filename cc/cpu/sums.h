@@ -1,4 +1,4 @@
-// What the driver of the sums of samples asks of vector/sums.cc.
+// The interface between sums.cc, which drives the sums of samples, and vector/sums.cc.
 #pragma once
 
 #include "cc/core/plan.h"
@@ -12,17 +12,17 @@ template <class A>
 struct SumsJob {
   const TfrSumsProblem& problem;
   const TfrSumsBuffers& buffers;
-  const Plan<A>*values, *slopes;  // per level; the second is null unless the warp's is wanted
-  const void *zeros, *fill;       // a pixel each, as stored; the second may be null
-  int64_t width;                  // a group's channels
-  // A block is some queries of one group, or the bins of a box that share their outermost place.
+  const Plan<A>*values, *slopes;  // per level; `slopes` is null without a warp gradient
+  const void *zeros, *fill;       // one pixel each, in the data's dtype; `fill` may be null
+  int64_t width;                  // channels per group
+  // A block is some queries of one group, or a box's bins that share an index on the outer axis.
   int64_t block_rows, blocks;  // per group of a batch element
-  const int64_t* order;        // in which the blocks are visited; null for their own
-  bool packs;                  // a thread reads a dense copy of its group's channels
+  const int64_t* order;        // the order of visits to the blocks; null for ascending
+  bool packs;                  // whether a thread reads a dense copy of its group's channels
   double* parts;               // per block of bins, its share of the box's gradient
 };
 
-// Some channels of one group of one image's gradient, on all levels. One thread sums it alone.
+// The part of the data's gradient that one thread sums: some channels of a group of one image.
 struct Slice {
   int64_t image, group, first_channel, channels;
   const int64_t* batch_elements;

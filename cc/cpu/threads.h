@@ -1,11 +1,10 @@
-// The caller's thread pool, as both C interfaces take it.
+// The caller's thread pool, as the C interfaces receive it.
 #pragma once
 
 #include <stdint.h>
 
-// `count` includes the calling thread.
 struct TfrThreads {
-  int32_t count;
+  int32_t count;  // includes the calling thread
   void* pool;
   void (*schedule)(void* pool, void (*work)(void*), void* argument);
 };

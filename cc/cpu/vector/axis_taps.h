@@ -8,8 +8,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// An axis's weights for a value, for a slope along another axis, and for one along this axis. The
-// first two differ only under `smoothing`.
+// An axis has three sets of weights: for a value, for a slope along another axis, and for a slope
+// along this axis. The first two differ only under `smoothing`.
 enum WeightSet { kOfValue, kAcross, kAlong };
 
 template <class A>
@@ -21,22 +21,22 @@ struct AxisTaps {
   int sets = 1, lead = 0;
   int begin = 0, end = 1;  // outside these taps no point has a weight
   I cell;
-  V live;  // 0 for a void point, and otherwise 1
+  V live;  // 0 for a point with a NaN coordinate, and otherwise 1
   V weight[3][kMaxWindow];
   V outside[3];  // the weight of the taps that read the fill value
   I pixel[kMaxWindow];
 
-  // Of an axis that the data lacks.
+  // The default is one tap of weight 1, which suits an axis that the data lacks.
   AxisTaps() { weight[kOfValue][0] = weight[kAcross][0] = V{} + 1, pixel[0] = I{}; }
 
-  // `slopes` may be null. The taps are those of the widest rule.
+  // Finds the weights for `entries`, on the taps of the widest rule. `slopes` may be null.
   template <class X>
   TFR_RARE void weigh(const Plan<A>& values, const Plan<A>* slopes, int a, const X* entries) {
     const V fraction = find_cells(values, a, entries);
     const Rule<A>* rule[] = {values.axis[a].rule, slopes ? slopes->axis[a].rule : nullptr,
                              slopes ? slopes->axis[a].rule + 1 : nullptr};
     sets = slopes ? 3 : 1, begin = 0;
-    // Only on a pixel centre does the triangle's slope have a third tap.
+    // The linear kernel's slope has a third tap only on a pixel centre.
     if ((slopes ? slopes : &values)->unrolled == Unrolled::kLinear &&
         !(slopes && any(fraction == 0))) {
       lead = 0, end = 2;
@@ -69,7 +69,7 @@ struct AxisTaps {
     return sets == 1 ? of_value : of_value | (weight[kAcross][j] != 0) | (weight[kAlong][j] != 0);
   }
 
-  // Finds the taps' pixels. A tap that has none loses its weight to `outside`.
+  // Finds the taps' pixels. A tap that reads the fill value passes its weight to `outside`.
   TFR_INLINE void fold_taps(const Axis<A>& axis, V point_lives) {
     sets == 1 ? fold_sets<1>(axis, point_lives) : fold_sets<3>(axis, point_lives);
   }
@@ -101,7 +101,7 @@ struct AxisTaps {
         [&](auto set) { outside[set] = reaches[set] == 0 ? V{} + A(set != kAlong) : lost[set]; });
   }
 
-  // The pixel that index `i` of the extended data reads, or -1.
+  // Returns the pixel that index `i` of the extended data reads, or -1 for the fill value.
   static TFR_INLINE int64_t pixel_of(const Axis<A>& axis, int64_t i) {
     if (uint64_t(i) < uint64_t(axis.size)) return i;
     if (axis.fill_mode == kTfrConstant) return -1;
@@ -109,7 +109,7 @@ struct AxisTaps {
   }
 
  private:
-  // Returns the fractions.
+  // Sets `cell` and `live`, and returns the coordinates' fractions.
   template <class X>
   TFR_INLINE V find_cells(const Plan<A>& plan, int a, const X* entries) {
     const Axis<A>& axis = plan.axis[a];

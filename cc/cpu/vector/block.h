@@ -1,5 +1,5 @@
-// What the stages hand to each other. Each part is written by one stage, which sees the earlier
-// parts as constant. ../README.md explains the stages and their terms.
+// The state of a block: up to 256 points that pass through the stages together. Each stage writes
+// one part of the state, and only reads the earlier parts. ../README.md lists the stages.
 #pragma once
 
 #include <cassert>
@@ -13,44 +13,44 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Room for a vector's overhang, which also keeps the arrays out of each other's cache sets.
-constexpr int kOverhang = 16;
-constexpr int kPitch = kBlockPoints + kOverhang;
+// Lets a vector run past an array's last point, and keeps the arrays in different cache sets.
+constexpr int kPadding = 16;
+constexpr int kPitch = kBlockPoints + kPadding;
 
-// The image's layout, the same for a whole call.
+// The image's layout, which is constant during a call.
 template <class A>
 struct Layout {
   int rank, channels, element_bytes;
   int32_t size[3], stride[3];
-  bool wraps;         // on some axis
-  bool filled;        // the fill value's weight is needed: it is not zero, or NaN is skipped
+  bool wraps;         // whether some axis has the fill mode `wrap`
+  bool filled;        // whether the fill value's weight matters: it is not 0, or `skip_nan`
   const A* fill;      // per channel
-  A total_weight[3];  // of a value's taps along each axis: 1, or 0 for a derivative
+  A total_weight[3];  // the sum of the weights along each axis: 1, or 0 for a derivative
 };
 
 // Written by select_span: which points the block holds, and which image they sample.
 struct Span {
-  int64_t batch, number;  // the batch element, and which of its blocks this is
-  int64_t batch_first,
-      first;                // that element's first point and the block's, counted through the batch
+  int64_t batch, number;    // the batch element, and which of its blocks this is
+  int64_t batch_first;      // the batch element's first point, counted through the batch
+  int64_t first;            // the block's first point, counted through the batch
   int64_t warp_first;       // the block's first point, counted through the warps
-  const int32_t* sorted;    // the element's points that the block holds, if they are sorted
-  const uint8_t* left_out;  // per point, if any may be: those count as void
+  const int32_t* sorted;    // the block's point indices if points are sorted, or null
+  const uint8_t* left_out;  // flags stretched points, which count as NaN points; may be null
   int count;
   const void* image;
-  int64_t room;  // elements from the image's first to the tensor's end, at least
+  int64_t room;  // a lower bound on the elements from `image` to the tensor's end
 
   TFR_INLINE int64_t point(int i) const { return sorted ? sorted[i] : first - batch_first + i; }
 };
 
-// Written by read_points: what their coordinates are computed from, padded to whole vectors.
+// Written by read_points: the inputs to the points' coordinates, padded to whole vectors.
 struct Points {
-  int64_t matrix_number = -1;  // of the one that is prepared
+  int64_t matrix_number = -1;  // which of the call's matrices `matrix` holds
   PreparedMatrix matrix;
   bool in_double;
-  bool needs_index = true;  // The unrolled windows of a matrix find the points' places themselves.
-  const void* entries = nullptr;         // of a warp; doubles if `in_double`
-  alignas(64) int32_t index[3][kPitch];  // in the grid; not for a plain warp
+  bool needs_index = true;               // false if the windows stage finds the grid indices itself
+  const void* entries = nullptr;         // a warp's entries; doubles if `in_double`
+  alignas(64) int32_t index[3][kPitch];  // the points' grid indices; unset for a plain warp
   alignas(64) char staged_entries[3 * kPitch * sizeof(double)];
 };
 
@@ -69,9 +69,9 @@ template <class A>
 struct WindowsInput : Layout<A>, Span, Points {};
 
 struct WindowsRequest {
-  int overhang;              // elements that the gather reads beyond a window's last
-  int derivative_axis = -1;  // the axis of a slope, unless the shape is unrolled
-  bool leftward = false;     // a point on a pixel centre counts as the end of the cell on its left
+  int overread;              // elements that the gather reads beyond a window's last
+  int derivative_axis = -1;  // the axis to differentiate along; unrolled shapes ignore it
+  bool leftward = false;     // a point on a pixel centre belongs to the cell on its left
 };
 
 struct PointList {
@@ -88,30 +88,30 @@ struct PointList {
   TFR_INLINE const uint8_t* end() const { return items + count; }
 };
 
-// Written by make_windows. The scatter takes out the points that it has done one by one.
+// Written by make_windows. The scatter then disables the points that it has added one by one.
 template <class A>
 struct Windows {
   alignas(64) int32_t cell[3][kPitch];
   A fraction[3][kPitch];
-  A float_cell[3][kPitch];          // a cell on its way to `cell`, which may be huge or NaN
-  A kept[kPitch];                   // 1 within the cutoff, and 0 beyond it; only in some vectors
+  A float_cell[3][kPitch];          // `cell` before its conversion; may be huge or NaN
+  A kept[kPitch];                   // 1 within the cutoff, 0 beyond; set only in vectors it cuts
   int32_t start[3][kPitch];         // the window's first pixel
-  int32_t offset[kPitch];           // and its element in the image
-  A outside[2][3][kPitch];          // the weight of taps outside: [slope][axis]; only if `filled`
+  int32_t offset[kPitch];           // the index of that pixel's first element in the image
+  A outside[2][3][kPitch];          // the weight of taps outside: [is slope][axis]; if `filled`
   A weight[kMaxWindow][3][kPitch];  // an unrolled shape's slopes follow its weights
 
   int32_t extent[3];
-  int32_t last_offset;   // beyond which whole vectors of channels would leave the tensor
-  bool has_centres;      // known after windows with slopes
+  int32_t last_offset;   // the last offset at which vector loads stay inside the tensor
+  bool has_centres;      // whether a point is on a pixel centre; set by windows with slopes
   PointList nan_points;  // points with a NaN coordinate
-  PointList careful;     // points whose window wraps round or nears the tensor's end
-  // These have a bit for each vector of points.
-  uint64_t rim;    // Some tap is outside the image. This is only known if `filled`.
-  uint64_t edge;   // Some point is not known to lie well inside the image.
-  uint64_t blank;  // Every tap is known to be outside.
+  PointList irregular;   // points whose window wraps round or nears the tensor's end
+  // These three masks have one bit for each vector of points.
+  uint64_t reads_fill;   // Some tap may read the fill value. Set only if `filled`.
+  uint64_t edge;         // Some point is not known to lie well inside the image.
+  uint64_t all_outside;  // Every tap is known to lie outside the image.
 };
 
-// Vectors of two lanes would need too many bits, so two of them share one.
+// Two-lane vectors would need more than 64 bits in a mask, so two of them share a bit.
 template <class A>
 constexpr int kPointsPerBit = kLanes<A> < 4 ? 4 : kLanes<A>;
 
@@ -120,12 +120,12 @@ TFR_INLINE uint64_t bit_of_vector(uint64_t first_point) {
   return uint64_t{1} << (first_point / kPointsPerBit<A>);
 }
 
-// Any stage may use these between its start and its end.
+// Any stage may use these arrays while it runs.
 template <class A>
 struct Scratch {
-  alignas(64) A staged[kBlockElements + 4 * kOverhang];
+  alignas(64) A staged[kBlockElements + 4 * kPadding];
   char stored_rows[kBlockElements * sizeof(A)];
-  alignas(64) A valid_weights[kBlockElements + 4 * kOverhang];  // under `skip_nan`
+  alignas(64) A valid_weights[kBlockElements + 4 * kPadding];  // under `skip_nan`
 };
 
 template <class A>
@@ -149,8 +149,8 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
     return tap && pixel >= this->size[a] ? pixel - this->size[a] : pixel;
   }
 
-  // Calls f(pixel, weight) for each tap of point `i` along axis `a` that has a weight. Along axis
-  // `derivative_axis` it takes an unrolled shape's slopes.
+  // Calls f(pixel, weight) for each tap of point `i` along axis `a` whose weight is not zero. If
+  // `a` is `derivative_axis`, the weights are an unrolled shape's slopes.
   template <class F>
   TFR_INLINE void along(int a, int i, int derivative_axis, F f) const {
     const Block& b = *this;
@@ -163,7 +163,7 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
     }
   }
 
-  // Calls f(element, pixel on the outermost axis, weight) for each such tap of the whole window.
+  // Calls f(element, pixel on the outermost axis, weight) for each tap of nonzero weight.
   template <class F>
   TFR_INLINE void for_each_tap(int i, F f) const {
     const Block& b = *this;
@@ -178,7 +178,7 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
   }
 };
 
-// The weight of the fill value in the values of a vector of points at the rim.
+// Returns the fill value's weight for each point of the vector that starts at `first`.
 template <class A>
 TFR_INLINE Vec<A> fill_weight(const Block<A>& b, int64_t first) {
   FillShare<Vec<A>, A> share;
@@ -187,13 +187,13 @@ TFR_INLINE Vec<A> fill_weight(const Block<A>& b, int64_t first) {
   return share.outside;
 }
 
-// Calls f(point, weight) for the points whose fill value has a weight. The slope along
-// `derivative_axis` is taken from that `set` of weights.
+// Calls f(point, weight) for each point that gives the fill value a weight. Along `derivative_axis`
+// the weights come from `outside[set]`.
 template <class A, class F>
 TFR_INLINE void for_each_filled(const Plan<A>& plan, const Block<A>& b, int derivative_axis,
                                 int set, F f) {
-  for (int first = 0; b.rim && first < b.count; first += kLanes<A>) {
-    if (!(b.rim & bit_of_vector<A>(first))) continue;
+  for (int first = 0; b.reads_fill && first < b.count; first += kLanes<A>) {
+    if (!(b.reads_fill & bit_of_vector<A>(first))) continue;
     FillShare<Vec<A>, A> share;
     for (int a = 0; a < b.rank; ++a) {
       share.include(load<kLanes<A>>(b.outside[a == derivative_axis ? set : 0][a] + first),

@@ -1,4 +1,4 @@
-// Vectors and arrays between their storage type and the type that sums are taken in.
+// Converts vectors and arrays between their storage type S and the type A in which sums are taken.
 #pragma once
 
 #include "cc/cpu/vector/unrolled.h"
@@ -7,7 +7,7 @@ namespace tfr {
 inline namespace TFR_ISA {
 
 #ifdef __AVX2__
-// kBytes in the low end of a register.
+// Loads kBytes into the low end of a register.
 template <int kBytes>
 TFR_INLINE auto load_bytes(const void* source) {
   if constexpr (kBytes == 32) {
@@ -21,8 +21,8 @@ TFR_INLINE auto load_bytes(const void* source) {
   }
 }
 
-// The compiler makes several instructions of each of these. The masks that select every lane keep
-// GCC 12 from warning about its own headers.
+// Loads N elements of 8 or 16 bits as floats, in fewer instructions than the compiler would use.
+// The masks that select every lane keep GCC 12 from warning about its own headers.
 template <int N, class S>
 TFR_INLINE Vec<float, N> load_short(const S* source) {
   using Ints = Vec<int32_t, N>;
@@ -101,7 +101,7 @@ TFR_INLINE Vec<int32_t> to_nearest_integers(Vec<float> value) {
 #endif
 }
 
-// A NaN stays. GCC would make two instructions of the plain expression.
+// Returns min(value, most), but keeps NaN. GCC would make two instructions of the plain form.
 TFR_INLINE Vec<float> at_most(Vec<float> value, float most) {
 #if defined(__AVX512F__)
   return _mm512_maskz_min_ps(-1, most - Vec<float>{}, value);
@@ -112,7 +112,7 @@ TFR_INLINE Vec<float> at_most(Vec<float> value, float most) {
 #endif
 }
 
-// Rounded and saturated.
+// Rounds to an integer type of 8 or 16 bits, with saturation.
 template <class S>
 TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
   using Result = Vec<S, kLanes<float>>;
@@ -145,7 +145,7 @@ TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
 #endif
 }
 
-// A whole vector of sums, in the storage type.
+// Stores a whole vector of sums in the storage type.
 template <class S, class V>
 TFR_INLINE void store_as(S* destination, V value, bool past_cache = false, bool maybe_nan = true) {
   constexpr bool kFloat = sizeof(Element<V>) == 4;
@@ -160,7 +160,7 @@ TFR_INLINE void store_as(S* destination, V value, bool past_cache = false, bool 
   }
 }
 
-// Element kIndex of each word, where a word is as wide as a lane and holds elements of type S.
+// Extracts element kIndex from each lane, where the lanes hold packed elements of type S.
 template <class S, int kIndex, class V>
 TFR_INLINE V element_of(V bits) {
   if constexpr (sizeof(S) == sizeof(Element<V>)) {
@@ -172,7 +172,7 @@ TFR_INLINE V element_of(V bits) {
     if constexpr (std::is_same_v<S, Bfloat>) {
       return V(kIndex ? words & 0xffff0000 : words << 16);
     } else if constexpr (std::is_same_v<S, Half>) {
-      // Within each 16 bytes, and then by groups of 8, as the instructions are.
+      // Shuffles within each 16 bytes and then by groups of 8 bytes, to suit the instructions.
       const auto sorted = Vec<uint64_t>(shuffle_by(Bytes(words), Bytes(words), [](int byte) {
         return byte / 16 * 16 + byte % 8 / 2 * 4 + byte % 16 / 8 * 2 + byte % 2;
       }));
@@ -211,7 +211,7 @@ TFR_INLINE X86Ints pack_shorts(Vec<float> a, Vec<float> b) {
                    : TFR_X86(packus_epi32)(whole(a), whole(b));
 }
 
-// Does the same to four vectors, for 8 bits.
+// Rounds and saturates four vectors to 8 bits, interleaved as in `pack_shorts`.
 template <class S, bool kMayOverflow>
 TFR_INLINE Vec<uint8_t> pack_bytes(Vec<float> a, Vec<float> b, Vec<float> c, Vec<float> d) {
   const X86Ints low = pack_shorts<true, kMayOverflow>(a, b),
@@ -296,7 +296,7 @@ TFR_INLINE bool has_finite_sum(V values) {
   return total - total == 0;
 }
 
-// May also say no when the values' sum overflows.
+// May also return false for finite values whose sum overflows.
 template <class A>
 TFR_INLINE bool all_finite(const A* values, int count) {
   constexpr int N = kLanes<A>;

@@ -1,11 +1,11 @@
-// The gather of a filter with one tap. It moves bytes, so labels of any size survive.
+// The gather for a filter with one tap. It copies bytes, so labels of any size stay exact.
 #include "cc/cpu/vector/stages.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
 namespace {
 
-// A pixel holds kChannels elements of type E, or with kChannels of 0 as many as the block says.
+// A pixel holds kChannels elements of type E. If kChannels is 0, the count is read at run time.
 template <class E, int kChannels>
 __attribute__((flatten)) void copy_pixels(const Block<float>& b, const char* fill_bytes,
                                           char* destination) {
@@ -13,8 +13,9 @@ __attribute__((flatten)) void copy_pixels(const Block<float>& b, const char* fil
   const int64_t channels = kChannels ? kChannels : b.channels, bytes = channels * sizeof(E);
   const E* const image = static_cast<const E*>(b.image);
   const bool fetches = b.streams.has_any();
-  uint64_t edge = b.edge, blank = b.blank;
-  for (int64_t first = 0, count = b.count; first < count; first += N, edge >>= 1, blank >>= 1) {
+  uint64_t edge = b.edge, all_outside = b.all_outside;
+  for (int64_t first = 0, count = b.count; first < count;
+       first += N, edge >>= 1, all_outside >>= 1) {
     if (fetches) b.streams.template fetch_in_turn<2 * sizeof(float), kBytes>(first);
     E* __restrict const output = reinterpret_cast<E*>(destination) + first * channels;
     const int32_t* const offset = b.offset + first;
@@ -22,8 +23,8 @@ __attribute__((flatten)) void copy_pixels(const Block<float>& b, const char* fil
       const auto copy = [&](auto source) TFR_LAMBDA {
         unroll<N>([&](auto k) TFR_LAMBDA { memcpy(output + k * kChannels, source(k), kBytes); });
       };
-      blank & 1 ? copy([&](int) { return fill_bytes; })
-                : copy([&](int k) { return image + offset[k]; });
+      all_outside & 1 ? copy([&](int) { return fill_bytes; })
+                      : copy([&](int k) { return image + offset[k]; });
       continue;
     }
     const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };

@@ -1,4 +1,4 @@
-// Runs the stages over blocks, for the data's gradient.
+// Runs the stages over blocks, to compute the data's gradient.
 #pragma once
 
 #include "cc/cpu/vector/survey.h"
@@ -7,7 +7,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The data's gradient within one band, a block at a time.
+// Accumulates one band of the data's gradient, a block at a time.
 template <class A>
 class DataGradient {
   static constexpr uint64_t kCachedBytes = 128 << 10;
@@ -22,24 +22,24 @@ class DataGradient {
     if (int64_t{stale_.end - stale_.begin} * row_elements_ * sizeof(A) <= kCachedBytes) finish();
   }
 
-  // `known` is null if the band is the whole image.
+  // Adds the current block. `known` is its surveyed reach, or null if the band is the whole image.
   void add(const A* upstream, const Reach* known) {
     const bool reach_matters = stale_.begin < stale_.end || b_.channels == 3;
     const Rows reach = known ? known->rows : reach_matters ? reach_of(b_).rows : target_.rows;
     clear_for(reach);
     if (!all_finite(upstream, b_.count * b_.channels)) {
-      for (int i = 0; i < b_.count; ++i) stages_.scatter_carefully(b_, i, upstream, target_);
+      for (int i = 0; i < b_.count; ++i) stages_.scatter_one_point(b_, i, upstream, target_);
       return;
     }
-    for (const int i : b_.careful) {
-      stages_.scatter_carefully(b_, i, upstream, target_);
+    for (const int i : b_.irregular) {
+      stages_.scatter_one_point(b_, i, upstream, target_);
       retire(i);
     }
     if (stages_.scatter_centres && stages_.scatter_centres(b_, upstream, target_)) return;
-    if (all_.count != b_.count) all_.reset(b_.count, b_.channels <= 4 ? kSlotStep : 1);
+    if (all_.count != b_.count) all_.reset(b_.count, b_.channels <= 4 ? kSpacing : 1);
     const bool clipped = reach.begin < target_.rows.begin || reach.end > target_.rows.end;
     const bool near_end = b_.channels == 3 && reach.end == target_.rows.end;
-    const bool thinned = clipped || b_.careful.count;
+    const bool thinned = clipped || b_.irregular.count;
     if (thinned) some_.keep_those_reaching(all_, b_, target_.rows);
     stages_.scatter[clipped || near_end](b_, upstream, thinned ? some_ : all_, target_);
   }
@@ -47,7 +47,7 @@ class DataGradient {
   void finish() { clear(stale_), stale_.begin = stale_.end; }
 
  private:
-  // Leaves a point that is done with a window that adds nothing, and that no band reaches.
+  // Disables a point that has been added: zeroes its weights, and moves it out of every band.
   void retire(int i) {
     for (int k = 0; k < b_.extent[0]; ++k) b_.weight[k][0][i] = 0;
     b_.start[b_.rank - 1][i] = -kMaxWindow;
@@ -58,8 +58,8 @@ class DataGradient {
            sizeof(A) * (rows.end - rows.begin) * row_elements_);
   }
 
-  // Rows are zeroed just before their first use, so that they are still in the cache then. That
-  // goes on from both ends, since a warp may wrap round or run backwards.
+  // Zeroes rows just before their first use, so that they are then in the cache. The `stale_` rows
+  // are not yet zeroed, and shrink from both ends, since a warp may wrap round or run backwards.
   void clear_for(Rows reach) {
     if (reach.end <= stale_.begin || reach.begin >= stale_.end || stale_.begin == stale_.end)
       return;
@@ -105,7 +105,7 @@ void scatter_band(const Job<A>& job, const Stages<A>& stages, Block<A>& b,
       move_block(job, b, batch, index);
       const A* upstream = upstream_of(job, b);
       if (!(differentiates && warp_gradient.begin(upstream)))
-        stages.windows(job.values, b, {stages.overhang}, b);
+        stages.windows(job.values, b, {stages.overread}, b);
       stream_warp(job, b);
       stream_channels(job, b, job.buffers.grad_output);
       stream_image(job, b,

@@ -1,4 +1,4 @@
-// Under `antialias`, the maps about a vector of a block's points.
+// The map's Jacobians at a vector of a block's points, from which `antialias` finds footprints.
 #pragma once
 
 #include "cc/cpu/vector/points.h"
@@ -12,10 +12,10 @@ class Jacobians {
   using V = Vec<A>;
 
  public:
-  // The block's points must be numbered.
+  // The block's `index` must be set, by `number_points`, before any Jacobian is read.
   Jacobians(const Job<A>& job, const WindowsInput<A>& b) : job_(job), plan_(job.values), b_(b) {}
 
-  // Of the vector of points at `i`.
+  // Returns the Jacobians of the vector of points that starts at `i`.
   Square<V> at(int i) { return plan_.source.is_matrix() ? of_matrix(i).value() : of_warp(i); }
 
   MatrixJacobian<V, A> of_matrix(int i) const {
@@ -24,10 +24,10 @@ class Jacobians {
     return {plan_, b_.matrix.template in<A>(), index};
   }
 
-  Ints<A> start[3];  // of a warp's steps, after `at`
+  Ints<A> start[3];  // set by `at`: where each of a warp's steps starts, relative to its point
 
  private:
-  // Each axis's entries, for the vector from one of the warps' points on.
+  // Loads the warp's entries for the vector of points that starts at `point`, one vector per axis.
   TFR_INLINE void read(int64_t point, V* entries) const {
     unroll<3>([&](auto last) {
       constexpr int kRank = last + 1;
@@ -41,7 +41,7 @@ class Jacobians {
     });
   }
 
-  // A point with a finite step to either side needs no stand-in, and takes the short way.
+  // Points with finite steps to both neighbours are done in vectors, and the others one by one.
   Square<V> of_warp(int i) {
     const Source& source = plan_.source;
     const int64_t point = b_.warp_first + i;

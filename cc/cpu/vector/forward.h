@@ -1,4 +1,4 @@
-// Runs the stages over blocks, for the values.
+// Runs the stages over blocks, to compute the sampled values.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -10,19 +10,19 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The block's values or, for `derivative_axis` >= 0, its slopes along that axis. Returns whether
-// they needed no second look.
+// Computes the block's values or, if `derivative_axis` >= 0, its slopes along that axis. Returns
+// whether all the sums of the fast gather were finite.
 template <class A>
 bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, int derivative_axis,
               A* values) {
   const int channels = b.channels;
   bool finite = b.last_offset < 0 || stages.gather(b, {values, false, false});
-  for (const int i : b.careful) stages.gather_carefully(b, i, -1, values + i * channels);
+  for (const int i : b.irregular) stages.gather_one_point(b, i, -1, values + i * channels);
   // The gather multiplies by zero weights, which must not let a NaN or an infinity through.
   if (!finite) {
     for (int i = 0; i < b.count; ++i) {
       A* point = values + i * channels;
-      if (!all_finite(point, channels)) stages.gather_carefully(b, i, -1, point);
+      if (!all_finite(point, channels)) stages.gather_one_point(b, i, -1, point);
     }
   }
   for_each_filled(plan, b, derivative_axis, 0, [&](int i, A weight) {
@@ -34,7 +34,7 @@ bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, i
 template <class A>
 void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
                  int64_t end) {
-  // A pixel of 64-bit channels needs both scratch arrays, which adjoin.
+  // A pixel of 64-bit channels overruns `staged` into `stored_rows`, which follows it in memory.
   char* fill = reinterpret_cast<char*>(static_cast<Scratch<A>*>(&b));
   static_assert(sizeof(Scratch<A>) >= kBlockElements * sizeof(uint64_t));
   with_type(job.values.dtype, [&](auto s) {
@@ -67,18 +67,18 @@ void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
       plan.dtype <= kTfrFloat64 && plan.batch * plan.points * b.channels * int64_t{sizeof(A)} >=
                                        kUncachedMegabytes * job.megabyte;
   if (large) note_route(kTfrPastCache);
-  bool finite = true;  // a block is likely to be what the last one was
+  bool finite = true;  // whether the last block was finite, which predicts the next
   const auto write_values = [&](int64_t sharer) {
     sharer ? b.streams.clear() : stream_warp(job, b);
     char* output = static_cast<char*>(job.buffers.output) + b.first * bytes;
     const bool past_cache = large && fills_lines(output, b.sorted ? bytes : b.count * bytes);
-    // Points in their own order are written in one steady run, which the hardware follows alone.
+    // Unsorted points are written sequentially, which the hardware prefetches by itself.
     if (!past_cache && b.sorted) stream_channels(job, b, job.buffers.output);
     stream_data(job, b);
     const bool fits =
-        !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overhang);
+        !b.sorted && !(stages.writes_by_points ? b.count % kLanes<A> : stages.overread);
     const bool final =
-        unrolled && finite && !b.careful.count && (!b.rim || stages.writes_by_points);
+        unrolled && finite && !b.irregular.count && (!b.reads_fill || stages.writes_by_points);
     const bool as_stored = plan.output_dtype == plan.dtype;
     if (fits && final && stages.gather(b, {output, as_stored, past_cache, true})) return;
     const bool in_place = fits && stored_as_summed && !past_cache;
@@ -88,7 +88,7 @@ void sample_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int6
       write_rows(b, b.first, values, job.buffers.output, plan.output_dtype, b.channels, past_cache);
   };
   for_each_block(job, b, job.sharers, begin, end, [&](int64_t) {
-    stages.windows(plan, b, {stages.overhang}, b);
+    stages.windows(plan, b, {stages.overread}, b);
     for_each_sharer(job, b, write_values);
   });
   finish_stores();

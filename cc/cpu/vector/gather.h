@@ -1,7 +1,7 @@
-// Chooses the gather, which sums each point's window times its weights.
+// Chooses the gather: the stage that sums the pixels of each point's window, times their weights.
 //
 // The fast gathers multiply by weights of zero, which would let a NaN through. So they return
-// whether all their sums are finite, and `gather_carefully` redoes the points whose sums are not.
+// whether all their sums are finite, and `gather_one_point` redoes the points whose sums are not.
 #pragma once
 
 #include "cc/cpu/vector/gather_narrow.h"
@@ -10,10 +10,10 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// One point's channels, with no tap of weight zero and no read past the last channel. It sums axis
-// by axis, as the other gathers do, so that the points it redoes keep their bits.
+// Sums one point's window, skipping taps of weight zero and reading nothing past the last channel.
+// It sums axis by axis, as the fast gathers do, so that a redone point gets the same bits.
 template <class S, class A>
-__attribute__((flatten)) void gather_carefully(const Block<A>& b, int i, int derivative_axis,
+__attribute__((flatten)) void gather_one_point(const Block<A>& b, int i, int derivative_axis,
                                                A* values) {
   for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
     constexpr int N = n;
@@ -35,7 +35,7 @@ template <class S, int kChannels, int kTaps, class A>
 void choose_narrow(Stages<A>& stages) {
   stages.gather = gather_narrow<S, kChannels, kTaps>;
   if constexpr (kTaps && !std::is_integral_v<S>) stages.slopes = slopes_narrow<S, kChannels, kTaps>;
-  stages.overhang = kNarrowOverhang<S, kChannels, kTaps>;
+  stages.overread = kNarrowOverread<S, kChannels, kTaps>;
   stages.writes_by_points = true;
 }
 
@@ -48,14 +48,14 @@ void choose_wide(const Plan<A>& plan, Stages<A>& stages) {
     if constexpr (!std::is_integral_v<S>) stages.slopes = slopes_wide<S, Shape, N>;
     stages.writes_by_channels = plan.channels % N == 0;
   }
-  stages.overhang = -plan.channels & (N - 1);
+  stages.overread = -plan.channels & (N - 1);
 }
 
 template <class S>
 void choose_gather(const Plan<SumType<S>>& plan, Stages<SumType<S>>& stages) {
   using A = SumType<S>;
   constexpr int N = kLanes<A>;
-  stages.gather_carefully = gather_carefully<S, A>;
+  stages.gather_one_point = gather_one_point<S, A>;
   choose_wide < S, AnyShape, kUnrolls<S> || N<4 ? N : 4>(plan, stages);
   if constexpr (kUnrolls<S>) {
     with_narrow_channels(plan, [&](auto c) {

@@ -1,4 +1,3 @@
-// The gathers for float64.
 #include "cc/cpu/vector/gather.h"
 
 namespace tfr {

@@ -1,4 +1,3 @@
-// The gathers for float32.
 #include "cc/cpu/vector/gather.h"
 
 namespace tfr {

@@ -1,4 +1,3 @@
-// The gathers for float16 and bfloat16.
 #include "cc/cpu/vector/gather.h"
 
 namespace tfr {

@@ -1,4 +1,4 @@
-// The gathers for integers of up to 32 bits. Those of 64 take the general path, or are copied.
+// Integers of 64 bits have no gather: they take the general path, or are copied.
 #include "cc/cpu/vector/gather.h"
 
 namespace tfr {

@@ -1,8 +1,8 @@
 // The gathers for pixels of up to four channels. Each lane of a vector is one point.
 //
 // A row of a point's window is a short run of memory. The runs of a vector of points are loaded
-// whole and transposed, as words that are as wide as a lane. Shifts then take the channels out of
-// the words, so every dtype and channel count takes the same loop.
+// whole and transposed, as words that are as wide as a lane. Shifts then extract the channels from
+// the words, so one loop serves every dtype and channel count.
 #pragma once
 
 #include "cc/cpu/vector/stages.h"
@@ -11,7 +11,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// kTaps adjacent pixels for each of a vector of points.
+// Loads kTaps adjacent pixels for each point of a vector.
 template <class S, int kChannels, int kTaps, class A = SumType<S>>
 class PixelRuns {
   static constexpr int kBytes = kTaps * kChannels * sizeof(S), kPerWord = sizeof(A) / sizeof(S);
@@ -26,7 +26,7 @@ class PixelRuns {
         words_);
   }
 
-  // Calls f(tap, channel, the values).
+  // Calls f(tap, channel, that element of every point) for each tap and channel.
   template <class F>
   TFR_INLINE void for_each(F f) const {
     unroll<kTaps * kChannels>([&](auto k) TFR_LAMBDA {
@@ -39,9 +39,9 @@ class PixelRuns {
   Vec<A> words_[bytes_loaded<A>(kBytes) / sizeof(A)];
 };
 
-// Sums one slice of the windows of the vector of points at `i`, axis by axis. With kParts of 2 it
-// gives both sums of `skip_nan`, one after the other. kTaps is the windows' width and height, or 0
-// for any. Those are then read two taps at a time, so an odd width needs a last weight of zero.
+// Sums one z-slice of the windows of the vector of points at `i`. If kParts is 2, `sums` gets both
+// sums of `skip_nan`, one after the other. kTaps is the windows' width and height, or 0 for any
+// size. Rows of any size are read two taps at a time, so an odd width is padded with a zero weight.
 template <class S, int kChannels, int kTaps, int kParts, class A>
 TFR_INLINE void sum_slice(const Block<A>& b, const S* row, int64_t stride, int64_t i,
                           Vec<A>* sums) {
@@ -70,8 +70,8 @@ TFR_INLINE void sum_slice(const Block<A>& b, const S* row, int64_t stride, int64
   }
 }
 
-// Calls finish(i, sums) for each vector of points. A volume's slices are summed one after the other
-// for the whole block, which leaves an image's loop with nothing of them.
+// Calls finish(i, sums) for each vector of points. The loop over a volume's slices is outermost, so
+// that it adds no work to the inner loop for 2-D images.
 template <class S, int kChannels, int kTaps, int kParts, class A, class F>
 TFR_INLINE void sum_narrow_windows(const Block<A>& b, F finish) {
   constexpr int kSums = kParts * kChannels;
@@ -81,12 +81,12 @@ TFR_INLINE void sum_narrow_windows(const Block<A>& b, F finish) {
   for (int z = 0; z < b.extent[2]; ++z) {
     const S* const slice = static_cast<const S*>(b.image) + int64_t{z} * b.stride[2];
     const bool is_last = z + 1 == b.extent[2];
-    uint64_t blank = b.blank;
-    for (int64_t i = 0; i < count; i += kLanes<A>, blank >>= 1) {
+    uint64_t all_outside = b.all_outside;
+    for (int64_t i = 0; i < count; i += kLanes<A>, all_outside >>= 1) {
       if (fetches && z == 0)
         b.streams.template fetch_in_turn<2 * sizeof(A), kChannels * sizeof(S)>(i);
       Vec<A> sums[kSums] = {};
-      if (__builtin_expect(!(blank & 1), true))
+      if (__builtin_expect(!(all_outside & 1), true))
         sum_slice<S, kChannels, kTaps, kParts>(b, slice, stride, i, sums);
       if (__builtin_expect(is_volume, false)) {
         Vec<A>* const kept = earlier[i / kLanes<A>];
@@ -103,15 +103,15 @@ TFR_INLINE void sum_narrow_windows(const Block<A>& b, F finish) {
 template <class S, int kChannels, int kTaps, class A = SumType<S>>
 __attribute__((flatten)) bool gather_narrow(const Block<A>& b, const Output output) {
   Vec<A> total{};
-  uint64_t rim = output.adds_fill ? b.rim : 0;
+  uint64_t reads_fill = output.adds_fill ? b.reads_fill : 0;
   sum_narrow_windows<S, kChannels, kTaps, 1>(b, [&](int64_t i, Vec<A>* sums) TFR_LAMBDA {
     if constexpr (!std::is_integral_v<S>) unroll<kChannels>([&](auto c) { total += sums[c]; });
-    if (__builtin_expect(rim & 1, false)) {
+    if (__builtin_expect(reads_fill & 1, false)) {
       const Vec<A> weight = fill_weight(b, i);
       unroll<kChannels>(
           [&](auto c) { sums[c] = weight != 0 ? fused(weight, b.fill[c], sums[c]) : sums[c]; });
     }
-    rim >>= 1;
+    reads_fill >>= 1;
     if (std::is_same_v<S, A> || !output.as_stored) {
       store_pixels<kChannels>(static_cast<A*>(output.values) + i * kChannels, sums,
                               output.past_cache);
@@ -122,8 +122,8 @@ __attribute__((flatten)) bool gather_narrow(const Block<A>& b, const Output outp
   return has_finite_sum(total);
 }
 
-// Writes, per axis, each point's slopes times `upstream`, summed over the channels. Each tap's dot
-// product with `upstream` comes first, which leaves a single channel to weigh.
+// Writes, per axis, each point's slopes times `upstream`, summed over the channels. It takes each
+// tap's dot product with `upstream` first, so that the weights apply to one number per tap.
 template <class S, int kChannels, int kTaps, class A = SumType<S>>
 __attribute__((flatten)) void slopes_narrow(const Block<A>& b, const A* upstream,
                                             A (*__restrict dots)[kPitch]) {
@@ -140,7 +140,7 @@ __attribute__((flatten)) void slopes_narrow(const Block<A>& b, const A* upstream
       V slice{}, along_x{}, along_y{};
 #pragma GCC unroll 2
       for (int y = 0; y < kTaps; ++y, row += b.stride[1]) {
-        asm("" : "+r"(row));  // as in `sum_slice`
+        asm("" : "+r"(row));  // saves address arithmetic, as in `sum_slice`
         V tap[kTaps], line{}, line_slope{};
         PixelRuns<S, kChannels, kTaps>(row, b.offset + i).for_each([&](auto x, auto c, V value) {
           tap[x] = c == 0 ? value * factor[c] : fused(value, factor[c], tap[x]);
@@ -161,9 +161,8 @@ __attribute__((flatten)) void slopes_narrow(const Block<A>& b, const A* upstream
   }
 }
 
-// Elements that a narrow gather with these taps reads beyond a window's last.
 template <class S, int kChannels, int kTaps>
-constexpr int kNarrowOverhang = PixelRuns < S,
+constexpr int kNarrowOverread = PixelRuns < S,
               kChannels, kTaps ? kTaps : 2 > ::kOverread + (kTaps ? 0 : kChannels);
 
 }  // namespace TFR_ISA

@@ -1,5 +1,5 @@
-// The gathers for pixels of more than four channels. A vector holds N channels of one point. Its
-// spare lanes read the next pixel, and are overwritten or masked.
+// The gathers for pixels of more than four channels. A vector holds N channels of one point. Lanes
+// beyond the last channel read the next pixel, and their results are overwritten or masked.
 #pragma once
 
 #include "cc/cpu/vector/stages.h"
@@ -13,7 +13,7 @@ struct ValueAndSlopes {
   V slope[3];
 };
 
-// Sums tap(x, y, z) axis by axis. What the caller does not use of the result is never computed.
+// Sums tap(x, y, z) axis by axis, for the value and all slopes. The compiler drops unused results.
 template <int kTaps, int kAxis, class Tap, class Weight, class... Outer>
 TFR_INLINE auto contract(Tap tap, Weight weight, Outer... outer) {
   if constexpr (kAxis < 0) {
@@ -53,8 +53,8 @@ class PointWindow {
     return contract<kTaps, kRank - 1>(tap, [&](int k, int a) { return weight_[k * kRank + a]; });
   }
 
-  // Calls f(first channel, sums). Vectors narrower than the machine's are only chosen where one
-  // holds all channels.
+  // Calls f(first channel, sums) for each vector of channels. A vector narrower than the machine's
+  // is chosen only if it holds all the channels.
   template <class F>
   TFR_INLINE void for_each_vector(int64_t channels, F f) const {
     int64_t c = 0;
@@ -95,7 +95,7 @@ __attribute__((flatten)) bool gather_wide(const Block<A>& b, Output output) {
         store(static_cast<A*>(output.values) + index, sums.value,
               N == kLanes<A> && output.past_cache);
       } else if constexpr (N == kLanes<A>) {
-        // A block that holds a NaN is redone.
+        // The conversion may ignore NaN, since a block that holds one is redone.
         store_as(static_cast<S*>(output.values) + index, sums.value, output.past_cache, false);
       }
       total += sums.value;
@@ -132,7 +132,7 @@ __attribute__((flatten)) void slopes_wide(const Block<A>& b, const A* upstream,
   }
 }
 
-// For windows of any shape. kWidth is their extent in x, or 0 if the block says.
+// Gathers windows of any shape. kWidth is their extent in x, or 0 to read it at run time.
 template <class S, int N, int kWidth, class A>
 TFR_INLINE void gather_rows(const Block<A>& b, Part part, A* __restrict values) {
   const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
@@ -162,7 +162,7 @@ template <class S, int N, class A = SumType<S>>
 __attribute__((flatten)) bool gather_any(const Block<A>& b, Output output) {
   A* values = static_cast<A*>(output.values);
   bool done = false;
-  // Loops of known length, for the commonest widths.
+  // Widths of 2, 4 and 6 are the commonest, and get loops of known length.
   unroll<kUnrollsAny && std::is_floating_point_v<S> ? 3 : 0>([&](auto k) {
     if (b.extent[0] == 2 * k + 2)
       gather_rows<S, N, 2 * k + 2>(b, Part::kWhole, values), done = true;

@@ -1,8 +1,8 @@
-// The loops of the resizes and the prefilter.
+// The inner loops of the resizes, the prefilter and the sparse product.
 //
-// A pass along y or z is a weighted sum of whole lines, so its vectors hold adjacent elements. A
-// pass along x has only a pixel's few channels side by side. So it transposes as many lines as a
-// vector has lanes, and then becomes the same kind of sum, for any channel count and any scale.
+// A pass along y or z is a weighted sum of whole lines, so its vectors hold adjacent elements.
+// Along x, only a pixel's few channels are adjacent. So that pass first transposes as many lines as
+// a vector has lanes, and is then a weighted sum of vectors too, for any channel count and scale.
 #include "cc/cpu/lines.h"
 
 #include <algorithm>
@@ -28,7 +28,7 @@ TFR_INLINE Row<A> row_of(const SparseRows<A>& matrix, int64_t r) {
   return {matrix.columns + start, matrix.weights + start, matrix.starts[r + 1] - start};
 }
 
-// Sums kVectors vectors of N elements, and writes them to `output`. kTaps is the row's count, or 0.
+// Applies `row` to kVectors vectors of N elements. kTaps is the row's length, or 0 for any length.
 template <int N, int kVectors, int kTaps, bool kReadsPart, class A, class In, class Out>
 TFR_INLINE void combine_vectors(Row<A> row, const In* input, int64_t stride, Part part,
                                 Out* output) {
@@ -51,7 +51,6 @@ TFR_INLINE void combine_vectors(Row<A> row, const In* input, int64_t stride, Par
   }
 }
 
-// Calls f(Count<taps>) for the taps of a linear or a cubic kernel, and otherwise f(Count<0>).
 template <bool kUnrolled, class F>
 TFR_INLINE void with_usual_taps(int count, F f) {
   if constexpr (kUnrolled) {
@@ -74,7 +73,7 @@ __attribute__((flatten)) void combine_rows(const SparseRows<A> matrix, const Lin
         combine_vectors<1, 1, 0, kReadsPart>(row, input + i, lines.stride, lines.part, output + i);
     } else if constexpr (N > 1) {
       with_usual_taps<kUnrolls<A> && !kReadsPart>(row.count, [&](auto taps) TFR_LAMBDA {
-        // No store can change these copies, so they stay in registers.
+        // No store can alias these copies, so they stay in registers.
         int32_t columns[taps + 1];
         A weights[taps + 1];
         unroll<taps>([&](auto k) { columns[k] = row.columns[k], weights[k] = row.weights[k]; });
@@ -102,7 +101,7 @@ auto row_combiner(const Lines& input, TfrDtype output) {
   return with_type(output, [](auto s) { return combine_rows<A, decltype(s), false, A>; });
 }
 
-// A float that many terms are added to loses digits, so their partial sums are added in double.
+// A float loses digits over many terms, so a long row's partial sums are added in double.
 TFR_RARE void combine_long_row(Row<float> row, const Lines& input, int64_t length,
                                const Lines& output) {
   constexpr int64_t kLength = 1024;
@@ -136,7 +135,7 @@ void combine_lines(const SparseRows<A>& matrix, const Lines& input, int64_t leng
   row_combiner<A>(input, output.dtype)(matrix, input, length, output);
 }
 
-// Lane k of vector i holds element i of line k. Beyond `count` lines, the lanes repeat the last.
+// Puts element i of line k in lane k of vector i. Lanes beyond `count` repeat the last line.
 template <class S, bool kReadsPart, class A>
 __attribute__((flatten)) void read_transposed(const Lines& lines, int64_t count, int64_t length,
                                               Vec<A>* vectors) {
@@ -159,7 +158,6 @@ __attribute__((flatten)) void read_transposed(const Lines& lines, int64_t count,
   }
 }
 
-// The inverse of `read_transposed`.
 template <class S, class A>
 __attribute__((flatten)) void write_transposed(const Lines& lines, int64_t count, int64_t length,
                                                const Vec<A>* vectors) {
@@ -181,7 +179,7 @@ __attribute__((flatten)) void write_transposed(const Lines& lines, int64_t count
   }
 }
 
-// Does kChannels of the channels of transposed lines. kAll says that there are no others.
+// Resizes kChannels of the channels of transposed lines. kAll means that there are no others.
 template <int kChannels, bool kAll, class A>
 __attribute__((flatten)) void resize_transposed(const SparseRows<A> matrix, int64_t channels,
                                                 const Vec<A>* input, Vec<A>* __restrict output) {
@@ -218,7 +216,7 @@ void resize_lines(const SparseRows<A>& matrix, const Tile* tiles, int64_t tile_c
       read(input.from(line, tile->first_column * channels), count - line, tile->columns * channels,
            before);
       for (int next = 0; next < channels; next += kNarrow) {
-        const int c = greater(lesser(next, channels - kNarrow), 0);  // The last ones may overlap.
+        const int c = greater(lesser(next, channels - kNarrow), 0);  // The last group may overlap.
         resize(matrix.part(*tile), channels, before + (c - tile->first_column * channels),
                after + c);
       }

@@ -1,5 +1,5 @@
-// The values under `skip_nan`. Each has two sums: of the weighted pixels that are not NaN, and of
-// their weights.
+// Samples under `skip_nan`. Each value is a quotient of two sums over the pixels that are not NaN:
+// the sum of their weighted values, and the sum of their weights.
 #include "cc/core/missing.h"
 
 #include "cc/cpu/vector/forward.h"
@@ -14,9 +14,9 @@ struct Sums {
   A *values, *weights;
 };
 
-// Any point, tap by tap.
+// Finds both sums for point `i`, skipping taps of weight zero.
 template <class S, class A>
-__attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> sums) {
+__attribute__((flatten)) void sum_one_point(const Block<A>& b, int i, Sums<A> sums) {
   for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
     Vec<A, n> values{}, weights{};
     b.for_each_tap(i, [&](int32_t element, int32_t, A weight) {
@@ -28,7 +28,7 @@ __attribute__((flatten)) void sum_carefully(const Block<A>& b, int i, Sums<A> su
   });
 }
 
-// These three return whether their sums are finite, as the plain gathers do.
+// The next three functions sum a whole block, and return whether all the sums are finite.
 template <class S, int kChannels, class A>
 __attribute__((flatten)) bool sum_narrow(const Block<A>& b, Sums<A> sums) {
   Vec<A> total{};
@@ -74,7 +74,7 @@ class Skipper {
 
   void sample(int64_t begin, int64_t end) {
     for_each_block(job_, b_, job_.sharers, begin, end, [&](int64_t) {
-      stages_.windows(job_.values, b_, {overhang_}, b_);
+      stages_.windows(job_.values, b_, {overread_}, b_);
       for_each_sharer(job_, b_, [&](int64_t sharer) {
         sharer ? b_.streams.clear() : stream_warp(job_, b_);
         stream_channels(job_, b_, job_.buffers.output), stream_data(job_, b_);
@@ -86,15 +86,15 @@ class Skipper {
  private:
   template <class S>
   void choose_kernels() {
-    carefully_ = sum_carefully<S, A>, gather_ = sum_any<S, A>;
-    overhang_ = -b_.channels & (kLanes<A> - 1);
+    one_point_ = sum_one_point<S, A>, gather_ = sum_any<S, A>;
+    overread_ = -b_.channels & (kLanes<A> - 1);
     if constexpr (kUnrolls<S>) {
       if constexpr (std::is_same_v<S, float>) {
         if (stages_.taps == 2)
           gather_ = b_.rank == 2 ? sum_wide<S, Shape<2, 2>, A> : sum_wide<S, Shape<2, 3>, A>;
       }
       with_narrow_channels(job_.values, [&](auto c) {
-        gather_ = sum_narrow<S, c, A>, overhang_ = kNarrowOverhang<S, c, 0>;
+        gather_ = sum_narrow<S, c, A>, overread_ = kNarrowOverread<S, c, 0>;
       });
     }
   }
@@ -102,9 +102,9 @@ class Skipper {
   void sum_block() {
     const int channels = b_.channels;
     const bool finite = b_.last_offset < 0 || gather_(b_, sums_);
-    for (const int i : b_.careful) carefully_(b_, i, sums_);
+    for (const int i : b_.irregular) one_point_(b_, i, sums_);
     for (int i = 0; !finite && i < b_.count; ++i) {
-      if (!all_finite(sums_.values + i * channels, channels)) carefully_(b_, i, sums_);
+      if (!all_finite(sums_.values + i * channels, channels)) one_point_(b_, i, sums_);
     }
     for_each_filled(job_.values, b_, -1, 0, [&](int i, A weight) {
       for (int c = 0, k = i * channels; c < channels; ++c, ++k)
@@ -126,8 +126,8 @@ class Skipper {
   const Stages<A>& stages_;
   Block<A>& b_;
   const Sums<A> sums_;
-  int overhang_;
-  void (*carefully_)(const Block<A>&, int, Sums<A>) = nullptr;
+  int overread_;
+  void (*one_point_)(const Block<A>&, int, Sums<A>) = nullptr;
   bool (*gather_)(const Block<A>&, Sums<A>) = nullptr;
 };
 

@@ -1,4 +1,4 @@
-// This instruction set's passes, as the driver sees them.
+// Implements the interface of ../passes.h for one instruction set.
 #include <new>
 
 #include "cc/cpu/vector/data_gradient.h"
@@ -28,7 +28,7 @@ class BlockPasses final : public PlainPasses<A> {
   void sample(int64_t begin, int64_t end) const override {
     Block<A>& block = new_worker().block;
     block.needs_index = !(values_.taps && job_.values.source.is_matrix());
-    // A copy takes the fill value whole, and needs no weights for it.
+    // The copy writes the fill value directly, and needs no weights for it.
     if (values_.copy) block.filled = false;
     (values_.copy            ? copy_blocks<A>
      : job_.values.skips_nan ? skip_nan_in_blocks<A>

@@ -1,4 +1,4 @@
-// A block's rows of the arrays that hold one per point, between their dtype and the sums' type.
+// Reads and writes a block's part of an array with one row per point, converting the dtype.
 #pragma once
 
 #include "cc/cpu/vector/block.h"
@@ -6,7 +6,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Whether stores of whole vectors fill whole cache lines, as those that bypass the cache must.
+// Whether the range consists of whole cache lines, which stores that bypass the cache need.
 TFR_INLINE bool fills_lines(const void* start, int64_t bytes) {
   return (reinterpret_cast<uintptr_t>(start) | bytes) % 64 == 0;
 }
@@ -35,7 +35,7 @@ void read_rows(Block<A>& b, const void* array, TfrDtype dtype, int width, A* des
   if (converts) widen_array(rows, dtype, 0, b.count * width, destination);
 }
 
-// `first` is the block's first point, counted through that array.
+// `first` is the index in `array` of the block's first point.
 template <class A>
 void write_rows(Block<A>& b, int64_t first, const A* source, void* array, TfrDtype dtype, int width,
                 bool past_cache) {

@@ -1,4 +1,4 @@
-// The first two stages: which points a block holds, and their coordinates.
+// The first two stages: `select_span` picks a block's points, and `read_points` reads their warp.
 #pragma once
 
 #include "cc/cpu/vector/block.h"
@@ -6,7 +6,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Block `index` of a batch element.
+// Points `span` at block `index` of batch element `batch`.
 template <class A>
 TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch, int64_t index,
                             Span& span) {
@@ -23,13 +23,12 @@ TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch,
   span.image = job.buffers.data ? static_cast<const char*>(job.buffers.data) +
                                       image * plan.image_elements * element_bytes
                                 : nullptr;
-  // Sharers use one set of windows, which must then suit the last image.
+  // Sharers use one set of windows, which must therefore be safe in the tensor's last image.
   span.room = (job.sharers > 1 ? 1 : plan.images - image) * plan.image_elements;
 }
 
-// Calls f(i, index) for vectors that cover the block's points from `i` on, where `index` holds
-// their places in the grid. A vector stays in one row, so its spare lanes are left for the next to
-// replace.
+// Calls f(i, index) for each vector of the block's points, where `index` holds their grid indices.
+// A vector never leaves a row of the grid, so the next vector overwrites its unused lanes.
 template <int N, class F>
 TFR_INLINE void for_each_grid_vector(const Source& source, const Span& span, F f) {
   using I = Vec<int32_t, N>;
@@ -49,7 +48,7 @@ TFR_INLINE void for_each_grid_vector(const Source& source, const Span& span, F f
   }
 }
 
-// The lanes after the last point repeat it, so that they widen no bounds.
+// Pads with copies of the last value, so that the padding changes no minimum or maximum.
 template <class T>
 TFR_INLINE void repeat_last(T* values, int count) {
   store(values + count, values[count - 1] - Vec<T>{});
@@ -109,7 +108,7 @@ TFR_INLINE Projection<Vec<X>> project(const Plan<A>& plan, const Points& points,
   return {plan, kRank, points.matrix.in<X>(), index};
 }
 
-// Reads the pixel coordinates of a vector of points. With kPlain it only serves a warp in pixels.
+// Reads the pixel coordinates of a vector of points. kPlain specialises it for a warp in pixels.
 template <int kRank, class X, class A, bool kPlain = false>
 class PositionReader {
  public:
@@ -122,7 +121,7 @@ class PositionReader {
         normalised_(!kPlain && plan.source.normalised),
         snap_(kind_ >= Source::kAffine ? points.matrix.in<X>().snap : 0) {}
 
-  // Without kBounded it ignores the cutoff.
+  // If kBounded is false, the cutoff is ignored.
   template <bool kBounded = true>
   TFR_INLINE void read(int64_t i, Coordinate<Vec<X>>* coordinates) const {
     constexpr int N = kLanes<X>;
@@ -160,7 +159,7 @@ TFR_INLINE int points_after(const Job<A>& job, const Span& span) {
   return int(lesser<int64_t>(job.block_points, job.values.points - done));
 }
 
-// Runs both stages.
+// Moves the block to other points, by running the first two stages.
 template <class A>
 TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_t index) {
   select_span(job, b.element_bytes, batch, index, b);
@@ -170,7 +169,7 @@ TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_
   b.streams.clear();
 }
 
-// Calls f(sharer) with the block moved to each batch element that can use its windows.
+// Calls f(sharer) with the block moved to each batch element that shares its warp and windows.
 template <class A, class F>
 TFR_INLINE void for_each_sharer(const Job<A>& job, Block<A>& b, F f) {
   const int64_t first = job.sharers > 1 ? b.batch - b.batch % job.sharers : b.batch;
@@ -180,7 +179,7 @@ TFR_INLINE void for_each_sharer(const Job<A>& job, Block<A>& b, F f) {
   }
 }
 
-// Of each group of `sharers` batch elements, it visits the first.
+// Calls f(block) for each block, in the first of each group of `sharers` batch elements.
 template <class A, class F>
 TFR_INLINE void for_each_block(const Job<A>& job, Block<A>& b, int64_t sharers, int64_t begin,
                                int64_t end, F f) {

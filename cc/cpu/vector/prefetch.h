@@ -1,6 +1,6 @@
-// A block's stages take turns, so the hardware sees each array in short bursts and fetches too
-// late. The gather and the scatter, which are the long stages, therefore fetch for all the others.
-// Addresses are integers, since they may lie past the end of their array.
+// Software prefetching. A block's stages take turns, so the hardware sees each array in short
+// bursts and fetches too late. The long stages, gather and scatter, therefore prefetch for all the
+// others. Addresses are held as integers, since they may lie past the end of their array.
 #pragma once
 
 #include "cc/cpu/vector/simd.h"
@@ -9,29 +9,29 @@ namespace tfr {
 inline namespace TFR_ISA {
 
 TFR_INLINE void prefetch(uintptr_t address, int bytes) {
-  asm volatile("");  // or GCC drops any call that does nothing else
+  asm volatile("");  // Otherwise GCC drops a call that only prefetches.
   int byte = 0;
   do __builtin_prefetch(reinterpret_cast<const void*>(address + byte));
   while ((byte += 64) < bytes);
 }
 
-// Arrays that are walked in step with the points: the addresses to fetch at a block's first point.
+// For each array that is read in step with the points, the address to prefetch at a block's start.
 struct Streams {
-  uintptr_t warp, grad_warp, channels, image;  // or 0
+  uintptr_t warp, grad_warp, channels, image;  // 0 for no prefetch
   int warp_bytes, pixel_bytes;                 // per point
-  // The next sorted points, if any. `grad_warp` and `channels` then start at the batch element.
+  // The next block's points if sorted. `grad_warp` and `channels` then point at the batch element.
   const int32_t* points;
   int count;
-  // Where rows of points cross the image's, new pixels lie beside the windows.
+  // Set if a row of points crosses the image's rows: later points then read beside the windows.
   uintptr_t crossed_image;
   const int32_t* offset;
   int element_bytes;
-  int64_t fetched = 0;  // elements of the image, ahead of sorted points
+  int64_t fetched = 0;  // for sorted points, how far the image is prefetched, in elements
 
   TFR_INLINE bool has_any() const { return warp | grad_warp | channels | image | crossed_image; }
   TFR_INLINE void clear() { warp = grad_warp = channels = image = crossed_image = 0; }
 
-  // Sizes that are known at compile time make this far shorter. They only need to be likely.
+  // Prefetches for kPoints points. Constant sizes shorten the code, and wrong ones do no harm.
   template <int kPoints, int kWarpBytes = 0, int kPixelBytes = 0>
   TFR_INLINE void fetch(int64_t first) const {
     const auto in_order = [&](uintptr_t address, int step) {
@@ -47,7 +47,7 @@ struct Streams {
     in_order(warp, entries), in_order(image, pixel);
     by_point(grad_warp, entries), by_point(channels, pixel);
     if (__builtin_expect(!crossed_image, true)) return;
-    // Smaller pixels share their cache lines more, so fewer points need to ask for those.
+    // More small pixels share a cache line, so fewer points need to prefetch it.
     for (int64_t i = first; i < first + kPoints; i += kPixelBytes && kPixelBytes <= 8 ? 4 : 2) {
       const uintptr_t window = crossed_image + int64_t{offset[i]} * element_bytes;
       prefetch(window - 96, 1);
@@ -55,7 +55,7 @@ struct Streams {
     }
   }
 
-  // Call it for every vector of points. Narrow ones share a turn, since its tests are not free.
+  // Call this for every vector of points. It prefetches once per 16 points, to save on tests.
   template <int kWarpBytes, int kPixelBytes>
   TFR_INLINE void fetch_in_turn(int64_t first) const {
     constexpr int kPoints = 16;
@@ -63,7 +63,7 @@ struct Streams {
   }
 };
 
-// The windows of points a little ahead, where neighbouring points read far apart.
+// Prefetches the windows of the next few points, if neighbouring points read far apart.
 template <class S>
 class WindowPrefetcher {
  public:
@@ -82,7 +82,7 @@ class WindowPrefetcher {
     }
   }
 
-  // To be called for k = 0, 1, 2 and so on up to `count`. `point` maps those to points.
+  // Call this for k = 0 to count - 1. point(k) is the index of the k-th point to be visited.
   template <class F>
   TFR_INLINE void advance(int k, int count, F point) {
     if (rows_ == 0) return;

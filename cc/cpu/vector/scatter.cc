@@ -1,16 +1,16 @@
-// Adds windows times the upstream gradient into a band of the data's gradient.
+// The scatter: adds each point's weights, times its upstream gradient, to the data's gradient.
 //
-// Writes have their exact size, since the next byte may be another thread's. Every element gets its
-// terms in the same order and by the same arithmetic wherever the bands' edges lie.
+// No store reaches outside the band, since the next byte may be another thread's. Every element
+// gets its terms in the same order and by the same arithmetic, however the bands are cut.
 #include "cc/cpu/vector/stages.h"
 
 namespace tfr {
 inline namespace TFR_ISA {
 namespace {
 
-// The lanes that a narrow pixel takes up in a row of terms.
+// The lanes that a pixel of up to four channels takes up in a row of terms.
 template <int kChannels>
-constexpr int kSlotWidth = kChannels == 3 ? 4 : kChannels;
+constexpr int kPixelLanes = kChannels == 3 ? 4 : kChannels;
 
 // Calls f(first element, weight) for each row of point i's window, along x, that is in the band.
 template <class Shape, bool kClipped, class A, class F>
@@ -47,10 +47,10 @@ TFR_INLINE void add_to(A* sums, V terms, A weight) {
   store(sums, load<N>(sums) + terms * weight);
 }
 
-// Reads two terms more, which lets the addition take them straight from memory.
+// Adds two floats. It reads four terms, so that the addition can take them straight from memory.
 TFR_INLINE void add_pair(float* sums, const float* terms) {
   using Quad = Vec<float, 4>;
-  double pair;  // only ever moved
+  double pair;  // holds two floats' bits
   memcpy(&pair, sums, sizeof pair);
   pair = Vec<double, 2>(Quad(Vec<double, 2>{pair, 0}) + load<4>(terms))[0];
   memcpy(sums, &pair, sizeof pair);
@@ -60,12 +60,12 @@ TFR_INLINE void add_pair(double* sums, const double* terms) {
   store(sums, load<2>(sums) + load<2>(terms));
 }
 
-// For the vector of points at `i`, each point's channels times each of its weights along x, in a
-// row of kTaps slots. This is vector kPart of those rows.
+// For the vector of points at `i`, multiplies each point's channels by each of its weights along x.
+// That gives each point a row of kTaps padded pixels. Returns vector kPart of those rows.
 template <int kTaps, int kChannels, int kPart, class A>
 TFR_INLINE Vec<A> row_terms(const Block<A>& b, const A* upstream, int64_t i) {
   using V = Vec<A>;
-  constexpr int N = kLanes<A>, kLength = kTaps * kSlotWidth<kChannels>;
+  constexpr int N = kLanes<A>, kLength = kTaps * kPixelLanes<kChannels>;
   static constexpr auto point = [](int lane) { return (kPart * N + lane) / kLength; };
   static constexpr auto place = [](int lane) { return (kPart * N + lane) % kLength; };
   const V packed = load<N>(upstream + (i + point(0)) * kChannels);
@@ -83,7 +83,7 @@ TFR_INLINE Vec<A> row_terms(const Block<A>& b, const A* upstream, int64_t i) {
                     [](int lane) { return lane + (place(lane) >= kTaps * kChannels) * N; });
 }
 
-// The same for point `i` alone, where its row fills an AVX2 vector. No lane crosses a half.
+// Like `row_terms`, for one point whose row fills an AVX2 vector. Shuffles stay within 16 bytes.
 template <int kTaps, int kChannels, int kPart>
 TFR_INLINE Vec<float> point_terms(const Block<float>& b, const float* upstream, int64_t i) {
   using V = Vec<float>;
@@ -100,19 +100,19 @@ TFR_INLINE Vec<float> point_terms(const Block<float>& b, const float* upstream, 
   return channels * weights;
 }
 
-// Up to four channels. The terms along x are made for a vector of points at a time, and each row
-// of a window is then one short vector. With three channels its spare lanes add zeros to the next
-// pixels, unless the band clips the block.
+// The scatter for up to four channels. It makes the terms along x for a vector of points at a time,
+// and then adds each row of a window as one short vector. With three channels, the unused lanes add
+// zeros to the next pixels, unless kClipped says that those may lie outside the band.
 template <class Shape, int kChannels, bool kClipped, class A>
-__attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream,
-                                            const Order& order, const Target<A> target) {
+__attribute__((flatten)) void scatter_narrow(const Block<A>& b, const A* upstream,
+                                             const Order& order, const Target<A> target) {
   constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kOuter = Shape::kRank - 1;
-  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * kSlotWidth<kChannels>;
+  constexpr int kUsed = kTaps * kChannels, kLength = kTaps * kPixelLanes<kChannels>;
   constexpr int kRows = kOuter == 1 ? kTaps : kTaps * kTaps;
-  // Pairs are so short that it pays to make them for every row.
+  // A row of two terms is so short that it pays to precompute it for every row of the window.
   constexpr bool kPerRow = kLength == 2;
   constexpr bool kByPoint = kHasHalves<Vec<A>> && sizeof(A) == 4 && kChannels > 2 && !kClipped;
-  // Where point i's pair is. AVX2 interleaves each half by itself.
+  // Returns the position of point i's pair in `terms`. AVX2 interleaves each 16 bytes separately.
   const auto place_of = [](int64_t i) {
     constexpr int kLow = kHasHalves<Vec<A>> ? N / 4 : 0, kHigh = 2 * kLow;
     return (i & ~(kLow | kHigh)) | (i & kLow) << 1 | (i & kHigh) >> 1;
@@ -136,12 +136,12 @@ __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream
       store(terms[0] + i * kLength + part * N, row_terms<kTaps, kChannels, part>(b, upstream, i));
     });
   }
-  A* rows[kRows];  // where the image would start, which may be before the band's memory
+  A* rows[kRows];  // each window row's address at offset 0, which may precede the band's memory
   unroll<kRows>([&](auto r) {
     const int64_t element =
         r % kTaps * b.stride[1] + r / kTaps * b.stride[2] - target.first_element;
     rows[r] = reinterpret_cast<A*>(reinterpret_cast<uintptr_t>(target.sums) + element * sizeof(A));
-    asm("" : "+r"(rows[r]));  // keeps each in a register of its own
+    asm("" : "+r"(rows[r]));  // keeps each address in a register of its own
   });
   const auto add = [&](int64_t i, int64_t place) TFR_LAMBDA {
     const int64_t offset = b.offset[i];
@@ -177,17 +177,17 @@ __attribute__((flatten)) void scatter_slots(const Block<A>& b, const A* upstream
     }
     return;
   }
-  constexpr int kRun = kBlockPoints / kSlotStep;
-  for (int64_t first = 0; first < kSlotStep; ++first) {
+  constexpr int kRun = kBlockPoints / kSpacing;
+  for (int64_t first = 0; first < kSpacing; ++first) {
     b.streams.template fetch<kRun, Shape::kRank * sizeof(A), kChannels * sizeof(A)>(first * kRun);
 #pragma GCC unroll 8
-    for (int64_t k = 0; k < kRun; ++k) add(first + k * kSlotStep, place_of(first) + k * kSlotStep);
+    for (int64_t k = 0; k < kRun; ++k) add(first + k * kSpacing, place_of(first) + k * kSpacing);
   }
 }
 
 template <class Shape, class A>
-__attribute__((flatten)) void scatter_chunks(const Block<A>& b, const A* upstream,
-                                             const Order& order, const Target<A> target) {
+__attribute__((flatten)) void scatter_wide(const Block<A>& b, const A* upstream, const Order& order,
+                                           const Target<A> target) {
   const int64_t stride[] = {b.stride[0], b.stride[1], b.stride[2]}, channels = b.channels;
   WindowPrefetcher<A> windows(b, target.sums, target.first_element);
   for (int k = 0, count = order.count; k < count; ++k) {
@@ -205,7 +205,7 @@ __attribute__((flatten)) void scatter_chunks(const Block<A>& b, const A* upstrea
   }
 }
 
-// Here and below, kChannels is 0 if the block says.
+// Here and below, a kChannels of 0 means that the channel count is read at run time.
 template <int kChannels, class A>
 TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const Target<A>& target,
                           int32_t element, A weight) {
@@ -216,9 +216,8 @@ TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const
   });
 }
 
-// Under `nearest`, or on the pixel centres of an identity warp, each point has one tap, and
-// neighbours tend to have neighbouring ones. That pays for the second set of slopes that centres
-// need.
+// Scatters a block whose points have one tap each (`nearest`, or an identity warp), adding runs of
+// adjacent pixels as vectors. The saving pays for the two sets of slopes that pixel centres need.
 template <class Shape, int kChannels>
 __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float* upstream,
                                               const Target<float> target) {
@@ -262,7 +261,7 @@ __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float
   return true;
 }
 
-// The driver never cuts a 1-D image into bands, so rows along x are whole.
+// The scatter for windows of any shape. A 1-D image is never cut into bands, so x needs no test.
 template <class A>
 __attribute__((flatten)) void scatter_any(const Block<A>& b, const A* upstream, const Order& order,
                                           const Target<A> target) {
@@ -290,9 +289,9 @@ __attribute__((flatten)) void scatter_any(const Block<A>& b, const A* upstream, 
   }
 }
 
-// One point, with no tap of weight zero.
+// Scatters one point, skipping taps of weight zero.
 template <class A>
-void scatter_carefully(const Block<A>& b, int i, const A* upstream, const Target<A>& target) {
+void scatter_one_point(const Block<A>& b, int i, const A* upstream, const Target<A>& target) {
   b.for_each_tap(i, [&](int32_t element, int32_t row, A weight) {
     if (target.holds(row)) add_pixel<0>(b, i, upstream, target, element, weight);
   });
@@ -310,7 +309,7 @@ auto centres_scatter(int64_t channels) {
 template <class A>
 void choose_scatter(const Plan<A>& plan, Stages<A>& stages) {
   stages.scatter[0] = stages.scatter[1] = scatter_any<A>;
-  stages.scatter_carefully = scatter_carefully<A>;
+  stages.scatter_one_point = scatter_one_point<A>;
   if constexpr (kUnrollsAny && sizeof(A) == 4) {
     if (stages.taps == 1) {
       stages.scatter_centres = plan.rank == 2 ? centres_scatter<Shape<1, 2>>(plan.channels)
@@ -322,10 +321,10 @@ void choose_scatter(const Plan<A>& plan, Stages<A>& stages) {
     if constexpr (Shape::kTaps == 2 && sizeof(A) == 4)
       stages.scatter_centres = centres_scatter<Shape>(plan.channels);
     if constexpr (Shape::kTaps == 2 || (Shape::kRank == 2 && sizeof(A) == 4)) {
-      stages.scatter[0] = stages.scatter[1] = scatter_chunks<Shape, A>;
+      stages.scatter[0] = stages.scatter[1] = scatter_wide<Shape, A>;
       with_narrow_channels(plan, [&](auto c) {
-        stages.scatter[0] = scatter_slots<Shape, c, false, A>;
-        stages.scatter[1] = scatter_slots<Shape, c, true, A>;
+        stages.scatter[0] = scatter_narrow<Shape, c, false, A>;
+        stages.scatter[1] = scatter_narrow<Shape, c, true, A>;
       });
     }
   });

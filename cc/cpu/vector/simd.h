@@ -1,4 +1,4 @@
-// Vectors, through the compiler's extension, so that one source serves every instruction set.
+// SIMD helpers on the compiler's vector extension, so that one source serves every instruction set.
 #pragma once
 
 #include <utility>
@@ -11,7 +11,7 @@
 #include <emmintrin.h>
 #endif
 
-// For the lambdas that GCC leaves as calls in spite of `flatten`.
+// Marks lambdas that GCC would otherwise fail to inline, in spite of `flatten`.
 #define TFR_LAMBDA __attribute__((always_inline))
 
 namespace tfr {
@@ -25,7 +25,7 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
-// For the x86 instructions that differ only in their vectors' width.
+// TFR_X86 names an x86 intrinsic at this build's vector width.
 #if defined(__AVX512F__)
 #define TFR_X86(instruction) _mm512_##instruction
 using X86Ints = __m512i;
@@ -97,8 +97,8 @@ TFR_INLINE T read_as(const void* source) {
   return value;
 }
 
-// With `past_cache`, the line is not read first. That needs an aligned destination, and
-// `finish_stores` before another thread may read it.
+// With `past_cache` the store is non-temporal: it bypasses the cache. That needs an aligned
+// destination, and a call of `finish_stores` before another thread reads the result.
 template <class T, class V>
 TFR_INLINE void store(T* destination, V value, [[maybe_unused]] bool past_cache) {
 #ifdef __AVX512F__
@@ -124,7 +124,7 @@ TFR_INLINE Vec<T, kLanesOf<V>> convert(V value) {
   return __builtin_convertvector(value, Vec<T, kLanesOf<V>>);
 }
 
-// a * b + c, with one rounding wherever the machine can. The compiler's own choice varies the bits.
+// Returns a * factor + c, fused where possible. Left to the compiler, the rounding would vary.
 template <class V, class B>
 TFR_INLINE V fused(V a, B factor, V c) {
   const V b = factor - V{};
@@ -141,7 +141,7 @@ TFR_INLINE V fused(V a, B factor, V c) {
   return a * b + c;
 }
 
-// A bit for each negative lane. Lanes of 64 bits must be masks, and may get two.
+// Returns a bit for each negative lane. A 64-bit lane must be a mask, and may give two bits.
 template <class I>
 TFR_INLINE uint32_t signs(I values) {
 #ifdef __AVX512F__
@@ -158,7 +158,7 @@ TFR_INLINE uint32_t signs(I values) {
   return bits;
 }
 
-// For unsigned lanes of 32 or 64 bits.
+// Whether any lane has its top bit set. Lanes are unsigned, of 32 or 64 bits.
 template <class U>
 TFR_INLINE bool any_top_bit(U values) {
   const uint32_t bits = signs(bit_cast<Vec<int32_t, sizeof values / 4>>(values));
@@ -183,7 +183,7 @@ template <class V, class F, int... I>
 TFR_INLINE V shuffle_by(V a, V b, F source, std::integer_sequence<int, I...>) {
   return shuffle<source(I)...>(a, b);
 }
-// Each lane is lane source(lane) of `a` and `b` side by side.
+// Lane k of the result is lane source(k) of the concatenation of `a` and `b`.
 template <class V, class F>
 TFR_INLINE V shuffle_by(V a, V b, F source) {
   return shuffle_by(a, b, source, std::make_integer_sequence<int, kLanesOf<V>>{});
@@ -222,12 +222,12 @@ TFR_INLINE Vec<float, 8> join(Vec<float, 4> low, Vec<float, 4> high) {
 }
 #endif
 
-// AVX2's shuffles are cheap only within a vector's halves. Left alone, GCC crosses them twice for
-// each result.
+// Whether V is an AVX2 vector, whose shuffles are cheap only within its two 16-byte halves. Left to
+// itself, GCC crosses the halves twice for each result.
 template <class V>
 constexpr bool kHasHalves = kVectorBytes == 32 && sizeof(V) == 32 && sizeof(Element<V>) >= 4;
 
-// The same half a vector in both.
+// Loads half a vector, and repeats it in both halves of the result.
 template <class T>
 TFR_INLINE Vec<T> load_into_halves(const T* source) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
@@ -253,7 +253,7 @@ TFR_INLINE V swap_middle_quarters(V v) {
   return V(shuffle<0, 2, 1, 3>(Vec<double, 4>(v), Vec<double, 4>(v)));
 }
 
-// Every kStep-th lane of kStep vectors, for kStep up to 4.
+// Deinterleaves: returns every kStep-th lane of kStep vectors, from lane kFirst. kStep is up to 4.
 template <int kStep, int kFirst, class V>
 TFR_INLINE V every(const V* v) {
   constexpr int N = kLanesOf<V>;
@@ -265,7 +265,7 @@ TFR_INLINE V every(const V* v) {
   } else if constexpr (kStep == 2 && kHasHalves<V>) {
     return swap_middle_quarters(every_other_by_halves<kFirst>(v[0], v[1]));
   } else if constexpr (kHasHalves<V> && N == 8) {
-    // The lanes that are wanted differ among the three, so blends leave one vector to permute.
+    // The three vectors hold the wanted elements in different lanes: blend, then permute once.
     V all = shuffle_by(v[0], v[1], [](int lane) { return lane + ((N + lane) % 3 == kFirst) * N; });
     all = shuffle_by(all, v[2], [](int lane) { return lane + ((2 * N + lane) % 3 == kFirst) * N; });
     return shuffle_by(all, all, [](int lane) { return (3 * lane + kFirst) % N; });
@@ -279,7 +279,7 @@ TFR_INLINE V every(const V* v) {
   }
 }
 
-// Each of `every`'s results, from memory.
+// Loads kStep vectors and deinterleaves them: parts[k] gets every kStep-th element, from k on.
 template <int kStep, class T, class V>
 TFR_INLINE void load_apart(const T* source, V* parts) {
   constexpr int N = kLanesOf<V>;
@@ -295,7 +295,7 @@ TFR_INLINE void load_apart(const T* source, V* parts) {
   }
 }
 
-// Vector kPart of these two's lanes in turn, but under AVX2 within each half.
+// Returns part kPart of `a` and `b` interleaved. Under AVX2, each half is interleaved separately.
 template <int kPart, class V>
 TFR_INLINE V interleave_by_halves(V a, V b) {
   return shuffle_by(a, b, [](int lane) {
@@ -304,7 +304,7 @@ TFR_INLINE V interleave_by_halves(V a, V b) {
   });
 }
 
-// The inverse of `every`: vector kPart of the kStep that hold these vectors' lanes in turn.
+// The inverse of `every`: interleaves kStep vectors, and returns vector kPart of the result.
 template <int kStep, int kPart, class V>
 TFR_INLINE V interleave(const V* v) {
   constexpr int N = kLanesOf<V>, kFirst = kPart * N;
@@ -345,7 +345,7 @@ TFR_INLINE V add_pairs(V a, V b) {
   }
 }
 
-// Halves the vector with `f` until N lanes are left.
+// Combines the vector's two halves with `f`, repeatedly, until N lanes are left.
 template <int N, class V, class F>
 TFR_INLINE Vec<Element<V>, N> reduce(V v, F f) {
   constexpr int kHalf = kLanesOf<V> / 2;
@@ -417,7 +417,7 @@ struct VectorMath {
 #endif
     return generate<kLanesOf<V>>([&](int lane) { return Element<V>(sqrt(x[lane])); });
   }
-  // For |i| up to a little over 2^22, or i within a little of [0, period).
+  // Valid for |i| up to a little over 2^22, and for i in or near [0, period).
   template <class I>
   static TFR_INLINE I modulo(I i, int32_t period) {
     const I rest = i - convert<int32_t>(convert<float>(i) * (1.0f / period)) * period;

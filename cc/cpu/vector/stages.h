@@ -1,5 +1,5 @@
-// The variants of the stages that suit a plan's dtype, shape and channels. They are chosen once per
-// call, each by the file that holds them, so that those files compile side by side.
+// `Stages` holds the variant of each stage that suits a plan's dtype, shape and channels. Variants
+// are chosen once per call, each in the file that defines them, so those files compile in parallel.
 #pragma once
 
 #include "cc/cpu/vector/block.h"
@@ -7,19 +7,19 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Where a block's values go. Only the unrolled shapes may be given the two options.
+// Where a gather writes a block's values. `gather_any` ignores the flags, so they must be false.
 struct Output {
   void* values;
-  bool as_stored;  // in the data's dtype, and not the sums'
-  bool past_cache;
-  bool adds_fill = false;  // Only the narrow gathers can.
+  bool as_stored;          // whether `values` has the data's dtype, and not the sums' type
+  bool past_cache;         // whether stores bypass the cache
+  bool adds_fill = false;  // whether to add the fill value; only narrow gathers can
 };
 
 // The band of the data's gradient that a scatter adds to.
 template <class A>
 struct Target {
   A* sums;
-  int32_t first_element;  // of the image, at `sums`
+  int32_t first_element;  // the element of the image that sums[0] stands for
   Rows rows;
 
   TFR_INLINE bool holds(int32_t row) const {
@@ -27,15 +27,15 @@ struct Target {
   }
 };
 
-constexpr int kSlotStep = 16;
+constexpr int kSpacing = 16;  // how far apart the narrow scatter's consecutive points are
 
-// Points, in the order in which they are added.
+// The order in which a scatter visits a block's points.
 struct Order {
   int count = 0;
   uint8_t point[kBlockPoints + 1];
 
-  // Neighbouring points write overlapping bytes, and a load that overlaps part of a recent store
-  // waits for it. With a step, neighbours are far apart in time.
+  // Visits every `step`-th point. Neighbours write overlapping bytes, and a load that partly
+  // overlaps a recent store stalls, so neighbours should be far apart in time.
   void reset(int points, int step) {
     count = 0;
     for (int first = 0; first < step; ++first) {
@@ -62,23 +62,23 @@ struct Stages {
   using Slopes = void (*)(const Block<A>&, const A* upstream, A (*dots)[kPitch]);
   using Scatter = void (*)(const Block<A>&, const A* upstream, const Order&, Target<A>);
 
-  int taps;      // of the unrolled shape, or 0 for any shape
-  int overhang;  // elements that the gather reads beyond a window's last
-  // The gather can write the result itself if the block's points, or else a pixel's channels, fill
-  // whole vectors.
+  int taps;      // per axis of the unrolled shape, or 0 if the taps are looped over
+  int overread;  // elements that the gather reads beyond a window's last
+  // The gather can write straight to the result if whole vectors are filled by the block's points
+  // (`writes_by_points`) or by a pixel's channels (`writes_by_channels`).
   bool writes_by_points, writes_by_channels;
 
   MakeWindows windows;
   bool (*gather)(const Block<A>&, Output);
-  void (*gather_carefully)(const Block<A>&, int point, int derivative_axis, A* values);
+  void (*gather_one_point)(const Block<A>&, int point, int derivative_axis, A* values);
   void (*copy)(const Block<A>&, const char* fill, char* output);  // if the plan copies or votes
   Scatter scatter[2];  // for a block inside the band, and for one that the band clips
-  void (*scatter_carefully)(const Block<A>&, int point, const A* upstream, const Target<A>&);
+  void (*scatter_one_point)(const Block<A>&, int point, const A* upstream, const Target<A>&);
 
-  // The rest are for unrolled shapes, whose slopes all come from one window.
+  // The remaining stages are for unrolled shapes, where one window gives the slopes on all axes.
   MakeWindows windows_with_slopes;
   Slopes slopes;
-  // May be null. Returns false, having done nothing, if it does not apply.
+  // Scatters points of one tap each, or does nothing and returns false. May be null.
   bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>);
 };
 
@@ -91,11 +91,10 @@ TFR_INLINE void with_unrolled_shape(const Plan<A>& plan, const Stages<A>& stages
   }
 }
 
-// Only the narrow gathers are unrolled for a window of 64 taps.
+// A tricubic window has 64 taps, so among the gathers only the narrow ones unroll it.
 template <class Shape>
 constexpr bool kIsTricubic = Shape::kTaps == 4 && Shape::kRank == 3;
 
-// Calls f(Count<channels>), if the plan's pixels are narrow.
 template <class A, class F>
 TFR_INLINE void with_narrow_channels(const Plan<A>& plan, F f) {
   unroll<kNarrow>([&](auto c) {
@@ -105,7 +104,6 @@ TFR_INLINE void with_narrow_channels(const Plan<A>& plan, F f) {
 
 template <class A>
 void choose_windows(const Plan<A>&, Stages<A>&);
-// S is the data's storage type.
 template <class S>
 void choose_gather(const Plan<SumType<S>>&, Stages<SumType<S>>&);
 void choose_copy(const Plan<float>&, Stages<float>&);
@@ -113,14 +111,14 @@ void choose_vote(const Plan<float>&, Stages<float>&);
 template <class A>
 void choose_scatter(const Plan<A>&, Stages<A>&);
 
-// The first half of the windows stage: cells and fractions, of whole vectors of points.
+// The first half of the windows stage: finds cells and fractions for whole vectors of points.
 template <class A>
 void locate(const Plan<A>&, const WindowsInput<A>&, int begin, int end, Windows<A>&);
 template <class A>
 void skip_nan_in_blocks(const Job<A>&, const Stages<A>&, Block<A>&, int64_t begin, int64_t end);
 StretchedPasses<float>* new_stretched_passes(const Job<float>&);
 
-// These serve the passes that need no blocks.
+// The resizes also use these functions, without blocks.
 template <class A>
 LineKernels<A> line_kernels();
 template <class A>
@@ -133,7 +131,7 @@ int unrolled_taps(const Plan<A>& plan, Purpose purpose) {
   const int taps = plan.unrolled == Unrolled::kLinear  ? 2
                    : plan.unrolled == Unrolled::kCubic ? 4
                                                        : 0;
-  // The slopes of other windows are found axis by axis.
+  // Tricubic slopes of many channels have no unrolled kernel, and are found axis by axis.
   if (taps == 4 && plan.rank == 3 && plan.channels > kNarrow && purpose == Purpose::kSlopes)
     return 0;
   for (int a = 0; a < plan.rank; ++a) {

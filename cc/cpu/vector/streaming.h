@@ -1,4 +1,4 @@
-// Aims a block's prefetching at what the next block will need.
+// Sets the addresses in `Streams`, so that a block prefetches what the next block will need.
 #pragma once
 
 #include "cc/cpu/vector/points.h"
@@ -6,7 +6,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Streams run a block ahead of their use.
+// Returns where the next block starts in `array`, which has `step` bytes per point.
 template <class A>
 TFR_INLINE uintptr_t next_block(const Job<A>& job, const Block<A>& b, const void* array, int step) {
   return reinterpret_cast<uintptr_t>(array) +
@@ -25,8 +25,7 @@ TFR_INLINE void stream_channels(const Job<A>& job, Block<A>& b, const void* arra
   b.streams.channels = next_block(job, b, array, b.streams.pixel_bytes);
 }
 
-// The upstream gradient at the same points of the next batch element, or after the last sharer at
-// the first one's next block.
+// Prefetches the upstream gradient of the next sharer, or of the first sharer's next block.
 template <class A>
 TFR_INLINE void stream_next_sharer(const Job<A>& job, Block<A>& b, int64_t sharer) {
   const int64_t points = job.values.points;
@@ -39,14 +38,14 @@ TFR_INLINE void stream_next_sharer(const Job<A>& job, Block<A>& b, int64_t share
       reinterpret_cast<uintptr_t>(job.buffers.grad_output) + next * b.streams.pixel_bytes;
 }
 
-// A warp that stays near its own grid, as a flow does, meets new pixels in their order in memory.
-// One whose rows cross the image's meets them beside those it reads. Needs the block's windows.
+// Prefetches the image, given the block's windows. A warp near the identity, such as a flow, reads
+// new pixels in memory order. A warp whose rows cross the image's reads them beside the windows.
 template <class A>
 TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, int element_bytes,
                              bool in_order) {
-  constexpr int kNear = 8, kLead = 6;  // slices
+  constexpr int kNear = 8, kLead = 6;  // in steps along the outermost axis
   if (b.sorted) {
-    // Sorted points meet the next strip in no order, so it is fetched whole beforehand.
+    // Sorted points read a strip in random order, so the whole next strip is prefetched.
     const int64_t strip = int64_t{b.stride[b.rank - 1]} << job.strip_shift;
     const int64_t next = ((b.start[b.rank - 1][0] >> job.strip_shift) + 1) * strip;
     if (!in_order) return;
@@ -58,7 +57,7 @@ TFR_INLINE void stream_image(const Job<A>& job, Block<A>& b, uintptr_t image, in
   }
   const int64_t slice = b.stride[b.rank - 1], own = (b.first - b.batch_first) * b.channels;
   const auto distance = [](int64_t x, int64_t y) { return greater(x - y, y - x); };
-  // The hardware follows long pixels by itself, as long as they come from the last cache.
+  // The hardware prefetches long pixels well enough, if they come from the last-level cache.
   const int64_t bytes = job.values.image_elements * element_bytes;
   in_order &= b.channels < 32 || job.values.images * bytes > 12 * job.megabyte;
   if (in_order && distance(b.offset[0], own) <= kNear * slice)

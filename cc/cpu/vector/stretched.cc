@@ -1,5 +1,5 @@
-// The passes over the points that `antialias` stretches. They go a vector of points at a time, and
-// hand the general path those that meet a NaN or the tensor's end.
+// The passes over the points whose kernel `antialias` widens, or stretches. They take a vector of
+// points at a time, and leave to the general path any point that meets a NaN or the tensor's end.
 #include <new>
 
 #include "cc/cpu/vector/footprints.h"
@@ -92,7 +92,7 @@ class Worker {
         if (!prepare()) return;
         const A* upstream = upstream_of(job_, b_);
         for_each_vector([&](int i, Lanes, Lanes reading) {
-          // A box that crosses the rim may fold into any band.
+          // The fill mode may fold a box that crosses the image's border into any band.
           const Ints<A> first = boxes_.first[outer], end = first + boxes_.count[outer];
           const Lanes folding = signs(first | (b_.size[outer] - end));
           if (!(reading & (folding | signs((first - band.rows.end) & (band.rows.begin - end)))))
@@ -129,7 +129,7 @@ class Worker {
 
   const Footprint<V>& footprint_at(int i) const { return footprints_[is_uniform_ ? 0 : i / N]; }
 
-  // Calls f(first point, the stretched lanes, those of them that read the image), with their boxes.
+  // Sets `boxes_` for each vector, and calls f(first point, stretched lanes, lanes that read data).
   template <class F>
   TFR_INLINE void for_each_vector(F f) {
     for (int i = 0; i < b_.count; i += N) {
@@ -180,7 +180,7 @@ class Worker {
     for (int i = 0; i < b_.count; i += N) {
       const Pull<V>& pull = pulls_[i / N];
       each_pair(b_.rank, [&](int a, int c) { to_inverse.at[a][c] += pull.to_inverse.at[a][c]; });
-      // One footprint takes the whole block's gradient at once.
+      // An affine map has one footprint, so the block's gradient to it is pulled back only once.
       const bool waits = is_uniform_ && i + N < b_.count;
       const Square<V> to_jacobian =
           waits ? Square<V>{} : to_jacobian_of(i, std::exchange(to_inverse, {}));
@@ -217,7 +217,7 @@ class Worker {
     return stretching(i).pull_back(to_inverse);
   }
 
-  // The plan, but with cells that start at the pixel below, whatever the kernel.
+  // Returns the plan without rounding, so that a cell is the coordinate's floor for every kernel.
   static Plan<A> unrounded(Plan<A> plan) {
     plan.filter.rounding = Rounding::kNone;
     return plan;
@@ -230,7 +230,7 @@ class Worker {
   Jacobians<A> jacobians_;
   StretchedTaps taps_;
   const bool is_uniform_ = plan_.source.kind == Source::kAffine;
-  int64_t footprint_owner_ = -1;  // the matrix whose footprint is known
+  int64_t footprint_owner_ = -1;  // the matrix that footprints_[0] was computed from
   Lanes stretched_[kBlockPoints / N], nan_points_[kBlockPoints / N];
   Footprint<V> footprints_[kBlockPoints / N];
   TapBoxes boxes_{{}, {}, {1, 1, 1}, {}, 0};

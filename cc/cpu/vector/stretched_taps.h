@@ -1,11 +1,11 @@
-// The taps of a vector of stretched points. A lane is a point, so weights and offsets cost little,
-// whatever the kernel, the footprint and the fill mode. They are listed in a table, a slab at a
-// time, and each point then reads its own column.
+// Sums the taps of a vector of stretched points. A lane is a point, so weights and offsets are
+// cheap for any kernel, footprint and fill mode. They are listed in a table, one slab of up to 128
+// taps at a time, and each point then reads its own column of the table.
 //
-// An upright footprint's weights are a product of one factor per axis. Its table then lists whole
-// rows, and a second one the columns of their sum.
+// An upright (axis-aligned) footprint has separable weights. Its table lists whole rows, which are
+// summed first, and a second table then weighs the columns of that sum.
 //
-// Weights of zero are multiplied, so the caller redoes a point whose result is not finite.
+// A weight of zero lets a NaN through, so the caller redoes any point whose result is not finite.
 #pragma once
 
 #include "cc/core/stretched_point.h"
@@ -14,8 +14,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// A bit for each lane.
-using Lanes = uint32_t;
+using Lanes = uint32_t;  // a bit for each lane
 
 template <class F>
 TFR_INLINE void for_each_lane(Lanes lanes, F f) {
@@ -26,16 +25,16 @@ TFR_INLINE auto mask_of(Lanes lanes) {
   return ((Vec<int32_t>{} + int32_t(lanes)) >> iota<kLanes<float>>() & 1) != 0;
 }
 
-// The boxes of pixels that hold the taps.
+// For each lane, the box of pixels that holds the point's taps.
 struct TapBoxes {
   Vec<int32_t> first[3];
-  Vec<float> distance[3];  // from the first to the point
-  int count[3];            // of the largest
+  Vec<float> distance[3];  // from the box's first pixel to the point
+  int count[3];            // the extent of the largest box
   Square<Vec<float>> inverse;
   int64_t ahead;  // elements from these boxes to the next vector's, roughly
 };
 
-// A tap on the fill value has offset 0 and no weight. The count is a multiple of kStep.
+// A tap that reads the fill value is listed with offset 0 and weight 0. kStep divides `count`.
 struct TapSlab {
   static constexpr int N = kLanes<float>, kMost = 128, kStep = 4;
   int count;
@@ -78,7 +77,7 @@ void gather_taps(const TapSlab& slab, Lanes lanes, PerLane<const void> from, int
   });
 }
 
-// Replaces each of its weights with the tap's difference from `mean`, times `upstream`.
+// Overwrites each tap's weight with the dot product of (pixel - `mean`) and `upstream`.
 template <class S, int N>
 void correlate_taps(TapSlab& slab, int lane, const void* image, int channels, const float* mean,
                     const float* upstream) {
@@ -101,7 +100,7 @@ class StretchedTaps {
   static constexpr int N = kLanes<float>;
   using V = Vec<float>;
   using I = Vec<int32_t>;
-  // The widest kernel at the greatest stretch, along a diagonal.
+  // The most taps along an axis: the widest kernel at the greatest stretch, along a diagonal.
   static constexpr int kMostTaps = int(kMaxTaps * kMostStretch * 1.74) + 4;
   static constexpr Filter<float> kTriangle{2, 1, 0, 1, true, Rounding::kNone, Unrolled::kLinear};
 
@@ -127,9 +126,8 @@ class StretchedTaps {
     });
   }
 
-  // These three return the lanes that they have left undone.
-
-  // Finds the values of `reading`, and gives the fill value to `missing`.
+  // `sample`, `differentiate` and `scatter` return the lanes that the caller must redo.
+  // Computes the values of the `reading` lanes, and gives the `missing` lanes the fill value.
   Lanes sample(const TapBoxes& boxes, Lanes reading, Lanes missing) {
     const Lanes wanted = reading | missing;
     const PerLane<const void> image{b_.image, 0};
@@ -164,7 +162,7 @@ class StretchedTaps {
     return wanted & ~reading & ~missing;
   }
 
-  // After `sample`. Each is followed by spare elements.
+  // Returns a lane's result from `sample`. A whole vector may be read at its last channel.
   TFR_INLINE float* values(int lane) { return sums_ + lane * width_; }
 
   Lanes differentiate(const TapBoxes& boxes, Lanes wanted, const float* upstream, Pull<V>& pull) {
@@ -199,7 +197,7 @@ class StretchedTaps {
     return wanted & ~lanes;
   }
 
-  // Writes have their exact size, since the next byte may be another thread's.
+  // Stores cover only their own elements, since the next byte may be another thread's.
   Lanes scatter(const TapBoxes& boxes, Lanes wanted, const float* upstream,
                 const Band<float>& band) {
     Lanes lanes = wanted;
@@ -242,12 +240,12 @@ class StretchedTaps {
  private:
   static constexpr int kRowPitch = 4 * TapSlab::kMost + N;
 
-  // The lanes in which this many elements follow every listed tap.
+  // Returns the lanes in which `elements` can be read at every listed tap, within the tensor.
   TFR_INLINE Lanes can_read(int elements) const {
     return ~signs(int32_t(lesser<int64_t>(b_.room - elements, INT32_MAX)) - last_offset_);
   }
 
-  // Returns the elements of a row, or 0 if the boxes do not suit this way.
+  // Lists the taps of upright footprints. Returns a row's length, or 0 if this method is unsuited.
   __attribute__((noinline, flatten)) int list_upright(const TapBoxes& boxes, Lanes lanes) {
     const Square<V>& m = boxes.inverse;
     const Lanes unsuited = signs((m.at[0][1] != 0) | (m.at[0][2] != 0) | (m.at[1][2] != 0)) |
@@ -267,7 +265,7 @@ class StretchedTaps {
       store(columns_slab_.weight[x], weight), across += weight;
     }
     columns_slab_.end_at(boxes.count[0]);
-    // Lanes that are not wanted may lie anywhere.
+    // Lanes outside `lanes` may hold any position, so clamp them to the image.
     const I column = greater(lesser(boxes.first[0], I{} + (b_.size[0] - 1)), I{}) * b_.channels;
     int t = 0;
     for (int z = 0; z < boxes.count[2]; ++z) {
@@ -292,7 +290,7 @@ class StretchedTaps {
     return profile_.unrolled == Unrolled::kLinear && b_.rank == 2;
   }
 
-  // Negative where it reads the fill value.
+  // Returns the pixels' offsets along axis `a`, which are negative where the fill value is read.
   TFR_INLINE I offsets_of(int a, I pixel) const {
     const Axis<float>& axis = plan_.axis[a];
     if (signs(pixel | (b_.size[a] - 1 - pixel))) {
@@ -302,8 +300,7 @@ class StretchedTaps {
     return pixel * b_.stride[a];
   }
 
-  // Lists the taps that have a weight in one of the lanes or, for slopes, all, and calls f after
-  // each slab.
+  // Lists taps slab by slab, and calls f after each. Unless kSlopes, it skips taps of no weight.
   template <bool kSlopes, class F>
   TFR_INLINE void for_each_slab(const TapBoxes& boxes, Lanes lanes, F f) {
     for (int x = 0; x < boxes.count[0]; ++x) columns_[x] = offsets_of(0, boxes.first[0] + x);
@@ -331,7 +328,7 @@ class StretchedTaps {
     return tap;
   }
 
-  // Fills the slab from `next` on, and returns where the next one starts.
+  // Fills the slab with the taps from `next` on, and returns where the following slab starts.
   template <bool kSlopes, bool kFlatTriangle>
   __attribute__((noinline, flatten)) Place list(const TapBoxes& given, Lanes lanes, Place next) {
     const TapBoxes boxes = given;
@@ -371,7 +368,7 @@ class StretchedTaps {
     return next;
   }
 
-  // The slab's weights hold the gradient to them, times their total.
+  // On entry the slab's `weight` holds the gradient to each weight, times the weights' total.
   template <bool kFlatTriangle>
   __attribute__((noinline, flatten)) void add_moments(const TapBoxes& boxes, V of_fill, V* to_q,
                                                       Square<V>& moments) const {
@@ -402,14 +399,14 @@ class StretchedTaps {
   const Filter<float>& profile_;
   const bool two_sided_;
   const WindowsInput<float>& b_;
-  const int width_;  // the channels, in whole vectors
+  const int width_;  // the channel count, rounded up to whole vectors
   bool is_filled_ = false;
   decltype(&gather_taps<float, 4>) gather_, gather_rows_;
   decltype(&correlate_taps<float, 4>) correlate_;
   TapSlab slab_, columns_slab_;
   alignas(64) float rows_[N][kRowPitch];
   int listed_;
-  V total_{}, outside_{};  // of the weights so far
+  V total_{}, outside_{};  // sums of all weights so far, and of those on the fill value
   I last_offset_;
   I columns_[kMostTaps], is_outside_[TapSlab::kMost];
   Place places_[TapSlab::kMost];

@@ -1,4 +1,4 @@
-// The passes of the sums of samples, for each arrangement of their points.
+// Runs the sums of samples, by the class that suits the arrangement of their points.
 #include "cc/cpu/vector/sums.h"
 
 #include <memory>
@@ -11,7 +11,7 @@ namespace tfr {
 inline namespace TFR_ISA {
 namespace {
 
-// On the heap, since a caller's stack may be small.
+// The workers live on the heap, since a caller's stack may be small.
 template <class A, class F>
 void with_arrangement(const SumsJob<A>& job, const Slice* slice, F f) {
   const auto worker = std::make_unique<SumsWorker<A>>(job, slice);

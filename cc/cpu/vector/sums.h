@@ -1,4 +1,4 @@
-// The sums of samples, as this instruction set's table of kernels lists them.
+// The entry points of the sums of samples, for one instruction set.
 #pragma once
 
 #include "cc/cpu/sums.h"
@@ -6,11 +6,11 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// For a range of blocks, counted through the batch: every derivative but the data's.
+// Computes every result but the data's gradient, for a range of blocks counted through the batch.
 template <class A>
 void gather_sums(const SumsJob<A>&, int64_t begin, int64_t end);
 
-// Returns false, having written nothing, if a pixel has too many terms for a float.
+// Sums a slice of the data's gradient. Returns false, writing nothing, if the slice needs doubles.
 template <class A>
 bool scatter_sums(const SumsJob<A>&, const Slice&);
 

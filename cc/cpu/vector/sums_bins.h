@@ -1,5 +1,5 @@
-// Means over a box's bins. A bin's samples form a grid, so their mean has one line of weights per
-// axis, and each pixel under the bin is read once.
+// Computes the means over a box's bins. A bin's samples form a grid, so their weights merge into
+// one list per axis, called a line, and each pixel under the bin is read once.
 #pragma once
 
 #include <cassert>
@@ -12,7 +12,7 @@ inline namespace TFR_ISA {
 template <class A>
 class BinSums {
   static constexpr int N = kLanes<A>, kRoom = SumsWorker<A>::kRoom;
-  // After the three sets of weights comes the slope by the box's extent.
+  // An entry holds the three weights of `WeightSet`, and then the derivative by the box's extent.
   static constexpr int kByExtent = 3;
 
   struct Entry {
@@ -51,7 +51,7 @@ class BinSums {
   }
 
  private:
-  // Returns whether the box is flawed.
+  // Makes the lines of box `n`. Returns whether the box is invalid, in which case it gives NaN.
   TFR_RARE bool make_lines(int64_t n, bool slopes) {
     const int32_t image = w_.buffers.image_index[n];
     const Box box(w_.buffers.boxes, n, rank_, w_.sums.levels, image >= 0 && image < w_.p.images);
@@ -70,7 +70,7 @@ class BinSums {
     return box.is_flawed;
   }
 
-  // Each bin's entries along one axis.
+  // Merges the taps of each bin's samples along axis `a` into entries, each with a pixel's weights.
   template <class X>
   void make_lines(const Plan<A>& plan, const Plan<A>* slopes, int a, int64_t n, int64_t count) {
     const auto entry_of = [&](int part) {
@@ -80,7 +80,7 @@ class BinSums {
     const X start = entry_of(0), extent = entry_of(1);
     const int64_t total = w_.p.grid[a] * count;
     const int taps = (slopes ? slopes->axis[a].rule[1] : plan.axis[a].rule[0]).count;
-    // Only periodic data could bring a bin's samples back to a pixel that they have left.
+    // Only a periodic fill mode can bring a bin's samples back to a pixel that they have left.
     const int64_t most =
         plan.axis[a].period ? count * taps : lesser(count * taps, plan.axis[a].size);
     Entry* entries = entries_[a].zeros((end_[a] - begin_[a]) * most);
@@ -129,7 +129,7 @@ class BinSums {
     }
   }
 
-  // Lists the bin's taps, with add(their number, z, y, x), and calls flush(count) for each list.
+  // Calls add(position in the list, z, y, x) for a bin's taps, and flush(count) after each list.
   template <class Add, class Flush>
   TFR_INLINE void for_each_tap(const int64_t* bin, Add add, Flush flush) {
     const auto edge = [&](int a, int side) { return entries_[a] + starts_[a][bin[a] + side]; };
@@ -191,9 +191,9 @@ class BinSums {
   SumsWorker<A>& w_;
   const int rank_;
   Addressing to_{};
-  int64_t begin_[3] = {}, end_[3];  // the bins at hand
+  int64_t begin_[3] = {}, end_[3];  // the range of bins being computed
   Buffer<Entry> entries_[3];
-  Buffer<int64_t> starts_[3];  // of each bin's entries
+  Buffer<int64_t> starts_[3];  // the index of each bin's first entry
 };
 
 }  // namespace TFR_ISA

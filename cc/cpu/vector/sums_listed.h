@@ -1,4 +1,4 @@
-// Sums over listed points. A vector of points makes a run of taps for each place in their windows.
+// Sums over listed points. Weights are found for a vector of points at a time, one run per tap.
 #pragma once
 
 #include "cc/cpu/vector/sums_worker.h"
@@ -10,7 +10,7 @@ template <class A>
 class ListedSums {
   static constexpr int N = kLanes<A>, kRuns = SumsWorker<A>::kRuns;
   using V = Vec<A>;
-  // Places have 64 bits, so a vector of points may take several vectors of them.
+  // Tap addresses (places) have 64 bits, so those of a vector of points may fill several vectors.
   static constexpr int kPlaces = kLanes<int64_t>;
 
  public:
@@ -54,9 +54,9 @@ class ListedSums {
       queries_[row] = w_.query_of(first_ + row * w_.sums.groups, row);
   }
 
-  // A group's rows lie too far apart for the processor to foresee them.
+  // A group's rows lie too far apart for the hardware to prefetch them.
   TFR_RARE void prefetch_row(int64_t row) const {
-    asm volatile("");  // or GCC drops the call
+    asm volatile("");  // Otherwise GCC drops the call.
     const TfrSumsProblem& sums = w_.sums;
     const auto fetch = [&](const void* array, int64_t bytes) {
       const uintptr_t first = uintptr_t(array) + row * bytes;
@@ -70,7 +70,7 @@ class ListedSums {
     if (multiplies && sums.to_warp) fetch(w_.buffers.to_warp, point_bytes_);
   }
 
-  // Calls f with the axes' taps made, for each vector of the block's points.
+  // For each vector of the block's points, finds the taps along each axis and then calls f.
   template <class F>
   TFR_INLINE void for_each_vector(bool slopes, F f) {
     const int64_t run = run_, groups = w_.sums.groups, step = groups * w_.sums.row_points;
@@ -131,7 +131,7 @@ class ListedSums {
     }
   }
 
-  // The weight of a tap, or of the fill value, in the slope along axis `derivative_axis`.
+  // Returns the set of weights that axis `a` contributes to the slope along `derivative_axis`.
   static TFR_INLINE WeightSet set_of(int a, int derivative_axis) {
     return derivative_axis < 0 ? kOfValue : a == derivative_axis ? kAlong : kAcross;
   }
@@ -142,9 +142,8 @@ class ListedSums {
     return share.outside;
   }
 
-  // Calls add(run, weight), where weight(derivative_axis) is a vector of taps' weights, and that
-  // returns which of them are read. Calls flush(runs) whenever the worker's list is full, and at
-  // the end.
+  // Calls add(run, weight) for each tap, where weight(derivative_axis) gives the tap's weight in
+  // each lane. `add` returns the lanes to read. Calls flush(runs) on a full list, and at the end.
   template <class Add, class Flush>
   TFR_INLINE void for_each_run(Add add, Flush flush) {
     const AxisTaps<A>&x = w_.axis[0], &y = w_.axis[1], &z = w_.axis[2];
@@ -198,7 +197,7 @@ class ListedSums {
         });
   }
 
-  // The derivatives by the weights and by the warp, from each tap's dot product with its query.
+  // Finds the gradients to the weights and the warp, from each tap's dot product with its query.
   TFR_RARE void multiply() {
     Queries<A> queries;
     for (const Segment* s = segment_; s < segment_ + segments_; ++s) {
@@ -241,17 +240,17 @@ class ListedSums {
   }
 
   SumsWorker<A>& w_;
-  const int64_t rows_, run_;  // per batch element, and a row's points on one level
-  // Of a row.
+  const int64_t rows_, run_;  // rows per batch element; points per row and level
+  // The bytes that one row takes in the warp, the weights and the queries.
   const int64_t point_bytes_ = w_.sums.row_points * w_.p.rank * bytes_of(w_.p.warp_dtype);
   const int64_t weight_bytes_ = w_.sums.row_points * bytes_of(w_.sums.weight_dtype);
   const int64_t query_bytes_ = w_.job.width * bytes_of(w_.p.dtype);
-  // The block at hand, whose first row is counted through the batch.
+  // The current block. `first_` is its first row, counted through the batch.
   int64_t batch_, group_, first_;
   int count_;
   const A* queries_[kMostBlockRows];
   Addressing to_;
-  // The vector at hand. Its spare lanes repeat the first.
+  // The current vector: a segment is the lanes of one row. Unused lanes repeat the first point.
   struct Segment {
     int row, lane, length;
   } segment_[N];

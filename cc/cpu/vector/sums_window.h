@@ -1,5 +1,5 @@
-// Sums over a window. Its points share their fractions, so each pixel under it is read once, and
-// the filter runs along each axis of a small grid that holds one number per pixel.
+// Sums over a square window of points, one pixel apart. The points share their fractions, so each
+// pixel is read once into a small grid of numbers, which is then filtered along each axis.
 #pragma once
 
 #include "cc/cpu/vector/sums_worker.h"
@@ -19,7 +19,7 @@ class WindowSums {
         (w_.job.slopes ? *w_.job.slopes : plan_).axis[0].rule[w_.job.slopes != nullptr].count;
     for (int a = 0; a < plan_.rank; ++a) room_ *= longest;
     room_ = divide_up<int64_t>(room_, N) * N + N;
-    // A filter reads up to a grid's length before or after one.
+    // Grids are spaced out, since a filter reads up to a grid's length before or after its input.
     memory_.zeros(9 * room_), offsets_.zeros(3 * longest), longest_ = longest;
   }
 
@@ -74,7 +74,7 @@ class WindowSums {
     });
   }
 
-  // Finds the grid's extent, and each of its lines' offsets, which are -1 outside the image.
+  // Finds the grid's extent and its pixels' offsets along each axis, which are -1 off the image.
   TFR_RARE void place_grid() {
     size_ = 1;
     for (int a = 0; a < 3; ++a) {
@@ -93,7 +93,7 @@ class WindowSums {
     }
   }
 
-  // Calls f(the grid's index, whether its pixel is in the image, the pixel's place).
+  // Calls f(index in the grid, whether the pixel is in the image, its place) for each pixel.
   template <class F>
   TFR_INLINE void for_each_pixel(F f) const {
     const int64_t *x = offsets_, *y = x + longest_, *z = y + longest_;
@@ -115,8 +115,8 @@ class WindowSums {
     }
   }
 
-  // Gives the window's values, or its slopes along `derivative_axis`, at the start of each of the
-  // grid's axes. With `direction` -1 it is the transpose.
+  // Filters a grid into the window's values, or its slopes along `derivative_axis`. They occupy the
+  // start of each of the grid's axes. A `direction` of -1 applies the transposed filter.
   TFR_RARE const A* filtered(const A* from, int derivative_axis, int direction) const {
     for (int a = 0; a < plan_.rank; ++a) {
       const Vec<A>* weight = w_.axis[a].weight[derivative_axis < 0    ? kOfValue
@@ -171,7 +171,7 @@ class WindowSums {
     if (w_.sums.to_weights) {
       const A* values = filtered(dots, -1, 1);
       A* packed = grid(kWeights);
-      // Whole vectors overrun a line, and the next line mends that.
+      // Whole vectors overrun a line, and the next line overwrites the excess.
       for_each_line([&](int64_t from, int64_t to) {
         for (int64_t i = 0; i < side_; i += N) store(packed + to + i, load<N>(values + from + i));
       });
@@ -197,7 +197,7 @@ class WindowSums {
   Buffer<A> memory_;
   Buffer<int64_t> offsets_;
   Addressing to_;
-  // The window at hand.
+  // The current window.
   int lane_, begin_[3], taps_[3];
   int64_t extent_[3], stride_[3], size_;
 };

@@ -1,4 +1,4 @@
-// What the three arrangements of points share: one thread's rows, and where its taps point.
+// One thread's state for the sums of samples, which all three arrangements of points use.
 #pragma once
 
 #include "cc/cpu/sums.h"
@@ -15,19 +15,19 @@ TFR_INLINE void with_precision(const Plan<A>& plan, F f) {
   plan.source.in_double ? f(double{}) : f(float{});
 }
 
-// Turns a level's pixels into places.
+// Turns a pixel's indices into its place: its address for a gather, or its number for a scatter.
 struct Addressing {
   int64_t origin, step[3];
-  int64_t nowhere;  // for a tap with no weight
+  int64_t nowhere;  // the place of a tap that has no weight
 };
 
 template <class A>
 class SumsWorker {
  public:
   static constexpr int N = kLanes<A>;
-  static constexpr int kRuns = 16, kRoom = kRuns * N;  // of a list of taps
+  static constexpr int kRuns = 16, kRoom = kRuns * N;  // a list's capacity, in runs and in taps
 
-  // With a slice it scatters, and otherwise it gathers.
+  // A worker scatters if it is given a slice, and otherwise gathers.
   SumsWorker(const SumsJob<A>& job, const Slice* slice)
       : job(job), sums(job.problem), p(job.problem.sampler), buffers(job.buffers), slice(slice) {
     with_float_type(p.dtype, [&](auto s) {
@@ -58,7 +58,7 @@ class SumsWorker {
     return to;
   }
 
-  // Of a row, which is counted through the batch, in the sums' type. Those in other slots last.
+  // Returns the query of `row` in the sums' type. Rows converted into other slots stay valid.
   TFR_INLINE const A* query_of(int64_t row, int64_t slot = 0) {
     const int64_t first = row * job.width + (slice ? slice->first_channel : 0);
     if (p.dtype == (sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64))
@@ -66,7 +66,7 @@ class SumsWorker {
     return staged_query(first, slot);
   }
 
-  // For a slice, whose channels of neighbouring rows lie apart.
+  // A slice reads only part of each row, so the hardware would not prefetch the next.
   TFR_INLINE void prefetch_query(int64_t row) const {
     const int bytes = bytes_of(p.dtype);
     prefetch(uintptr_t(buffers.queries) + (row * job.width + slice->first_channel) * bytes,
@@ -78,14 +78,14 @@ class SumsWorker {
     return rows_.zeros(count * job.width);
   }
 
-  // `row` is counted from the first of `start_rows`.
+  // Adds the taps to `row`, which counts from the first row of `start_rows`.
   TFR_INLINE void add(const TapList<A>& taps, int64_t row) {
     add_(taps, job.width, rows_ + row * job.width);
     streak_ = std::exchange(last_row_, row) == row ? streak_ + 1 : 0;
     if (streak_ == 16) carry(row);
   }
 
-  // To rows that lie `step` apart.
+  // Writes the `count` summed rows to rows `first`, `first + step` and so on of the result.
   TFR_RARE void write_rows(int64_t first, int64_t step, int64_t count) {
     const int64_t width = job.width;
     for (int64_t i = 0; carried_ && i < count * width; ++i) rows_[i] = A(totals_[i] + rows_[i]);
@@ -97,7 +97,7 @@ class SumsWorker {
   TFR_INLINE void dot(int count, const Queries<A>& queries, A* dots) {
     dot_(place, count, queries, job.width, backwards_ = !backwards_, dots);
   }
-  // For taps that share a query.
+  // This overload is for taps that all have one query.
   void dot(int count, const A* query, A* dots) {
     Queries<A> queries;
     for (const A*& own : queries) own = query;
@@ -106,7 +106,7 @@ class SumsWorker {
 
   TFR_INLINE void spread(const TapList<A>& taps, const A* query) {
     spread_taps<A>(taps, query, slice->channels, gradient_);
-    // A float loses digits beyond some 2,000 terms. One list in 16 is counted, in no fixed rhythm.
+    // A float loses digits beyond some 2,000 terms. To estimate the count, sample 1 list in 16.
     if (sizeof(A) == 8 || (dice_ = dice_ * 1664525 + 1013904223) >> 28) return;
     taps.for_each(
         [&](int64_t pixel, A share) { is_crowded |= (terms_[pixel] += share != 0) > 128; });
@@ -138,7 +138,7 @@ class SumsWorker {
   const TfrProblem& p;
   const TfrSumsBuffers& buffers;
   const Slice* const slice;
-  bool is_crowded = false;  // the scatter must start again, in double
+  bool is_crowded = false;  // set if the scatter must start again in double
   AxisTaps<A> axis[3];
   alignas(64) int64_t place[kRoom];
   alignas(64) A weight[kRoom];
@@ -172,7 +172,7 @@ class SumsWorker {
     return query;
   }
 
-  // A long sum goes on in double.
+  // Moves a row's partial sum into a double, since a long sum loses digits in float.
   TFR_RARE void carry(int64_t row) {
     if (!std::exchange(carried_, true))
       totals_.zeros((sums.arrangement == kTfrListed ? job.block_rows : 1) * job.width);
@@ -186,11 +186,11 @@ class SumsWorker {
   Buffer<A> rows_, staged_, gradient_;
   Buffer<double> totals_;
   Buffer<uint32_t> terms_;
-  int64_t first_pixel_[kTfrMostLevels + 1] = {};  // of each level, in the slice
+  int64_t first_pixel_[kTfrMostLevels + 1] = {};  // of each level, counted through the levels
   Buffer<char> packed_;
   int64_t packed_group_ = -1, last_row_ = -1;
   uint32_t dice_ = 0;
-  // A large result would push the data out of the cache.
+  // Whether stores bypass the cache, from which a large result would evict the data.
   const bool streams_ =
       bytes_of(p.dtype) == sizeof(A) &&
       (slice ? p.images * job.values->image_elements : p.batch * p.points * p.channels) *

@@ -1,4 +1,4 @@
-// Which rows of the image points touch: for dividing the scatter into bands, and for sorting.
+// Finds which image rows the points touch, to divide the scatter into bands and to sort points.
 #pragma once
 
 #include "cc/cpu/vector/points.h"
@@ -20,7 +20,7 @@ Reach reach_of(const Block<A>& b) {
   return {rows.end > b.size[a] ? Rows{0, b.size[a]} : rows, b.start[a][b.count / 2]};
 }
 
-// The same without windows, if all lie inside the image on the outermost axis.
+// Finds the reach without making windows. Fails unless all taps' rows lie inside the image.
 template <class A>
 __attribute__((flatten)) bool reach_from_warp(const Plan<A>& plan, const Block<A>& b,
                                               Reach& reach) {

@@ -1,5 +1,5 @@
-// The three things that sums of samples do with a list of taps, each over a run of channels: add
-// their pixels up, multiply each by a query, or add a query to each.
+// The three inner loops of the sums of samples. Each takes a list of taps and runs along the
+// channels: to add up the pixels, to dot each pixel with a query, or to add a query to each pixel.
 #pragma once
 
 #include <new>
@@ -9,8 +9,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Aligned scratch memory, which only grows. The standard containers' code would be shared between
-// the instruction sets.
+// Aligned scratch memory, which only grows. It is not a standard container, because the linker
+// would share a container's code between the instruction sets.
 template <class T>
 class Buffer {
  public:
@@ -18,7 +18,7 @@ class Buffer {
   Buffer(const Buffer&) = delete;
   ~Buffer() { operator delete(items_, kAlignment); }
 
-  // Keeps nothing. A whole vector may be read or written at the last item.
+  // Returns `count` zeros, and discards the old items. A vector may be accessed at the last item.
   TFR_RARE T* zeros(int64_t count) {
     if (count + 16 > room_) {
       operator delete(std::exchange(items_, nullptr), kAlignment);
@@ -35,8 +35,8 @@ class Buffer {
   int64_t room_ = 0;
 };
 
-// Runs of `count` taps, a vector's lanes apart. A tap's place is its pixel's address or, for a
-// scatter, its number.
+// `runs` runs of `count` taps each, which start kLanes apart. A tap's place is its pixel's address
+// or, for a scatter, its pixel's number.
 template <class A>
 struct TapList {
   const int64_t* place;
@@ -84,7 +84,7 @@ TFR_INLINE V plus_product(V sum, V value, A weight) {
   return sum + value * weight;
 }
 
-// Adds to `sums`. A tap of weight zero must have been given the pixel of zeros.
+// Adds the weighted pixels to `sums`. A tap of weight zero must point at the pixel of zeros.
 template <class S, class A>
 __attribute__((flatten)) void add_taps(const TapList<A>& taps, int64_t channels, A* sums) {
   for_each_stretch<A, 8>(channels, [&](int64_t c, auto n, auto vectors) {
@@ -98,7 +98,7 @@ __attribute__((flatten)) void add_taps(const TapList<A>& taps, int64_t channels,
   });
 }
 
-// A pixel of `sums` is `channels` long.
+// Adds `query`, times each tap's weight, to the tap's pixel of `channels` elements in `sums`.
 template <class A>
 __attribute__((flatten)) void spread_taps(const TapList<A>& taps, const A* query, int64_t channels,
                                           A* sums) {
@@ -118,7 +118,7 @@ __attribute__((flatten)) void spread_taps(const TapList<A>& taps, const A* query
 template <class A>
 using Queries = const A * [kLanes<A>];
 
-// Lane i is the sum of vector i's lanes.
+// Lane i of the result is the sum of the lanes of v[i].
 template <int kCount, class V>
 TFR_INLINE V lane_sums(const V* v) {
   if constexpr (kCount == 1) {
@@ -176,8 +176,8 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
   }
 }
 
-// For `count` taps, of which lane i of each vector has query i. A zero stops a NaN. A list that is
-// read `backwards` starts with the pixels that its neighbour left in the cache.
+// Dots the pixel of tap k with query k % kLanes, for `count` taps. Zero times NaN counts as zero.
+// Reading `backwards` starts with the pixels that the previous list left in the cache.
 template <class S, class A>
 __attribute__((flatten)) void dot_taps(const int64_t* place, int count, const Queries<A>& queries,
                                        int64_t channels, bool backwards, A* dots) {

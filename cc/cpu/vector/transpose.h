@@ -12,7 +12,7 @@ inline namespace TFR_ISA {
 template <class V>
 constexpr int kPartLanes = 16 / sizeof(Element<V>);
 
-// In each span of kSpan lanes: every other group of kGroup lanes of `a`, and then those of `b`.
+// Fills each span of kSpan lanes with every other group of kGroup lanes of `a`, and then of `b`.
 template <int kFirst, int kGroup, int kSpan, class V>
 TFR_INLINE V unzip(V a, V b) {
   return shuffle_by(a, b, [](int lane) {
@@ -22,11 +22,11 @@ TFR_INLINE V unzip(V a, V b) {
   });
 }
 
-// Transposes, in each span, the square of groups that the vectors v[0], v[kStep]... hold there.
+// Within each span, transposes the square matrix of groups whose rows are v[0], v[kStep] and so on.
 template <int kGroup, int kSpan, int kStep = 1, class V>
 TFR_INLINE void transpose_groups(V* v) {
   constexpr int kCount = kSpan / kGroup;
-  unroll<kCount / 2>([&](auto) TFR_LAMBDA {  // which is log2 of 1, 2 or 4
+  unroll<kCount / 2>([&](auto) TFR_LAMBDA {  // equals log2(kCount) for 1, 2 and 4
     V next[kCount];
     unroll<kCount>([&](auto k) TFR_LAMBDA {
       constexpr int kPair = k % (kCount / 2) * 2;
@@ -36,7 +36,7 @@ TFR_INLINE void transpose_groups(V* v) {
   });
 }
 
-// Of as many vectors as one has lanes.
+// Transposes a square matrix, given as one vector per row.
 template <class V>
 TFR_INLINE void transpose(V* v) {
   constexpr int N = kLanesOf<V>, P = kPartLanes<V>;
@@ -44,7 +44,7 @@ TFR_INLINE void transpose(V* v) {
   if constexpr (N > P) unroll<P>([&](auto k) TFR_LAMBDA { transpose_groups<P, N, P>(v + k); });
 }
 
-// Piece k of the vector is read from start(k).
+// Loads a vector in pieces of kPieceBytes, where piece k comes from the address start(k).
 template <int kPieceBytes, class F>
 TFR_INLINE Vec<float> load_pieces(F start) {
   Vec<float> v;

@@ -1,5 +1,4 @@
-// Which kernels are unrolled. Each lengthens every install, so any other problem takes a kernel
-// with loops.
+// Decides which kernels are unrolled. Each adds to the install's time, so rarer cases use loops.
 #pragma once
 
 #include "cc/cpu/vector/simd.h"
@@ -7,14 +6,14 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Taps per axis and axes, known at compile time. Zeros mean that the block says.
+// A window's taps per axis and its axes, as constants. Zeros mean that both are read at run time.
 template <int kTapCount, int kAxes>
 struct Shape {
   static constexpr int kTaps = kTapCount, kRank = kAxes;
 };
 using AnyShape = Shape<0, 0>;
 
-// On x86 the baseline only stands in on a machine that the install was not made for.
+// On x86 the baseline build is only a fallback, for a machine that the install was not made for.
 #if defined(__x86_64__) && !defined(__AVX2__)
 constexpr bool kUnrollsAny = false;
 #else
@@ -26,11 +25,11 @@ template <class S, class A = SumType<S>>
 constexpr bool kHasVectors =
     std::is_same_v<S, A> || (kUnrollsAny && sizeof(S) <= 2 && sizeof(A) == 4);
 
-// Two lanes are too few to pay for more code.
+// Whether kernels for S are unrolled. With only two lanes, the gain would not repay the code.
 template <class S>
 constexpr bool kUnrolls = kUnrollsAny && kHasVectors<S> && kLanes<SumType<S>> >= 4;
 
-// A narrow pixel has up to this many channels. Its kernels give each point a lane of a vector.
+// A pixel is narrow if it has up to this many channels. Narrow kernels give each point one lane.
 constexpr int kNarrow = 4;
 
 }  // namespace TFR_ISA

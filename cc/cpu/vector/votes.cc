@@ -11,7 +11,7 @@ constexpr int N = kLanes<float>;
 using V = Vec<float>;
 using I = Vec<int32_t>;
 
-// A key of 64 bits takes two words, which are ordered as signed numbers. The low one comes first.
+// A label's sort key. A 64-bit key takes two words, low one first, each compared as signed.
 template <int kWords>
 struct Key {
   I word[kWords];
@@ -26,12 +26,12 @@ struct Key {
   }
 };
 
-// One channel of a block. The fill value follows a point's taps.
+// One channel's keys, by [tap][word][point]. The fill value counts as one more tap, after the rest.
 struct Keys {
   alignas(64) int32_t of_tap[9][2][kPitch];
 };
 
-// Leaves each point's winner in the place of its first tap.
+// Overwrites the key of each point's first tap with the winning key.
 template <int kRank, int kWords>
 __attribute__((flatten, noinline)) void count_votes(const Block<float>& b, Keys& keys) {
   constexpr int kTaps = 1 << kRank;
@@ -90,7 +90,7 @@ __attribute__((noinline)) void read_keys(const S* labels, const int32_t* offset,
   }
 }
 
-// As it is where the labels lie between 0 and 2^32.
+// Whether all keys have the same high word, as they do if the labels lie in [0, 2^32).
 bool have_one_high_word(const Keys& keys, int candidates, int count) {
   const I first = I{} + keys.of_tap[0][1][0];
   I differences{};
@@ -119,12 +119,12 @@ void vote(const Block<float>& b, const char* fill, char* output) {
       int32_t step = 0;
       for (int a = 0; a < b.rank; ++a) step += goes_on(tap, a) * b.stride[a];
       const S* labels = static_cast<const S*>(b.image) + c;
-      if (!b.careful.count) {
+      if (!b.irregular.count) {
         read_keys(labels + step, b.offset, count, keys.of_tap[tap]);
         continue;
       }
       for (int i = 0; i < count; i += N) store(offset + i, load<N>(b.offset + i) + step);
-      for (const int i : b.careful) {
+      for (const int i : b.irregular) {
         offset[i] = 0;
         for (int a = 0; a < b.rank; ++a)
           offset[i] += b.wrapped(i, a, goes_on(tap, a)) * b.stride[a];

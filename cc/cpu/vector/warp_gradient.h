@@ -1,4 +1,4 @@
-// Runs the stages over blocks, for the gradient to a warp or a matrix.
+// Runs the stages over blocks, to compute the gradient to a warp or a matrix.
 #pragma once
 
 #include <algorithm>
@@ -9,11 +9,11 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The upstream gradient of a block, readable a vector of slots past its end.
+// Returns a block's upstream gradient. A few vectors may safely be read past its end.
 template <class A>
 const A* upstream_of(const Job<A>& job, Block<A>& b) {
   const Plan<A>& p = job.values;
-  constexpr int kSpare = 4 * kOverhang;
+  constexpr int kSpare = 4 * kPadding;
   const int64_t first = b.first * b.channels, count = b.count * b.channels;
   if (bytes_of(p.dtype) == sizeof(A) && !b.sorted &&
       first + count + kSpare <= p.batch * p.points * p.channels) {
@@ -45,7 +45,7 @@ class WarpGradient {
   WarpGradient(const Job<A>& job, const Stages<A>& stages, Block<A>& b)
       : job_(job), stages_(stages), b_(b) {}
 
-  // Afterwards the block has the windows of its values, if this returns true.
+  // Finds the block's `dots_`. Returns true if the windows that it leaves also suit the scatter.
   bool begin(const A* upstream) {
     if (!job_.slopes.source.is_matrix() && job_.sharers == 1)
       b_.streams.grad_warp = next_block(job_, b_, job_.buffers.grad_warp, b_.streams.warp_bytes);
@@ -55,7 +55,7 @@ class WarpGradient {
       return true;
     }
     for (int a = 0; a < b_.rank; ++a) {
-      stages_.windows(job_.slopes, b_, {stages_.overhang, a}, b_);
+      stages_.windows(job_.slopes, b_, {stages_.overread, a}, b_);
       sum_over_sharers(upstream, a, a + 1, dots_, [&](const A* upstream, Dots& dots) {
         evaluate(job_.slopes, stages_, b_, a, slopes_);
         b_.streams.clear();
@@ -66,7 +66,7 @@ class WarpGradient {
     return false;
   }
 
-  // May change the block's windows.
+  // Writes the block's gradient. It may change the block's windows, so it runs after the scatter.
   void finish(const A* upstream) {
     if (stages_.slopes && job_.slopes.axis[0].rule[1].two_sided && b_.has_centres) {
       from_one_window(upstream, true, left_);
@@ -84,7 +84,7 @@ class WarpGradient {
   }
 
  private:
-  // f(upstream, dots) writes axes [first, end) for the block's batch element.
+  // Sums over the sharers what f(upstream, dots) writes for axes [first, end) of each.
   template <class F>
   TFR_INLINE void sum_over_sharers(const A* upstream, int first, int end, Dots& sums, F f) {
     for_each_sharer(job_, b_, [&](int64_t sharer) {
@@ -99,13 +99,13 @@ class WarpGradient {
 
   void from_one_window(const A* upstream, bool leftward, Dots& sums) {
     const int channels = b_.channels;
-    stages_.windows_with_slopes(job_.slopes, b_, {stages_.overhang, -1, leftward}, b_);
+    stages_.windows_with_slopes(job_.slopes, b_, {stages_.overread, -1, leftward}, b_);
     sum_over_sharers(upstream, 0, b_.rank, sums, [&](const A* upstream, Dots& dots) {
       if (!leftward) stream_data(job_, b_);
       if (b_.last_offset >= 0) stages_.slopes(b_, upstream, dots);
       for (int a = 0; a < b_.rank; ++a) {
-        for (const int i : b_.careful) {
-          stages_.gather_carefully(b_, i, a, slopes_);
+        for (const int i : b_.irregular) {
+          stages_.gather_one_point(b_, i, a, slopes_);
           dots[a][i] = dot(slopes_, upstream + i * channels, channels);
         }
         for_each_filled(job_.slopes, b_, a, 1, [&](int i, A weight) {
@@ -116,8 +116,8 @@ class WarpGradient {
     });
   }
 
-  // A weight or an upstream gradient of zero may have let a NaN or an infinity through. This also
-  // clears spare lanes.
+  // Redoes the points whose gradient is not finite, since a zero weight or upstream gradient may
+  // have let a NaN or an infinity through. It also zeroes the lanes after the last point.
   template <int kRank>
   void repair() {
     Vec<A> total{};
@@ -180,7 +180,7 @@ class WarpGradient {
   const Stages<A>& stages_;
   Block<A>& b_;
   alignas(64) Dots dots_, left_, part_;
-  alignas(64) A slopes_[kBlockElements + kOverhang];
+  alignas(64) A slopes_[kBlockElements + kPadding];
 };
 
 template <class A>

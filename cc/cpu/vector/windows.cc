@@ -1,4 +1,5 @@
-// The third stage: from coordinates to cells and fractions, and on to windows and their weights.
+// The third stage: splits coordinates into cells and fractions, and finds each point's window of
+// pixels and its weights. The weights absorb the fill mode, so every window lies inside the image.
 #include "cc/cpu/vector/points.h"
 #include "cc/cpu/vector/stages.h"
 
@@ -21,7 +22,7 @@ TFR_RARE void store_huge_cells(int count, int a, int first, V cell, int64_t peri
   }
 }
 
-// Stores a vector of cells as integers, after their fractions.
+// Stores a vector of cells as integers. Their fractions must have been stored already.
 template <class A, class V>
 TFR_INLINE void store_cells(const Plan<A>& plan, int count, int a, int i, V cell, Windows<A>& w) {
   if (__builtin_expect(any(~(VectorMath::magnitude(cell) < Element<V>(kMostSafeCell))), false))
@@ -29,7 +30,6 @@ TFR_INLINE void store_cells(const Plan<A>& plan, int count, int a, int i, V cell
   store(w.cell[a] + i, convert<int32_t>(cell));
 }
 
-// Finds the cells and fractions of whole vectors of points, from `begin` to `end`.
 template <int kRank, class X, class A>
 __attribute__((noinline, flatten)) void locate_as(const Plan<A>& plan, const WindowsInput<A>& b,
                                                   int begin, int end, Windows<A>& w) {
@@ -61,10 +61,10 @@ void locate(const Plan<A>& plan, const WindowsInput<A>& b, int begin, int end, W
 
 namespace {
 
-// One axis of a vector of points, of which some have taps beyond the image. `weight` holds kSets
-// sets of `taps` weights. They move to the pixels that the fill mode makes them read, in a window
-// of `extent` pixels whose start is returned. Under `wrap` a window may run past the end, and
-// continues at pixel 0.
+// Applies the fill mode along one axis, for a vector of points with taps outside the image.
+// `weight` holds kSets sets of `taps` weights. Each weight moves to the pixel that its tap reads,
+// in a window of `extent` pixels whose start is returned. Under `wrap` a window may run past the
+// image's end, and continues at pixel 0.
 template <int kTaps, int kSets, class A>
 TFR_INLINE Ints<A> fold_window(const Axis<A>& axis, Ints<A> first, int count, int window,
                                Vec<A>* weight, bool filled, Vec<A>* outside, const A* total) {
@@ -76,7 +76,7 @@ TFR_INLINE Ints<A> fold_window(const Axis<A>& axis, Ints<A> first, int count, in
   const TfrFillMode mode = axis.fill_mode;
   if (mode == kTfrWrap && extent == taps) return VectorMath::modulo(first, period);
 
-  // The corners of a rotation have no tap inside.
+  // A shortcut for vectors with no tap in the image, as in the corners of a rotation.
   if (kTaps && mode == kTfrConstant && !signs(~((first + (taps - 1)) | (size - 1 - first)))) {
     unroll<kSets * kTaps>([&](auto k) { weight[k] = V{}; });
     unroll<kSets>([&](auto set) { outside[set] = V{} + total[set]; });
@@ -130,12 +130,12 @@ void clear_nan_points(const Plan<A>& plan, const Layout<A>& b, int derivative_ax
   }
 }
 
-// Returns the slices at the end of the outermost axis in which a window may pass `last_offset`.
+// Resets `w` for a block. Returns in how many of the last rows a window may pass `last_offset`.
 template <class Shape, class A>
 TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, WindowsRequest request,
                             Windows<A>& w) {
   const int rank = Shape::kTaps ? Shape::kRank : b.rank;
-  int64_t room = b.room - b.channels - request.overhang, exact = plan.image_elements - b.channels;
+  int64_t room = b.room - b.channels - request.overread, exact = plan.image_elements - b.channels;
   for (int a = 0; a < rank; ++a) {
     w.extent[a] = Shape::kTaps
                       ? Shape::kTaps
@@ -144,15 +144,16 @@ TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, Windo
     exact -= int64_t{w.extent[a] - 1} * b.stride[a];
   }
   w.last_offset = int32_t(greater<int64_t>(lesser<int64_t>(room, INT32_MAX), -1));
-  w.nan_points.count = w.careful.count = 0, w.rim = w.blank = 0, w.edge = ~uint64_t{0};
+  w.nan_points.count = w.irregular.count = 0, w.reads_fill = w.all_outside = 0,
+  w.edge = ~uint64_t{0};
   w.has_centres = false;
-  return room < exact ? divide_up(request.overhang, b.stride[rank - 1]) : 0;
+  return room < exact ? divide_up(request.overread, b.stride[rank - 1]) : 0;
 }
 
-// Writes the windows of the located vector of points at `i`, wherever they lie. An unrolled shape's
-// are those of `plan`'s values, with slopes as a second set of weights if kSets is 2. Any other
-// shape's are those of its slope along axis `derivative_axis`, or of its values if that is -1. With
-// `cuts`, `w.kept` says which points the cutoff leaves.
+// Writes the windows of the vector of points at `i` from their cells and fractions, wherever they
+// lie. An unrolled shape gets the weights of values, and also those of slopes if kSets is 2. Other
+// shapes get those of the slope along `derivative_axis`, or of values if that is -1. If `cuts` is
+// set, `w.kept` says which points lie within the cutoff.
 template <class Shape, int kSets, class A>
 TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b,
                                    WindowsRequest request, int i, bool cuts, Windows<A>& w) {
@@ -161,7 +162,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
   using V = Vec<A>;
   const bool filled = b.filled, wraps = b.wraps;
   I offset{}, past_end{};
-  bool at_rim = cuts;
+  bool at_border = cuts;
   const V kept = cuts ? load<kLanes<A>>(w.kept + i) : V{};
   TFR_UNROLL
   for (int a = 0; a < (kTaps ? Shape::kRank : b.rank); ++a) {
@@ -188,7 +189,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
     }
     I start = cell - (kTaps == 1 || kTaps == 2 ? 0 : rule.lead), safe = start;
     const int32_t last = b.size[a] - extent;
-    // The window of a point that is cut off only has to lie in the image, and needs no folding.
+    // A point beyond the cutoff has no weights, so its window is just clamped into the image.
     if (cuts)
       safe = start = convert<int32_t>(kept) != 0 ? start : greater(lesser(start, I{} + last), I{});
     if (extent < taps || signs(start | (last - start))) {
@@ -196,7 +197,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
       safe = start =
           fold_window<kTaps, kSets>(axis, start, taps, extent, weight, filled, outside, total);
       if (wraps) past_end |= last - start, safe = lesser(start, I{} + last);
-      at_rim = true;
+      at_border = true;
     }
     if (cuts) {
       unroll<kSets * kTaps>([&](auto k) { weight[k] *= kept; });
@@ -212,24 +213,24 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
     }
     if (filled) unroll<kSets>([&](auto set) { store(w.outside[set][a] + i, outside[set]); });
   }
-  const uint32_t near_end = signs(w.last_offset - offset), seam = wraps ? signs(past_end) : 0;
+  const uint32_t near_end = signs(w.last_offset - offset), wrapping = wraps ? signs(past_end) : 0;
   if (near_end) offset = offset > w.last_offset ? I{} : offset;
-  w.careful.add_lanes(i, near_end | seam, b.count);
-  if (filled && (at_rim || w.nan_points.count)) w.rim |= bit_of_vector<A>(i);
+  w.irregular.add_lanes(i, near_end | wrapping, b.count);
+  if (filled && (at_border || w.nan_points.count)) w.reads_fill |= bit_of_vector<A>(i);
   store(w.offset + i, offset);
 }
 
 // Writes the windows of a vector of points that have no tap in the image.
 template <class Shape, int kSets, class A>
-TFR_INLINE void make_blank_windows(const WindowsInput<A>& b, int i, Windows<A>& w) {
+TFR_INLINE void make_outer_windows(const WindowsInput<A>& b, int i, Windows<A>& w) {
   unroll<Shape::kRank>([&](auto a) {
     store(w.start[a] + i, Ints<A>{});
     unroll<kSets * Shape::kTaps>([&](auto k) { store(w.weight[k][a] + i, Vec<A>{}); });
     unroll<kSets>([&](auto set) { store(w.outside[set][a] + i, Vec<A>{} + A(set == 0)); });
   });
   store(w.offset + i, Ints<A>{});
-  w.blank |= bit_of_vector<A>(i);
-  if (b.filled) w.rim |= bit_of_vector<A>(i);
+  w.all_outside |= bit_of_vector<A>(i);
+  if (b.filled) w.reads_fill |= bit_of_vector<A>(i);
 }
 
 // Writes the coordinates of a matrix's points to `w.fraction`.
@@ -251,13 +252,13 @@ __attribute__((noinline, flatten)) void map_points(const Plan<A>& plan, const Wi
   unroll<kRank>([&](auto a) { repeat_last(w.fraction[a], b.count); });
 }
 
-// These have a bit for each vector of points.
+// The vectors of points that `make_inner_windows` leaves unfinished, with a bit for each.
 struct Leftovers {
-  uint64_t located;  // It has its cells and fractions, but no windows yet.
-  uint64_t cut;      // It also crosses the cutoff.
+  uint64_t located;  // The vector has its cells and fractions, but no windows yet.
+  uint64_t cut;      // The vector also has a point beyond the cutoff.
 };
 
-// The same, straight from the warp, for the vectors that lie well inside the image.
+// The fast path: writes the windows of vectors that lie well inside the image, or wholly outside.
 template <class Shape, int kSets, bool kPlain, class A>
 __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& plan,
                                                                 const WindowsInput<A>& b,
@@ -268,8 +269,7 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
   using I = Ints<A>;
   using V = Vec<A>;
   A coefficient[kTaps][kTaps], scale[kRank], lead[kRank];
-  A first_cell[kRank],
-      last_cell[kRank];  // A point beyond these has all its taps on the fill value.
+  A first_cell[kRank], last_cell[kRank];  // Beyond these, every tap reads the fill value.
   int32_t stride[kRank];
   Bits limit[kRank];
   Splitting how[kRank] = {};
@@ -277,7 +277,7 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
     coefficient[j / kTaps][j % kTaps] = plan.filter.coefficient[j / kTaps][j % kTaps];
   });
   unroll<kRank>([&](auto a) {
-    // Near the tensor's end, the last slices are left to the code that knows `last_offset`.
+    // Rows near the tensor's end are left to `make_window_vector`, which checks `last_offset`.
     const int spare = a == kRank - 1 ? spare_slices : 0;
     limit[a] = bit_cast<Bits>(A(lesser(greater(b.size[a] - kTaps + 1 - spare, 0), 1 << 22)));
     scale[a] = plan.axis[a].rule[1].scale;
@@ -294,7 +294,7 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
   const bool bounded = plan.axis[0].map32.bounded;
   Leftovers others{};
   V least = V{} + 1;
-  // In one loop, the steps would form too long a chain to overlap with the next vector's.
+  // Coordinates get a loop of their own, which keeps each dependency chain short enough to overlap.
   const bool is_flow = !kPlain && plan.source.kind == Source::kFlow;
   if (!kPlain && plan.source.is_matrix())
     (plan.source.normalised ? map_points<kRank, true, A> : map_points<kRank, false, A>)(plan, b, w);
@@ -317,7 +317,7 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
       unroll<kRank>([&](auto a) { kept = is_kept(x[a], map_in<A>(plan.axis[a])) ? kept : V{}; });
       return kept;
     };
-    // Two taps that lie inside have their point between them.
+    // A point whose two taps are in the image lies between them, and so within any cutoff.
     if (kTaps != 2 && bounded) margins = Vec<Bits>(find_kept() == 0);
     unroll<kRank>([&](auto a) {
       split<VectorMath, A>(x[a], how[a], cell[a], fraction[a]);
@@ -331,11 +331,11 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
     });
     if (__builtin_expect(any_top_bit(margins), false)) {
       const V kept = bounded ? find_kept() : V{} + 1;
-      auto is_blank = kept == 0;
+      auto is_outside = kept == 0;
       unroll<kRank>(
-          [&](auto a) { is_blank |= (cell[a] < first_cell[a]) | (cell[a] > last_cell[a]); });
-      if (!any(~is_blank)) {
-        make_blank_windows<Shape, kSets>(b, i, w);
+          [&](auto a) { is_outside |= (cell[a] < first_cell[a]) | (cell[a] > last_cell[a]); });
+      if (!any(~is_outside)) {
+        make_outer_windows<Shape, kSets>(b, i, w);
         continue;
       }
       others.located |= bit_of_vector<A>(i);
@@ -361,7 +361,7 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
   return others;
 }
 
-// What the gather and the scatter rely on, and never test.
+// Checks that all windows lie inside the image, which the gather and the scatter assume.
 template <class A>
 [[maybe_unused]] bool lie_inside(const WindowsInput<A>& b, const Windows<A>& w) {
   bool inside = true;
