@@ -1,1 +1,1 @@
-"""What the front ends and both backends share. Nothing here knows which backend runs."""
+"""Code shared by the front ends and both backends. None of it depends on which backend runs."""

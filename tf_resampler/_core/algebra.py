@@ -5,7 +5,8 @@ import tensorflow as tf
 from tf_resampler._core.shapes import Size, static_shape, static_size
 from tf_resampler._tf_private import enclosing_xla_context
 
-# The name of a standard op that tf2onnx lacks, by which the export tells ours from a model's own.
+# The name given to our uses of standard ops that tf2onnx lacks. The ONNX export uses it to tell our
+# nodes from the model's own.
 OWN_NODE = "tf_resampler_own"
 
 
@@ -18,24 +19,24 @@ def at_least_one(n: Size) -> Size:
 
 
 def clipped(x: tf.Tensor, last: Size) -> tf.Tensor:
-    """To the range from 0 to `last`."""
+    """Clips `x` to the range from 0 to `last`."""
     if isinstance(last, int) and last != 6:
         return tf.maximum(tf.minimum(x, last), 0)
-    # LiteRT's converter would make a Relu6 of the above, which it lacks for integers.
+    # LiteRT's converter would turn a clip to [0, 6] into Relu6, which LiteRT lacks for integers.
     return tf.where(x < last, tf.maximum(x, 0), tf.cast(last, x.dtype))
 
 
 def take(values: tf.Tensor, indices: tf.Tensor, axis: int = 0) -> tf.Tensor:
-    """`tf.gather`. Through a reshape, its sparse gradient turns dense without a warning."""
+    """Gathers like `tf.gather`. A reshape makes the sparse gradient dense, without a warning."""
     shape = values.shape if values.shape.is_fully_defined() else tf.shape(values)
     return tf.gather(tf.reshape(values, shape), indices, axis=axis)
 
 
 def product_no_nan(values: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
-    """The product, which is zero wherever `factors` is, even if `values` is NaN or infinite."""
+    """Multiplies, giving zero wherever `factors` is zero, even if `values` is NaN or infinite."""
     if not values.dtype.is_complex:
         return tf.raw_ops.MulNoNan(x=values, y=factors)
-    # The gradient of TensorFlow's op does not conjugate, so it is right only for real numbers.
+    # The gradient of MulNoNan does not conjugate, so it is right only for real numbers.
     a, b, c, d = (part(x) for x in (values, factors) for part in (tf.math.real, tf.math.imag))
     return tf.complex(
         product_no_nan(a, c) - product_no_nan(b, d), product_no_nan(b, c) + product_no_nan(a, d)
@@ -43,39 +44,45 @@ def product_no_nan(values: tf.Tensor, factors: tf.Tensor) -> tf.Tensor:
 
 
 def weighted(weights: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """The product, in which a weight of zero stops a NaN. `weights` has a last axis of 1."""
+    """Multiplies `values` by `weights`. A zero weight gives zero even if the value is NaN.
+
+    `weights` has a last axis of size 1.
+    """
     channels, shape = static_size(values, -1), static_shape(weights)
     if enclosing_xla_context() or tf.__version__.startswith("2.15."):
-        # TensorFlow 2.15 loses a masked batch's size in this product's own broadcast, and in a
-        # tile's gradient.
+        # TensorFlow 2.15 loses the dynamic size of a masked batch in MulNoNan's broadcast, and in
+        # the gradient of `tf.tile`. So broadcast by adding zeros.
         if not values.shape.is_fully_defined():
             weights += tf.zeros_like(values)
     elif channels and 1 < channels < 16 and shape and shape[-2] != 1:
-        # This product's own broadcast is twice as slow along a short last axis.
+        # MulNoNan's own broadcast is twice as slow as a tile along a short last axis.
         weights = tf.tile(weights, [1] * (len(shape) - 1) + [channels])
     return product_no_nan(values, weights)
 
 
 def guarded_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """A factor of zero stops a NaN in the other. For finite factors it is the plain product."""
+    """Returns `a * b`, but zero where either factor is zero, even if the other is not finite."""
     return product_no_nan(a, tf.where(tf.equal(a, 0) & ~is_finite(b), a, b))
 
 
 def masking_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """The plain product, which passes no gradient where it is not finite."""
+    """Returns `a * b`, but passes no gradient where the product is not finite."""
     product, nothing = tf.stop_gradient(a * b), tf.zeros((), a.dtype)
     finite = is_finite(product)
     return tf.where(finite, tf.where(finite, a, nothing) * tf.where(finite, b, nothing), product)
 
 
 def is_finite(x: tf.Tensor) -> tf.Tensor:
-    """Unlike TensorFlow's, it takes complex numbers and converts for LiteRT."""
+    """Like `tf.math.is_finite`, but accepts complex numbers and can be converted for LiteRT."""
     return tf.equal(x - x, 0)
 
 
 def as_floats(whole: Size, like: tf.Tensor) -> tf.Tensor:
-    """Sizes or indices in `like`'s dtype. In a graph they seem to depend on it, so that no
-    converter folds them into a float constant, which it might round to half precision."""
+    """Casts integer sizes or indices to `like`'s dtype.
+
+    In a graph, a float32 result gets a dummy dependency on `like`. A model converter could
+    otherwise fold it into a float constant, and round that constant to half precision.
+    """
     if not tf.executing_eagerly() and like.dtype == tf.float32:
         first = tf.stop_gradient(tf.reshape(like, [-1])[:1])
         whole = tf.cast(whole, tf.int32) + tf.cast(
@@ -85,16 +92,22 @@ def as_floats(whole: Size, like: tf.Tensor) -> tf.Tensor:
 
 
 def long_sum(terms: tf.Tensor, axis: int | list[int]) -> tf.Tensor:
-    """TensorFlow adds floats one by one along outer axes, which loses digits over millions."""
+    """Sums in double precision, and casts the result back.
+
+    TensorFlow adds floats one by one along outer axes, which loses digits over millions of terms.
+    """
     wide = tf.complex128 if terms.dtype.is_complex else tf.float64
     return tf.cast(tf.reduce_sum(tf.cast(terms, wide), axis), terms.dtype)
 
 
 def exactly(values: tf.Tensor, where: tf.Tensor, exact: tf.Tensor) -> tf.Tensor:
-    """Replaces values that are off by rounding, and keeps their derivatives."""
+    """Replaces `values` by `exact` where `where` is true, but keeps the derivatives of `values`."""
     return values + tf.stop_gradient(tf.where(where, exact - values, tf.zeros((), values.dtype)))
 
 
 def zero(x: tf.Tensor) -> tf.Tensor:
-    """Added to a polynomial, this makes its high derivatives zero where they would be None."""
+    """Returns zeros that are differentiable to any order with respect to `x`.
+
+    Added to a polynomial, they make its high derivatives zero instead of None.
+    """
     return 0 * tf.exp(x)

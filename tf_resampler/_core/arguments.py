@@ -33,8 +33,8 @@ _REAL_DTYPES |= {tf.as_dtype(f"{sign}int{bits}") for sign in ("", "u") for bits 
 
 
 def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
-    """Checks a tensor's rank and the sizes that are ints; a string names a free size."""
-    # TensorShape's comparisons take as long as a small eager op.
+    """Returns `tensor` after checking it against `shape`, in which a string matches any size."""
+    # Try plain lists first, since comparing TensorShapes takes as long as a small eager op.
     actual = static_shape(tensor)
     if actual is not None and len(actual) == len(shape):
         for size, wanted in zip(actual, shape, strict=True):
@@ -52,17 +52,20 @@ def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
 def holds_tensors(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return any(map(holds_tensors, values))
-    # Keras 3's variables are not TensorFlow's.
+    # `tf.is_tensor` does not recognise Keras 3's variables, so look for `trainable` too.
     return not isinstance(values, _PLAIN) and (is_tensor(values) or hasattr(values, "trainable"))
 
 
 def is_masked(value: Any) -> bool:
-    """NumPy's and astropy's masked arrays share no class, but both have a `mask`."""
+    """Whether `value` is a masked array. NumPy's and astropy's share no class, only a `mask`."""
     return isinstance(getattr(value, "mask", None), np.ndarray | np.bool_)
 
 
 def unmasked(values: Any, name: str) -> Any:
-    """Puts NaN where an array of this nest is masked. TensorFlow would read the hidden values."""
+    """Fills the masked entries of every masked array in the nest `values` with NaN.
+
+    TensorFlow would otherwise ignore the masks and read the values beneath them.
+    """
 
     def filled(array: Any) -> Any:
         if not is_masked(array):
@@ -82,7 +85,10 @@ def unmasked(values: Any, name: str) -> Any:
 
 
 def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf.Tensor:
-    """Python's real numbers get the dtype `numbers_as`, if that is given."""
+    """Converts `values`, which may be a nested list of tensors and numbers, to one tensor.
+
+    Python's real numbers get the dtype `numbers_as`, if it is given.
+    """
     if not isinstance(values, list | tuple) or not holds_tensors(values):
         try:
             return tf.convert_to_tensor(
@@ -108,6 +114,7 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
 
 
 def as_whole(value: TensorLike, name: str, least: int, most: float = np.inf) -> int:
+    """Returns `value` as a Python int, after checking that it is a whole number within limits."""
     if type(value) is int and least <= value <= most:
         return value
     known = static_value(tf.convert_to_tensor(value)) if is_tensor(value) else value
@@ -121,7 +128,10 @@ def as_whole(value: TensorLike, name: str, least: int, most: float = np.inf) -> 
 
 
 def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 0) -> list[Size]:
-    """A spatial shape, as one int or int32 scalar per axis."""
+    """Checks a spatial shape, and returns one int or int32 scalar per axis.
+
+    `lengths` lists the numbers of axes that are allowed.
+    """
     items = sizes
     if isinstance(sizes, list | tuple):
         if len(sizes) in lengths and all(type(n) is int and least <= n <= MAX_SIZE for n in sizes):
@@ -149,7 +159,7 @@ def _as_size(item: TensorLike, name: str, least: int) -> Size:
             wide = tf.cast(shaped(item, f"each of {name}'s entries"), tf.int64)
             fits = (wide >= least) & (wide <= MAX_SIZE)
             require(fits, message, item)
-            # Other ops may run before the check does.
+            # Other ops may run before the check does, so the cast must not make a bad size valid.
             return item if item.dtype == tf.int32 else tf.cast(tf.where(fits, wide, -1), tf.int32)
         item = static_value(item)
     if item is None:
@@ -185,7 +195,7 @@ def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
 
 
 def as_result_dtype(dtype: Any, data: tf.Tensor) -> tf.DType | None:
-    """Checks the argument `dtype`, which may convert numbers but never drops a part of them."""
+    """Checks the argument `dtype`. It may convert the data, but never drops an imaginary part."""
     if dtype is None or dtype is data.dtype:
         return dtype
     try:
@@ -209,20 +219,24 @@ def check_rank(data: tf.Tensor, name: str = "data") -> None:
 
 
 def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
-    """What numbers become. Which pixel `nearest` picks must not depend on the data's dtype."""
+    """Returns the dtype for coordinates that are given as Python numbers.
+
+    It is always float32 for label interpolations such as `nearest`, so that the pixel they pick
+    does not depend on the data's dtype.
+    """
     dtype = data.dtype
     wide = (dtype is tf.float64 or dtype is tf.complex128) and not options.keeps_labels()
     return tf.float64 if wide else tf.float32
 
 
 def _outgrows_float32(values: TensorLike) -> bool:
-    """Whether these are Python's numbers, of which one is too large to keep its fraction."""
+    """Whether `values` holds a Python number too large for float32 to keep its fraction well."""
     items = [] if hasattr(values, "dtype") else tf.nest.flatten(values)
     return any(isinstance(x, int | float) and SHORT_AXIS < abs(x) < np.inf for x in items)
 
 
 def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
-    """A float tensor. Integers become floats wide enough to lose nothing."""
+    """Converts `values` to a float tensor. Integers get a float dtype wide enough to hold them."""
     if type(values) is not EagerTensor:
         wide = precision.real_dtype == tf.float64 or _outgrows_float32(values)
         values = _as_tensor(values, name, tf.float64 if wide else None)
@@ -234,7 +248,10 @@ def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float
 
 
 def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
-    """Angles, boxes or matrices in float32, or in float64 if `precision` or a tensor is that."""
+    """Converts angles, boxes or matrices to a float tensor.
+
+    The result is float64 if `precision` or any tensor in `values` is, and otherwise float32.
+    """
     if type(values) is EagerTensor and values.dtype is precision is tf.float32:
         return values
     tensors = [x for x in tf.nest.flatten(values) if holds_tensors(x)]
@@ -244,7 +261,10 @@ def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float3
 
 
 def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
-    """Whether these parameters lose nothing that matters, on those of the axes that are known."""
+    """Whether float32 is precise enough for the parameters `values`, on axes of these `sizes`.
+
+    Sizes that are not known statically are ignored.
+    """
     if values.ndim == 0 and math.isfinite(values):  # NumPy's reductions would take far longer.
         largest = abs(float(values))
     else:
@@ -256,8 +276,11 @@ def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
 def as_map(
     values: TensorLike, name: str, data: tf.Tensor | None = None, options: Options | None = None
 ) -> tf.Tensor:
-    """The parameters of a map of `data`. Numbers keep their precision, but under `nearest`, whose
-    ties must fall as those of TensorFlow's float32 do."""
+    """Converts the parameters of a geometric map of `data`, such as a matrix, to a tensor.
+
+    Python and NumPy numbers keep their precision. The exception is label interpolation such as
+    `nearest`, which must break ties as TensorFlow's float32 ops do.
+    """
     precision = tf.float32 if data is None or options is None else precision_of(data, options)
     if type(values) is EagerTensor and (values.dtype is precision or values.dtype is tf.float64):
         return values
@@ -269,15 +292,19 @@ def as_map(
         or (array.dtype.kind == "f" and array.itemsize <= 4)
         or (options.keeps_labels() and float32_serves(array, static_shape(data) or ()))
     )
-    # A copy, since the user may change the array before a tape reads it.
+    # `astype` makes a copy, which matters since the user may change the array before a tape reads
+    # it.
     array = array.astype(np.float32 if narrows else np.float64)
     is_eager = type(data) is EagerTensor and tf.executing_eagerly()
     return EagerTensor(array, None) if is_eager else tf.constant(array)
 
 
 def constant_fold(build: Callable[[], Any], *inputs: TensorLike) -> Any:
-    """If `build` reads only these numbers, a graph gets its result as constants. An export then
-    need not compute in float64, which LiteRT lacks."""
+    """Calls `build`. While tracing, runs it eagerly if possible and returns constants.
+
+    `inputs` lists all that `build` reads, and folding needs them to hold no tensors. An exported
+    model then need not compute in float64, which LiteRT lacks.
+    """
     if tf.executing_eagerly() or holds_tensors(inputs):
         return build()
     if not tf.compat.v1.executing_eagerly_outside_functions():
@@ -290,9 +317,10 @@ def constant_fold(build: Callable[[], Any], *inputs: TensorLike) -> Any:
 def check_coordinate_precision(
     result: tf.Tensor, points: TensorLike, name: str, sizes: Sequence[Size], span: int = 1
 ) -> tf.Tensor:
-    """Refuses half-precision coordinates that cannot tell the pixels of these axes apart.
+    """Refuses half-precision `points` that cannot tell apart the pixels of axes of these `sizes`.
 
-    `span` is 2 for those that run from -1 to 1.
+    Returns `result`, with any run-time check attached. `span` is 2 for normalised coordinates,
+    which run from -1 to 1.
     """
     dtype = getattr(points, "dtype", None)
     if dtype is tf.float32 or dtype not in ("float16", "bfloat16"):
@@ -312,14 +340,14 @@ def check_coordinate_precision(
 
 
 def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.Tensor | None:
-    """One value, or one per channel, of the data's dtype; or None for a plain zero."""
+    """Converts a fill value to a scalar or per-channel tensor of `dtype`. A plain 0 gives None."""
     if isinstance(value, int | float) and value == 0:
         return None
     whole = dtype.is_integer or dtype.is_bool
     not_nan = f"{name} cannot be NaN for data of dtype {dtype.name}"
     items = value if isinstance(value, list | tuple) else [value]
     if dtype.is_integer and all(isinstance(x, numbers.Real) for x in items):
-        # Python's integers are exact, where float64 is not.
+        # Clip and round in Python, since float64 cannot hold every 64-bit integer.
         require(all(x == x for x in items), not_nan)
         bounded = [round(min(max(x, dtype.min), dtype.max)) for x in items]
         return tf.constant(
@@ -339,7 +367,7 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
 
 
 def check_pair(data: tf.Tensor, points: tf.Tensor, names: tuple[str, str], shared: bool) -> None:
-    """What the op checks of static shapes, in the caller's own words."""
+    """Makes the op's checks of static shapes early, so that errors use the caller's `names`."""
     ours, theirs = static_shape(data), static_shape(points)
     if ours is None or theirs is None:
         return

@@ -1,4 +1,4 @@
-"""Conditions that may be known only at run time."""
+"""Checks of conditions that may be known only at run time."""
 
 import contextvars
 from collections.abc import Callable
@@ -14,7 +14,7 @@ _assertions = contextvars.ContextVar[list[tf.Operation] | None]("assertions", de
 
 
 def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) -> None:
-    """Raises now if the condition is known to be false, and otherwise when the graph runs."""
+    """Raises `ValueError` if `condition` is known to be false, or asserts it if it is unknown."""
     if condition is True:
         return
     known = static_value(condition)
@@ -30,7 +30,10 @@ def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) ->
 def checked(
     values: tf.Tensor, condition: bool | tf.Tensor, message: str, *evidence: TensorLike
 ) -> tf.Tensor:
-    """`require`s a condition on values. XLA and exports drop that, so they get NaN in `values`."""
+    """Calls `require`, and returns `values` with NaN wherever `condition` is false.
+
+    XLA and exported models drop assertions, so there the NaN is the only sign of a failure.
+    """
     require(condition, message, *evidence)
     if isinstance(condition, bool) or static_value(condition) is not None:
         return values
@@ -38,12 +41,18 @@ def checked(
 
 
 def nan_unless(condition: tf.Tensor) -> tf.Tensor:
-    """Otherwise zero. A constant NaN would alarm `enable_check_numerics`."""
+    """Returns zero where `condition` is true, and NaN elsewhere.
+
+    The NaN is computed, since a constant NaN would trigger `enable_check_numerics`.
+    """
     return tf.sqrt(tf.cast(condition, tf.float32) - 1)
 
 
 def with_assertions(build: Callable[[], _T]) -> _T:
-    """Makes the result wait for what `build` requires, since a Session runs nothing else."""
+    """Calls `build`, and makes its result depend on the assertions that `require` adds in it.
+
+    A Session runs only the ops that a result depends on, so it would otherwise skip them.
+    """
     pending: list[tf.Operation] = []
     token = _assertions.set(pending)
     try:

@@ -19,6 +19,7 @@ def _shape_tensor(shape: tuple[int, ...]) -> tf.Tensor:
 
 
 def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
+    """Like `tf.reshape`, but faster in eager mode, and keeps all statically known sizes."""
     if tf.executing_eagerly():
         result = try_eagerly("Reshape", None, tensor, _shape_tensor(tuple(map(int, shape))))
         if result is not None:
@@ -29,7 +30,7 @@ def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
 
 
 def move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
-    """From axis 1 to the last, or back."""
+    """Moves the channels from axis 1 to the last axis if `to_last`, and otherwise back."""
     rank = tensor.shape.rank
     if rank is None:
         rank = tf.rank(tensor)
@@ -41,7 +42,7 @@ def move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
 
 
 def branch_on_rank(rank: Size, build: Callable[[int], _T]) -> _T:
-    """Calls `build` with the number of spatial axes or, if that is a tensor, branches on it."""
+    """Returns `build(rank)`. If `rank` is a tensor, builds branches for 1, 2 and 3 spatial axes."""
     if isinstance(rank, int):
         return build(rank)
     branches = [lambda n=n: with_assertions(lambda: build(n)) for n in (1, 2, 3)]

@@ -1,4 +1,4 @@
-"""The boxes of one `roi_align`, as both backends take them."""
+"""The boxes of one `roi_align` call, in the form that both backends take."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ class Binning(NamedTuple):
 
     corners: tf.Tensor  # [N, 2 R]
     scales: tf.Tensor  # one per level, in the corners' dtype
-    bins: list[int]  # along each axis
-    levels: tf.Tensor | None  # [N]; without them, the size of a box decides its level
+    bins: list[int]  # the number of bins along each axis
+    levels: tf.Tensor | None  # [N]; if None, the size of a box decides its level
     aligned: bool
     sampling_ratio: int

@@ -1,7 +1,8 @@
-"""Gives a value a derivative that is not that of the ops which computed it.
+"""Custom gradients for the portable path.
 
-`tf.custom_gradient` would do, but `tf.vectorized_map` drops it in silence, forward mode ignores it,
-and its closures fail in control flow. Here a pull-back takes the inputs as arguments.
+`tf.custom_gradient` is not enough: `tf.vectorized_map` silently drops it, forward mode ignores it,
+and its closures fail in control flow. Here the gradient function, called a pull-back, gets the
+inputs as arguments instead of capturing them.
 """
 
 import uuid
@@ -40,7 +41,11 @@ class PullBack(Protocol):
         plain: bool,
         /,
     ) -> Gradients:
-        """If `plain`, the result must not rely on `with_derivative` for its own derivatives."""
+        """Returns the gradient to each input that is `wanted`, and None for the others.
+
+        If `plain`, the gradients must be differentiable by TensorFlow's own rules, without
+        `with_derivative`.
+        """
 
 
 def _is_differentiable(tensor: tf.Tensor) -> bool:
@@ -50,13 +55,16 @@ def _is_differentiable(tensor: tf.Tensor) -> bool:
 def with_derivative(
     value: Callable[[], tf.Tensor], inputs: Sequence[tf.Tensor], pull_back: PullBack
 ) -> tf.Tensor:
+    """Returns `value()`, whose gradients to `inputs` are computed by `pull_back`."""
+
     def mark(*tensors: tf.Tensor) -> tf.Tensor:
         return _mark(tensors[0], tensors[1:], pull_back)
 
     with stop_recording():
         result = value()
         if not tf.executing_eagerly():
-            # Once loaded, a gradient can reach a function's tensors, but not a branch's.
+            # In a loaded SavedModel, a custom gradient can reach the tensors of a function but not
+            # those of a branch. So inside control flow, wrap the mark in a function.
             marking = tf.function(mark, autograph=False) if in_control_flow_graph() else mark
             result = marking(result, *inputs)
     wanted = [_is_differentiable(x) and is_watched(x) for x in inputs]
@@ -70,7 +78,7 @@ def with_derivative(
 
 
 def _kahan_step(total: tf.Tensor, excess: tf.Tensor, term: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """The new total, and the excess that rounding has put into it."""
+    """Adds `term` by Kahan summation. Returns the new total, and its excess due to rounding."""
     corrected = term - excess
     new_total = total + corrected
     error = tf.stop_gradient((new_total - total) - corrected)
@@ -85,13 +93,14 @@ def summed_loop(
     plain: bool = False,
     compensated: bool = False,
 ) -> tf.Tensor:
-    """The sum of `term(k, inputs)` for k below `count`. It may read no other tensor.
+    """Sums `term(k, inputs)` for k from 0 to `count - 1`, in a `tf.while_loop`.
 
-    Each derivative is such a loop again, so none keeps anything per step. A `compensated` sum
-    keeps its digits over thousands of steps.
+    `term` must capture no tensors. Each derivative is another such loop, so no values are stored
+    per step. If `plain`, TensorFlow differentiates the loop itself instead. `compensated` selects
+    Kahan summation, which stays accurate over thousands of steps.
     """
 
-    # A term's own tape must still record, so the inputs are hidden and recording goes on.
+    # Hide the inputs from outer tapes. `stop_recording` would also stop a tape inside `term`.
     hidden = inputs if plain else [tf.stop_gradient(x) for x in inputs]
 
     def step(k: tf.Tensor, total: tf.Tensor, *excess: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -102,7 +111,8 @@ def summed_loop(
         return k + 1, *sums
 
     start = 0, *[tf.stop_gradient(zeros)] * (2 if compensated else 1)
-    with push_forwardprop_state():  # or forward mode, while it works, would silence that tape
+    # Without a fresh state, forward mode would stop a tape inside `term` from recording.
+    with push_forwardprop_state():
         result = tf.while_loop(lambda k, *_: k < count, step, start, parallel_iterations=1)[1]
 
     def pull_back(
@@ -127,7 +137,7 @@ def gradients_of(
     upstream: Any,
     wanted: Sequence[bool],
 ) -> Gradients:
-    """Differentiates an expression, to the inputs that are wanted."""
+    """Returns the gradients of `function(*inputs)`, with None for inputs not `wanted`."""
     inputs = [tf.identity(tensor) for tensor in inputs]
     sources = [tensor for tensor, needed in zip(inputs, wanted, strict=False) if needed]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -139,22 +149,24 @@ def gradients_of(
 
 def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) -> tf.Tensor:
     """Passes `value` through an op whose gradient is `pull_back`, for graphs."""
-    # Should the mark be lost, the gradient is an error and not a wrong one.
+    # If the custom gradient is ever lost, differentiating fails instead of giving a wrong result.
     value = tf.raw_ops.PreventGradient(input=value, message=_LOST, name=OWN_NODE)
     set_pfor_converter(value.op, lambda op: op.inputs[0])
     name = f"ResamplerPortable{uuid.uuid4().hex}"
-    inputs = [tf.identity(x) for x in inputs]  # a SavedModel would trace a capture to its origin
+    # Without the identities, a SavedModel would follow a captured tensor back to its origin.
+    inputs = [tf.identity(x) for x in inputs]
     with value.graph.gradient_override_map({"IdentityN": name}):
         result = tf.identity_n([value, *inputs])[0]
     set_pfor_converter(result.op, lambda op: _vectorized(op, pull_back))
-    # A SavedModel finds each gradient by a name of its own, which lasts as long as the graph.
+    # A SavedModel needs a unique name for each gradient. Unregister the name when the graph dies.
     weakref.finalize(value.graph, forget_gradient, name).atexit = False
     graph, op_name = weakref.ref(value.graph), result.op.name
 
     @tf.RegisterGradient(name)
     @tf.autograph.experimental.do_not_convert
     def gradient(op: Any, upstream: tf.Tensor, *unused: tf.Tensor) -> Gradients:
-        # A SavedModel traces this without an op, and stores no gradients of what it traced.
+        # Saving a SavedModel calls this function with `op=None`, and stores no custom gradients for
+        # the ops that the call creates. So those ops must be `plain`.
         saving = op is None
         _, *inputs = (graph().get_operation_by_name(op_name) if saving else op).inputs  # type: ignore[union-attr]
         wanted = [_is_differentiable(x) for x in inputs]
@@ -164,7 +176,7 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
 
 
 def _vectorized(op: Any, pull_back: PullBack) -> list[Any]:
-    """Marks the values of all iterations with the vectorised pull-back."""
+    """Converts the op of `_mark` for `tf.vectorized_map`, giving it a vectorised `pull_back`."""
     op.stack_inputs([0])
     value, *items = op.inputs
     varies = [item.is_stacked for item in items]

@@ -1,7 +1,7 @@
 """Numbers held as the sum of two float32s, which gives about 45 bits where float64 is missing.
 
-This is Dekker's double-word arithmetic. The products that matter are of 12-bit halves, and so are
-exact. A compiler that fuses a product into a sum therefore changes nothing.
+This is Dekker's double-word arithmetic. The leading products multiply 12-bit halves, and so are
+exact. The results therefore hold even if a compiler uses fused multiply-adds.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class DoubleWord(NamedTuple):
 
     @staticmethod
     def of_integers(whole: Size, like: tf.Tensor) -> "DoubleWord":
-        """Any int32 but the largest 127. `like` is as for `as_floats`."""
+        """Converts any int32 but the largest 127 exactly. `like` is passed to `as_floats`."""
         low = whole % 128
         return _exact_sum(as_floats(whole - low, like), as_floats(low, like))
 
@@ -40,14 +40,14 @@ class DoubleWord(NamedTuple):
 
 
 def _exact_sum(a: tf.Tensor, b: tf.Tensor) -> DoubleWord:
-    """The rounded sum and its rounding error, by Knuth's TwoSum."""
+    """Returns the rounded sum of `a` and `b` and its rounding error, by Knuth's TwoSum."""
     total = a + b
     share_of_b = total - a
     return DoubleWord(total, (a - (total - share_of_b)) + (b - share_of_b))
 
 
 def _halves(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Two floats of at most 12 significant bits each, whose sum is x."""
+    """Splits `x` into two floats of at most 12 significant bits each, whose sum is `x`."""
     shifted = x * 4096
     upper = (shifted + x) - shifted
     return upper, x - upper

@@ -12,7 +12,7 @@ def sum_dtype(dtype: tf.DType) -> tf.DType:
 
 
 def common_floats(data: tf.DType, result: tf.DType) -> tf.DType:
-    """The dtype in which to compute a result whose dtype is not the data's."""
+    """Returns the dtype to compute in, when data of one dtype gives a result of another."""
     is_wide = data.real_dtype == tf.float64 or sum_dtype(result) == tf.float64
     if data.is_complex:
         return tf.complex128 if is_wide else tf.complex64
@@ -20,17 +20,17 @@ def common_floats(data: tf.DType, result: tf.DType) -> tf.DType:
 
 
 def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Casts; integers are rounded and saturated."""
+    """Casts `values` to `dtype`, rounding and saturating if `dtype` is an integer type."""
     if values.dtype == dtype:
         return values
     if not dtype.is_integer or values.dtype.is_bool:
         return tf.cast(values, dtype)
-    if values.dtype.is_integer:  # float64 would round the widest
+    if values.dtype.is_integer:  # clip as integers, since float64 would round 64-bit values
         low, high = max(values.dtype.min, dtype.min), min(values.dtype.max, dtype.max)
         bounds = (tf.constant(bound, values.dtype) for bound in (low, high))
         return tf.cast(tf.minimum(tf.maximum(values, next(bounds)), next(bounds)), dtype)
     values = tf.round(tf.cast(values, common_floats(values.dtype, dtype)))
-    # The largest 64-bit integers are not floats, so they cannot be reached by clipping.
+    # A float cannot hold the largest 64-bit integer, so select that value instead of clipping.
     too_high = values >= float(dtype.max)
     bounded = tf.where(too_high, tf.zeros((), values.dtype), tf.maximum(values, float(dtype.min)))
     return tf.where(too_high, tf.constant(dtype.max, dtype), tf.cast(bounded, dtype))
@@ -38,7 +38,7 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 @functools.cache
 def promoted(dtype: tf.DType) -> tf.DType:
-    """Float32, as in `tf.image`, for anything but float64 and complex numbers."""
+    """Returns float32, as `tf.image` does, unless `dtype` is float64 or complex."""
     return dtype if dtype == tf.float64 or dtype.is_complex else tf.float32
 
 
@@ -54,4 +54,5 @@ def to_real(values: tf.Tensor) -> tf.Tensor:
 
 
 def from_real(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """Undoes `to_real`, and casts real values to `dtype`."""
     return tf.complex(*tf.split(values, 2, -1)) if dtype.is_complex else narrow(values, dtype)

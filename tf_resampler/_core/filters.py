@@ -20,7 +20,10 @@ Table = NDArray[np.float64]
 
 
 class Filter(NamedTuple):
-    """A kernel, as a function of the distance: either `pieces` over `divisor`, or a `formula`."""
+    """An interpolation kernel, as a function of the distance from its centre.
+
+    It is given either by polynomial `pieces`, to be divided by `divisor`, or by a `formula`.
+    """
 
     taps: int
     pieces: Sequence[Sequence[float]] = ()  # from the middle outwards, lowest power first
@@ -41,12 +44,15 @@ class Filter(NamedTuple):
 
 
 def _keys(a: float) -> list[list[float]]:
-    """Keys, "Cubic convolution interpolation for digital image processing", 1981."""
+    """Returns the pieces of Keys' cubic kernel with parameter `a`.
+
+    See Keys, "Cubic convolution interpolation for digital image processing", 1981.
+    """
     return [[1, 0, -a - 3, a + 2], [-4 * a, 8 * a, -5 * a, a]]
 
 
 def _bspline(degree: int) -> Filter:
-    """From its truncated powers, which join one by one on the way in from its end."""
+    """Builds a B-spline from truncated powers. Each piece nearer the centre adds one more power."""
     taps = degree + 1
     powers = [
         (-1) ** j * math.comb(taps, j) * Polynomial([taps / 2 - j, -1]) ** degree
@@ -85,7 +91,7 @@ FILTERS = {
     "gaussian": Filter(3, formula=lambda d: np.exp(-2 * d * d), resize_only=True),
     "mitchellcubic": Filter(4, [[16, 0, -36, 21], [32, -60, 36, -7]], 18, resize_only=True),
 }
-# From each accepted name to its row. `nearest` has no kernel, and so no row.
+# Maps each accepted name to its key in `FILTERS`. `nearest` has no kernel, and is not listed.
 RESIZE_NAMES = {alias: name for name, row in FILTERS.items() for alias in (name, *row.aliases)}
 SAMPLER_NAMES = {
     alias: name for alias, name in RESIZE_NAMES.items() if not FILTERS[name].resize_only
@@ -93,9 +99,12 @@ SAMPLER_NAMES = {
 
 
 def _series(row: Filter, degree: int, normalised: bool) -> Table:
-    """A short Chebyshev series about the cell's middle reaches rounding error, and has no 0 / 0."""
+    """Approximates each tap of a `formula` kernel by a polynomial about the cell's middle.
+
+    A short Chebyshev series is accurate to rounding error, and avoids the formula's 0 / 0.
+    """
     assert row.formula
-    # In extended precision, since derivatives magnify the rounding of the high terms.
+    # Work in extended precision, since derivatives magnify the rounding errors of the high terms.
     nodes = 32
     angles = 4 * np.arctan(np.longdouble(1)) * (np.arange(nodes) + 0.5) / nodes
     middles = 0.5 - row.shift + row.lead - np.arange(row.taps)
@@ -114,16 +123,18 @@ def _series(row: Filter, degree: int, normalised: bool) -> Table:
 def polynomials(
     name: str, order: int = 0, dtype: tf.DType = tf.float64, normalised: bool = True
 ) -> tuple[Table, float]:
-    """Coefficients [power, tap] of the weights' derivatives in (fraction - origin), and the origin.
+    """Returns the polynomials that give each tap's weight, or its derivative of this `order`.
 
-    If `normalised`, the weights of a `formula` are divided by their sum.
+    The result is a table of coefficients, [power, tap], and an origin. The polynomials' variable is
+    (fraction - origin). If `normalised`, the weights of a `formula` are divided by their sum.
     """
     row = FILTERS[name]
     if row.formula:
         table, origin = _series(row, 22 if dtype == tf.float64 else 14, normalised), 0.5
     else:
         powers = max(map(len, row.pieces))
-        # About the cell's middle a high degree loses fewer digits; about 0 the knots are exact.
+        # Expanding about the cell's middle loses fewer digits at a high degree. Expanding about 0
+        # keeps the values on the knots exact.
         table, origin = np.zeros((powers, row.taps)), 0.5 if powers > 4 else 0.0
         for tap in range(row.taps):
             start = row.lead - row.shift - tap
@@ -135,7 +146,10 @@ def polynomials(
 
 @functools.cache
 def at_knot(name: str, order: int = 0, normalised: bool = True) -> tuple[Table, Table]:
-    """The weights' derivatives on a knot, from the left and the right, over taps + 1 pixels."""
+    """Returns the weights, or their derivatives, on a knot: the limits from the left and right.
+
+    Each limit covers taps + 1 pixels.
+    """
     table, origin = polynomials(name, order, tf.float64, normalised)
     values = polynomial.polyval(-origin, table)
     whole = np.round(values)
@@ -145,17 +159,20 @@ def at_knot(name: str, order: int = 0, normalised: bool = True) -> tuple[Table, 
 
 @functools.cache
 def has_kink(name: str, order: int) -> bool:
-    """Whether the derivative of this order jumps at the knots."""
+    """Whether the kernel's derivative of this order is discontinuous at the knots."""
     return not np.allclose(*at_knot(name, order), rtol=0, atol=1e-9)
 
 
 def is_interpolating(name: str) -> bool:
-    """Whether a sample on a pixel centre is that pixel."""
+    """Whether a sample on a pixel centre equals that pixel's value."""
     return name not in FILTERS or (not FILTERS[name].shift and 1 in at_knot(name)[1])
 
 
 def horner(coefficients: Sequence[Any], u: Any) -> Any:
-    """Lowest power first. A float coefficient of zero, or a leading one, costs no op."""
+    """Evaluates a polynomial at `u` by Horner's rule, with the lowest power listed first.
+
+    No op is created for a Python float coefficient of 0, or for a leading coefficient of 1.
+    """
     result = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         if not isinstance(result, float) or result not in (0, 1):
@@ -168,12 +185,12 @@ def horner(coefficients: Sequence[Any], u: Any) -> Any:
 
 
 def weights(name: str, fraction: tf.Tensor, order: int = 0) -> list[tf.Tensor]:
-    """Each tap's weight within the cell, or its derivative."""
+    """Returns each tap's weight at this `fraction` of the cell, or the weight's derivative."""
     table, origin = polynomials(name, order, fraction.dtype)
     if not origin:
         found = [horner(tap, fraction) for tap in table.T.tolist()]
         return [tf.zeros_like(fraction) + w if isinstance(w, float) else w for w in found]
-    # High degrees take all taps at once, in far fewer ops.
+    # At high degrees, evaluate all taps in one tensor, which takes far fewer ops.
     rows = table.reshape(*table.shape, *[1] * fraction.shape.rank)
     padding = [np.zeros_like(rows[0])] * (len(rows) == 1)
     coefficients = [tf.constant(row, fraction.dtype) for row in (*rows, *padding)]
@@ -181,7 +198,7 @@ def weights(name: str, fraction: tf.Tensor, order: int = 0) -> list[tf.Tensor]:
 
 
 def stencil(smoothing: float, order: int) -> Table:
-    """The `smooth` rule's Gaussian, convolved `order` times with the central difference."""
+    """Returns the `smooth` rule's Gaussian, convolved `order` times with a central difference."""
     reach = math.ceil(smoothing)
     result = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (smoothing or 1)) ** 2)
     result /= result.sum()

@@ -9,9 +9,12 @@ from tf_resampler._core.shapes import Size
 
 
 def _cos_and_sin(angles: tf.Tensor) -> list[tf.Tensor]:
-    """Exact at the right angles, which no float is. Their derivatives stay."""
+    """Returns the cosines and sines, made exact at right angles without changing their gradients.
+
+    No float is exactly a right angle, so angles within float32 rounding of one count as one.
+    """
     cos, sin = tf.cos(angles), tf.sin(angles)
-    distance = tf.abs(cos * sin)  # to a right angle, where that is near
+    distance = tf.abs(cos * sin)  # approximates the distance to a nearby right angle
     right = (distance < 2.0**-10) & (distance <= tf.abs(angles) * 2.0**-23)
     return [exactly(value, right, tf.round(value)) for value in (cos, sin)]
 
@@ -24,14 +27,17 @@ def _rotation(angles: tf.Tensor, old: Sequence[Size], new: Sequence[Size]) -> li
 
 
 def item_shape(form: str, rank: int) -> list[int]:
-    """Of one map's parameters."""
+    """Returns the shape of one map's parameters in this `form`."""
     return {"translation": [2], "flat": [8], "box": [2 * rank]}.get(form, [])
 
 
 def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size], new: Sequence[Size]
 ) -> tf.Tensor:
-    """[N, R or R + 1, R + 1], from one map's parameters or N's, between grids of these sizes."""
+    """Builds matrices of shape [N, R or R + 1, R + 1] from the parameters of one map or N maps.
+
+    `old` and `new` are the spatial sizes of the data and of the result.
+    """
     rank, item = len(old), item_shape(form, len(old))
     parameters = (
         parameters
@@ -46,7 +52,7 @@ def matrices(
         entries = [one, zero, -p[0], zero, one, -p[1]]
     elif form == "flat":
         entries = [*p, one]
-    elif form == "box":  # 0 and 1 go to its two ends
+    elif form == "box":  # maps the coordinates 0 and 1 to the box's two ends
         ends = list(zip(p[:rank], p[rank:], strict=True))[::-1]
         rows = (
             [zero] * a + [high - low] + [zero] * (rank - 1 - a) + [low]

@@ -1,9 +1,9 @@
-"""The points that a matrix makes of a grid, as a tensor. The kernels need none.
+"""Turns matrices into an explicit warp, in standard ops. The kernels read matrices directly.
 
-Like the kernels, this computes in float32 only where a bound shows that to be right to 0.0025
-pixels. An eager call otherwise takes float64. A graph may go to LiteRT, which has no float64, and
-often learns its matrices or sizes only when it runs. So it keeps float32, and then refines the
-points in double words if the bound calls for that.
+Like the kernels, this module computes in float32 only where an error bound shows the points to be
+right to 0.0025 pixels. Otherwise an eager call uses float64. A graph may be converted for LiteRT,
+which has no float64, and often learns its matrices or sizes only when it runs. So a graph stays in
+float32, and refines the points in double-word arithmetic if the bound is exceeded.
 """
 
 import functools
@@ -31,14 +31,14 @@ from tf_resampler._core.shapes import (
 )
 
 _LONG_AXIS = 4 * SHORT_AXIS
-# In pixels. These two are `kMostError` and `kLeastSnap` of the kernels.
+# Both are in pixels, and equal `kMostError` and `kLeastSnap` of the kernels.
 _MOST_ERROR, _LEAST_SNAP = 0.0025, 1e-10
 
 
 def _lattice(count: Size, coordinates: str) -> tuple[Size, Size]:
-    """Pixel i of `count` has the normalised coordinate (2 i + start) / divisor.
+    """Returns (start, divisor): pixel i has the normalised coordinate (2 i + start) / divisor.
 
-    With whole numbers and one division, each is the nearest float to its true value.
+    Using whole numbers and one division makes each coordinate the nearest float to its true value.
     """
     if coordinates == "box":
         return larger(2 - count, 0), 2 * at_least_one(count - 1)
@@ -54,7 +54,7 @@ def places(count: Size, coordinates: str, like: tf.Tensor) -> tf.Tensor:
 
 
 def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | None) -> tf.Tensor:
-    """[B, ..., the grid's axis, component]."""
+    """Returns the warp's derivative along each grid axis, as [B, ..., grid axis, component]."""
     rank = size_of(warp, -1)
     columns = tf.transpose(matrix, [0, 2, 1])[(slice(None), *[None] * rank, slice(rank))]
     steps = columns[..., :rank]
@@ -67,10 +67,10 @@ def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | N
 
 
 def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
-    """`matrix` [B, K, R + 1] times (x, y, z, 1), for every point of the grid: [B, *size, K].
+    """Multiplies `matrix` [B, K, R + 1] by (x, y, z, 1) at each grid point, giving [B, *size, K].
 
-    `axes` holds the grid's coordinates, x first. This is no matmul, which GPUs round to TF32.
-    A row's points and their K components share an axis, since short axes broadcast slowly.
+    `axes` holds the grid's coordinates, x first. A matmul is avoided because GPUs round it to TF32.
+    A row's points and their K components share one axis, since short axes broadcast slowly.
     """
     rank, components = len(axes), size_of(matrix, 1)
     sizes = [size_of(axis, 0) for axis in axes]
@@ -84,11 +84,11 @@ def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
 
 
 def _safe_from_quantisation(matrix: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
-    """The same float32 values, in a form that keeps them in an export with float16 weights.
+    """Returns `matrix` unchanged, in a form that survives an export with float16 weights.
 
-    A converter folds whatever depends only on constants and weights, and then rounds the result.
-    So the matrix is cut into digits of base 4096, which float16 holds exactly. They are joined by a
-    base that seems to depend on the data, so that no converter can join them first.
+    A converter folds whatever depends only on constants and weights, and then rounds the result. So
+    the float32 matrix is split into digits of base 4096, which float16 holds exactly. The base that
+    joins them again has a dummy dependency on `data`, so that no converter can fold the sum.
     """
     base = as_floats(4096, tf.cast(to_real(tf.reshape(data, [-1])[:1]), tf.float32))
     finite = is_finite(matrix)
@@ -105,7 +105,7 @@ def _safe_from_quantisation(matrix: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
 
 
 def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.Tensor:
-    """Calls `sample` with a warp in place of any matrices."""
+    """Returns `sample(s)`, after replacing any matrices in `s` by the warp that they describe."""
     if s.grid is None:
         return sample(s)
     rank = s.rank_by_warp()
@@ -115,7 +115,10 @@ def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.T
 
 
 def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
-    """Matrices whose number of rows is unknown become square."""
+    """Gives matrices a static number of rows and columns.
+
+    If either was unknown, they become square.
+    """
     if static_size(matrix, 1) is not None and static_size(matrix, 2) is not None:
         return matrix
     count, rows, columns = (size_of(matrix, axis) for axis in range(3))
@@ -135,7 +138,7 @@ def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
 
 
 def _x_first(matrix: tf.Tensor, options: Options, rank: int) -> tf.Tensor:
-    """Orders the columns as `map_grid` needs them. The rows keep the warp's order."""
+    """Reorders the matrix's columns to x first, for `map_grid`. The rows keep the warp's order."""
     if not options.component_of(0, rank):
         return matrix
     return tf.concat([tf.reverse(matrix[..., :rank], [2]), matrix[..., rank:]], 2)
@@ -144,10 +147,10 @@ def _x_first(matrix: tf.Tensor, options: Options, rank: int) -> tf.Tensor:
 def _error_in_float32(
     matrix: tf.Tensor, grid: Sequence[Size], sizes: Sequence[Size], coordinates: str
 ) -> tf.Tensor:
-    """For each matrix, a bound on the error of any point that float32 computes, in pixels.
+    """Returns, for each matrix, a bound in pixels on the error of points computed in float32.
 
-    This is the kernels' `error_in_float`. `grid` runs from x, and the data's `sizes` are ordered as
-    the matrix's rows are.
+    The kernels compute the same bound in `error_in_float`. `grid` lists the result's sizes, x
+    first. `sizes` lists the data's, in the order of the matrix's rows.
     """
     rank, matrix = len(grid), tf.stop_gradient(matrix)
     if coordinates == "pixels":
@@ -173,7 +176,11 @@ def _error_in_float32(
 def _points_in_double_words(
     matrix: DoubleWord, grid: Sequence[Size], sizes: Sequence[Size], coordinates: str
 ) -> DoubleWord:
-    """[B, *grid, R], in pixels. The other arguments are as for `_error_in_float32`."""
+    """Maps the grid by `matrix` in double-word arithmetic, giving points [B, *grid, R] in pixels.
+
+    `grid` lists the result's sizes, x first. `sizes` lists the data's, in the order of the matrix's
+    rows.
+    """
     rank = len(grid)
     integers = functools.partial(DoubleWord.of_integers, like=matrix.high)
 
@@ -206,12 +213,16 @@ def _points_in_double_words(
 def _refinement(
     warp: tf.Tensor, is_coarse: tf.Tensor, points: Callable[[], DoubleWord], snap: tf.Tensor
 ) -> Refinement:
-    """Of the examples that `is_coarse` marks. A point within `snap` of a centre is put on it."""
+    """Computes precise `points` for the examples that `is_coarse` marks.
+
+    A point within `snap` of a pixel centre is moved onto the centre.
+    """
     warp = tf.stop_gradient(warp)
 
     def refined() -> list[tf.Tensor]:
         high, low = points()
-        # A point further out reads only what any far point does, or has no digits left to save.
+        # Skip points beyond `far`: refining them would not change what they read, or they have no
+        # fractional digits left.
         used = is_coarse & is_finite(warp) & is_finite(low) & (tf.abs(high) <= far)
         high, low = tf.where(used, high, 0.0), tf.where(used, low, 0.0)
         offset = (high - tf.round(high)) + low
@@ -230,23 +241,27 @@ def _refinement(
 
 
 def _may_take_float32(s: Sampling, sizes: Sequence[Size]) -> bool:
+    """Whether the warp may be computed in float32, subject to the error bound."""
     if precision_of(s.data, s.options) == tf.float64:
         return False
     if s.warp.dtype != tf.float64:
         return not any(isinstance(size, int) and size > _LONG_AXIS for size in sizes)
-    # Python's numbers arrive as float64, and should not keep a model from LiteRT.
+    # Python numbers arrive as float64, which should not stop a model from converting for LiteRT.
     known = None if tf.executing_eagerly() or s.options.keeps_labels() else static_value(s.warp)
     return known is not None and float32_serves(known, sizes)
 
 
 def _project(s: Sampling, matrix: tf.Tensor, grid: list[Size], snap: tf.Tensor | float) -> Sampling:
-    """With a warp of the matrix's dtype. If the given matrices are float64, a point within `snap`
-    of a pixel's centre is put on it."""
+    """Returns `s` with the warp that `matrix` makes of the grid, in the matrix's dtype.
+
+    If the caller's matrices are float64, a point within `snap` of a pixel centre is moved onto it.
+    """
     rank, options = len(grid), s.options
     axes = [places(size, options.coordinates, matrix) for size in grid]
     depth = void = None
     if static_size(matrix, 1) != rank:
-        # A multiple of an affine map is exactly that map.
+        # Divide out the scale of an affine matrix, so that any multiple of it gives the same
+        # points.
         tilt, last = tf.split(tf.stop_gradient(matrix[:, rank:]), [rank, 1], 2)
         is_affine = tf.equal(tf.reduce_sum(tf.abs(tilt), 2, True), 0) & tf.not_equal(last, 0)
         matrix /= tf.where(is_affine, tf.abs(last), tf.ones((), matrix.dtype))
@@ -264,6 +279,7 @@ def _project(s: Sampling, matrix: tf.Tensor, grid: list[Size], snap: tf.Tensor |
 
 
 def _with_warp(s: Sampling, rank: int) -> Sampling:
+    """Replaces the matrices in `s` by a warp, in the precision that the error bound calls for."""
     options, coordinates = s.options, s.options.coordinates
     grid = [size_of(s.grid, -2 - a) for a in range(rank)]
     sizes = [size_of(s.data, -2 - a) - 2 * options.margin_of(a) for a in range(rank)]
@@ -288,7 +304,7 @@ def _with_warp(s: Sampling, rank: int) -> Sampling:
         narrow = _project(s, matrix, grid, 0.0)
         if serves:
             return narrow
-        # Each example keeps its own precision, so that its ties do not depend on the others.
+        # Choose the precision per example, so that its ties do not depend on the rest of the batch.
         wide = _project(s, tf.cast(matrix, tf.float64), grid, 0.0)
         warp = tf.where(error > _MOST_ERROR, wide.warp, tf.cast(narrow.warp, tf.float64))
         return wide._replace(warp=warp)

@@ -18,7 +18,7 @@ class Parts(NamedTuple):
 
 
 def parts_of(data: tf.Tensor) -> Parts:
-    """The parts have the dtype that they are summed in."""
+    """Splits `data` into values and weights, both in the precision that sums are taken in."""
     data = data if data.dtype.is_complex else tf.cast(data, sum_dtype(data.dtype))
     is_valid = tf.equal(data, data)
     return Parts(
@@ -27,9 +27,9 @@ def parts_of(data: tf.Tensor) -> Parts:
 
 
 def _gain(weights: tf.Tensor, min_valid: float, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
-    """The factor that normalises the weight that is left, and whether enough is left.
+    """Returns the factor that normalises the weight of the valid pixels, and whether it suffices.
 
-    The allowances for rounding are those of cc/core/missing.h.
+    The tolerances for rounding match those in cc/core/missing.h.
     """
     one = tf.ones((), weights.dtype)
     enough = weights >= max(min_valid * (1 - 2.0**-17), 2.0**-126)
@@ -38,15 +38,19 @@ def _gain(weights: tf.Tensor, min_valid: float, dtype: tf.DType) -> tuple[tf.Ten
 
 
 def _mean_of_the_rest(sums: Parts, min_valid: float) -> tf.Tensor:
-    """`sums` holds the same weighted mean of each part."""
+    """Divides the sampled values by the sampled weights.
+
+    Gives NaN where too little weight is left.
+    """
     gain, enough = _gain(sums.weights, min_valid, sums.values.dtype)
-    # An infinity stays out of the product, where an upstream of zero would make NaN of it.
+    # Keep infinities out of the product, where a zero upstream gradient would turn them into NaN.
     finite, dtype = is_finite(sums.values), gain.dtype
     means = tf.where(finite, tf.where(finite, sums.values, tf.zeros((), dtype)) * gain, sums.values)
     return tf.where(enough, means, tf.constant(float("nan"), dtype))
 
 
 def _sums(s: Sampling, plain: Callable[[Sampling], tf.Tensor]) -> Parts:
+    """Applies the `plain` sampler to each of the two `Parts` of the data and the fill value."""
     parts = parts_of(s.data)
     fills = (None, tf.ones((), parts.weights.dtype)) if s.fill is None else parts_of(s.fill)
     s = s._replace(options=s.options._replace(skip_nan=False), converts_to=None)
@@ -70,7 +74,10 @@ def slopes(
     plain_sample: Callable[[Sampling], tf.Tensor],
     plain_slopes: Callable[[Sampling], tf.Tensor],
 ) -> tf.Tensor:
-    """By the quotient rule. The slopes are zero where the sample is NaN."""
+    """Returns the slopes under `skip_nan`, by the quotient rule.
+
+    A NaN sample has slopes of zero.
+    """
     sums, rates = _sums(s, plain_sample), _sums(s, plain_slopes)
     gain, enough = _gain(sums.weights[..., None], s.options.min_valid, sums.values.dtype)
     dilution = guarded_product(sums.values[..., None] * gain, tf.cast(rates.weights, gain.dtype))

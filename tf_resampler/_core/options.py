@@ -1,6 +1,6 @@
-"""The sampler's options: declared once, parsed once, and then carried as one value.
+"""The sampler's options: declared once, parsed once, and then passed around as one value.
 
-To add one, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
+To add an option, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
 """
 
 import functools
@@ -16,10 +16,10 @@ from tf_resampler._core.shapes import TensorLike, is_tensor
 
 _T = TypeVar("_T")
 
-# These never reach an op: see splines.py.
+# These interpolations never reach an op: splines.py rewrites them as a prefilter and a B-spline.
 SPLINE_DEGREES = {f"spline{degree}": degree for degree in (2, 3, 4, 5)}
 ONE_PIXEL = ("nearest", "nearest_away")
-FOR_LABELS = (*ONE_PIXEL, "majority")  # these give one of the data's values, whatever its dtype
+FOR_LABELS = (*ONE_PIXEL, "majority")  # these return one of the data's values, in any dtype
 INTERPOLATIONS = {name: name for name in FOR_LABELS} | SAMPLER_NAMES
 INTERPOLATIONS |= {name: name for name in SPLINE_DEGREES}
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
@@ -30,7 +30,10 @@ MAX_SMOOTHING = 8
 
 
 class CommonOptions(TypedDict, total=False):
-    """The options that no function takes by position. Each has its default and its description."""
+    """The options that are always passed by keyword.
+
+    Each lists its type, default and description.
+    """
 
     gradient: Annotated[
         str,
@@ -71,7 +74,10 @@ class CommonOptions(TypedDict, total=False):
 
 
 class SamplerOptions(CommonOptions, total=False):
-    """All of them. A function takes them as `**options: Unpack[SamplerOptions]`."""
+    """All of the sampler's options.
+
+    A function takes them as `**options: Unpack[SamplerOptions]`.
+    """
 
     interpolation: Annotated[
         str,
@@ -109,32 +115,32 @@ DEFAULTS = {name: hint.__metadata__[0] for name, hint in SamplerOptions.__annota
 
 
 class Options(NamedTuple):
-    """The ops' shared attributes, under their names."""
+    """The parsed options. Each field has the name of the attribute that the ops share."""
 
     interpolation: str = "linear"
     fill_mode: str = "constant"
     gradient: str = "symmetric"
     smoothing: float = 0.0
     coordinates: str = "pixels"
-    order: tuple[int, ...] = ()  # derivatives per component of the warp; empty for none
+    order: tuple[int, ...] = ()  # derivative order per component of the warp; empty for none
     fill_modes: tuple[str, ...] = ()  # per spatial axis, ordered as in data; replaces `fill_mode`
-    indexing: str = "usual"  # which is "xy", but "ij" for a flow
+    indexing: str = "usual"  # "usual" means "xy", except that it means "ij" for a flow
     shared_warp: bool = False  # a warp of batch 1 serves every image
-    reflect_ties: bool = False  # under `reflect`, a tie rounds as its mirror image in the data does
-    sees_behind: bool = False  # a matrix's points of negative depth are not void
-    repeats: int = 1  # each warp serves this many consecutive images; only on the kernels
+    reflect_ties: bool = False  # under `reflect`, round a tie as its mirror image inside the data
+    sees_behind: bool = False  # if true, a homography's points of negative depth are sampled too
+    repeats: int = 1  # each warp serves this many consecutive images; kernels only
     antialias: bool = False
     margin: int = 0  # axes that are not periodic hold this many extra pixels at each end
-    cutoff: float = -1.0  # which is none
+    cutoff: float = -1.0  # negative for no cutoff
     skip_nan: bool = False
     min_valid: float = 0.5
 
     def fill_mode_of(self, axis: int) -> str:
-        """`axis` counts from x, which is data's last spatial axis."""
+        """Returns the fill mode along `axis`, where axis 0 is x, the data's last spatial axis."""
         return self.fill_modes[-1 - axis] if self.fill_modes else self.fill_mode
 
     def component_of(self, axis: int, rank: int) -> int:
-        """The warp's component that holds the coordinate along `axis`, which counts from x."""
+        """Returns the index of the warp's component for `axis`, where axis 0 is x."""
         usual = "ij" if self.coordinates == "flow" else "xy"
         rows_first = (usual if self.indexing == "usual" else self.indexing) == "ij"
         return rank - 1 - axis if rows_first else axis
@@ -152,13 +158,16 @@ class Options(NamedTuple):
         return self.interpolation in FOR_LABELS
 
     def flat(self) -> "Options":
-        """Of a sample whose slopes are zero, as a vote's are."""
+        """Returns options under which every slope is zero.
+
+        They stand in for `majority` in gradients.
+        """
         return self._replace(
             interpolation="nearest", gradient="right", smoothing=0.0, antialias=False
         )
 
     def edge(self) -> float | None:
-        """The cutoff. Boxes have one by default."""
+        """Returns the cutoff in pixels, or None if there is none. For boxes the default is 0."""
         return self.cutoff if self.cutoff >= 0 else 0.0 if self.coordinates == "box" else None
 
     def derivative_along(self, component: int, rank: int) -> "Options":
@@ -167,7 +176,10 @@ class Options(NamedTuple):
         return self._replace(order=tuple(n + (i == component) for i, n in enumerate(order)))
 
     def ties_away(self) -> "Options":
-        """Rounds `nearest` as TensorFlow's image ops do, which reflect a coordinate first."""
+        """Returns options under which `nearest` breaks ties as TensorFlow's image ops do.
+
+        Those ops reflect a coordinate first, and then round ties away from zero.
+        """
         if self.interpolation != "nearest":
             return self
         return changed(self, interpolation="nearest_away", reflect_ties=True)
@@ -175,12 +187,12 @@ class Options(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def changed(options: Options, **fields: Any) -> Options:
-    """`options._replace`, which is slow enough for a small eager call to notice."""
+    """Caches `options._replace`, which is slow enough to matter in a small eager call."""
     return options._replace(**fields)
 
 
 def with_default_fill_mode(given: Mapping[str, Any], default: str) -> dict[str, Any]:
-    """The options that a caller gave, with a fill mode added if they have none.
+    """Returns the caller's options, with a fill mode added if they lack one.
 
     Without a cutoff, only `"constant"` reads the fill value outside the data. So a `fill_value`
     that is given alone selects that mode, and is never ignored.
@@ -190,6 +202,7 @@ def with_default_fill_mode(given: Mapping[str, Any], default: str) -> dict[str, 
 
 
 def choose(argument: str, value: Any, choices: Iterable[str]) -> str:
+    """Returns `value` in lower case, after checking that it is one of `choices`."""
     if not isinstance(value, str) or value.lower() not in choices:
         raise ValueError(
             f"{argument} must be one of {', '.join(map(repr, choices))}; got {value!r}"
@@ -210,14 +223,14 @@ def flag(argument: str, value: Any) -> bool:
 
 
 def _known(value: Any) -> Any:
-    """A constant scalar tensor becomes a number."""
+    """Returns a constant scalar tensor as a Python float, and any other value unchanged."""
     if hasattr(value, "dtype") and np.ndim(known := tf.get_static_value(value)) == 0:
         return value if known is None else float(known)
     return value
 
 
 def _cutoff(value: Any) -> float:
-    """Rounded as the ops' attribute is."""
+    """Checks `cutoff`, and rounds it to float32 as the ops' attribute does. None becomes -1."""
     if value is None:
         return -1.0
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
@@ -229,14 +242,14 @@ def check_skip_nan(interpolation: str) -> None:
     if interpolation in SPLINE_DEGREES:
         raise ValueError(
             f"skip_nan=True cannot go with {interpolation!r}, whose prefilter spreads a NaN along "
-            "whole lines; 'cubic' takes it"
+            "whole lines; use 'cubic' instead"
         )
     if interpolation == "majority":
         raise ValueError("skip_nan=True cannot go with 'majority', which counts NaN as a label")
 
 
 def parse_min_valid(value: Any, skip_nan: bool) -> float:
-    """Rounds the share to float32, as the ops' attribute does."""
+    """Checks `min_valid`, and rounds it to float32 as the ops' attribute does."""
     if type(value) is float and value == DEFAULTS["min_valid"]:
         return value
     value = _known(value)
@@ -266,7 +279,7 @@ def _parse(coordinates: str, **given: Any) -> Options:
         raise ValueError("antialias=True cannot go with gradient='smooth'")
     if antialias and interpolation in SPLINE_DEGREES:
         raise ValueError(
-            f"antialias=True cannot go with {interpolation!r}; 'b{interpolation}' takes it"
+            f"antialias=True cannot go with {interpolation!r}; use 'b{interpolation}' instead"
         )
     if skip_nan := flag("skip_nan", given["skip_nan"]):
         check_skip_nan(interpolation)
@@ -290,12 +303,15 @@ _parse_cached = functools.lru_cache(maxsize=256, typed=True)(_parse)
 
 
 def parse(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) -> Options:
-    """`more` has those that the caller takes by position, or sets itself. The fill value, which
-    may be a tensor, is no part of the result."""
+    """Checks a caller's keyword `options`, and returns them as `Options`.
+
+    `more` holds the options that the calling function takes by position, or sets itself. The fill
+    value may be a tensor, so it is left out of the result.
+    """
     given = {**options, **more, "fill_value": None}
     if type(given.get("fill_mode")) is list:
         given["fill_mode"] = tuple(given["fill_mode"])
     try:
         return _parse_cached(coordinates, **given)
-    except TypeError:  # unhashable: let the checks say which, if any, is invalid
+    except TypeError:  # a value is unhashable, so parse without the cache
         return _parse(coordinates, **given)

@@ -1,4 +1,4 @@
-"""Data with its channels first is, in memory, a batch of images with one channel each."""
+"""Samples channels-first data without a transpose, as a batch of images with one channel each."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,10 @@ from tf_resampler._core.shapes import same, shape_of, size_of, static_size
 
 
 def suit(s: Sampling) -> bool:
-    """Whether the kernels do all the work, treat the channels alike, and need no copy."""
+    """Whether `s` can be sampled as a batch of one-channel planes.
+
+    The kernels must do all of the work, treat every channel alike, and need no copy of the data.
+    """
     o = s.options
     return (
         None not in (s.data.shape.rank, s.warp.shape.rank)
@@ -24,7 +27,10 @@ def suit(s: Sampling) -> bool:
 
 
 def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
-    """The planes of an image share its warp, and so their weights."""
+    """Samples each channel as an image of its own.
+
+    An image's channels share its warp and weights.
+    """
     s = unshared(s)
     (images, channels, *spatial), warps = shape_of(s.data), size_of(s.warp, 0)
     if s.options.shared_warp:
@@ -36,7 +42,7 @@ def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Te
             require(same(images, warps) | same(images, 1), message, images, "and", warps)
             return s.data
 
-        data = with_assertions(checked_data)  # or the broadcast's own error might come first
+        data = with_assertions(checked_data)  # so that this check fails before the broadcast does
         if same(images, warps) is not True:
             data = tf.broadcast_to(data, [warps, channels, *spatial])
         batch, options = warps, s.options._replace(repeats=int(channels))

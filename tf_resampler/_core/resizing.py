@@ -1,4 +1,4 @@
-"""The arguments of one resize, as both backends take them."""
+"""The arguments of one resize, in the form that both backends take."""
 
 from typing import NamedTuple
 
@@ -14,16 +14,16 @@ class Resizing(NamedTuple):
 
     data: tf.Tensor  # [..., *spatial, C], of any supported dtype
     sizes: tuple[Size, ...]
-    method: str  # "nearest", "majority", "area", or a row of `filters.FILTERS`
+    method: str  # "nearest", "majority", "area", or a key of `filters.FILTERS`
     antialias: bool
     align_corners: bool = False
-    # Both [R] and of one float dtype, or both None.
+    # `scale` and `translation` are both [R] and of one float dtype, or both None.
     scale: tf.Tensor | None = None
     translation: tf.Tensor | None = None
     gradient: str = "symmetric"
     skip_nan: bool = False
     min_valid: float = 0.5
-    dtype: tf.DType | None = None  # of the result, if the caller chose one
+    dtype: tf.DType | None = None  # the result's dtype, if the caller chose one
 
     def result_dtype(self) -> tf.DType:
         if self.dtype is not None:

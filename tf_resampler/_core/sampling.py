@@ -1,4 +1,4 @@
-"""The arguments of one sample, as both backends take them."""
+"""The arguments of one sampler call, in the form that both backends take."""
 
 import functools
 from collections.abc import Sequence
@@ -14,30 +14,37 @@ from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size
 
 
 class Refinement(NamedTuple):
-    """The places of points that a float32 warp holds too coarsely, in pixels, ordered as the warp's
-    components are. Where `used` is true, a point lies at `origin + offset`."""
+    """Precise positions for the points that a float32 warp holds too coarsely.
+
+    Where `used` is true, a point lies at `origin + offset`. Positions are in pixels, and their
+    components are ordered as in the warp.
+    """
 
     used: tf.Tensor
-    origin: tf.Tensor  # int32, and zero where it is not used
+    origin: tf.Tensor  # int32, and zero where `used` is false
     offset: tf.Tensor  # about -0.5 to 0.5
 
 
 class Sampling(NamedTuple):
-    """Everything that a sample depends on."""
+    """All the inputs and options of one sampler call."""
 
     data: tf.Tensor
     warp: tf.Tensor
     options: Options
     fill: tf.Tensor | None = None
     image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
-    grid: tf.Tensor | None = None  # if `warp` holds matrices: a layout with the result's sizes
-    converts_to: tf.DType | None = None  # with matrices: the result's and the fill value's dtype
-    single: bool = False  # with one matrix: the data and the result are as `as_example` gives them
+    # Set if `warp` holds matrices: a tensor whose shape gives the result's spatial sizes.
+    grid: tf.Tensor | None = None
+    # With matrices only: the dtype of the result and of the fill value, if it is not the data's.
+    converts_to: tf.DType | None = None
+    # With one matrix only: whether the data and the result lack the batch axis (see `as_example`).
+    single: bool = False
     one_matrix: bool = False  # whether the matrix lacks the batch axis
-    # For `antialias`, of a warp that matrices made: its derivative along each of the grid's axes.
+    # The last three fields describe a warp that was computed from matrices. `steps` is the warp's
+    # derivative along each axis of the grid, for `antialias`.
     steps: tf.Tensor | None = None
-    matrix_dtype: tf.DType | None = None  # of those matrices, if the warp is float64
-    refinement: Refinement | None = None  # of a float32 warp that matrices made
+    matrix_dtype: tf.DType | None = None  # the matrices' dtype, if the warp is float64
+    refinement: Refinement | None = None  # precise positions, if the warp is float32
 
     def rank(self) -> Size:
         """The number of spatial axes."""
@@ -46,13 +53,17 @@ class Sampling(NamedTuple):
         return self.rank_by_warp()
 
     def rank_by_warp(self) -> Size:
-        """Failing a static size, a list of modes or orders tells: no other rank would fit it."""
+        """Returns the number of spatial axes that the warp implies.
+
+        If that is not known statically, a list of fill modes or derivative orders decides it, since
+        no other rank would be valid.
+        """
         rank = size_of(self.warp, -1) - (self.grid is not None)
         listed = len(self.options.fill_modes or self.options.order)
         return listed if listed and not isinstance(rank, int) else rank
 
     def sizes(self) -> list[Size]:
-        """Of data's spatial axes; or the longest, if the rank is unknown."""
+        """Returns the data's spatial sizes, or only the largest if the rank is unknown."""
         if self.data.shape.rank is None:
             return [tf.reduce_max(tf.shape(self.data)[1:-1])]
         return shape_of(self.data)[1:-1]
@@ -61,23 +72,23 @@ class Sampling(NamedTuple):
         return self.converts_to or self.data.dtype
 
     def in_floats(self) -> "Sampling":
-        """This sampling with no conversion, in floats that hold both the data and the result."""
+        """Returns a copy that samples in a float dtype fit for both the data and the result."""
         dtype = common_floats(self.data.dtype, self.result_dtype())
         fill = None if self.fill is None else tf.cast(self.fill, dtype)
         return self._replace(data=tf.cast(self.data, dtype), fill=fill, converts_to=None)
 
     def slopes(self, rank: int) -> list["Sampling"]:
-        """The derivatives along each component of the warp."""
+        """Returns one `Sampling` per component of the warp, which gives the derivative along it."""
         return [self._replace(options=self.options.derivative_along(i, rank)) for i in range(rank)]
 
 
 def as_batch_of_one(example: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
-    """Adds the batch axis that it lacks, and the channels' if it lacks that too."""
+    """Adds a batch axis to one example, and also a channel axis if it has none."""
     return reshape(example, [1, *shape_of(example), 1][: grid.shape.rank])
 
 
 def with_batch_axes(s: Sampling) -> Sampling:
-    """Gives a `single` example and `one_matrix` the batch axes that they lack."""
+    """Adds the batch axes that are missing where `s.single` or `s.one_matrix` is set."""
     return s._replace(
         data=as_batch_of_one(s.data, s.grid) if s.single else s.data,
         warp=tf.expand_dims(s.warp, 0) if s.one_matrix else s.warp,
@@ -87,12 +98,15 @@ def with_batch_axes(s: Sampling) -> Sampling:
 
 
 def as_example(batch: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    """Takes away the axes that `like` lacks."""
+    """Undoes `as_batch_of_one`: removes the batch axis, and the channel axis if `like` has none."""
     return reshape(batch, shape_of(batch)[1 : 1 + like.shape.rank])
 
 
 def unshared(s: Sampling) -> Sampling:
-    """Broadcasts a warp whose batch may or may not be 1, as TensorFlow's own ops would."""
+    """Turns `shared_warp` off, unless the warp's batch is statically known to be 1.
+
+    A warp of unknown batch size is then broadcast to the data's, as TensorFlow's own ops would do.
+    """
     if not s.options.shared_warp or static_size(s.warp, 0) == 1:
         return s
     own = s._replace(options=s.options._replace(shared_warp=False))
@@ -108,7 +122,7 @@ def unshared(s: Sampling) -> Sampling:
 
 
 def layout_of(data: tf.Tensor, channels: int = 0, dtype: tf.DType = tf.float32) -> tf.Tensor:
-    """Zeros of data's batch and spatial shape."""
+    """Returns zeros with `data`'s batch and spatial shape, and by default no channels."""
     layout = tf.zeros(tf.concat([tf.shape(data)[:-1], [channels]], 0), dtype)
     layout.set_shape(data.shape[:-1].concatenate([channels]))
     return layout
@@ -121,7 +135,7 @@ def _eager_layout(shape: tuple[int, ...]) -> tf.Tensor:
 
 
 def layout_with(batch: Size, sizes: Sequence[Size]) -> tf.Tensor:
-    """An empty tensor whose shape tells an op those sizes."""
+    """Returns a layout: an empty tensor of shape [batch, *sizes, 0] that passes sizes to an op."""
     shape = (batch, *sizes, 0)
     if tf.executing_eagerly():
         return _eager_layout(tuple(map(int, shape)))

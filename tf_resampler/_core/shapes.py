@@ -13,25 +13,28 @@ TensorLike: TypeAlias = Any
 Size: TypeAlias = int | tf.Tensor
 
 MAX_SIZE = 2**30
-SHORT_AXIS = 4096  # up to which float32 places points to a few thousandths of a pixel
+SHORT_AXIS = 4096  # Up to this length, float32 places points to a few thousandths of a pixel.
 LONG_AXIS = 2**14  # Beyond this coordinate, one rounding to float32 can exceed 0.001 pixels.
 _NEVER_TENSORS = frozenset({bool, int, float, str, list, tuple, dict, type(None), np.ndarray})
 
 
 def is_tensor(value: Any) -> bool:
-    """`tf.is_tensor`, which takes as long as a small op to say no to a number or a list."""
+    """Like `tf.is_tensor`, which takes as long as a small op to reject a number or a list."""
     return type(value) not in _NEVER_TENSORS and bool(tf.is_tensor(value))
 
 
 def static_value(value: TensorLike) -> Any:
-    """`tf.get_static_value`, without the slow type checks where the answer is plain."""
+    """Like `tf.get_static_value`, but skips its slow type checks for eager tensors and arrays."""
     if type(value) is EagerTensor:
         return value.numpy()
     return value if isinstance(value, np.ndarray | np.generic) else tf.get_static_value(value)
 
 
 def static_shape(tensor: tf.Tensor) -> list[int | None] | None:
-    """Plain ints, which indexing a shape does not give under TensorFlow 1's behaviour."""
+    """Returns the static shape as a list of ints and Nones, or None if the rank is unknown.
+
+    Indexing a TensorShape would not give plain ints under TensorFlow 1's behaviour.
+    """
     if type(tensor) is EagerTensor:
         return list(_tf_private.eager_shape(tensor))
     shape = tensor.shape
@@ -44,13 +47,13 @@ def static_size(tensor: tf.Tensor, axis: int) -> int | None:
 
 
 def size_of(tensor: tf.Tensor, axis: int) -> Size:
-    """An int where it is known."""
+    """Returns the size of `axis`: an int if it is known statically, and otherwise a tensor."""
     static = static_size(tensor, axis)
     return tf.shape(tensor)[axis] if static is None else static
 
 
 def shape_of(tensor: tf.Tensor) -> list[Size]:
-    """For a tensor of known rank."""
+    """Returns the size of each axis, as `size_of` does. The rank must be known."""
     if type(tensor) is EagerTensor:
         return list(_tf_private.eager_shape(tensor))
     sizes = enumerate(static_shape(tensor) or ())

@@ -1,4 +1,4 @@
-"""The splines through the data: a prefilter, and then the B-spline of the same degree."""
+"""The interpolating splines, `spline2` to `spline5`: a prefilter, followed by a B-spline."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -15,8 +15,8 @@ from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES, Options
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_value
 
-# Takes the data, an axis counted from the end, the degree, a periodic fill mode, and whether to
-# apply the transpose.
+# A prefilter takes the data, an axis counted from the end, the degree, a periodic fill mode, and
+# whether to apply the transpose.
 Prefilter = Callable[[tf.Tensor, int, int, str, bool], tf.Tensor]
 
 
@@ -26,11 +26,12 @@ def bspline_of(degree: int) -> str:
 
 @functools.cache
 def prefilter_weights(degree: int, dtype: tf.DType) -> filters.Table:
-    """The inverse of the B-spline's blur, cut where it falls below the rounding of `dtype`."""
+    """Returns the filter that undoes the B-spline's blur, truncated at the precision of `dtype`."""
     name, middle = bspline_of(degree), 64
     row, (table, origin) = filters.FILTERS[name], filters.polynomials(name)
     blur = filters.horner(list(table), row.shift - origin)
-    # By iteration, since LAPACK overflows a small stack. A round leaves 13/15 of the error.
+    # Solve by iteration, since LAPACK overflows a small stack. Each round leaves at most 13/15 of
+    # the error.
     weights = np.zeros(2 * middle + 1)
     for _ in range(400):
         weights -= np.convolve(weights, blur[: 2 * row.lead + 1], "same")
@@ -54,7 +55,7 @@ def _is_margin(data: tf.Tensor, axis: int, margin: int) -> tf.Tensor:
 
 
 def _extended(data: tf.Tensor, axis: int, margin: int, fill: tf.Tensor | None) -> tf.Tensor:
-    """With a margin of the fill value; or of the edge's pixels, if there is no finite one."""
+    """Pads both ends of `axis` with `fill` if it is finite, or else with the edge pixels."""
     size = size_of(data, axis)
     if fill is None:
         require(size > 0, "an empty spatial axis can only be extended with fill_mode='constant'")
@@ -68,7 +69,10 @@ def _extended(data: tf.Tensor, axis: int, margin: int, fill: tf.Tensor | None) -
 
 
 def _as_bspline(options: Options, dtype: tf.DType) -> Options:
-    """Under `constant` and `nearest` the coefficients reach beyond the image, into a margin."""
+    """Returns the options for sampling a spline's coefficients with the matching B-spline.
+
+    Under `constant` and `nearest` the coefficients reach beyond the image, so they get a margin.
+    """
     degree = SPLINE_DEGREES[options.interpolation]
     margin = len(prefilter_weights(degree, dtype.real_dtype)) // 2 + 2
     return options._replace(interpolation=bspline_of(degree), margin=margin)
@@ -87,6 +91,7 @@ def coefficient_sizes(options: Options, dtype: tf.DType, sizes: Sequence[Size]) 
 
 
 def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling:
+    """Returns `s` with the spline's coefficients in place of the data, to be read by a B-spline."""
     check_modes(s.options.fill_modes, rank)
     degree, wide = SPLINE_DEGREES[s.options.interpolation], coefficient_dtype(s.data.dtype)
     data, options = tf.cast(s.data, wide), _as_bspline(s.options, wide)
@@ -98,7 +103,8 @@ def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling
         data = prefilter(data, -2 - axis, degree, mode if mode in PERIODIC else "mirror", False)
     known = 0 if s.fill is None else static_value(s.fill)
     for axis in range(rank) if known is None or not np.isfinite(known).all() else ():
-        if options.fill_mode_of(axis) == "constant":  # such a fill marks the taps outside
+        # Put a non-finite fill value into the margin, so that it marks the taps outside.
+        if options.fill_mode_of(axis) == "constant":
             data = tf.where(
                 _is_margin(data, -2 - axis, options.margin) & ~is_finite(fill), fill, data
             )
@@ -121,7 +127,7 @@ def splat(
     prefilter: Prefilter,
     splat_bspline: Callable[[Sampling, tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
-    """The transpose of `sample`: the B-spline's, and then that of the way to the coefficients."""
+    """Computes the transpose of `sample`: the B-spline's splat, then the transposed prefilter."""
     wide, rank = coefficient_dtype(values.dtype), s.data.shape.rank - 2
     degree, options = SPLINE_DEGREES[s.options.interpolation], _as_bspline(s.options, wide)
     batch, *sizes, _ = shape_of(s.data)

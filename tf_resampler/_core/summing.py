@@ -1,7 +1,8 @@
-"""The arguments of a sum of samples, as both backends take them.
+"""The arguments of a sum of samples, in the form that both backends take.
 
-Every such sum is a derivative of one form: over all points, the weight times the dot product of the
-sample and the query. By the queries that is `weighted_sum`, and by the weights `correlate`.
+Every such sum is a derivative of one trilinear form: the sum, over all points, of the weight times
+the dot product of the sample and the query. The derivative with respect to the queries is
+`weighted_sum`, and with respect to the weights it is `correlate`.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import LONG_AXIS, known_to_exceed, shape_of
 
 MOST_LEVELS = 8
-MOST_SAMPLES = 2**20  # in a bin, or in a window
+MOST_SAMPLES = 2**20  # the limit for one bin or one window
 
 
 class Summing(NamedTuple):
@@ -36,12 +37,17 @@ class Summing(NamedTuple):
     image_index: tf.Tensor | None = None
     arrangement: str = "listed"
     radius: int = 0
-    boxes: tf.Tensor | None = None  # [N, 1 + R]: the level, and a bin's points along each axis
-    sampling_ratio: int = 0  # those points, if all boxes are known to have so many
+    # [N, 1 + R]: each box's level, then its samples per bin along each axis
+    boxes: tf.Tensor | None = None
+    # the samples per bin along each axis, if all boxes have the same number
+    sampling_ratio: int = 0
 
 
 def window_points(s: Summing, step: int = 1) -> tf.Tensor:
-    """Lists the windows about `s.warp`'s points as [B, ..., 1, K, R], with x fastest."""
+    """Lists the points of the window around each point of `s.warp`, as [B, ..., 1, K, R].
+
+    Within a window, x varies fastest.
+    """
     sizes = shape_of(s.levels[0])[1:-1]
     steps = np.indices([2 * s.radius + 1] * len(sizes)).reshape(len(sizes), -1).T - s.radius
     steps = step * (steps if s.options.indexing == "ij" else steps[:, ::-1])
