@@ -21,7 +21,7 @@ def frames_and_counts(b: Binning) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def in_standard_ops(op: Any, inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-    """The op's results, with `inputs` in place of its own."""
+    """Computes the results of the ResamplerV2Bins `op` in standard ops, from these `inputs`."""
     corners, scales, layout, *levels = inputs
     attributes = bool(op.get_attr("aligned")), op.get_attr("sampling_ratio")
     bins = layout.shape.as_list()[1:-1]
@@ -44,7 +44,7 @@ def _gradient(op: Any, upstream: tf.Tensor, _: Any) -> Gradients:
 def _convert(pfor_input: Any) -> Any:
     loop = Iterations(pfor_input)
     corners, scales, _, *levels = loop.tensors
-    layout = pfor_input.op.inputs[2]  # Only its shape is read, and that is known.
+    layout = pfor_input.op.inputs[2]  # Only the layout's shape is read, and it is static.
     results = tf.vectorized_map(
         lambda x: in_standard_ops(loop.op, [*x[:2], layout, *x[2:]]),
         [loop.stacked(x) for x in (corners, scales, *levels)],

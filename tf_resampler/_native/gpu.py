@@ -8,22 +8,24 @@ import tensorflow as tf
 from tf_resampler._native import loader
 from tf_resampler._native.gpu_libraries import nvrtc_libraries
 
-# On import, so that a SavedModel's ops find NVRTC. Nothing is opened until a GPU is used.
+# Register NVRTC's paths on import, so that the ops of a loaded SavedModel find it. Nothing is
+# opened until a GPU is used.
 if loader.library:
     for _path in nvrtc_libraries():
         loader.library.kernels.tfr_cuda_offer_nvrtc(bytes(_path))
 
 
 def ordinals() -> list[int]:
-    """The driver's number for each of GPU:0, GPU:1 and so on. A GPU may be hidden, or split.
+    """Returns the CUDA driver's number for each of GPU:0, GPU:1 and so on.
 
-    There are none in a graph for a Session, whose `visible_device_list` is not known yet. Each op
-    then checks the GPU that it runs on.
+    The numberings differ if a GPU is hidden, or split into logical devices. The list is empty in a
+    graph for a Session, whose `visible_device_list` is not known yet. Each op then checks the GPU
+    that it runs on.
     """
     visible = tf.config.get_visible_devices("GPU")
     if not visible or not tf.compat.v1.executing_eagerly_outside_functions():
         return []
-    # TensorFlow numbers them in the driver's order, whatever order they were given in.
+    # TensorFlow numbers the visible GPUs in the driver's order, whatever order they were given in.
     return sorted(
         int(gpu.name.rpartition(":")[2])
         for gpu in set(visible)
@@ -38,7 +40,10 @@ def _ask(name: str, ordinal: int) -> str:
 
 
 def failed_count() -> int:
-    """The number of GPUs on which a kernel has failed. Obstacles change only when this does."""
+    """Returns the number of GPUs on which a kernel has failed.
+
+    The result of `obstacle` changes only when this number does, so it serves as a cache key.
+    """
     return int(loader.library.kernels.tfr_cuda_failed_gpus()) if loader.library else 0
 
 
@@ -48,7 +53,10 @@ def _obstacle(ordinal: int, _failed_count: int) -> str:
 
 
 def obstacle(ordinal: int) -> str:
-    """Why this GPU cannot run the kernels: it disagreed with the CPU, or a kernel failed on it."""
+    """Returns why this GPU cannot run the kernels, or "" if it can.
+
+    For example, its results disagreed with the CPU's, or a kernel failed on it.
+    """
     return _obstacle(ordinal, failed_count())
 
 

@@ -1,4 +1,4 @@
-"""Where the environment keeps NVRTC. The tools read this too, so it imports no TensorFlow."""
+"""Finds NVRTC in the Python environment. The tools use this module, so it avoids TensorFlow."""
 
 import glob
 import sys
@@ -6,9 +6,9 @@ from pathlib import Path
 
 
 def nvrtc_libraries() -> list[Path]:
-    """Those of pip and conda, whose folders are on no search path of the system's."""
+    """Returns the NVRTC libraries from pip and conda, which are not on the system's search path."""
     patterns = [(root, "nvidia/cu*/lib") for root in sys.path] + [(sys.prefix, "lib")]
-    # Unlike pathlib's, this glob passes over folders that the user may not enter.
+    # Unlike pathlib's glob, `glob.glob` skips folders that the user may not enter.
     return [
         Path(root, name).resolve()
         for root, folder in patterns

@@ -1,4 +1,4 @@
-"""The ops' gradients. The ops are closed under differentiation, so these serve every order.
+"""The gradients of the sampler's ops. They are built from the same ops, so every order works.
 
 Write S[o] for sampling with derivative orders o. It is linear in the data and the fill value, and
 its derivative along component i of the warp is S[o + e_i].
@@ -27,12 +27,12 @@ from tf_resampler._tf_private import wanted_inputs
 
 
 def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
-    """The sampling whose one channel is the weight of `s`'s fill value."""
+    """Returns a `Sampling` with one channel, whose samples are the weight of `s`'s fill value."""
     return s._replace(data=layout_of(s.data, 1, dtype), fill=tf.ones((), dtype), converts_to=None)
 
 
 def _through_the_parts(s: Sampling, upstream: tf.Tensor, wanted: list[bool]) -> Gradients:
-    """The kernels skip NaN only in values."""
+    """Returns the gradients under `skip_nan` from plain samples. No gradient kernel skips NaN."""
 
     def composed(data: tf.Tensor, warp: tf.Tensor, fill: tf.Tensor | None = None) -> tf.Tensor:
         return missing.sample(s._replace(data=data, warp=warp, fill=fill), ops.sample)
@@ -42,10 +42,15 @@ def _through_the_parts(s: Sampling, upstream: tf.Tensor, wanted: list[bool]) -> 
 
 
 def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool) -> Gradients:
-    """The gradients of S to the data, the warp and the fill value."""
+    """Returns the gradients of the samples to the data, the warp and the fill value.
+
+    If `fused`, one op computes the first two. Otherwise each gets its own op, which a graph can
+    prune.
+    """
     if s.options.skip_nan:
         return _through_the_parts(s, upstream, wanted)
-    if s.options.votes():  # these zeros have derivatives in turn
+    # The gradients of `majority` are zeros, which must themselves be differentiable.
+    if s.options.votes():
         s = s._replace(options=s.options.flat())
         upstream = tf.where(False, upstream, tf.zeros((), upstream.dtype))
     to_data, to_warp, to_fill = wanted
@@ -106,13 +111,19 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
 
 
 def _sample_at_points(s: Sampling) -> tf.Tensor:
-    """The kernels cannot read a refinement."""
+    """Samples with the kernels, or in standard ops if `s` has a refinement.
+
+    The kernels cannot read a refinement.
+    """
     return ops.sample(s) if s.refinement is None else portable.sample(unshared(s))
 
 
 @tf.RegisterGradient("ResamplerV2MatrixGrad")
 def _second_gradient_by_a_warp(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
-    """No kernel has the second derivatives of a matrix, or of a stretched kernel."""
+    """Differentiates a gradient op through an explicit warp.
+
+    No kernel computes second derivatives for a matrix or for antialiased sampling.
+    """
     asked = op.get_attr("to_data"), op.get_attr("to_warp")
     used = [upstream is not None and bool(x) for upstream, x in zip(upstreams, asked, strict=True)]
 

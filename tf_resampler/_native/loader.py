@@ -23,7 +23,7 @@ _Opened = TypeVar("_Opened")
 class Library:
     kernels: ctypes.CDLL
     ops: ModuleType
-    folder: Path  # the binding's
+    folder: Path  # the folder of the TensorFlow binding
     bindings: tuple[ctypes.CDLL, ...]
     why_no_xla: str
 
@@ -45,7 +45,7 @@ class Library:
 
     @property
     def faster_isa(self) -> str | None:
-        """One that this processor has, and these kernels were not built for."""
+        """This processor's fastest instruction set if the kernels lack it, and otherwise None."""
         fastest = recipe.runnable_sets()[0]
         return None if fastest in self.supported_isas else fastest
 
@@ -55,7 +55,7 @@ class Library:
 
 
 class UnavailableError(Exception):
-    """Gives the cause and the cure."""
+    """Raised when a library cannot be built or loaded. The message gives the cause and the cure."""
 
 
 def open_kernels(folder: Path) -> ctypes.CDLL:
@@ -66,7 +66,11 @@ def open_kernels(folder: Path) -> ctypes.CDLL:
 
 
 def open_binding(folder: Path, kernels: ctypes.CDLL) -> Library:
-    """The binding names the kernels without a path, and so gets those that are loaded."""
+    """Loads the TensorFlow binding in `folder`.
+
+    The binding links to the kernels by name and not by path, so it uses the `kernels` already
+    loaded.
+    """
 
     def load(name: str) -> ModuleType:
         try:
@@ -102,12 +106,12 @@ def _build(target: targets.Target) -> Path:
 
 
 def _open(opener: Callable[[Path], _Opened], target: targets.Target, others: list[Path]) -> _Opened:
-    """Opens the first of the other builds that loads, or else the target."""
+    """Opens the first of `others` that loads, or else `target`, building it if it is missing."""
     for folder in others:
         try:
             return opener(folder)
         except OSError:
-            continue  # made for a system or a TensorFlow that only looks like this one
+            continue  # that build was made for a slightly different system or TensorFlow
     for folder in store.find(target) or [_build(target)]:
         try:
             return opener(folder)
@@ -126,7 +130,7 @@ def _pinned_isa() -> list[str]:
 
 
 def _load() -> tuple[Library | None, str]:
-    """The library, or why there is none and what repairs that."""
+    """Returns the library and "", or else None and a message that gives the cause and the cure."""
     if cause := recipe.why_no_kernels():
         return None, cause
     pinned = _pinned_isa()
@@ -144,7 +148,10 @@ def _load() -> tuple[Library | None, str]:
 
 
 def _is_build_command() -> bool:
-    """That command imports the package before it can read its flags, and loads what it builds."""
+    """Whether this process is `python -m tf_resampler build`, which must load nothing on import.
+
+    That command imports the package before it can read its flags, and later loads what it builds.
+    """
     return sys.argv[:2] == ["-m", "build"] and sys.orig_argv[-len(sys.argv)] == "tf_resampler"
 
 

@@ -1,4 +1,4 @@
-"""The op that makes matrices. Its gradient is that of its portable twin."""
+"""The op that builds matrices. Its gradient is that of the portable version."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +23,7 @@ def matrices(
 
 
 def twin(op: Any, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Computes the result of the ResamplerV2Matrices `op` in standard ops, from these `inputs`."""
     old, new = (shape_of(layout)[1:-1] for layout in inputs[1:])
     return portable.matrices(ops.plain(op.get_attr("form")), inputs[0], old, new)
 

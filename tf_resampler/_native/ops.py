@@ -1,4 +1,4 @@
-"""The sampler's ops, behind the signatures that the portable path has too."""
+"""Calls the sampler's native ops. `sample` and `splat` match the portable path's signatures."""
 
 import functools
 import re
@@ -19,13 +19,20 @@ def wrapper_of(op: str) -> Any:
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def _changed(fields: Any) -> tuple[Any, ...]:
-    """Of a named tuple whose defaults are the op's: each other field's name, and its value."""
+    """Returns the names and values, alternating, of the fields that differ from their defaults.
+
+    The defaults of the named tuple `fields` must be those of the op's attributes.
+    """
     pairs = (x for x in fields._asdict().items() if x not in fields._field_defaults.items())
     return sum(pairs, ())
 
 
 def run(op: str, inputs: tuple[Any, ...], fields: Any, *more: Any, name: str | None = None) -> Any:
-    """`fields` is a named tuple of attributes, or None. `more` lists names and values in turn."""
+    """Runs the op named `op`, by the eager fast path if possible.
+
+    `fields` is a named tuple of attributes, or None. `more` holds further attributes, as
+    alternating names and values.
+    """
     given = more if fields is None else _changed(fields) + more
     if (result := try_eagerly(op, name, *inputs, *given)) is not None:
         return result
@@ -33,7 +40,7 @@ def run(op: str, inputs: tuple[Any, ...], fields: Any, *more: Any, name: str | N
 
 
 def listed(*tensors: tf.Tensor | None) -> list[list[tf.Tensor]]:
-    """Optional inputs."""
+    """Wraps each optional input in a list of one tensor or none, as the ops take it."""
     return [[] if tensor is None else [tensor] for tensor in tensors]
 
 
@@ -49,7 +56,7 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
 def gradients(
     s: Sampling, upstream: tf.Tensor, to_data: bool = True, to_warp: bool = True
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The gradients to the data and to the warp or matrix. One that is not asked for is empty."""
+    """Returns the gradients to the data and to the warp or matrix. One not asked for is empty."""
     op = "ResamplerV2Grad" if s.grid is None else "ResamplerV2MatrixGrad"
     inputs = s.data, s.warp, upstream, *listed(s.fill, s.image_index)
     return tuple(run(op, inputs, s.options, "to_data", to_data, "to_warp", to_warp))
@@ -62,22 +69,22 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
 
 
 def plain(value: Any) -> Any:
-    """An attribute's value, as Python gave it."""
+    """Converts an attribute's value back to the form that was passed in: str and tuple."""
     if isinstance(value, list):
         return tuple(map(plain, value))
     return value.decode() if isinstance(value, bytes) else value
 
 
 def read(kind: Any, op: Any) -> Any:
-    """The named tuple of this kind that `run` was given."""
+    """Reads the attributes of `op` into a named tuple of type `kind`, as `run` was given it."""
     found = zip(kind._fields, map(attribute_reader(op), kind._fields), strict=True)
     return kind(**{name: plain(value) for name, value in found if value is not None})
 
 
 def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
-    """The arguments of any of these ops, or of Addons' two, with `inputs` for its own.
+    """Rebuilds the `Sampling` of a sampler op, ours or Addons', with `inputs` in place of its own.
 
-    A matrix's gradient op has no layout, so its `grid` is the upstream gradient.
+    The gradient op for matrices has no layout input, so its `grid` is the upstream gradient.
     """
     kind = op.type
     if kind.startswith("Addons>"):

@@ -1,6 +1,6 @@
-"""The ops that resize and that prefilter, with their gradients and converters.
+"""The resize and prefilter ops, with their gradients and converters for `tf.vectorized_map`.
 
-Both are linear in the data, and an attribute makes each its own transpose.
+Both ops are linear in the data, and compute their transpose if the attribute `transposed` is set.
 """
 
 from typing import Any, NamedTuple
@@ -21,11 +21,11 @@ from tf_resampler._tf_private import RegisterPFor, wanted_inputs, wrap
 
 
 class Method(NamedTuple):
-    """ResamplerV2Resize's attributes, under their names."""
+    """The attributes of ResamplerV2Resize. Each field has the name of its attribute."""
 
     interpolation: str
     profile: str
-    Tout: int  # a dtype's number
+    Tout: int  # the result's dtype, as a DataType enum value
     antialias: bool = False
     align_corners: bool = False
     gradient: str = "symmetric"
@@ -36,7 +36,7 @@ class Method(NamedTuple):
     def resizing(
         self, data: tf.Tensor, like: tf.Tensor, rank: int, *parameters: tf.Tensor
     ) -> Resizing:
-        """Of `data`, to the sizes of `like`."""
+        """Returns the `Resizing` that takes `data` to the spatial sizes of `like`."""
         name = self.interpolation if self.profile == "interpolation" else self.profile
         sizes = tuple(size_of(like, axis) for axis in range(-1 - rank, -1))
         scaling = tf.unstack(parameters[0], 2) if parameters else [None, None]
@@ -77,7 +77,7 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     result: Gradients = [None] * len(op.inputs)
     if not (upstream.dtype.is_floating or upstream.dtype.is_complex):
         return result
-    if wanted[0] and method.skip_nan:  # the kernels skip NaN only in values
+    if wanted[0] and method.skip_nan:  # no gradient kernel skips NaN, so use plain resizes
         r = method.resizing(data, layout, rank)
         result[:1] = gradients_of(
             lambda data: missing.resize(r._replace(data=data), resize), [data], upstream, [True]
@@ -85,7 +85,8 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     elif wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
         sizes = layout_with(1, [size_of(data, axis) for axis in range(-1 - rank, -1)])
         back = method._replace(transposed=not method.transposed, Tout=data.dtype.as_datatype_enum)
-        if method.interpolation == "majority":  # these zeros have derivatives in turn
+        # The gradients of `majority` are zeros, which must themselves be differentiable.
+        if method.interpolation == "majority":
             back = back._replace(interpolation="nearest")
             upstream = tf.where(False, upstream, tf.zeros((), upstream.dtype))
         result[0] = _run(back, upstream, sizes, *parameters)
@@ -128,7 +129,7 @@ def _convert_resize(pfor_input: Any) -> Any:
 def prefilter(
     data: tf.Tensor, axis: int, degree: int, fill_mode: str, transposed: bool = False
 ) -> tf.Tensor:
-    """`axis` counts from the end."""
+    """Applies the prefilter, or its transpose, along `axis`, which counts from the end."""
     run = ops.wrapper_of("ResamplerV2Prefilter")
     return run(data, axis=axis, degree=degree, fill_mode=fill_mode, transposed=transposed)
 

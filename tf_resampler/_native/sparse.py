@@ -1,4 +1,4 @@
-"""The gradients of the ops that resize, by a sparse matrix, in the stored models of 1.0 and 1.1."""
+"""Gradients of the sparse-matrix resize ops, found in models saved by versions 1.0 and 1.1."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from tf_resampler._native.ops import wrapper_of
 
 
 def _gradients(op: Any, weights: tf.Tensor, upstream: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """The derivatives of <upstream, matrix · data> to the data, the weights and `upstream`."""
+    """Returns the derivatives of <upstream, matrix · data> to the data, weights and `upstream`."""
     (data, starts, columns, _), axis = op.inputs, op.get_attr("axis")
     weights, upstream = tf.convert_to_tensor(weights), tf.convert_to_tensor(upstream)
     multiply, size = wrapper_of("ResamplerV2Axis"), size_of(data, axis)

@@ -1,8 +1,8 @@
 """The op for sums of samples, with its gradient and its converter for `tf.vectorized_map`.
 
-The op gives the derivatives of one form, which is linear in the data, the weights and the queries.
-So the gradient of a derivative by one of those is the op again, with the upstream gradient in that
-one's place.
+The op computes the derivatives of one trilinear form in the data, the weights and the queries. So
+the gradient of its derivative with respect to one of those three is the same op again, with the
+upstream gradient in place of that input.
 """
 
 from collections.abc import Callable, Collection
@@ -25,8 +25,11 @@ _PARTS = ("data", "warp", "weights", "queries")
 
 
 def derivatives(s: Summing, by: Collection[str]) -> list[tf.Tensor]:
-    """By each level, the warp, the weights and the queries. Those not in `by` are empty."""
-    # The op reads neither of these where it is missing, so the other may stand in.
+    """Returns the form's derivatives with respect to each level, the warp, weights and queries.
+
+    Derivatives that are not named in `by` are empty tensors.
+    """
+    # The op ignores the weights or queries that `s` lacks, so any tensor can fill that input.
     weights = s.queries if s.weights is None else s.weights
     queries = s.levels[0] if s.queries is None else s.queries
     inputs = list(s.levels), s.warp, weights, queries, *ops.listed(s.fill, s.boxes, s.image_index)
@@ -37,12 +40,12 @@ def derivatives(s: Summing, by: Collection[str]) -> list[tf.Tensor]:
 
 
 def summed(s: Summing) -> tf.Tensor:
-    """The weighted sums if there are no queries, and otherwise the dot products."""
+    """Returns the weighted sums if `s.queries` is None, and otherwise the dot products."""
     return derivatives(s, ["queries"])[-1] if s.queries is None else derivatives(s, ["weights"])[-2]
 
 
 def read_summing(op: Any, inputs: list[tf.Tensor]) -> tuple[Summing, list[str]]:
-    """The op's arguments, with `inputs` for its own, and the derivatives that it gives."""
+    """Returns the op's `Summing`, built on `inputs`, and the names of its derivatives."""
     attribute, rest = attribute_reader(op), iter(inputs)
     levels = tuple(next(rest) for _ in range(attribute("levels")))
     warp, weights, queries = next(rest), next(rest), next(rest)
@@ -77,12 +80,15 @@ def _composed_sums(s: Summing, floats: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _through_sums(s: Summing, wanted: list[bool]) -> Gradients:
-    """The derivatives of the form, from its composed twin."""
+    """Returns the form's derivatives, by differentiating the version composed of plain samples."""
     return gradients_of(lambda *x: _composed_sums(s, [*x]), _floats_of(s), s.queries, wanted)
 
 
 def _of_rank(s: Summing, rank: int) -> Summing:
-    """Gives every tensor a known rank. The axes that list the queries become one."""
+    """Gives every tensor of `s` a static rank.
+
+    The axes that list the queries are merged into one.
+    """
 
     def sizes(tensor: tf.Tensor, *axes: int) -> list[Size]:
         return [size_of(tensor, axis) for axis in axes]
@@ -103,7 +109,10 @@ def _of_rank(s: Summing, rank: int) -> Summing:
 
 
 def _with_known_ranks(s: Summing, pull_back: Callable[[Summing], Gradients]) -> Gradients:
-    """Composed sums need their ranks, which forward mode forgets once it has met many shapes."""
+    """Calls `pull_back` on `s` with static ranks, which the composed sums need.
+
+    Forward mode loses the ranks once it has been called with many different shapes.
+    """
     tensors = [*s.levels, s.warp, s.weights, s.queries, s.boxes, s.image_index]
     if static_size(s.warp, -1) and all(x is None or x.shape.rank is not None for x in tensors):
         return pull_back(s)
@@ -117,11 +126,14 @@ def _with_known_ranks(s: Summing, pull_back: Callable[[Summing], Gradients]) -> 
 
 
 def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients:
-    """`s` has the upstream gradient in the place of `part`."""
+    """Returns the gradients of the derivative with respect to `part`, in which the form is linear.
+
+    `s` must hold the upstream gradient in place of `part`.
+    """
     parts = ["data"] * len(s.levels) + list(_PARTS[1:])
     asked = {name for name, needed in zip(parts, wanted, strict=False) if needed and name != part}
     found: Gradients = [None] * len(wanted)
-    # These share no work, and as separate ops a graph can prune each.
+    # These three groups share no work, and a graph can prune each one if it is a separate op.
     for by in filter(None, (asked & some for some in ({"data"}, {"warp", "weights"}, {"queries"}))):
         for k, gradient in enumerate(derivatives(s, by)):
             found[k] = gradient if parts[k] in by else found[k]
@@ -132,7 +144,7 @@ def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients
 
 
 def _through_warp(s: Summing, upstream: tf.Tensor, wanted: list[bool]) -> Gradients:
-    """No kernel has these second derivatives."""
+    """Differentiates the derivative to the warp by composed sums, as no kernel computes that."""
     count = len(s.levels)
 
     def to_warp(*floats: tf.Tensor) -> tf.Tensor:

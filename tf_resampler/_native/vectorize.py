@@ -1,4 +1,4 @@
-"""Converters for `tf.vectorized_map`: iterations become more batch, in one op.
+"""Converters for `tf.vectorized_map`, which merge the iterations into the batch of one op.
 
 Data that all iterations share is never copied: `image_index` points each batch element at it.
 """
@@ -17,12 +17,16 @@ from tf_resampler._tf_private import RegisterPFor, add_conversion, wrap
 
 
 class Iterations:
-    """One op's inputs, of which the stacked ones have a leading axis of iterations."""
+    """The inputs of an op under `tf.vectorized_map`.
+
+    Those that vary lead with an iteration axis.
+    """
 
     def __init__(self, pfor_input: Any) -> None:
         self.op, self.pfor = pfor_input.op, pfor_input.pfor
         self.count = pfor_input.pfor.loop_len_vector[0]
-        # A tensor that is mapped over may also be captured whole, and the two must differ.
+        # One tensor may be both mapped over and captured whole. `tf.identity` lets `varies` tell
+        # the two uses apart.
         self.tensors = [tf.identity(x.t) if x.is_stacked else x.t for x in pfor_input.inputs]
         self._stacked = [
             t for t, x in zip(self.tensors, pfor_input.inputs, strict=True) if x.is_stacked
@@ -41,7 +45,7 @@ class Iterations:
         return repeated
 
     def merged(self, tensor: tf.Tensor) -> tf.Tensor:
-        """Joins the iterations to the tensor's first axis."""
+        """Merges the axis of iterations with the tensor's first axis."""
         tensor = self.stacked(tensor)
         shape = tf.shape(tensor)
         result = tf.reshape(tensor, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
@@ -52,7 +56,7 @@ class Iterations:
         return tf.shape(tensor)[int(self.varies(tensor))]
 
     def layout(self, tensor: tf.Tensor) -> tf.Tensor:
-        """An empty tensor with one iteration's batch and spatial shape."""
+        """Returns an empty tensor with the batch and spatial shape of one iteration."""
         layout = layout_of(tensor)
         return tf.reduce_sum(layout, 0) if self.varies(tensor) else layout
 
@@ -61,7 +65,7 @@ class Iterations:
         return tf.reshape(result, tf.concat([[self.count, *leading], tf.shape(result)[1:]], 0))
 
     def one_by_one(self, run: Callable[[list[tf.Tensor]], list[tf.Tensor]]) -> list[Any]:
-        """Calls `run` on each iteration's inputs, where the iterations cannot become batch."""
+        """Calls `run` on each iteration's inputs in a loop, for ops that cannot be merged."""
         found = tf.map_fn(
             lambda k: run([x[k] if self.varies(x) else x for x in self.tensors]),
             tf.range(self.count),
@@ -70,14 +74,17 @@ class Iterations:
         return [wrap(x, True) for x in found]
 
     def shifted(self, index: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-        """Indices into `size` items per iteration become indices into all; bad ones stay bad."""
+        """Turns indices into each iteration's `size` items into indices into the merged items.
+
+        An index that is out of range becomes -1, and so stays invalid.
+        """
         index = self.stacked(index)
         moved = index + size * tf.range(self.count)[:, None]
         return tf.reshape(tf.where((index >= 0) & (index < size), moved, -1), [-1])
 
 
 def _batch_of(loop: Iterations, s: Sampling) -> tf.Tensor:
-    """The samples' batch in one iteration."""
+    """Returns the batch size of the samples in one iteration."""
     if s.image_index is not None:
         return loop.leading_size(s.image_index)
     images, warps = loop.leading_size(s.data), loop.leading_size(s.warp)
@@ -107,7 +114,7 @@ def _merged_sampling(loop: Iterations, s: Sampling, own_images: bool) -> Samplin
 
 
 def _fill_per_sample(loop: Iterations, s: Sampling, like: tf.Tensor) -> tf.Tensor:
-    """Each iteration's fill values, shaped to broadcast against merged samples."""
+    """Returns each iteration's fill values, shaped to broadcast against the merged samples."""
     fills = tf.repeat(tf.reshape(s.fill, [loop.count, -1]), _batch_of(loop, s), 0)
     ones = tf.ones_like(tf.shape(like)[2:])
     return tf.reshape(fills, tf.concat([tf.shape(fills)[:1], ones, tf.shape(fills)[1:]], 0))
@@ -122,7 +129,7 @@ def convert_sample(pfor_input: Any) -> Any:
     if not loop.varies(s.fill):
         return wrap(loop.split(ops.sample(merged), _batch_of(loop, s)), True)
     dtype = s.result_dtype()
-    if s.options.skip_nan or s.options.votes():  # which are not linear in the fill value
+    if s.options.skip_nan or s.options.votes():  # these are not linear in the fill value
         return loop.one_by_one(lambda own: [ops.sample(ops.read_sampling(loop.op, own))])
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
     samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), converts_to=None))
@@ -148,10 +155,10 @@ def convert_splat(pfor_input: Any) -> Any:
 
 
 def _from_shared_slopes(s: Sampling, upstream: tf.Tensor, summed: Sequence[int] = ()) -> tf.Tensor:
-    """The warp's gradient where only the upstream gradient varies, as in a Jacobian.
+    """Returns the warp's gradient when only the upstream gradient varies, as in a Jacobian.
 
-    The slopes are then the same for all iterations, and the warp needs no copies. This also takes
-    the sum over the warp's axes in `summed`.
+    The slopes are then the same for all iterations, and the warp needs no copies. The result is
+    summed over the warp's axes that `summed` lists.
     """
     rank, last = size_of(s.warp, -1), s.warp.shape.rank - 1
     wide = s.data.dtype if s.data.dtype.is_complex else sum_dtype(s.data.dtype)
@@ -171,8 +178,11 @@ def _from_shared_slopes(s: Sampling, upstream: tf.Tensor, summed: Sequence[int] 
 
 
 def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
-    """A parameter that was broadcast into the warp gets a sum of its gradient. Converting that Sum
-    here spares a Jacobian its largest tensor, a whole warp per row, which the graph then prunes."""
+    """Converts any Sum op that consumes the warp's gradient, without computing that gradient.
+
+    Such a Sum is the gradient of a parameter that was broadcast into the warp. The graph can then
+    prune a Jacobian's largest tensor, which holds a whole warp per row.
+    """
     for consumer in loop.op.outputs[1].consumers():
         if consumer.type == "Sum" and (axes := tf.get_static_value(consumer.inputs[1])) is not None:
             summed = sorted({int(axis) % s.warp.shape.rank for axis in axes.ravel()})

@@ -1,4 +1,4 @@
-"""The calls that ONNX's own `GridSample` and `Resize` can serve."""
+"""Exports calls as ONNX's own `GridSample` and `Resize` nodes, where those give the same result."""
 
 import functools
 import math
@@ -27,8 +27,12 @@ def where_exact(
     by_node: Callable[[], tf.Tensor],
     by_gathers: Callable[[], tf.Tensor],
 ) -> tf.Tensor:
-    """ONNX's nodes let a NaN through a weight of zero, place their points in float32, and fail on
-    empty tensors. The exported model takes gathers for the inputs where that would show."""
+    """Returns `by_node()` where ONNX's node is exact, and otherwise `by_gathers()`.
+
+    ONNX's nodes let a NaN through a weight of zero, place their points in float32, and fail on
+    empty tensors. So the exported model checks at run time that `data` is finite, and that each of
+    `sizes` is neither zero nor too large.
+    """
     fits = [(size > 0) & (size <= 2 * SHORT_AXIS) for size in sizes]
     if any(fit is False for fit in fits):
         return by_gathers()
@@ -41,7 +45,10 @@ def _fill_modes(s: Sampling) -> set[str]:
 
 
 def suits_grid_sample(s: Sampling) -> bool:
-    """Runtimes disagree on how a cubic meets a border, and none wraps."""
+    """Whether GridSample can compute `s`.
+
+    Runtimes disagree on how a cubic treats a border, and none has the fill mode `wrap`.
+    """
     options = s.options
     folds = options.interpolation == "linear" and not _fill_modes(s) & {"constant", "wrap"}
     return (
@@ -56,7 +63,7 @@ def suits_grid_sample(s: Sampling) -> bool:
 
 
 def _folded(x: tf.Tensor, size: Size, fill_mode: str) -> tf.Tensor:
-    """To where clamping gives the same linear sample."""
+    """Reflects `x` into the image, so that a clamped linear sample follows `fill_mode`."""
     if fill_mode not in ("mirror", "reflect"):
         return x
     edge = 0.5 if fill_mode == "reflect" else 0.0
@@ -66,7 +73,7 @@ def _folded(x: tf.Tensor, size: Size, fill_mode: str) -> tf.Tensor:
 
 
 def _pixels(s: Sampling) -> tuple[tf.Tensor, tf.Tensor | None]:
-    """The points as (x, y) in pixels, and whether each samples anything."""
+    """Returns the points as (x, y) in pixels, and a mask of those that sample the data, or None."""
     options, warp = s.options, tf.cast(s.warp, tf.float32)
     if (
         options.coordinates == "pixels"
@@ -87,7 +94,10 @@ def _pixels(s: Sampling) -> tuple[tf.Tensor, tf.Tensor | None]:
 
 
 def _normalised(points: tf.Tensor, width: Size, height: Size) -> tf.Tensor:
-    """A NaN or a far point, which GridSample leaves undefined, lands just outside."""
+    """Converts points from pixels to GridSample's coordinates, which run from -1 to 1.
+
+    GridSample leaves NaN and very distant points undefined, so they are moved to just outside.
+    """
     shape, sizes = points.shape, tf.cast(tf.stack([width, height]), tf.float32)
     shifted = onnx_node("ThresholdedRelu", [points + (_OUTSIDE + 0.5)], shape, alpha=0.0)
     shifted = onnx_node("Clip", [shifted, None, tf.reduce_max(sizes) + 2 * _OUTSIDE], shape)
@@ -97,7 +107,10 @@ def _normalised(points: tf.Tensor, width: Size, height: Size) -> tf.Tensor:
 
 
 def _planes(data: tf.Tensor, batch: Size) -> tf.Tensor:
-    """Channels first. A batch that turns out to be 1 is repeated, and no other is copied twice."""
+    """Moves the channels first, and repeats a dynamic batch that turns out to be 1.
+
+    The repetition has its own branch, so that other batches are not copied twice.
+    """
     images = size_of(data, 0)
     if isinstance(images, int):
         return move_channels(data, False)
@@ -117,7 +130,7 @@ def grid_sample(s: Sampling) -> tf.Tensor:
         grid = tf.broadcast_to(grid, [batch, *sizes, 2])
     single = same(images, 1) is True and same(batch, 1) is not True
     regrouped = single or len(sizes) != 2
-    if regrouped:  # a single image takes the whole batch's points
+    if regrouped:  # GridSample needs a 2-D grid, and one image takes the whole batch's points
         rows = math.prod(sizes[:-1]) * (batch if single else 1)
         grid = reshape(grid, [1 if single else batch, rows, math.prod(sizes[-1:]), 2])
     data = tf.cast(s.data, tf.float32)
@@ -140,7 +153,11 @@ def grid_sample(s: Sampling) -> tf.Tensor:
 
 
 def suits_resize(r: Resizing) -> bool:
-    """ONNX's cubic lacks TensorFlow's table of phases, and its `nearest` rounds otherwise."""
+    """Whether ONNX's Resize can compute `r`.
+
+    Only `linear` qualifies: ONNX's cubic lacks TensorFlow's table of phases, and its `nearest`
+    rounds differently.
+    """
     return (
         r.method == "linear"
         and len(r.sizes) == r.data.shape.rank - 2 > 1

@@ -1,4 +1,4 @@
-"""The side that faces tf2onnx: replaces each of our nodes by the translation of its twin."""
+"""The tf2onnx handlers, which replace each native op by a translation of its portable version."""
 
 import functools
 import logging
@@ -15,19 +15,19 @@ from tf_resampler._onnx.rules import RULES
 from tf_resampler._onnx.translation import Inexpressible, Translation
 
 _LEAST_OPSET = 15
-_SMALL = 16  # a constant of up to this many elements is known to the trace
+_SMALL = 16  # constants of up to this many elements are passed to the trace by value
 _STANDARD = {"MatrixSolve": linalg.solve, "PreventGradient": lambda _, inputs: inputs[0]}
 _TWINS = twins.TWINS | _STANDARD
 
 
 class _Op:
-    """A node, read as the TensorFlow op that it came from."""
+    """Wraps a tf2onnx node so that it reads like the TensorFlow op that it came from."""
 
     def __init__(self, graph: Any, node: Any) -> None:
         self.type, self.opset, self._graph, self._node = node.type, graph.opset, graph, node
 
     def get_attr(self, name: str) -> Any:
-        if name == "Tout":  # which tf2onnx drops
+        if name == "Tout":  # tf2onnx drops this attribute
             return _dtype(self._graph, self._node.output[0])
         return self._node.get_attr_value(name)
 
@@ -84,8 +84,8 @@ def _handle(graph: Any, node: Any, **_: Any) -> None:
         def fail(*_: Any) -> NoReturn:
             raise error
 
-        # tf2onnx would log a handler's error, and then write a file that no runtime loads. It
-        # catches nothing where it serialises the node.
+        # tf2onnx would only log a handler's error, and then write a file that no runtime loads. So
+        # raise the error when the node is serialised, where tf2onnx catches nothing.
         node.update_proto = fail
 
 
@@ -97,6 +97,7 @@ def _if_ours(otherwise: Any, graph: Any, node: Any, **settings: Any) -> None:
 def register() -> None:
     tf_op.register_handler(_handle, 1, [*twins.TWINS, *twins.REFUSED], "", {})
     earlier = {kind: entry for opset in tf_op.get_opsets()[""] for kind, entry in opset.items()}
-    for kind in _STANDARD:  # handlers are chosen by type, so these pass on a model's own nodes
+    # tf2onnx picks handlers by op type, so pass the model's own nodes on to the earlier handler.
+    for kind in _STANDARD:
         handler, settings = earlier.get(kind, (_unsupported, {}))
         tf_op.register_handler(functools.partial(_if_ours, handler), 1, [kind], "", settings)

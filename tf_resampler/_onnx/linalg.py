@@ -1,4 +1,4 @@
-"""The solver that the polyharmonic splines use, and that neither ONNX nor tf2onnx has."""
+"""A linear solver for the polyharmonic splines, since neither ONNX nor tf2onnx has one."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import tensorflow as tf
 
 
 def solve(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
-    """Gauss-Jordan elimination with partial pivoting, in float64."""
+    """Computes MatrixSolve by Gauss-Jordan elimination with partial pivoting, in float64."""
     matrix, sides = inputs
     matrix = tf.linalg.matrix_transpose(matrix) if op.get_attr("adjoint") else matrix
     count = tf.shape(matrix)[-1]

@@ -1,7 +1,8 @@
-"""The ops of the twins that tf2onnx would translate wrongly, or not at all.
+"""Translations of the standard ops that tf2onnx would translate wrongly, or not at all.
 
-Selections and `MulNoNan` must stop a NaN, integer division must round down, integers must not pass
-through float32, and a sum by segments must take memory in proportion to its terms.
+Selections and `MulNoNan` must not pass on a NaN that they mask, integer division must round down,
+integers must not pass through float32, and a segment sum must take memory in proportion to its
+terms.
 """
 
 from typing import Any
@@ -12,7 +13,7 @@ import tensorflow as tf
 from tf_resampler._onnx import segments
 from tf_resampler._onnx.translation import Rule, Translation
 
-# What onnxruntime selects and pads.
+# The dtypes for which onnxruntime implements Where and Pad.
 _MOVABLE = (tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8)
 
 
@@ -21,7 +22,7 @@ def _scalar(value: int, like: tf.Tensor) -> np.ndarray:
 
 
 def _moving(t: Translation, kind: str, *inputs: Any, values: slice) -> str:
-    """A node that only moves `inputs[values]`, in a dtype that onnxruntime has it for."""
+    """Adds a node that moves `inputs[values]`, widening them if onnxruntime lacks their dtype."""
     arguments, dtype = list(inputs), inputs[values][0].dtype
     if dtype in _MOVABLE:
         return t.node(kind, *inputs)

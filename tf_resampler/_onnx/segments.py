@@ -1,4 +1,4 @@
-"""`tf.math.unsorted_segment_sum`, for segments that are all in range."""
+"""`tf.math.unsorted_segment_sum` for the ONNX export. Every segment index must be in range."""
 
 import tensorflow as tf
 
@@ -6,7 +6,7 @@ from tf_resampler._onnx.translation import onnx_node
 
 
 def _flat(values: tf.Tensor, segments: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """[N, row] and [N]."""
+    """Flattens `values` to [N, row size], and `segments` to [N]."""
     rows = tf.reshape(values, [tf.size(segments), tf.reduce_prod(_row_shape(values, segments))])
     return rows, tf.cast(tf.reshape(segments, [-1]), tf.int64)
 
@@ -16,7 +16,7 @@ def _row_shape(values: tf.Tensor, segments: tf.Tensor) -> tf.Tensor:
 
 
 def _scattered(rows: tf.Tensor, places: tf.Tensor, count: tf.Tensor, **how: str) -> tf.Tensor:
-    # Not ScatterND, whose threads in onnxruntime may add to one row at once.
+    # Avoid ScatterND: in onnxruntime, several of its threads may add to one row at once.
     zeros = tf.zeros([tf.cast(count, tf.int32), tf.shape(rows)[1]], rows.dtype)
     inputs = [zeros, tf.broadcast_to(places[:, None], tf.shape(rows)), rows]
     return onnx_node("ScatterElements", inputs, [None, None], axis=0, **how)
@@ -27,12 +27,16 @@ def _shaped(sums: tf.Tensor, values: tf.Tensor, segments: tf.Tensor) -> tf.Tenso
 
 
 def by_scatter(values: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Needs opset 16."""
+    """Sums the segments with one ScatterElements node that adds, which needs opset 16."""
     return _shaped(_scattered(*_flat(values, segments), count, reduction="add"), values, segments)
 
 
 def by_sort(values: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Sorts the rows, and doubles the run that each has summed until it covers its segment."""
+    """Sums the segments without a scatter that adds, for opset 15.
+
+    The rows are sorted by segment. Each step then doubles the run of earlier rows that every row
+    has summed, until the last row of each segment holds the total.
+    """
     rows, places = _flat(values, segments)
     size, count = tf.size(places, tf.int64), tf.cast(count, tf.int64)
     index = tf.range(size)
@@ -50,7 +54,7 @@ def by_sort(values: tf.Tensor, segments: tf.Tensor, count: tf.Tensor) -> tf.Tens
 
     start = tf.ones((), tf.int64), rows
     _, sums = tf.while_loop(lambda reach, _: tf.reduce_any(joins(reach)[1]), step, start)
-    # Indices must be unique, so each row but a segment's last goes to a spare place of its own.
+    # Scatter indices must be unique, so every row but a segment's last goes to its own spare place.
     is_last = tf.not_equal(places, tf.concat([places[1:], [-1]], 0))
     totals = _scattered(sums, tf.where(is_last, places, count + index), count + size)
     return _shaped(totals[:count], values, segments)

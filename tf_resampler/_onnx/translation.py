@@ -11,21 +11,24 @@ from tf2onnx.utils import make_name
 
 from tf_resampler._tf_private import branch_graphs, called_graph, loop_graphs
 
-# Gives the names of the ONNX values that stand for an op's outputs.
+# A rule translates one op, and returns the names of the ONNX values for its outputs.
 Rule: TypeAlias = Callable[["Translation", tf.Operation], str | list[str]]
 
 
 class Inexpressible(ValueError):
-    """Names what standard ONNX nodes cannot do."""
+    """Raised for a call that standard ONNX nodes cannot express. The message names the obstacle."""
 
 
 def onnx_node(
     kind: str, inputs: Sequence[tf.Tensor | None], shape: Sequence[int | None], **attributes: Any
 ) -> tf.Tensor:
-    """Stands for one ONNX node of its first input's dtype, in a trace that is never run."""
+    """Returns a placeholder that translates to one ONNX node, with its first input's dtype.
+
+    Use it only in a trace that is translated and never run.
+    """
     given = [x for x in inputs if x is not None]
     result = tf.raw_ops.Placeholder(dtype=given[0].dtype, shape=shape)
-    op = tf.identity_n([result, *given])[0].op  # which captures the inputs in a loop's body
+    op = tf.identity_n([result, *given])[0].op  # this op captures the inputs in a loop's body
 
     def rule(t: Translation, op: tf.Operation) -> str:
         own = iter(op.inputs[1:])
@@ -36,7 +39,7 @@ def onnx_node(
 
 
 def _origin(tensor: tf.Tensor) -> tf.Tensor:
-    """Before the ops that only guard a value, or mark it for a gradient."""
+    """Returns the source of `tensor`, skipping ops that only guard it or mark it for a gradient."""
     guards = ("Identity", "IdentityN", "StopGradient", "PreventGradient", "EnsureShape")
     while tensor.op.type in guards and not hasattr(tensor.op, "onnx_rule"):
         tensor = tensor.op.inputs[tensor.value_index]
@@ -48,7 +51,10 @@ def _dimensions(tensor: tf.Tensor) -> list[int] | None:
 
 
 class Translation:
-    """Only what a result reads is translated, so assertions are left out."""
+    """Translates traced TensorFlow ops into nodes of a tf2onnx graph.
+
+    Only the ops that a result reads are translated, so assertions are left out.
+    """
 
     def __init__(self, graph: Any, rules: Mapping[str, Rule]) -> None:
         self.graph, self._rules = graph, rules
@@ -72,7 +78,7 @@ class Translation:
         return [inner.name(x) for x in results]
 
     def node(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> str:
-        """Gives the first output."""
+        """Adds an ONNX node, and returns the name of its first output."""
         names = [self.name(x) for x in inputs]
         return str(self.graph.make_node(kind, names, attributes, outputs).output[0])
 
@@ -82,14 +88,17 @@ class Translation:
         return self.node("Cast", value, to=map_tf_dtype(dtype))
 
     def name(self, value: Any) -> str:
-        """Of a tensor, or of a constant. Python's integers become int64."""
+        """Returns the ONNX name of a tensor or a constant, translating it first if necessary.
+
+        Python integers become int64 constants.
+        """
         if isinstance(value, str):
             return value
         if not isinstance(value, tf.Tensor):
             return str(self.graph.make_const(make_name("constant"), np.asarray(value)).output[0])
         value = _origin(value)
         if value.ref() not in self._names:
-            # A filled tensor would swell the file.
+            # Do not fold Fill into a constant, which would make the file large.
             known = None if value.op.type == "Fill" else tf.get_static_value(value)
             if known is None:
                 self._translate(value.op)
@@ -112,7 +121,8 @@ class Translation:
         handler, settings = found
         kind, inputs = settings.get("onnx_op", op.type), [self.name(x) for x in op.inputs]
         node = self._like(op.outputs, kind, inputs, attr=read_tf_node_attrs(op)[0])
-        # A handler may replace the node, and then tells only its consumers.
+        # A handler may replace the node, and then updates only the node's consumers. So read the
+        # outputs through Identity nodes.
         ends = [
             self._like([x], "Identity", [y]) for x, y in zip(op.outputs, node.output, strict=True)
         ]
@@ -120,7 +130,7 @@ class Translation:
         return [end.output[0] for end in ends]
 
     def call(self, op: tf.Operation) -> list[str]:
-        """The rule for a call of a function."""
+        """Translates a function call by inlining the function."""
         called = called_graph(op)
         return self._call(called.inputs, [self.name(x) for x in op.inputs], called.outputs)
 
@@ -136,7 +146,7 @@ class Translation:
     def _like(
         self, results: Sequence[tf.Tensor], kind: str, inputs: Sequence[str], **more: Any
     ) -> Any:
-        """A node whose outputs stand for `results`."""
+        """Adds a node whose outputs have the shapes and dtypes of `results`."""
         shapes, dtypes = list(map(_dimensions, results)), [map_tf_dtype(x.dtype) for x in results]
         node = self.graph.make_node(
             kind, inputs, output_count=len(results), shapes=shapes, dtypes=dtypes, **more
@@ -145,7 +155,7 @@ class Translation:
         return node
 
     def branch(self, op: tf.Operation) -> list[str]:
-        """The rule for `tf.cond`."""
+        """Translates a `tf.cond` into an If node."""
         condition, *inputs = map(self.name, op.inputs)
 
         def translated(graph: Any) -> Any:
@@ -157,7 +167,7 @@ class Translation:
         return list(self._like(op.outputs, "If", [condition], branches=branches).output)
 
     def loop(self, op: tf.Operation) -> list[str]:
-        """The rule for a while loop."""
+        """Translates a `tf.while_loop` into a Loop node."""
         condition, body = loop_graphs(op)
         first = [self.name(x) for x in op.inputs]
         carried = [k for k, x in enumerate(body.outputs) if _origin(x) is not body.inputs[k]]
@@ -172,7 +182,7 @@ class Translation:
             changed = dict(zip(carried, names, strict=True))
             return [changed.get(k, name) for k, name in enumerate(first)]
 
-        parameter(tf.int64, []), parameter(tf.bool, [])  # the count and the condition
+        parameter(tf.int64, []), parameter(tf.bool, [])  # the iteration count and the condition
         results = [body.outputs[k] for k in carried]
         before = [parameter(x.dtype, _dimensions(x)) for x in results]
         after = inner._call(body.inputs, carrying(before), results)

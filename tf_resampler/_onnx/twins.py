@@ -1,4 +1,4 @@
-"""Each op as a function of standard TensorFlow ops: the portable path, or one of ONNX's nodes."""
+"""The version of each native op that is exported: the portable path, or one of ONNX's own nodes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +20,7 @@ from tf_resampler._portable.composed import composed
 
 
 def _sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
-    """Without the options that only the kernels have."""
+    """Reads the op's `Sampling`, and rewrites the options that only the kernels support."""
     s = read_sampling(op, inputs)
     if (repeats := s.options.repeats) > 1:
         warp = tf.gather(s.warp, tf.range(size_of(s.data, 0)) // repeats)
@@ -33,7 +33,8 @@ def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
         if op.opset < 16 or not direct.suits_grid_sample(s):
             return sampler.sample(s)
         sizes = [*s.sizes(), tf.minimum(tf.size(s.warp), 1), tf.minimum(tf.size(s.data), 1)]
-        if s.refinement is not None:  # a size of zero selects the gathers, which can read it
+        # GridSample cannot read a refinement, so a size of zero selects the gathers if one is used.
+        if s.refinement is not None:
             sizes.append(1 - tf.cast(tf.reduce_any(s.refinement.used), tf.int32))
         coarse = s._replace(refinement=None)
         return direct.where_exact(
@@ -49,7 +50,7 @@ def _splat(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _gradients(op: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """`slopes` of one channel uses the gradient to the warp."""
+    """Computes only the gradient to the warp, which `slopes` uses for data with one channel."""
     s, upstream = _sampling(op, inputs), inputs[2]
     if op.get_attr("to_data") or op.get_attr("shared_warp") or op.get_attr("repeats") > 1:
         raise Inexpressible(_GRADIENT)

@@ -1,1 +1,1 @@
-"""The native ops' signatures, built from standard TensorFlow ops."""
+"""The portable path: the same operations as the native ops, built from standard TensorFlow ops."""

@@ -1,4 +1,8 @@
-"""`antialias=True` from standard ops: a loop over each stretched point's taps, a few at a time."""
+"""`antialias=True` in standard ops.
+
+Where the map shrinks the data, a point's kernel is stretched by its footprint matrix S. A loop then
+sums that point's taps, a few per round.
+"""
 
 import functools
 import operator
@@ -22,12 +26,13 @@ _TAPS_AT_ONCE = 16
 
 
 class _Boxes(NamedTuple):
-    """Each point's taps."""
+    """The box of pixels that each point's stretched kernel covers."""
 
-    frames: tf.Tensor  # the rows of S⁻¹, then the distance from the first tap, and then the reach
-    corners: tf.Tensor  # that tap's pixel
-    counts: tf.Tensor  # along each axis
-    tap_counts: tf.Tensor  # in all; zero unless the point is stretched
+    # The rows of S⁻¹, then the point's distance from the first tap, then the kernel's reach.
+    frames: tf.Tensor
+    corners: tf.Tensor  # the pixel of the first tap
+    counts: tf.Tensor  # the number of taps along each axis
+    tap_counts: tf.Tensor  # the total number of taps, or zero if the kernel is not stretched
 
     def rounds(self) -> tf.Tensor:
         return (tf.maximum(tf.reduce_max(self.tap_counts), 0) + _TAPS_AT_ONCE - 1) // _TAPS_AT_ONCE
@@ -35,7 +40,7 @@ class _Boxes(NamedTuple):
     def taps_of(
         self, k: tf.Tensor, options: Options, rank: int
     ) -> tuple[list[tf.Tensor], tf.Tensor]:
-        """The pixels and the weights of round `k`. The last axis is the taps'."""
+        """Returns the pixels and the weights of round `k`, with the taps on the last axis."""
         frames, dtype = self.frames, self.frames.dtype
         rest = tap = k * _TAPS_AT_ONCE + tf.range(_TAPS_AT_ONCE)
         steps = []
@@ -46,7 +51,8 @@ class _Boxes(NamedTuple):
         weights = tf.cast(tap < self.tap_counts, dtype)
         for a in range(rank):
             q = tf.add_n([frames[..., a, b : b + 1] * distances[b] for b in range(rank)])
-            if options.votes():  # by overlap, as in `for_each_vote` of cc/core/stretched_point.h
+            # weigh by overlap, as in `for_each_vote` of cc/core/stretched_point.h
+            if options.votes():
                 pixel_width = tf.reduce_sum(tf.abs(frames[..., a, :]), -1, keepdims=True)
                 in_footprint = (0.5 - tf.abs(q)) / pixel_width + 0.5
                 in_box = frames[..., rank + 1, a : a + 1] - tf.abs(distances[a])
@@ -59,7 +65,7 @@ class _Boxes(NamedTuple):
 
 
 def _kink(dtype: tf.DType) -> float:
-    """A stretch such as 3 is not exact, so a distance this near a kink is on it."""
+    """Returns how near a kink a distance must be to count as on it, since stretches are rounded."""
     return 8 * float(np.finfo(dtype.as_numpy_dtype).eps)
 
 
@@ -75,7 +81,7 @@ def _boxes(s: Sampling, dtype: tf.DType) -> _Boxes:
     inverse, reach, stretched = footprint.footprint(footprint.jacobian(s, scales, dtype))
     stretched = functools.reduce(coordinates.both, (place.live for place in places), stretched)
 
-    if options.votes():  # a pixel has a vote as long as some of it lies within the footprint's box
+    if options.votes():  # a pixel has a vote if any part of it lies in the footprint's box
         reach = (reach + 1) / 2
     else:
         reach *= filters.FILTERS[options.interpolation].taps / 2 * (1 + 2 * _kink(dtype))
@@ -103,7 +109,10 @@ def _boxes(s: Sampling, dtype: tf.DType) -> _Boxes:
 
 
 def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
-    """The ranks must be known."""
+    """Samples with antialiasing, using `plain_sample` where the kernel is not stretched.
+
+    The ranks of the data and the warp must be known.
+    """
     options, rank, dtype = s.options, s.data.shape.rank - 2, sum_dtype(s.data.dtype)
     plain = plain_sample(s._replace(options=options._replace(antialias=False)))
     boxes = _boxes(s, dtype)
@@ -112,7 +121,7 @@ def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Ten
     fill = to_real(tf.broadcast_to(fill, [size_of(s.data, -1)]))
 
     def some_taps(k: tf.Tensor, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        """Their weighted values, and then the sum of their weights."""
+        """Returns the weighted sum of the taps of round `k`, with their total weight appended."""
         pixels, weights = _Boxes._make(inputs[2:6]).taps_of(k, options, rank)
         source = Sampling(inputs[0], weights[..., None], options, None, *inputs[6:])
         values = taps.read_pixels(source, pixels, inputs[1])
@@ -133,7 +142,10 @@ def sample(s: Sampling, plain_sample: Callable[[Sampling], tf.Tensor]) -> tf.Ten
 
 
 def vote(s: Sampling, plain: tf.Tensor) -> tf.Tensor:
-    """`majority`, with no gradients. `plain` has the labels where nothing is stretched."""
+    """Computes antialiased `majority`, with no gradients.
+
+    `plain` holds the labels without antialiasing, which are kept where the kernel is not stretched.
+    """
     options, rank = s.options, s.data.shape.rank - 2
     boxes = _Boxes._make(map(tf.stop_gradient, _boxes(s, tf.float32)))
     keys, fill = votes.keys_of(s.data), votes.fill_key(s)

@@ -17,17 +17,17 @@ _LEAST_SIDE = 224 / 16 * 2**-1e-6
 
 
 def _fpn_levels(corners: tf.Tensor, scales: tf.Tensor, rank: int) -> tf.Tensor:
-    """The coarsest level on which a box has that side, or else the finest."""
+    """Returns each box's coarsest level on which its side is at least `_LEAST_SIDE`, or else 0."""
     sides = tf.unstack(tf.maximum(corners[:, 1] - corners[:, 0], 0), rank, 1)
     volumes = math.prod(sides[1:], start=sides[0])[:, None] * math.prod([scales[1:]] * rank)
     return tf.reduce_sum(tf.cast(volumes >= _LEAST_SIDE**rank, tf.int32), 1)
 
 
 def _one_per_pixel(extents: tf.Tensor, sizes: list[int]) -> tf.Tensor:
-    """How many samples a bin takes along each axis."""
+    """Returns how many samples a bin takes along each axis: its extent in pixels, rounded up."""
     bins = tf.constant(sizes, extents.dtype)
     counts = tf.math.ceil(extents / bins)
-    # A compiler may have multiplied by a rounded reciprocal.
+    # Correct a count that is one too high because a compiler multiplied by a rounded reciprocal.
     counts -= tf.cast((counts - 1) * bins >= extents, counts.dtype)
     counts = tf.where(extents > 0, tf.minimum(counts, 2 * MOST_SAMPLES), tf.zeros((), counts.dtype))
     along = tf.unstack(counts, len(sizes), 1)
@@ -39,7 +39,7 @@ def _one_per_pixel(extents: tf.Tensor, sizes: list[int]) -> tf.Tensor:
 
 
 def frames_of(corners: tf.Tensor, scales: tf.Tensor, levels: tf.Tensor, aligned: bool) -> tf.Tensor:
-    """Each box's start and extent in the pixels of its level, from corners of shape [N, 2, R]."""
+    """Returns each box's start and extent in the pixels of its level, from corners [N, 2, R]."""
     scales = tf.reshape(scales, [-1])
     scales = take(scales, clipped(levels, size_of(scales, 0) - 1))
     start, end = tf.unstack(corners * scales[:, None, None] - (0.5 if aligned else 0), 2, 1)
@@ -50,7 +50,7 @@ def frames_of(corners: tf.Tensor, scales: tf.Tensor, levels: tf.Tensor, aligned:
 
 
 def frames_and_counts(b: Binning) -> tuple[tf.Tensor, tf.Tensor]:
-    """The `warp` and the `boxes` of a `Summing` over bins."""
+    """Returns the `warp` and the `boxes` of a `Summing` whose arrangement is "bins"."""
     count, rank, levels, ratio = size_of(b.corners, 0), len(b.bins), b.levels, b.sampling_ratio
     corners = reshape(b.corners, [count, 2, rank])
     if levels is None:

@@ -1,4 +1,4 @@
-"""Sums composed of plain samples: for the portable path, exports and higher derivatives."""
+"""Sums built from plain samples, for the portable path, exports and higher derivatives."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,14 +33,14 @@ from tf_resampler._core.summing import MOST_SAMPLES, Summing, window_points
 
 Sampler = Callable[[Sampling], tf.Tensor]
 
-_MOST_AT_ONCE = 16  # of a bin's points; more are taken in a loop
-_MOST_IN_FLOAT32 = 1024  # terms of a sum that may be added one by one
+_MOST_AT_ONCE = 16  # a bin with more points than this is summed in a loop
+_MOST_IN_FLOAT32 = 1024  # longer sums are taken in float64
 _LEAST_WORKERS = 64
-_NOWHERE = -8.0  # beyond the cutoff
+_NOWHERE = -8.0  # a coordinate beyond the cutoff, for points that are not used
 
 
 def composed(s: Summing, sample: Sampler) -> tf.Tensor:
-    """The weighted sums if there are no queries, and otherwise the dot products."""
+    """Returns the weighted sums if `s.queries` is None, and otherwise the dot products."""
     if any(same(size, 0) is True for size in _result_shape(s)):
         return _empty_result(s)
     dtype = s.levels[0].dtype
@@ -66,15 +66,21 @@ def _result_shape(s: Summing) -> list[Size]:
 
 
 def _empty_result(s: Summing) -> tf.Tensor:
-    """Its other sizes may be huge, so no point is visited. Its gradients are zeros and not None."""
+    """Returns a result with no elements, whose gradients are zeros and not None.
+
+    No point is visited, since the result's other sizes may be huge.
+    """
     inputs = [x for x in (*s.levels, s.warp, s.weights, s.queries, s.fill) if x is not None]
     parts = [tf.cast(zero(tf.reshape(x, [-1])[:0]), s.levels[0].dtype) for x in inputs]
     return reshape(tf.concat(parts, 0), _result_shape(s))
 
 
 def _afresh(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    """Gives a masked batch a size that XLA sees to be positive. Otherwise it derives each size from
-    the two before it, and takes exponential time to look for a sign in that chain."""
+    """Reshapes `tensor` so that XLA can see that its dynamic batch size is not negative.
+
+    Otherwise XLA derives each size of a masked batch from the two before it, and takes exponential
+    time to look for a sign in that chain.
+    """
     batch, *rest = shape_of(tensor)
     return tensor if isinstance(batch, int) else reshape(tensor, [tf.abs(tf.shape(like)[0]), *rest])
 
@@ -94,7 +100,7 @@ def _over_list(s: Summing, sample: Sampler) -> tf.Tensor:
         s = s._replace(warp=2 * s.warp - 1, options=s.options._replace(coordinates="edges"))
 
     def by_group(tensor: tf.Tensor, *last: Size) -> tf.Tensor:
-        """Groups become more batch."""
+        """Moves the axis of groups into the batch axis."""
         tensor = reshape(tensor, [batch, count, groups, *last])
         moved = tf.transpose(tensor, [0, 2, 1, *range(3, 3 + len(last))])
         merged = reshape(moved, [batch * groups, count, *last])
@@ -124,7 +130,10 @@ def _over_list(s: Summing, sample: Sampler) -> tf.Tensor:
 def _sample_groups(
     s: Summing, data: tf.Tensor, warp: tf.Tensor, groups: Size, sample: Sampler
 ) -> tf.Tensor:
-    """[B * G, Q, K, C / G], for a warp whose groups are part of its batch."""
+    """Samples each group of channels at its own points, giving [B * G, Q, K, C / G].
+
+    The groups of `warp` must already be merged into its batch axis.
+    """
     if same(groups, 1) is True:
         return sample(Sampling(data, warp, s.options, s.fill, s.image_index))
     images, *spatial, channels = shape_of(data)
@@ -138,7 +147,7 @@ def _sample_groups(
         index = reshape(index[:, None] * groups + tf.range(groups), [batch * groups])
     if s.fill is None or s.fill.shape.rank == 0:
         return sample(Sampling(data, warp, s.options, s.fill, index))
-    # Each group has fill values of its own.
+    # Each group has its own fill values, so sample the fill value's weight and add its share apart.
     nothing = tf.zeros([1, *spatial, 1], data.dtype)
     nothing.set_shape([1, *[None] * rank, 1])
     share = sample(Sampling(nothing, warp, s.options, tf.ones((), data.dtype)))
@@ -149,7 +158,10 @@ def _sample_groups(
 
 
 def _places(frames: tf.Tensor, counts: tf.Tensor, points: tf.Tensor, bins: list[Size]) -> tf.Tensor:
-    """[N, bins, P, R]: in each bin, the places of the points numbered `points`, [N or 1, P]."""
+    """Returns the coordinates, [N, bins, P, R], of some of the points in every bin.
+
+    `points`, [N or 1, P], holds the numbers of those points within a bin.
+    """
     numbers, along = tf.range(math.prod(bins))[:, None], []
     for axis, size in enumerate(bins):
         count = counts[:, axis, None, None]
@@ -173,10 +185,11 @@ def _over_bins(s: Summing, sample: Sampler) -> tf.Tensor:
     is_sound &= (level >= 0) & (level < len(s.levels))
     totals = tf.cast(tf.where(is_sound, total, 0.0), tf.int32)
     index = clipped(s.image_index, images - 1)
-    # A box that is not finite lies nowhere, and must not put NaN into a gradient.
+    # A box that is not finite samples nothing, and must not put NaN into a gradient.
     frames = tf.where(tf.abs(s.warp) <= s.warp.dtype.max, s.warp, tf.zeros((), s.warp.dtype))
     flaws = tf.reduce_sum(tf.cast(tf.not_equal(frames, s.warp), tf.int32), [1, 2])
-    # Were these constant, a compiler would multiply by their reciprocals and miss the centres.
+    # Make the counts depend on the boxes. If they were constant, a compiler would multiply by their
+    # rounded reciprocals, and the points would miss the pixel centres.
     counts = tf.maximum(counts, tf.minimum(flaws + 1, 1)[:, None])
 
     def sums_at(data: tf.Tensor, points: tf.Tensor, *boxes: tf.Tensor) -> tf.Tensor:
@@ -206,10 +219,13 @@ def _over_bins(s: Summing, sample: Sampler) -> tf.Tensor:
 def _in_rounds(
     sums_at: Callable[..., tf.Tensor], data: tf.Tensor, boxes: list[tf.Tensor], bins: Size
 ) -> tf.Tensor:
-    """Each worker takes one point of one box's bins per round. A box gets workers in proportion to
-    its points, so one large box does not make the others wait."""
+    """Sums the points of every bin in a loop, with the work balanced across the boxes.
+
+    A worker is one row of the batch. In each round it samples one point in every bin of one box. A
+    box gets workers in proportion to its points, so one large box does not make the others wait.
+    """
     count = size_of(boxes[0], 0)
-    # One more box, which has no points, takes the idle workers.
+    # Append a box with no points, to own the idle workers.
     frames, counts, limits, index = (
         tf.pad(x, [[0, 1]] + [[0, 0]] * (x.shape.rank - 1)) for x in boxes
     )

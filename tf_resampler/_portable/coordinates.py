@@ -1,4 +1,4 @@
-"""From a warp's entries to coordinates in pixels, and from those to cells and pixels."""
+"""Converts a warp's entries to coordinates in pixels, and coordinates to pixel indices."""
 
 from typing import NamedTuple
 
@@ -14,16 +14,18 @@ _FAR = 1.5 * 2**30  # beyond any image, and still an int32
 
 
 class Coordinate(NamedTuple):
-    """The points' places along one axis."""
+    """The points' coordinates along one axis."""
 
     x: tf.Tensor  # finite, in pixels
-    scale: tf.Tensor | float  # the derivative of x
-    live: tf.Tensor | None  # false where a point samples nothing, unless x already lies outside
-    origin: tf.Tensor | None = None  # the pixel that x counts from, kept apart to stay exact
+    scale: tf.Tensor | float  # the derivative of x with respect to the warp's entry
+    # False where a point gets the fill value. It may stay true where x lies outside the data
+    # anyway.
+    live: tf.Tensor | None
+    origin: tf.Tensor | None = None  # an integer offset of x, kept separate to stay exact
 
 
 def both(a: tf.Tensor | None, b: tf.Tensor | None) -> tf.Tensor | None:
-    """The logical and, where None is true."""
+    """Returns the logical and of two masks, where None counts as all true."""
     return b if a is None else a if b is None else a & b
 
 
@@ -32,7 +34,7 @@ def _unnormalised(x: tf.Tensor, size: Size, s: Sampling) -> Coordinate:
     last, kind = extent - 1, s.options.coordinates
     scale = last if kind == "box" else last / 2 if kind == "corners" else extent / 2
     x = x * scale if kind == "box" else x * scale + last / 2
-    # Puts points on the centres that they just missed.
+    # Snap points that miss a pixel centre only by rounding.
     epsilon = 2.0**-52 if (s.matrix_dtype or s.warp.dtype) == tf.float64 else 2.0**-23
     reach, centre = 1.5 * epsilon * extent, tf.round(x)
     reach = reach if s.matrix_dtype is None else tf.clip_by_value(reach, 1e-10, 0.0025)
@@ -48,7 +50,7 @@ def _within(x: tf.Tensor, origin: tf.Tensor | None, size: Size, cutoff: float) -
 
 
 def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordinate:
-    """`entries` is the warp's component for `axis`, which counts from x."""
+    """Converts `entries`, the warp's component for `axis`, to pixels. Axis 0 is x."""
     x, scale, live, origin = Coordinate(entries, 1.0, None)
     if s.options.coordinates == "flow":
         x, scale, origin = -x, -1.0, tf.range(size_of(x, -1 - axis))[(..., *[None] * axis)]
@@ -57,7 +59,7 @@ def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordi
     if s.refinement is not None:
         component = s.options.component_of(axis, size_of(s.warp, -1))
         used, origin, offset = (part[..., component] for part in s.refinement)
-        # The difference is zero, and carries the gradient.
+        # `x - stop_gradient(x)` is zero, and carries the gradient.
         x = tf.where(used, (x - tf.stop_gradient(x)) + tf.cast(offset, x.dtype), x)
     if (cutoff := s.options.edge()) is not None:
         live = _within(x, origin, size, cutoff)
@@ -74,7 +76,7 @@ def coordinate(s: Sampling, entries: tf.Tensor, axis: int, size: Size) -> Coordi
 def as_index(
     cell: tf.Tensor, origin: tf.Tensor | None, size: Size, fill_mode: str, dtype: tf.DType
 ) -> tf.Tensor:
-    """An integer that reads the same pixels as the float `cell`, counted from `origin`."""
+    """Converts the float `cell`, counted from `origin`, to an equivalent integer index."""
     if (period := period_of(fill_mode, size)) is not None:
         folded = tf.math.floormod(cell, tf.cast(period, cell.dtype))
         cell = tf.where(tf.abs(cell) < _FAR, cell, folded)

@@ -1,4 +1,7 @@
-"""Under `antialias`, the map's Jacobian at each point, and the footprint that follows from it."""
+"""The map's Jacobian J at each point, and the footprint S that `antialias` derives from it.
+
+S is the square root of J Jᵀ, with its eigenvalues limited to at most 32, and set to 1 below 1.01.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -18,8 +21,10 @@ _SECOND = "under antialias there is no second derivative to a warp, a matrix or 
 
 
 def _shorter_steps(points: tf.Tensor, axis: int, scale: tf.Tensor, own: np.ndarray) -> tf.Tensor:
-    """Per point, the shorter of the steps to its neighbours along `axis`. Where one is missing or
-    not finite, the next on the other side stands in."""
+    """Returns, for each point, the shorter of the steps to its two neighbours along `axis`.
+
+    Where one step is missing or not finite, the next step on the other side stands in for it.
+    """
     count, nothing = size_of(points, axis), tf.zeros((), scale.dtype)
     index = tf.range(count)
 
@@ -41,7 +46,10 @@ def _shorter_steps(points: tf.Tensor, axis: int, scale: tf.Tensor, own: np.ndarr
 
 
 def jacobian(s: Sampling, scales: list[tf.Tensor | float], dtype: tf.DType) -> tf.Tensor:
-    """[..., axis, the grid's axis], in input pixels per output pixel. Axes count from x."""
+    """Returns the Jacobian as [..., data axis, grid axis], in input pixels per output pixel.
+
+    Both kinds of axis are ordered x first.
+    """
     rank = len(scales)
     order = [s.options.component_of(axis, rank) for axis in range(rank)]
     scale = tf.stack([tf.cast(factor, dtype) for factor in scales])
@@ -55,22 +63,23 @@ def jacobian(s: Sampling, scales: list[tf.Tensor | float], dtype: tf.DType) -> t
 
 
 def _dot(u: tf.Tensor, v: tf.Tensor, axis: int = -1) -> tf.Tensor:
-    """This is no matmul, which GPUs round to TF32."""
+    """Returns dot products along `axis`. A matmul is avoided because GPUs round it to TF32."""
     return tf.reduce_sum(u * v, axis)
 
 
 class _Stretching(NamedTuple):
     axes: tf.Tensor  # [..., k, R]: the left singular vectors
-    rows: tf.Tensor  # those times the Jacobian
-    lengths: tf.Tensor  # [..., k]
-    stretches: tf.Tensor
+    rows: tf.Tensor  # the product of `axes` and the Jacobian
+    lengths: tf.Tensor  # [..., k]: the singular values
+    stretches: tf.Tensor  # the eigenvalues of S
 
     @classmethod
     def of(cls, jacobian: tf.Tensor) -> "_Stretching":
-        """By Jacobi's rotations."""
+        """Decomposes `jacobian` by Jacobi rotations."""
         rank, dtype = size_of(jacobian, -1), jacobian.dtype
         one, epsilon = tf.ones((), dtype), np.finfo(dtype.as_numpy_dtype).eps
-        # A longer column would overflow, or drown the others, and gives the same footprint.
+        # Shorten very long columns. They would overflow or swamp the others, and the footprint is
+        # the same.
         longest = 2.0**14 if dtype == tf.float32 else 2.0**30
         jacobian /= tf.maximum(tf.reduce_max(tf.abs(jacobian), -2, keepdims=True) / longest, 1)
         identity = tf.zeros_like(jacobian) + tf.eye(rank, dtype=dtype)
@@ -96,10 +105,10 @@ class _Stretching(NamedTuple):
         return _dot((self.axes * values[..., None])[..., None], self.axes[..., None, :], -3)
 
     def slopes(self) -> tf.Tensor:
-        """[..., a, b, e, c]: the derivative of S⁻¹[a, b] to J[e, c].
+        """Returns the derivative of S⁻¹[a, b] with respect to J[e, c], as [..., a, b, e, c].
 
-        S⁻¹ is a function of J Jᵀ, so in the basis of the axes each entry is scaled by the
-        function's divided difference, which equal lengths leave finite.
+        S⁻¹ is a function of J Jᵀ. So in the basis of `axes`, each entry is scaled by that
+        function's divided difference, which stays finite where singular values are equal.
         """
         stretch, length, one = self.stretches, self.lengths, tf.ones((), self.lengths.dtype)
         free = tf.cast((stretch > 1) & (stretch < _MOST_STRETCH), stretch.dtype)
@@ -136,7 +145,7 @@ def _pull_back(
 
 
 def footprint(jacobian: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """S⁻¹, the reach of a kernel of radius 1 along each axis, and whether S is not the identity."""
+    """Returns S⁻¹, the reach of a kernel of radius 1 along each axis, and whether S stretches."""
     found = _Stretching.of(tf.stop_gradient(jacobian))
     inverse = with_derivative(
         lambda: found.with_eigenvalues(1 / found.stretches), [jacobian], _pull_back

@@ -1,8 +1,11 @@
-"""Linear maps that are closed under differentiation, as the native ops are.
+"""The sampler's linear maps, whose gradients are such maps again, as for the native ops.
 
 Write S[o] for sampling with derivative orders o. Its derivative along component i of the warp is
-S[o + e_i], and so for its transpose and for the fill value's weight. A value thus never pays for a
-gradient, and no rule differs from another but in its weights. Data here is real, and ranks known.
+S[o + e_i], and the same holds for its transpose and for the fill value's weight. So computing a
+value does no work for a gradient, and the gradient rules differ only in their weights.
+
+The data must be real, and the ranks known. Where `plain` is set, no custom gradient is attached,
+and TensorFlow differentiates the ops itself.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,7 +28,7 @@ def _differentiable(
     pull_back: _PullBack,
     plain: bool,
 ) -> tf.Tensor:
-    """`pull_back` gives the gradients to the data, the warp and `others`."""
+    """Returns `value()`, with `pull_back` as its gradient to the data, the warp and `others`."""
     if plain:
         return value()
     options, count = s.options, 2 + len(others)
@@ -46,7 +49,10 @@ def _differentiable(
 
 
 def _dot(upstream: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
-    """A slope of zero stops a NaN upstream, as at a void point, and the reverse."""
+    """Returns dot products over the channels, in which a zero in either factor cancels a NaN.
+
+    A point that samples nothing has zero slopes, so it ignores a NaN upstream gradient.
+    """
     return tf.reduce_sum(guarded_product(upstream, slope), -1)
 
 
@@ -105,7 +111,7 @@ def _sample_dots(s: Sampling, vectors: tf.Tensor, plain: bool) -> tf.Tensor:
 
 
 def sample(s: Sampling, plain: bool = False) -> tf.Tensor:
-    """With a fill value of zero."""
+    """Samples the data with a fill value of zero."""
 
     def value() -> tf.Tensor:
         return sums.gather(s.data, taps.axes_of(s, s.data.dtype, plain), plain)
@@ -114,7 +120,7 @@ def sample(s: Sampling, plain: bool = False) -> tf.Tensor:
 
 
 def splat(s: Sampling, values: tf.Tensor, plain: bool = False) -> tf.Tensor:
-    """`s.data` gives only the batch and the spatial shape."""
+    """Computes the transpose of `sample`. `s.data` gives only the batch and the spatial shape."""
 
     def value() -> tf.Tensor:
         return sums.scatter(values, taps.axes_of(s, values.dtype, plain), s.data, plain)
@@ -123,7 +129,7 @@ def splat(s: Sampling, values: tf.Tensor, plain: bool = False) -> tf.Tensor:
 
 
 def fill_weight(s: Sampling, plain: bool = False) -> tf.Tensor:
-    """With one channel."""
+    """Returns the weight of the fill value in each sample, with a channel axis of size 1."""
 
     def value() -> tf.Tensor:
         return tf.expand_dims(taps.fill_weight(s, sum_dtype(s.data.dtype), plain), -1)

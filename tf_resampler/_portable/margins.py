@@ -18,39 +18,39 @@ from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_shape, static_size
 
 _COEFFICIENTS_PER_PART = 2**20
-_FEWEST_PARTS = 4  # a gradient computes each part again, which fewer would not repay
-_ASSUMED_BATCH = 128  # an unknown batch gets the loop if one of this size would
+_FEWEST_PARTS = 4  # a gradient computes each part again, so fewer parts would not be worth it
+_ASSUMED_BATCH = 128  # the batch size to plan for, if it is unknown
 _OTHER_TENSORS = ("warp", "fill", "image_index", "grid")
 
-# Takes the sampling, and the values that it reads: its data, or what a splat spreads.
+# A function of a `Sampling` and the values that it reads: the data, or the values of a splat.
 _Function = Callable[[Sampling, tf.Tensor], tf.Tensor]
 
 
 class _Cut(NamedTuple):
-    """How to part the examples, or else the channels."""
+    """How to split the work into parts, either by examples or by channels."""
 
     by_example: bool
-    least: int  # of those in a part
+    least: int  # the fewest examples or channels in a part
     most_parts: int
 
     def lengths(self, values: tf.Tensor, warp: tf.Tensor) -> tuple[Size, Size]:
         """The number of examples or channels in all, and in each part."""
         length = size_of(values, 0 if self.by_example else -1)
-        if not isinstance(length, int):  # it may be one image that serves every warp
+        if not isinstance(length, int):  # a batch of 1 may be one image that serves every warp
             length = tf.where(same(length, 1), size_of(warp, 0), length)
         each = larger((length + self.most_parts - 1) // self.most_parts, self.least)
         return length, each if isinstance(each, int) else tf.minimum(each, length)
 
 
 def _plan(s: Sampling, values: tf.Tensor) -> _Cut | None:
-    """None where the margins are small, or their share is unknown."""
+    """Returns how to split the work, or None if the margins are small or the sizes unknown."""
     data, points = static_shape(s.data), static_shape(s.warp if s.grid is None else s.grid)
     channels = static_size(values, -1)
     if not (data and points and channels and all(data[1:-1])):
         return None
     examples, sizes = _ASSUMED_BATCH if data[0] is None else data[0], [n or 0 for n in data[1:-1]]
     coefficients = math.prod(splines.coefficient_sizes(s.options, values.dtype, sizes))
-    # Each part adds to the whole result, so smaller parts than the job would only waste time.
+    # Each part adds to the whole result, so parts smaller than the data and result only waste time.
     job = math.prod(sizes) + math.prod(n or 1 for n in points[1:-1])
     most_parts = coefficients // (2 * job)
     by_example = s.image_index is None and examples > channels
@@ -61,7 +61,7 @@ def _plan(s: Sampling, values: tf.Tensor) -> _Cut | None:
 
 
 def _piece(tensor: tf.Tensor, axis: int, chosen: tf.Tensor) -> tf.Tensor:
-    """Indices beyond the end read the last entry, and so a batch of 1 is repeated."""
+    """Gathers along `axis`. Indices beyond the end read the last entry, so a batch of 1 repeats."""
     return take(tensor, tf.minimum(chosen, size_of(tensor, axis) - 1), axis)
 
 
@@ -84,12 +84,15 @@ def _check_batches(s: Sampling, values: tf.Tensor, is_splat: bool) -> None:
 
 
 def in_parts(function: _Function, s: Sampling, spread: tf.Tensor | None = None) -> tf.Tensor:
-    """Calls `function` with `s` and its data, or for a splat with the values to `spread`."""
+    """Returns `function(s, values)`, computed in parts if that saves enough memory.
+
+    `values` is `spread` for a splat, and otherwise `s.data`.
+    """
     values, is_splat = s.data if spread is None else spread, spread is not None
     cut = _plan(s, values)
     if cut is None:
         return function(s, values)
-    # Cutting would hide these mismatches.
+    # Check the shapes here, since splitting would hide a mismatch.
     splines.check_fill(s.fill, values)
     if cut.by_example:
         _check_batches(s, values, is_splat)
@@ -99,7 +102,7 @@ def in_parts(function: _Function, s: Sampling, spread: tf.Tensor | None = None) 
     axis = 0 if cut.by_example else like_result.shape.rank - 1
 
     def part(k: tf.Tensor, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-        """The whole result, with zeros outside part k."""
+        """Returns a tensor of the whole result's shape, with zeros outside part `k`."""
         length, each = cut.lengths(*inputs[:2])
         chosen = k * each + tf.range(each)
         piece = _piece(inputs[0], 0 if cut.by_example else -1, chosen)

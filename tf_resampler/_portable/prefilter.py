@@ -11,8 +11,8 @@ from tf_resampler._core.splines import prefilter_weights
 def prefilter(
     data: tf.Tensor, axis: int, degree: int, fill_mode: str, transposed: bool = False
 ) -> tf.Tensor:
-    """`axis` counts from the end."""
-    if transposed and fill_mode == "mirror":  # the other matrices are symmetric
+    """Applies the prefilter, or its transpose, along `axis`, which counts from the end."""
+    if transposed and fill_mode == "mirror":  # in the other modes the filter is its own transpose
         # A period of the mirrored axis holds each end once, and every other pixel twice.
         pixels = tf.range(size_of(data, axis))
         inner = tf.cast((pixels > 0) & (pixels < size_of(data, axis) - 1), data.dtype)

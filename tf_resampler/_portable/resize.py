@@ -20,7 +20,10 @@ _SINGLE_TAPS = 12  # more taps than this are taken in groups
 
 
 def _passes(band: Band, groups: int) -> Iterator[Band]:
-    """Single taps or groups of them. A group gathers about as many pixels as the axis has."""
+    """Yields `band` in parts: single taps if there are few, and otherwise groups of taps.
+
+    A group gathers about as many pixels as the axis has.
+    """
     taps = len(band.weights) if isinstance(band.weights, np.ndarray) else size_of(band.weights, 0)
     if isinstance(taps, int) and taps <= _SINGLE_TAPS:
         parts: list[int | slice] = list(range(taps))
@@ -34,9 +37,9 @@ def _passes(band: Band, groups: int) -> Iterator[Band]:
 
 
 def _tree_sum(terms: tf.Tensor, axis: int) -> tf.Tensor:
-    """In runs, since a float that is added to millions of times loses digits."""
+    """Sums along `axis` in short runs, since adding millions of terms in turn loses digits."""
     count = static_size(terms, axis)
-    if count is None:  # the weights were found in float64 too
+    if count is None:  # with unknown sizes, the weights already need float64
         return long_sum(terms, axis)
     if count <= _MOST_TERMS:
         return tf.reduce_sum(terms, axis)
@@ -77,7 +80,8 @@ def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) ->
     axis, new = spatial - 1 - len(r.sizes), r.sizes[spatial]
     old = size_of(data, axis)
     crowds = isinstance(old, int) and isinstance(new, int) and new > 4 * _MOST_TERMS * old
-    if crowds and data.dtype == tf.float32:  # the gradient would add that many terms one by one
+    # Use float64, since the gradient adds thousands of terms per pixel one by one.
+    if crowds and data.dtype == tf.float32:
         return tf.cast(_resize_axis(r, tf.cast(data, tf.float64), spatial, tf.float64), tf.float32)
     if r.scale is not None:
         weights = resize_weights.for_scale(r, spatial, old, new, dtype)
@@ -102,7 +106,8 @@ def resize(r: Resizing) -> tf.Tensor:
     sums = common_floats(
         given, tf.float32 if r.method == "nearest" else r.result_dtype()
     ).real_dtype
-    # Integers are widened only once gathered. Halves cannot wait, as their gradients are sums.
+    # Integers are widened after the gather. Half floats are widened before it, since the gather's
+    # gradient is a sum.
     data = tf.cast(to_real(r.data), sums) if given.is_floating or given.is_complex else r.data
 
     def turn(a: int) -> tuple[bool, int]:

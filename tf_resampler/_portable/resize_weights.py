@@ -1,6 +1,6 @@
 """The weights that resize one axis from n pixels to m.
 
-Where the sizes are known they are computed at once, since LiteRT has no float64.
+Where the sizes are known, the weights are computed while tracing, since LiteRT has no float64.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import SHORT_AXIS, Size
 from tf_resampler._tf_private import eager_mode
 
-_LEAST_TOTAL = 1000 * 2.0**-23  # below which TensorFlow and JAX leave a row empty
+_LEAST_TOTAL = 1000 * 2.0**-23  # TensorFlow and JAX give zero where the weights sum to less
 _BOXES = ("area", "majority")  # these weigh a pixel by its overlap with the output pixel
 _BLOCK = 2**20  # entries that are computed at a time, so that the temporaries stay small
 
@@ -26,12 +26,12 @@ _BLOCK = 2**20  # entries that are computed at a time, so that the temporaries s
 class Band(NamedTuple):
     """Output i is the sum over k of `weights[k, i]` times pixel `columns[k, i]`."""
 
-    columns: Any  # tensors, or arrays where they are known
+    columns: Any  # both fields are tensors, or NumPy arrays if they are known
     weights: Any
 
 
 class Entries(NamedTuple):
-    """A band in which entry [k, i] belongs to output `rows[k, i]`."""
+    """Weights as in `Band`, except that entry [k, i] belongs to output `rows[k, i]`."""
 
     rows: tf.Tensor
     columns: tf.Tensor
@@ -55,7 +55,10 @@ def _are_known(old: Size, new: Size) -> bool:
 
 
 def kernel(name: str, distance: tf.Tensor, two_sided: bool = False) -> tf.Tensor:
-    """If `two_sided`, each derivative on a knot is the mean of both sides'."""
+    """Evaluates the kernel `name` at `distance`, without normalising.
+
+    If `two_sided`, each derivative on a knot is the mean of the left and the right derivative.
+    """
     row, dtype = filters.FILTERS[name], distance.dtype
     table, origin = filters.polynomials(name, 0, dtype, normalised=False)
     table = np.pad(table, [(0, 0), (1, 1)])  # with a tap of weight zero on either side
@@ -83,10 +86,11 @@ def _normalised(weights: tf.Tensor, total: tf.Tensor) -> tf.Tensor:
 
 
 def _second_kink(tilt: tf.Tensor, centres: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """At a scale of 1 the triangle starts to stretch, so its own kinks are met at one speed from
-    above and at another from below. This zero has what that adds to the mean of both slopes.
+    """Returns zeros that correct the symmetric gradient of antialiased `linear` at a scale of 1.
 
-    `tilt` is zero too, with the slope of the scale's magnitude there.
+    The triangle starts to stretch at that scale, so a tap approaches the triangle's kinks at one
+    speed from above and at another from below. The derivative of the result is what this adds to
+    the mean of both slopes. `tilt` is also zero, and has the derivative of the scale's magnitude.
     """
     distance, speed = tf.stop_gradient(centres - columns), tf.stop_gradient(-centres - 0.5)
     half_jump = tf.cast(tf.equal(tf.abs(distance), 1), tilt.dtype) / 2
@@ -94,8 +98,11 @@ def _second_kink(tilt: tf.Tensor, centres: tf.Tensor, columns: tf.Tensor) -> tf.
 
 
 def _radius(name: str) -> float:
-    """The Gaussian ends abruptly. A tap exactly on its end has no weight, whichever way its
-    distance was rounded."""
+    """Returns the largest distance at which a tap has weight.
+
+    The Gaussian ends abruptly, so its radius is shortened a little. A tap exactly on its end then
+    has no weight, whichever way its distance was rounded.
+    """
     return filters.FILTERS[name].taps / 2 * (1 - 2.0**-30 if name == "gaussian" else 1)
 
 
@@ -108,8 +115,11 @@ def _filtered(
     two_sided: bool | None = None,
     tilt: tf.Tensor | None = None,
 ) -> Band:
-    """Weighs `taps` pixels about each centre. Given a rule, they include those of weight zero
-    at both ends, which have slopes."""
+    """Returns normalised weights for `taps` pixels around each centre.
+
+    If `two_sided` is not None, the band includes the taps of weight zero at both ends of the
+    kernel, because their slopes are not zero.
+    """
     dtype = centres.dtype
     start = centres - stretch * (filters.FILTERS[name].taps / 2)
     last = as_floats(n, centres) - 1
@@ -117,7 +127,8 @@ def _filtered(
     columns = first + _range(taps, dtype)[:, None]
     weights = kernel(name, (centres - columns) / stretch, bool(two_sided))
     weights = weights if tilt is None else weights + _second_kink(tilt, centres, columns)
-    # The last selection keeps a NaN beyond the kernel from the gradient to the scale.
+    # Masking again after normalising keeps a NaN beyond the kernel out of the gradient to the
+    # scale.
     reads = (columns <= last) & (abs(centres - columns) / stretch <= _radius(name))
     weights = _masked(reads, weights)
     weights = _masked(reads, _normalised(weights, tf.reduce_sum(weights, 0)))
@@ -125,14 +136,18 @@ def _filtered(
 
 
 def _step(r: Resizing, n: tf.Tensor, m: tf.Tensor) -> tf.Tensor:
-    """The distance between outputs."""
+    """Returns the distance between neighbouring outputs, in input pixels."""
     if not r.align_corners:
         return n / m
     return tf.where(m > 1, (n - 1) / tf.maximum(m - 1, 1), n)
 
 
 def _edges(r: Resizing, i: tf.Tensor, n: tf.Tensor, m: tf.Tensor, sums: tf.DType) -> tf.Tensor:
-    """Positions from the axis's edge: TensorFlow's in float32, as long as they do not drift."""
+    """Returns the positions of outputs `i`, measured from the edge of the axis.
+
+    Where TensorFlow's results must be matched, these are its float32 positions, unless they have
+    drifted from the exact ones.
+    """
     exact = (i + 0.5) * n / m
     i32, n32, m32 = (tf.cast(x, tf.float32) for x in (i + 0.5, n, m))
     theirs = tf.cast(i32 * (n32 / m32), tf.float64)
@@ -163,14 +178,14 @@ def _overlaps(i: tf.Tensor, n: tf.Tensor, m: tf.Tensor, taps: Size) -> Band:
 
 
 def _with_repeated_edges(name: str, centres: tf.Tensor, n: Size) -> Band:
-    """A tap beyond an edge reads the edge pixel, as in OpenCV and PyTorch."""
+    """Returns weights whose taps beyond an edge read the edge pixel, as in OpenCV and PyTorch."""
     row = filters.FILTERS[name]
     columns = tf.floor(centres) - row.lead + _range(row.taps, centres.dtype)[:, None]
     return Band(clipped(tf.cast(columns, tf.int32), n - 1), kernel(name, centres - columns))
 
 
 def _votes(centres: tf.Tensor, stretch: tf.Tensor, n: Size, taps: Size) -> Band:
-    """Each pixel's overlap with a box about the centre that is `stretch` pixels wide."""
+    """Returns each pixel's overlap with a box around the centre that is `stretch` pixels wide."""
     reach, last = (stretch + 1) / 2, as_floats(n, centres) - 1
     columns = clipped(tf.floor(centres - reach) + 1, last) + _range(taps, centres.dtype)[:, None]
     overlaps = _masked(columns <= last, clipped(reach - abs(centres - columns), 1))
@@ -193,14 +208,17 @@ def stretches(r: Resizing) -> bool:
 
 
 def width(r: Resizing) -> int:
-    """The most taps for each pixel of the stretch, rounded up."""
+    """Returns the most taps that an output needs per unit of stretch, rounded up."""
     if r.method in _BOXES:
         return 2
     return filters.FILTERS[r.method].taps + (r.scale is not None)
 
 
 def for_resize(r: Resizing, old: Size, new: Size, dtype: tf.DType) -> Band:
-    """If its height is not known, that is a multiple of `width`."""
+    """Returns the weights that resize an axis from `old` pixels to `new`.
+
+    If the sizes are not known statically, the number of taps is a multiple of `width(r)`.
+    """
     known = _are_known(old, new)
     with eager_mode() if known else contextlib.nullcontext():
         n, m = tf.cast(old, tf.float64), tf.cast(new, tf.float64)
@@ -253,7 +271,7 @@ def _for_any_scale(
     new: Size,
     tilt: tf.Tensor | None,
 ) -> Entries:
-    """The count of entries follows from shapes alone, so that XLA can compile it.
+    """Returns weights for any scale, in a number that depends only on shapes, as XLA requires.
 
     An output reads few pixels unless the kernel is stretched, and then a pixel feeds few outputs.
     So slot s holds the entries of output s or of pixel s, whose position among the outputs is
@@ -279,9 +297,12 @@ def _for_any_scale(
 
 
 def for_scale(r: Resizing, axis: int, old: Size, new: Size, dtype: tf.DType) -> Band | Entries:
-    """As `jax.image.scale_and_translate` does it. Differentiable to any order."""
+    """Returns the weights of `jax.image.scale_and_translate` for one axis.
+
+    They are differentiable to any order.
+    """
     assert r.scale is not None and r.translation is not None
-    # Where nothing could check them, a bad scale or translation gives NaN.
+    # An invalid scale or translation gives NaN, since assertions do not run everywhere.
     valid = ~tf.reduce_any(~is_finite(r.scale + r.translation) | tf.equal(r.scale, 0))
     scale, translation = _masked(valid, r.scale[axis], 1), _masked(valid, r.translation[axis])
     centres, flaw = _scaled_centres(scale, translation, old, new), tf.cast(nan_unless(valid), dtype)

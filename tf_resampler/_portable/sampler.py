@@ -19,7 +19,7 @@ from tf_resampler._tf_private import in_save_context
 
 
 def _check(s: Sampling, rank: int, data_shape: tf.TensorShape) -> None:
-    """What the ops' shape check does for the kernels."""
+    """Makes the same checks of shapes and options as the native ops do."""
     data, warp, options = s.data, s.warp, s.options
     known = data_shape.is_fully_defined() and warp.shape.is_fully_defined()
     shapes = f"; got data {data_shape} and warp {warp.shape}"
@@ -77,7 +77,10 @@ def _sizes(tensor: tf.Tensor, count: int) -> list[Size]:
 
 
 def _with_known_ranks(s: Sampling, rank: int) -> Sampling:
-    """Points of unknown rank become one axis, unless they must form a grid."""
+    """Gives the data and the warp static ranks.
+
+    A warp of unknown rank is flattened to one axis of points, unless its points must form a grid.
+    """
     data, warp = s.data, s.warp
     if data.shape.rank is None:
         data = reshape(data, _sizes(data, rank + 2))
@@ -86,7 +89,7 @@ def _with_known_ranks(s: Sampling, rank: int) -> Sampling:
         points = _sizes(warp, rank + 1)[1:] if on_grid else [tf.reduce_prod(tf.shape(warp)[1:-1])]
         warp = reshape(warp, [size_of(warp, 0), *points, rank])
     elif static_size(warp, -1) is None:
-        # Unlike a reshape, this cannot fail ahead of the check that names the cause.
+        # Unlike a reshape, a gather cannot fail ahead of the check that names the cause.
         warp = take(warp, tf.minimum(tf.range(rank), size_of(warp, -1) - 1), warp.shape.rank - 1)
         warp.set_shape([*[None] * (warp.shape.rank - 1), rank])
     return s._replace(data=data, warp=warp)
@@ -97,7 +100,7 @@ def _widened(values: tf.Tensor) -> tf.Tensor:
 
 
 def _copy_pixels(s: Sampling) -> tf.Tensor:
-    """`nearest` without arithmetic, which would round large labels."""
+    """Samples by `nearest` with no arithmetic on the values, which would round large labels."""
     picks = [tap for (tap,) in taps.axes_of(s, tf.float32)]
     values = tf.gather(taps.rows_of(s.data), sum(tap.row for tap in picks))
     inside = functools.reduce(both, (tap.inside for tap in picks))
@@ -125,7 +128,7 @@ def _plus_fill(s: Sampling, samples: tf.Tensor, weight: Callable[[], tf.Tensor])
 
 
 def _sample_integers(s: Sampling) -> tf.Tensor:
-    """They have no gradient, and are widened only once gathered."""
+    """Samples integer or bool data, with no gradient. Values become floats only once gathered."""
     options, dtype, wide = s.options, s.data.dtype, sum_dtype(s.data.dtype)
     s = s._replace(warp=tf.stop_gradient(s.warp))
     copies_centres = filters.is_interpolating(options.interpolation) and not any(options.order)
@@ -137,7 +140,8 @@ def _sample_integers(s: Sampling) -> tf.Tensor:
     samples = sums.gather(s.data, axes)
     samples = _plus_fill(s, samples, lambda: tf.expand_dims(taps.fill_weight(s, wide), -1))
     result = from_real(samples, dtype)
-    if dtype.size == 8 and copies_centres:  # float64 cannot hold them all
+    # float64 rounds 64-bit integers, so copy on pixel centres
+    if dtype.size == 8 and copies_centres:
         used = sum(tf.cast(tf.not_equal(tap.weight, 0), tf.int32) for axis in axes for tap in axis)
         nearest = options._replace(interpolation="nearest")
         labels = _copy_pixels(s._replace(warp=tf.cast(s.warp, wide), options=nearest))
@@ -146,9 +150,10 @@ def _sample_integers(s: Sampling) -> tf.Tensor:
 
 
 def _is_plain(s: Sampling) -> bool:
-    """Whether to leave the gradients to automatic differentiation, which `smooth` cannot.
+    """Whether to leave the gradients to TensorFlow's automatic differentiation.
 
-    `tf.vectorized_map` drops a loaded model's custom gradients.
+    This is done while saving a model, because `tf.vectorized_map` drops a loaded model's custom
+    gradients. The `smooth` rule is not a true derivative, so it always needs a custom gradient.
     """
     return bool(in_save_context()) and s.options.gradient != "smooth"
 
@@ -179,7 +184,7 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
         if s.image_index is not None and (result.dtype.is_floating or result.dtype.is_complex):
             exists = (s.image_index >= 0) & (s.image_index < size_of(s.data, 0))
             flaws = nan_unless(exists)[(..., *[None] * (result.shape.rank - 1))]
-            result += tf.cast(flaws, result.dtype)  # for where nothing could check the index
+            result += tf.cast(flaws, result.dtype)  # marks a bad index where assertions do not run
         if s.warp.shape.rank is not None:
             return result
         shape = tf.shape(result)
@@ -190,7 +195,7 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
 
 
 def _splat(s: Sampling, values: tf.Tensor) -> tf.Tensor:
-    """`values` are real, and the ranks are known."""
+    """Computes the transpose of `_sample`. `values` must be real, and the ranks known."""
     if not s.options.antialias:
         return linear.splat(s, values, _is_plain(s))
     # Sampling is linear in the data, so its gradient at any data is its transpose.

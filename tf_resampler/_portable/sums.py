@@ -18,13 +18,15 @@ from tf_resampler._portable.taps import Tap, joined, may_be_empty, pairs, rows_o
 from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, wrap
 
 _UNROLLED = 16  # more taps than this make a loop, which bounds both the graph and its memory
-_SMALL = 2**20  # or one op, if all of them together have no more elements than this
-_UNROLLED_PLAIN = 27  # linear in 3-D, under the symmetric rule
+_SMALL = 2**20  # up to this many elements over all taps, one op takes them all instead of a loop
+_UNROLLED_PLAIN = 27  # the taps of `linear` in 3-D, under the symmetric rule
 _FEW_CHANNELS = range(1, 16)
 _MOST_TERMS = 2**14  # A float32 sum of this many terms, added one by one, is right to 1e-3.
-_PARTS = 4093  # of a longer sum. A prime, so that a column of an image does not stay in one part.
+# A longer sum is split into this many parts. It is a prime, so that a column of an image does not
+# stay in one part.
+_PARTS = 4093
 
-# Adds the terms of some taps to a total, which is None at first.
+# A function that adds the terms of some taps to a running total, which is None at first.
 _Add = Callable[[tf.Tensor | None, list[Tap]], tf.Tensor]
 
 
@@ -33,7 +35,7 @@ def _stacked(taps: list[Tap]) -> Tap:
 
 
 def _all_at_once(axes: list[list[Tap]]) -> Tap:
-    """With one leading axis of combinations."""
+    """Returns one `Tap` whose leading axis lists every combination of the axes' taps."""
 
     def merged(x: tf.Tensor) -> tf.Tensor:
         first, second, *points = (size_of(x, axis) for axis in range(x.shape.rank))
@@ -102,7 +104,8 @@ def _weigh(weights: tf.Tensor, values: tf.Tensor, plain: bool) -> tf.Tensor:
     weights = tf.expand_dims(weights, -1)
     if plain or not enclosing_xla_context():
         return weighted(weights, values)
-    # Clears the bits where the weight is zero. A select would keep LLVM from vectorising the loop.
+    # Clear the value's bits where the weight is zero. A select would stop LLVM from vectorising the
+    # loop.
     bits = tf.int64 if values.dtype == tf.float64 else tf.int32
     used = tf.minimum(tf.bitcast(tf.abs(weights), bits), 1)
     return weights * tf.bitcast(tf.bitcast(values, bits) * used, values.dtype)
@@ -114,19 +117,25 @@ def _channels(tensor: tf.Tensor) -> int | None:
 
 
 def has_long_rows(data: tf.Tensor) -> bool:
-    """Whether the time goes into passes over the channels, which XLA would fuse."""
+    """Whether passes over the channels dominate the time: there are many, and no XLA fusion."""
     return (_channels(data) or 0) >= _FEW_CHANNELS.stop and not enclosing_xla_context()
 
 
 def joined_last(parts: list[tf.Tensor]) -> tf.Tensor:
-    """Stacks along a new last axis, which TensorFlow's kernel does several times slower."""
+    """Stacks `parts` along a new last axis.
+
+    Outside XLA, `tf.stack` is several times slower at it.
+    """
     if enclosing_xla_context():
         return tf.stack(parts, -1)
     return tf.transpose(tf.stack(parts), [*range(1, parts[0].shape.rank + 1), 0])
 
 
 def _short_rows(rows: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-    """`tf.gather`, by an op that is faster at it, but that `tf.vectorized_map` needs help with."""
+    """Gathers short rows with GatherNd, which is faster for them than `tf.gather`.
+
+    In a graph, the op is given its own converter for `tf.vectorized_map`.
+    """
 
     def vectorized(op: Any) -> Any:
         rows, index = op.inputs
@@ -140,7 +149,7 @@ def _short_rows(rows: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
 
 
 def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Tensor:
-    """The samples, in the weights' dtype."""
+    """Returns the weighted sum of each point's taps, in the weights' dtype."""
     rows, channels = rows_of(data), _channels(data)
 
     def term(tap: Tap) -> tf.Tensor:
@@ -158,7 +167,8 @@ def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Te
         or elements > (points or 0) * (channels or 0)
     ):
         return _sum_of(term, axes, channels, plain)
-    # One copy of the data, with zeros for taps of no weight, costs less than guarding each product.
+    # Point taps of zero weight at a row of zeros. Copying the data once costs less than guarding
+    # each product against NaN.
     padded = tf.concat([tf.zeros((1, channels), rows.dtype), rows], 0)
 
     def unguarded(tap: Tap) -> tf.Tensor:
@@ -169,11 +179,15 @@ def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Te
 
 
 def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> tf.Tensor:
-    """Each sample's dot product with a vector. It is taken before weighing, which is then cheap."""
+    """Returns each sample's dot product with its entry of `vectors`.
+
+    The dot product is taken per tap, so that each weight multiplies one number and not every
+    channel.
+    """
     rows, used = rows_of(data), tf.cast(tf.not_equal(vectors, 0), vectors.dtype)
 
     def term(tap: Tap) -> tf.Tensor:
-        # `guarded_product`'s values in half its passes, since nothing differentiates them.
+        # This gives the values of `guarded_product` in half the passes. It needs no gradient.
         products = tf.raw_ops.MulNoNan(x=vectors, y=tf.gather(rows, tap.row))
         dots = tf.reduce_sum(tf.raw_ops.MulNoNan(x=products, y=used), -1)
         return tf.raw_ops.MulNoNan(x=dots, y=tap.weight)
@@ -182,13 +196,13 @@ def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> t
 
 
 def _may_pile_up(values: tf.Tensor, axes: list[list[Tap]]) -> bool:
-    """Whether float32 could lose digits, were all of these points to fall on one pixel."""
+    """Whether a float32 sum could lose too many digits if all of the points fell on one pixel."""
     points, taps = values.shape[:-1].num_elements(), math.prod(map(len, axes))
     return values.dtype == tf.float32 and (points is None or points * taps > _MOST_TERMS)
 
 
 def _sums_in_parts(terms: tf.Tensor, rows: tf.Tensor, pixels: tf.Tensor) -> tf.Tensor:
-    """`unsorted_segment_sum`, in which a pixel with too many terms spreads them over spare rows."""
+    """Like `unsorted_segment_sum`, but a pixel with too many terms is first summed in parts."""
     counts = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.int32), rows, pixels)
     is_pile = tf.cast(counts > _MOST_TERMS, rows.dtype)
     pile_of_pixel = tf.cumsum(is_pile) * is_pile  # from 1, with 0 for the other pixels
@@ -212,7 +226,8 @@ def scatter(
     pixels = math.prod(tf.cast(n, axes[0][0].row.dtype) for n in (batch, *padded))
     compiled = enclosing_xla_context()
     may_pile_up = _may_pile_up(values, axes)
-    # Any other graph may be converted for LiteRT, which has no float64.
+    # Use float64 only eagerly or under XLA. Other graphs may be converted for LiteRT, which lacks
+    # it.
     if may_pile_up and (compiled or tf.executing_eagerly()):
         wide = [[tap._replace(weight=tf.cast(tap.weight, tf.float64)) for tap in a] for a in axes]
         return tf.cast(scatter(tf.cast(values, tf.float64), wide, layout, plain), tf.float32)
@@ -227,7 +242,7 @@ def scatter(
         def add(total: tf.Tensor | None, taps: list[Tap]) -> tf.Tensor:
             for tap in taps:
                 terms = _weigh(tap.weight, values, plain)
-                if compiled and total is not None:  # in place
+                if compiled and total is not None:  # XLA adds in place
                     total = tf.tensor_scatter_nd_add(total, tf.expand_dims(tap.row, -1), terms)
                 else:
                     total = _plus(total, [segment_sum(terms, tap.row)])
@@ -236,7 +251,8 @@ def scatter(
         return _total(axes, _channels(values), add, plain)
 
     if _channels(values) in (2, 3, 4) and not compiled:
-        # The kernel takes five times as long for a short row as for one number.
+        # Sum each channel apart: the segment sum takes five times as long for a short row as for
+        # one number.
         planes = [tf.expand_dims(plane, -1) for plane in tf.unstack(values, axis=-1)]
         sums = joined_last([tf.squeeze(sums_of(plane), -1) for plane in planes])
     else:

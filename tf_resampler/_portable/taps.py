@@ -24,12 +24,14 @@ from tf_resampler._portable.coordinates import both
 
 
 class Tap(NamedTuple):
-    row: tf.Tensor  # of the data as [pixels, C]; the rows of one tap from each axis add up
+    # An index into the data as [pixels, C]. Adding the rows of one tap per axis gives a pixel's
+    # row.
+    row: tf.Tensor
     weight: tf.Tensor
-    inside: tf.Tensor | None = None  # None is true
+    inside: tf.Tensor | None = None  # whether the tap reads a pixel; None means always
 
     def masked(self) -> "Tap":
-        """With weight zero where it reads no pixel."""
+        """Returns this tap with a weight of zero wherever it reads no pixel."""
         if self.inside is None:
             return self
         nothing = tf.zeros((), self.weight.dtype)
@@ -37,7 +39,7 @@ class Tap(NamedTuple):
 
 
 def joined(a: Tap, b: Tap) -> Tap:
-    """One masked tap from each of two axes."""
+    """Combines two masked taps, from different axes, into one."""
     return Tap(a.row + b.row, a.weight * b.weight)
 
 
@@ -46,7 +48,7 @@ def pairs(inner: list[Tap], outer: list[Tap]) -> list[Tap]:
 
 
 class _Window(NamedTuple):
-    """Weights for the pixels from `lead` before the cell."""
+    """The weights of consecutive pixels, starting `lead` pixels before the point's cell."""
 
     lead: int
     weights: list[tf.Tensor]
@@ -59,7 +61,10 @@ def _on_knots(knot: tf.Tensor, values: filters.Table, others: list[tf.Tensor]) -
 
 
 def _window(name: str, fraction: tf.Tensor, knot: tf.Tensor, order: int, mean: bool) -> _Window:
-    """If `mean`, the weights on a knot are the mean of both sides'."""
+    """Returns the weights, or their derivatives of this `order`, at `fraction` of the cell.
+
+    If `mean`, the weights on a knot are the mean of the limits from the left and the right.
+    """
     row, weights = filters.FILTERS[name], filters.weights(name, fraction, order)
     left, right = filters.at_knot(name, order)
     if not (mean and filters.has_kink(name, order)):
@@ -76,6 +81,7 @@ def _window(name: str, fraction: tf.Tensor, knot: tf.Tensor, order: int, mean: b
 def _plain_window(
     name: str, fraction: tf.Tensor, knot: tf.Tensor, order: int, mean: bool
 ) -> _Window:
+    """Like `_window`, but automatic differentiation of these weights follows the gradient rule."""
     weights, absent = filters.weights(name, fraction, order), tf.zeros_like(fraction)
     left, right = filters.at_knot(name, order)
     exact = (left + right) / 2 if mean else right[1:]
@@ -109,7 +115,7 @@ def _locate(
     dtypes: tuple[tf.DType, tf.DType],
     plain: bool,
 ) -> tuple[tf.Tensor, _Window]:
-    """The cell, and the weights about it, in these two dtypes."""
+    """Returns each point's cell and the weights around it. `dtypes` gives their two dtypes."""
     name, smooth, x = options.interpolation, options.gradient == "smooth", place.x
     (index_dtype, dtype), own_order = dtypes, 0 if smooth else order
     if options.picks_one_pixel():
@@ -121,13 +127,13 @@ def _locate(
             raise ValueError(f"{name} has at most 3 derivatives along an axis")
         cell = tf.floor(x)
         fraction = x - cell
-        if filters.FILTERS[name].shift:  # x + 0.5 would be rounded
+        if filters.FILTERS[name].shift:  # shift the fraction, since x + 0.5 would be rounded
             past = tf.cast(fraction >= 0.5, x.dtype)
             cell, fraction = cell + past, fraction + (0.5 - past)
         cell = coordinates.as_index(
             cell, place.origin, size, options.fill_mode_of(axis), index_dtype
         )
-        # Found before narrowing, which must not move a point onto a knot.
+        # Find the knots before the cast to `dtype`, whose rounding could move a point onto one.
         knot = tf.equal(fraction, 0)
         build = _plain_window if plain else _window
         mean = options.gradient == "symmetric"
@@ -138,7 +144,10 @@ def _locate(
 
 
 def index_dtype_of(data: tf.Tensor) -> tf.DType:
-    """Small devices lack int64, so it is used only where the data may be huge."""
+    """Returns the dtype for indices into `data`.
+
+    Small devices lack int64, so it is used only where the data may be huge.
+    """
     batch, *spatial, channels = data.shape.as_list()
     huge = None in spatial or math.prod([batch or 2**10, *spatial, channels or 1]) >= 2**31
     huge = huge or max(spatial) >= 2**29  # a period, plus a cell, must fit too
@@ -146,19 +155,23 @@ def index_dtype_of(data: tf.Tensor) -> tf.DType:
 
 
 def batch_of(s: Sampling) -> tf.Tensor | int:
-    """The samples' batch size."""
+    """Returns the batch size of the samples."""
     if not s.options.shared_warp:
         return size_of(s.warp, 0)
     return size_of(s.data if s.image_index is None else s.image_index, 0)
 
 
 def _images(s: Sampling, dtype: tf.DType) -> tuple[tf.Tensor | None, tf.Tensor | None]:
-    """Each batch element's image, or None for the first, and whether that exists."""
+    """Returns the index of the image that each batch element reads, and whether that image exists.
+
+    The index is None if there is only one image. The mask is None if there is no `image_index`.
+    """
     count, column = size_of(s.data, 0), [1] * (s.warp.shape.rank - 2)
     if s.image_index is None and isinstance(count, int) and count == 1:
         return None, None
     if s.image_index is None:
-        # TensorFlow 2.15's XLA matches a masked batch with a reshape's size, but not a range's.
+        # In TensorFlow 2.15, XLA matches a masked batch's size with a reshape's, but not with a
+        # range's.
         batch = batch_of(s)
         index = reshape(tf.range(batch), [batch, *column])
     else:
@@ -172,7 +185,10 @@ def may_be_empty(data: tf.Tensor) -> bool:
 
 
 def rows_of(data: tf.Tensor) -> tf.Tensor:
-    """[pixels, C]. An empty spatial axis gets one pixel, for taps of weight zero to point at."""
+    """Reshapes `data` to [pixels, C].
+
+    An empty spatial axis is padded to one pixel, so that taps of weight zero have a row to read.
+    """
     if may_be_empty(data):
         sizes = [size_of(data, axis) for axis in range(1, data.shape.rank - 1)]
         data = tf.pad(data, [[0, 0], *([0, at_least_one(n) - n] for n in sizes), [0, 0]])
@@ -184,7 +200,7 @@ def rows_of(data: tf.Tensor) -> tf.Tensor:
 
 
 def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]]:
-    """The taps along each axis, x first, with weights of `dtype`. The ranks must be known."""
+    """Returns the taps along each axis, x first, with weights of `dtype`. Ranks must be known."""
     options, rank, index_dtype = s.options, s.data.shape.rank - 2, index_dtype_of(s.data)
     # Which pixel is nearest must not depend on the data's dtype.
     wide = s.warp.dtype == tf.float64 or (dtype == tf.float64 and not options.picks_one_pixel())
@@ -226,7 +242,10 @@ def axes_of(s: Sampling, dtype: tf.DType, plain: bool = False) -> list[list[Tap]
 
 
 def read_pixels(s: Sampling, pixels: list[tf.Tensor], fill: tf.Tensor) -> tf.Tensor:
-    """The extended data at these integer coordinates, x first. `s.warp` gives only their shape."""
+    """Reads the data, extended by its fill modes, at the integer coordinates `pixels`, x first.
+
+    `s.warp` gives only the shape of the points.
+    """
     dtype, rank = pixels[0].dtype, len(pixels)
     row, inside = _images(s, dtype)
     for axis in reversed(range(rank)):
@@ -239,7 +258,10 @@ def read_pixels(s: Sampling, pixels: list[tf.Tensor], fill: tf.Tensor) -> tf.Ten
 
 
 def fill_weight(s: Sampling, dtype: tf.DType, plain: bool = False) -> tf.Tensor:
-    """The fill value's weight: exactly zero well inside, and exactly the total well outside."""
+    """Returns the fill value's weight in each sample.
+
+    It is exactly zero well inside the data, and exactly the total weight well outside.
+    """
     axes, nothing = axes_of(s, dtype, plain), tf.zeros((), dtype)
     share, total, reaches = tf.zeros_like(axes[0][0].weight), 1.0, None
     for axis, taps in enumerate(axes):

@@ -1,4 +1,4 @@
-"""`majority` from standard ops. Each point counts its own labels, one at a time from the least."""
+"""`majority` in standard ops. Each point counts the votes for its labels, in ascending order."""
 
 import functools
 import math
@@ -13,12 +13,14 @@ from tf_resampler._core.sampling import Sampling
 from tf_resampler._core.shapes import is_tensor, size_of, static_size, static_sizes
 from tf_resampler._portable import resize_weights, taps
 
-_TIED_SHARE = 2.0**-18  # of all votes, within which labels tie, so that no rounding decides
-_UNROLLED = 9  # the taps of a volume, and the fill value
+# Labels tie if their votes differ by at most this share of all votes, so that rounding never
+# decides.
+_TIED_SHARE = 2.0**-18
+_UNROLLED = 9  # the eight taps of a volume, plus the fill value
 
 
 def keys_of(labels: tf.Tensor) -> tf.Tensor:
-    """Ordered as the labels are, in a dtype that every device compares."""
+    """Converts labels to keys with the same order, in a dtype that every device can compare."""
     labels, dtype = tf.stop_gradient(labels), labels.dtype
     if dtype == tf.uint64:
         return _with_top_bit_flipped(tf.cast(labels, tf.int64))
@@ -41,16 +43,16 @@ def _bounds(dtype: tf.DType) -> list[tf.Tensor]:
 
 
 class Count(NamedTuple):
-    """What each point's taps say of its candidate."""
+    """The tally of each point's taps for one candidate key."""
 
     votes: tf.Tensor
     above: tf.Tensor  # the votes for greater keys
     for_nan: tf.Tensor
-    following: tf.Tensor  # the least of those keys
+    following: tf.Tensor  # the least key that is greater than the candidate
 
     @classmethod
     def of(cls, keys: tf.Tensor, weights: tf.Tensor, key: tf.Tensor, axis: int) -> "Count":
-        """The taps lie along `axis`, which is kept with a size of 1."""
+        """Counts the votes for `key`. The taps lie along `axis`, which is kept with a size of 1."""
         greater = (keys > key) & (weights > 0)
         masks = tf.equal(keys, key), greater, tf.not_equal(keys, keys)
         sums = [tf.reduce_sum(weights * tf.cast(x, weights.dtype), axis, True) for x in masks]
@@ -63,7 +65,10 @@ class Count(NamedTuple):
 
 
 def winner(count: Callable[[tf.Tensor], Count], dtype: tf.DType, scans: int | None) -> tf.Tensor:
-    """The least key with the most votes. No point has over `scans` taps, if that is known."""
+    """Returns each point's key with the most votes, or the least of the keys that tie.
+
+    `scans` is the most taps that any point has, or None if that is unknown.
+    """
     least = _bounds(dtype)[0]
     first = count(least)
     tie = _TIED_SHARE * (first.votes + first.above + first.for_nan)
@@ -89,7 +94,10 @@ def winner(count: Callable[[tf.Tensor], Count], dtype: tf.DType, scans: int | No
 
 
 def with_zero_gradients(labels: tf.Tensor, nearest: Callable[[], tf.Tensor]) -> tf.Tensor:
-    """Of every order, where they would be None. `nearest` reads the same inputs."""
+    """Gives float `labels` gradients of zero, instead of None, to every order.
+
+    `nearest` must read the same inputs as the vote did. Its values are never selected.
+    """
     return tf.where(True, labels, nearest()) if labels.dtype.is_floating else labels
 
 
@@ -98,7 +106,7 @@ def fill_key(s: Sampling) -> tf.Tensor:
 
 
 def sample(s: Sampling) -> tf.Tensor:
-    """With no gradients. The ranks must be known."""
+    """Samples by `majority`, with no gradients. The ranks must be known."""
     linear = s.options._replace(interpolation="linear", gradient="right")
     axes = taps.axes_of(s._replace(warp=tf.stop_gradient(s.warp), options=linear), tf.float32)
     corners = functools.reduce(taps.pairs, ([tap.masked() for tap in axis] for axis in axes))
@@ -112,16 +120,16 @@ def sample(s: Sampling) -> tf.Tensor:
 
 
 def _outer(combine: Callable[..., tf.Tensor], a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """The Kronecker product of two matrices, by this operation."""
+    """Returns the Kronecker product of two matrices, with `combine` in place of multiplication."""
     sizes = [size_of(a, axis) * size_of(b, axis) for axis in (0, 1)]
     return reshape(combine(a[:, None, :, None], b[None, :, None, :]), sizes)
 
 
 def resize(r: Resizing) -> tf.Tensor:
-    """With no gradients."""
+    """Resizes by `majority`, with no gradients."""
     rank = len(r.sizes)
     index_dtype = taps.index_dtype_of(r.data) if r.data.shape.rank == rank + 2 else tf.int64
-    # Both are [taps, points], over the axes so far.
+    # `pixels` and `shares` are [taps, points], over the axes handled so far.
     pixels, shares = tf.zeros((1, 1), index_dtype), tf.ones((1, 1))
     for axis, new in enumerate(r.sizes, -1 - rank):
         old = size_of(r.data, axis)
