@@ -26,8 +26,11 @@ _chosen = contextvars.ContextVar[str | None]("tf_resampler_backend", default=Non
 
 
 class _Marker(NamedTuple):
-    """A variable creator that only passes the call on. It carries a block's choice into the threads
-    of replicas, which inherit these and no context variables."""
+    """A variable creator that changes nothing, and records which backend a block has chosen.
+
+    The threads of a strategy's replicas inherit variable creators but not context variables, so
+    this is how the choice reaches them.
+    """
 
     backend: str
 
@@ -43,15 +46,21 @@ def current() -> str:
     return name or _default
 
 
-_open_blocks: list[str] = []  # on any thread
+_open_blocks: list[str] = []  # the backend of every open `backend` block, on any thread
 
 
 @contextlib.contextmanager
 def backend(name: str) -> Iterator[None]:
-    """Selects what calls in a `with` block, on this thread and its replicas, are built from.
+    """Chooses between the native kernels and standard ops for the calls in a `with` block.
 
-    A `tf.function` keeps the backend that it was traced with, except that under `"portable"` one
-    that holds the kernels gets a second trace. An export in the block so holds none of them.
+    The choice applies to this thread, and to the `tf.distribute` replicas that it runs. A
+    `tf.function` keeps the backend that it was traced with, with one exception: under `"portable"`,
+    a function that was traced with the kernels is traced again. A model exported inside a
+    `"portable"` block therefore contains no custom ops.
+
+    >>> with tf_resampler.backend("portable"):
+    ...     tf_resampler.resampler([[[0.0], [10.0]]], [[[0.25]]]).numpy().tolist()
+    [[[2.5]]]
 
     Args:
         name: `"portable"` for standard TensorFlow ops, `"native"` to insist on the kernels, or
@@ -79,7 +88,7 @@ def _warn_once(obstacle: str) -> None:
 
 
 def _obstacle() -> str:
-    """Why the kernels cannot serve this call on any device, if they cannot."""
+    """Returns why the kernels cannot serve this call on any device, or "" if they can."""
     library = loader.library
     if library is None:
         return loader.why_missing
@@ -95,10 +104,11 @@ def _obstacle() -> str:
 
 
 def _gpu_obstacle(scopes: Iterable[str]) -> str:
-    """Why the GPU that these device scopes choose, innermost first, cannot run the kernels.
+    """Returns why the GPU that `scopes` selects cannot run the kernels, or "" if nothing stops it.
 
-    With no scope TensorFlow chooses GPU:0, wherever the inputs are. If a traced call later runs on
-    a GPU that cannot, its op does the work on the CPU.
+    `scopes` lists device scopes, innermost first. With no scope TensorFlow chooses GPU:0, wherever
+    the inputs are. If a traced call later runs on a GPU that cannot run the kernels, its op does
+    the work on the CPU.
     """
     ordinals = gpu.ordinals() if loader.library else []
     if not ordinals:
@@ -112,7 +122,7 @@ def _gpu_obstacle(scopes: Iterable[str]) -> str:
     return cause and f"GPU:{index} cannot run the kernels: {cause}"
 
 
-# Eager calls must be cheap, and the devices are fixed once one has run.
+# Cached because eager calls must be cheap. The devices cannot change once an op has run.
 @functools.cache
 def _has_gpus() -> bool:
     return bool(gpu.ordinals())
@@ -124,6 +134,7 @@ def _eager_obstacles(scope: str = "", _failed_gpus: int = 0) -> tuple[str, str]:
 
 
 def is_native(data: tf.Tensor) -> bool:
+    """Whether this call should use the kernels. Warns or raises if they are wanted but unusable."""
     name = current()
     if name == "portable":
         return False

@@ -1,4 +1,4 @@
-"""The operations that front ends are built from, each on the backend that suits the call."""
+"""The operations that front ends are built from. Each picks the backend that suits the call."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -65,7 +65,7 @@ def _add_batch_axes(s: Sampling, sample: _Sampler) -> tf.Tensor:
 
 
 def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
-    """A spline through the data is a B-spline of the prefilter's coefficients."""
+    """Samples an interpolating spline, by prefiltering the data and then sampling a B-spline."""
 
     def of_part(s: Sampling, _: tf.Tensor) -> tf.Tensor:
         return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, sample))
@@ -74,15 +74,15 @@ def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
 
 
 def _rewrite_for(s: Sampling, native: bool) -> Callable[[Sampling, _Sampler], tf.Tensor] | None:
-    """A backend does not take every call. A rewrite expresses such a call by simpler ones."""
+    """Returns a function that expresses `s` by simpler calls, or None if none is needed."""
     options = s.options
     is_spline = options.interpolation in SPLINE_DEGREES
     if s.converts_to and (options.votes() or not native):
         return _convert_afterwards
     if options.skip_nan and (options.antialias or s.converts_to or not s.data.dtype.is_floating):
         return _compose_skip_nan
-    # The kernels need no batch axes, which saves an eager call its reshapes. The converters for
-    # ONNX and `tf.vectorized_map` do need them.
+    # The kernels accept inputs with no batch axis, which saves reshapes in an eager call. A traced
+    # call adds the axes, because the converters for ONNX and `tf.vectorized_map` need them.
     if (s.single or s.one_matrix) and (is_spline or not (native and tf.executing_eagerly())):
         return _add_batch_axes
     return _sample_coefficients if is_spline else None
@@ -96,13 +96,14 @@ def _sample(s: Sampling, name: str | None = None) -> tf.Tensor:
         return rewrite(s, functools.partial(_sample, name=name))
     if not native:
         return through_a_warp(functools.partial(portable_sampler.sample, name=name), unshared(s))
-    # Under XLA, the kernels would know only a bound of the warp's batch.
+    # Under XLA the kernels would see only an upper bound of a dynamic batch size, so they could not
+    # tell whether the warp is shared.
     is_bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
     return native_sampler.sample(unshared(s) if is_bounded else s, name)
 
 
 def _channels_first(s: Sampling, sample: _Sampler) -> tf.Tensor:
-    """The kernels read most data with its channels first in place. The rest is transposed."""
+    """Samples channels-first data: in place if the kernels can, and otherwise by transposing it."""
     if planes.suit(s) and _backend.is_native(s.data):
         return planes.sample(s, sample)
     return move_channels(sample(s._replace(data=move_channels(s.data, True))), False)
@@ -128,8 +129,11 @@ def sample(
     image_index: tf.Tensor | None = None,
     channels_first: bool = False,
 ) -> tf.Tensor:
-    """At a warp's points. `channels_first` is the layout of the data and of the result."""
-    # The commonest arguments need no conversion, which a small eager call would notice.
+    """Samples `data` at the points of `warp`.
+
+    `channels_first` applies to the data and the result.
+    """
+    # Skip conversion for eager float32 tensors, since it would slow a small call.
     if not (type(data) is EagerTensor and data.dtype is tf.float32):
         data = arguments.as_data(data)
     if not (type(warp) is EagerTensor and warp.dtype is tf.float32):
@@ -143,20 +147,26 @@ def sample(
 
 
 def _takes_geometry_op(parameters: tf.Tensor) -> bool:
-    """Under XLA, standard ops are better for geometry: they fuse, and keep static shapes."""
+    """Whether to compute matrices or box geometry with a native op.
+
+    Under XLA, standard ops are better: they fuse, and keep static shapes.
+    """
     is_compiled = not tf.executing_eagerly() and enclosing_xla_context()
     return _backend.is_native(parameters) and not is_compiled
 
 
 def frames_and_counts(b: Binning) -> tuple[tf.Tensor, tf.Tensor]:
-    """The geometry of `roi_align`."""
+    """Returns the start and extent of each `roi_align` box, and its level and sample counts."""
     return (native_bins if _takes_geometry_op(b.corners) else portable_bins).frames_and_counts(b)
 
 
 def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size] = (1, 1), new: Sequence[Size] = (1, 1)
 ) -> tf.Tensor:
-    """For `sample_by_matrix`. Only a rotation reads the sizes of the data and of the result."""
+    """Builds matrices for `sample_by_matrix` from `parameters` of this `form`.
+
+    `old` and `new` are the spatial sizes of the data and of the result. Only a rotation reads them.
+    """
     path = native_maps if _takes_geometry_op(parameters) else standard_maps
     return path.matrices(form, parameters, old, new)
 
@@ -172,10 +182,10 @@ def sample_by_matrix(
     single: bool = False,
     channels_first: bool = False,
 ) -> tf.Tensor:
-    """Samples at the points that `matrix` makes of a grid of `sizes`, by default the data's.
+    """Samples `data` at the points to which `matrix` maps a grid of `sizes`, by default the data's.
 
     The matrix is [B or 1, R or R + 1, R + 1], or lacks the batch axis. With `sizes` and one matrix,
-    the data may be a `single` example, which lacks it too.
+    the data may be a `single` example, which also lacks the batch axis.
     """
     matrix_shape = static_shape(matrix) or [None]
     one_matrix = len(matrix_shape) == 2
@@ -208,7 +218,7 @@ def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
 
 
 def slopes(s: Sampling) -> tf.Tensor:
-    """[B, ..., C, R]: each sample's derivative along each component of the warp."""
+    """Returns each sample's derivative along each component of the warp, as [B, ..., C, R]."""
     if s.options.skip_nan:
         return missing.slopes(s, _sample, slopes)
     if s.options.votes():
@@ -217,7 +227,7 @@ def slopes(s: Sampling) -> tf.Tensor:
     def of_coefficients(s: Sampling, rank: int) -> tf.Tensor:
         one_real_channel = static_size(s.data, -1) == 1 and s.data.dtype == s.warp.dtype
         if one_real_channel and not s.options.shared_warp and _backend.is_native(s.data):
-            # The gradient's kernel finds them all from one reading of the taps.
+            # With one channel, the gradient kernel finds all R slopes from one reading of the taps.
             ones = tf.ones_like(s.warp[..., :1])
             return tf.expand_dims(native_sampler.gradients(s, ones, to_data=False)[1], -2)
         return tf.stack([_sample(slope) for slope in s.slopes(rank)], -1)
@@ -243,6 +253,9 @@ def resize(r: Resizing) -> tf.Tensor:
 def prefilter(
     data: tf.Tensor, axis: int, degree: int, fill_mode: str, transposed: bool = False
 ) -> tf.Tensor:
-    """Along `axis`, counted from the end, and under a periodic fill mode."""
+    """Applies the spline prefilter along `axis`, counted from the end.
+
+    `fill_mode` must be periodic.
+    """
     path = native_separable if _backend.is_native(data) else portable_prefilter
     return path.prefilter(data, axis, degree, fill_mode, transposed)

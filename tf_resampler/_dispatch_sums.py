@@ -1,4 +1,4 @@
-"""Sums of samples: by their kernels where those serve, and otherwise composed of plain samples."""
+"""Computes sums of samples with their kernels where possible, and otherwise from plain samples."""
 
 import tensorflow as tf
 
@@ -17,7 +17,7 @@ def _sample(s: Sampling) -> tf.Tensor:
 
 
 def summed(s: Summing) -> tf.Tensor:
-    """The weighted sums if there are no queries, and otherwise the dot products."""
+    """Returns the weighted sums if `s.queries` is None, and otherwise the dot products."""
     data, is_spline = s.levels[0], s.options.interpolation in SPLINE_DEGREES
     if data.dtype.is_complex or (is_spline and len(s.levels) > 1) or not _backend.is_native(data):
         return composed(s, _sample)

@@ -1,6 +1,6 @@
-"""TensorFlow's private names, for what has no public equal. Check them for each new version.
+"""Private TensorFlow APIs that have no public equivalent. Check them for each new version.
 
-Each is looked up by the feature that needs it, so that a missing one costs only that feature.
+Each name is looked up only when a feature needs it, so a missing name breaks only that feature.
 """
 
 import contextlib
@@ -17,11 +17,14 @@ _VECTORISING, _ONNX = "tf.vectorized_map", "the export to ONNX"
 
 
 class MissingNameError(RuntimeError):
-    """This TensorFlow lacks a private name."""
+    """Raised when the installed TensorFlow lacks a private name that a feature needs."""
 
 
 def private(path: str, feature: str, owner: Any = None) -> Any:
-    """An attribute of `owner`, or else a name within the package `tensorflow`."""
+    """Returns the attribute `path` of `owner`, or of the package `tensorflow` if there is no owner.
+
+    If the name is missing, the error says that `feature` needs it.
+    """
     try:
         if owner is None:
             return pkgutil.resolve_name(f"tensorflow.{path}")
@@ -53,7 +56,8 @@ _eager_context = _function("python.eager.context:context", "GPUs")
 _pack_tangents = _function("python.eager.forwardprop_util:pack_tangents", "traced splines")
 _tape_types = _function("python.ops.gradients_util:PossibleTapeGradientTypes", _PORTABLE)
 _execute = _function("python.pywrap_tfe:TFE_Py_FastPathExecute", "eager calls")
-# Only a short cut for eager calls, whose shapes and constants take as long as a small op.
+# These two names only speed up eager calls, where reading a shape or making a constant through the
+# public API takes as long as a small op. So they may be missing.
 EagerTensor: Any = None
 with contextlib.suppress(MissingNameError):
     eager_shape = private("__internal__:EagerTensor._shape_tuple", "eager calls")
@@ -61,9 +65,11 @@ with contextlib.suppress(MissingNameError):
 
 
 def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:
-    """What an op's wrapper tries first. The wrapper passes every attribute, at 2 µs each.
+    """Runs `op` by TensorFlow's eager fast path, passing only the attributes that are given.
 
-    None leaves the call to the wrapper, which traces it, converts its inputs or words its error.
+    The op's generated wrapper passes every attribute, at 2 µs each. Returns None when tracing or on
+    any failure. The caller should then use the wrapper, which traces the op, converts its inputs or
+    raises a proper error.
     """
     try:
         context = _eager_context()
@@ -77,7 +83,11 @@ def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:
 
 
 def RegisterPFor(op: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
-    """Without a converter, `tf.vectorized_map` says that it runs the op in a loop."""
+    """Returns a decorator that registers a `tf.vectorized_map` converter for `op`.
+
+    If TensorFlow lacks the registry, the decorator does nothing. `tf.vectorized_map` then runs the
+    op in a loop, and says so.
+    """
 
     def register(converter: Callable[[Any], Any]) -> Callable[[Any], Any]:
         with contextlib.suppress(MissingNameError):
@@ -97,37 +107,45 @@ def eager_device() -> str:
 
 
 def scoped_devices() -> Iterator[str]:
-    """The `tf.device` scopes around the graph that is being built, innermost first."""
+    """Yields the `tf.device` scopes around the graph that is being built, innermost first."""
     graph = tf.compat.v1.get_default_graph()
     while graph is not None:
         for scope in private("_device_function_stack.peek_objs", "GPUs", graph)():
-            if scope.fast_string_merge:  # and so not a user's function
+            if scope.fast_string_merge:  # skips device functions that a user supplied
                 yield scope.string_merge(tf.compat.v1.NodeDef())
         if graph.building_function and graph.name.startswith("Dataset_"):
-            yield "CPU"  # where tf.data runs its functions
+            yield "CPU"  # tf.data runs its functions on the CPU
         graph = graph.outer_graph if graph.building_function else None
     yield eager_device()
 
 
 def variable_creators() -> list[Any]:
-    """Those of this thread's open scopes, innermost last. A replica's thread inherits them."""
+    """Returns this thread's variable creators, innermost last. A replica's thread inherits them."""
     graph = tf.compat.v1.get_default_graph()
     return [creator for _, creator in private("_variable_creator_stack", "replicas", graph)]
 
 
 def wanted_inputs(op: Any) -> list[bool]:
-    """A tape says which inputs it does not need. Elsewhere the graph prunes what nothing uses."""
+    """Returns, for each input of `op`, whether its gradient is needed.
+
+    Only a tape says which inputs to skip. In a graph all count as needed, and unused ones are
+    pruned.
+    """
     skipped = getattr(op, "skip_input_indices", None) or ()
     return [i not in skipped for i in range(len(op.inputs))]
 
 
 def has_tangents(*tensors: tf.Tensor) -> bool:
-    """Whether forward mode is following any of them."""
+    """Whether forward-mode differentiation is tracking any of `tensors`."""
     return bool(_pack_tangents(list(tensors)).tangents)
 
 
 def attribute_reader(op: Any) -> Callable[[str], Any]:
-    """A tape's stand-in for an op lists the attributes that were given. The rest read as None."""
+    """Returns a function that reads the attributes of `op` by name.
+
+    In eager mode a tape passes a stand-in for the op, which lists only the attributes that were
+    given. The others read as None.
+    """
     taped = getattr(op, "attrs", None)
     return dict(zip(taped[::2], taped[1::2], strict=True)).get if taped else op.get_attr
 
@@ -153,17 +171,17 @@ def is_watched(tensor: tf.Tensor) -> bool:
 
 
 def hide_from_autograph(function: Callable[..., Any]) -> None:
-    """The public decorator would slow eager calls."""
+    """Stops AutoGraph from converting `function`. The public decorator would slow eager calls."""
     function.__dict__["autograph_info__"] = None
 
 
 def loop_graphs(op: tf.Operation) -> tuple[Any, Any]:
-    """The condition and the body of a while loop that was just traced."""
+    """Returns the graphs of the condition and the body of a while loop that was just traced."""
     return op._cond_graph, op._body_graph
 
 
 def called_graph(op: tf.Operation) -> Any:
-    """The body of the function that an op calls."""
+    """Returns the graph of the function that `op` calls."""
     definition = op.graph._get_function(op.get_attr("f").name).cached_definition
     return private("python.framework.function_def_to_graph:function_def_to_graph", _ONNX)(
         definition, input_shapes=[x.shape for x in op.inputs]
@@ -171,12 +189,12 @@ def called_graph(op: tf.Operation) -> Any:
 
 
 def branch_graphs(op: tf.Operation) -> tuple[Any, Any]:
-    """The two branches of a `tf.cond` that was just traced."""
+    """Returns the graphs of the two branches of a `tf.cond` that was just traced."""
     return op._true_graph, op._false_graph
 
 
 def op_types_of(graph: tf.Graph) -> set[str]:
-    """With those of the functions, branches and loops that it holds."""
+    """Returns the types of all ops in `graph`, including its functions, branches and loops."""
     functions = private("_functions", "backend('portable')", graph)
     inner = (function.cached_definition.node_def for function in functions.values())
     return {op.type for op in graph.get_operations()} | {n.op for nodes in inner for n in nodes}

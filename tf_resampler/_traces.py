@@ -1,8 +1,8 @@
-"""Keeps cached traces that hold the kernels' ops out of what is built on the portable path.
+"""Stops `backend("portable")` from reusing `tf.function` traces that contain the native ops.
 
-A `tf.function` in a layer, or around a model, was traced in training, and an export would reuse
-that trace. TensorFlow has no public way to add to the key of its cache, so the cache is wrapped for
-as long as a block is open.
+A `tf.function` in a layer, or around a model, is usually traced in training, and an export would
+reuse that trace. TensorFlow has no public way to extend the key of its trace cache, so the cache's
+methods are wrapped for as long as a `backend("portable")` block is open.
 """
 
 import contextlib
@@ -16,7 +16,8 @@ from tf_resampler._tf_private import op_types_of, private
 
 _CACHES, _FEATURE = "core.function.polymorphism.function_cache", "backend('portable')"
 _lock = threading.Lock()
-_blocks: list[tuple[Any, Any]] = []  # for each that is open, on any thread: the cache's own methods
+# The cache's original `lookup` and `add` methods, once for each open block on any thread.
+_blocks: list[tuple[Any, Any]] = []
 _known = weakref.WeakKeyDictionary[Any, bool]()
 
 
@@ -28,6 +29,7 @@ def _holds_kernels(trace: Any) -> bool:
 
 
 def _aside(context: Any) -> Any:
+    """Returns the separate cache context under which portable traces are stored."""
     return private(f"{_CACHES}:FunctionContext", _FEATURE)(("tf_resampler portable", context))
 
 
@@ -58,7 +60,10 @@ def _wrapped(lookup: Any, add: Any, is_portable: Callable[[], bool]) -> tuple[An
 
 @contextlib.contextmanager
 def kept_apart(is_portable: Callable[[], bool]) -> Iterator[None]:
-    """While `is_portable()`, such a function is traced anew, and keeps its old trace for later."""
+    """While `is_portable()`, retraces any function whose cached trace contains the native ops.
+
+    The old trace stays in the cache for later calls.
+    """
     cache = private(f"{_CACHES}:FunctionCache", _FEATURE)
     with _lock:
         lookup, add = (

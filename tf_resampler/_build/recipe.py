@@ -1,4 +1,4 @@
-"""What is compiled, and with which flags. Setuptools, Bazel and the checks all read it here."""
+"""The sources and compiler flags, shared by setuptools, Bazel and the checks."""
 
 import hashlib
 import os
@@ -21,14 +21,15 @@ MISSING_COMPILER = (
 NOT_LINUX = "its kernels are for Linux only; backend('portable') silences this"
 
 COMMON_FLAGS = ("-std=c++17", "-fPIC", "-DNDEBUG")
-# No fast-math: the contract depends on NaN, infinity and the order of sums.
+# No fast-math: the documented results depend on NaN, infinity and the order of sums.
 KERNEL_FLAGS = ("-fvisibility=hidden", "-fno-math-errno", "-Wno-psabi")
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
-# Beyond the baseline, fastest first. Each flag is also the name that Linux gives to its feature.
+# The instruction sets beyond the baseline, fastest first. Without its `-m`, each flag is also the
+# name of its feature in /proc/cpuinfo.
 _INSTRUCTION_SETS = {
     "x86_64": {"avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq"), "avx2": _AVX2}
 }
-# Outside cpu/vector, only these hold loops that a call spends its time in.
+# Outside cpu/vector, only these sources have hot loops, so only they are compiled with -O3.
 _HOT_SOURCES = (
     "cc/cpu/prefilter.cc",
     "cc/cpu/resize.cc",
@@ -38,7 +39,7 @@ _HOT_SOURCES = (
 
 KERNEL_LINK_FLAGS = ("-pthread", "-ldl")
 
-# Paths under cc/. A binding sees only the C interface, so it outlasts changes to the kernels.
+# Paths under cc/. A binding sees only the C interface, so changing a kernel does not rebuild it.
 KERNEL_SOURCES = ("core", "cpu", "cuda", "ops")
 BINDING_SOURCES = ("tensorflow", "ops/api.h", "cpu/threads.h")
 
@@ -61,7 +62,7 @@ def on_linux() -> bool:
 
 
 def why_no_kernels() -> str:
-    """Why no kernels can be built or loaded here, whatever the compiler. Empty if they can."""
+    """Returns why no kernels can be built or loaded here with any compiler, or "" if they can."""
     if not on_linux():
         return NOT_LINUX
     if not all(map(_sources, KERNEL_SOURCES)):
@@ -80,7 +81,7 @@ def find_compiler() -> list[str] | None:
 
 
 def source_digest(*folders: str) -> str:
-    """Identifies the sources in these folders, or files, of cc/."""
+    """Returns a hash of the sources in these folders, or files, of cc/."""
     digest = hashlib.sha256()
     for top in (SOURCE_ROOT / "cc" / name for name in folders):
         for path in (top, *sorted(top.rglob("[!.]*"))):
@@ -94,7 +95,7 @@ def instruction_sets(machine: str = platform.machine()) -> dict[str, tuple[str, 
 
 
 def runnable_sets() -> list[str]:
-    """Those of `instruction_sets` that this processor has, and then the baseline."""
+    """Returns the instruction sets that this processor supports, fastest first, then "baseline"."""
     features = set(Path("/proc/cpuinfo").read_text().split())
     found = [
         name for name, flags in instruction_sets().items() if {f[2:] for f in flags} <= features
@@ -105,9 +106,9 @@ def runnable_sets() -> list[str]:
 def kernel_units(
     sets: Collection[str] | None = None, machine: str = platform.machine()
 ) -> list[Unit]:
-    """For the baseline and these instruction sets, or else all.
+    """Returns the kernels' compiler runs, for the baseline and `sets`, by default all of them.
 
-    The long ones come first, so that no core is left with one at the end.
+    The slowest runs come first, so that no core is left with a long one at the end.
     """
     flags = (*COMMON_FLAGS, *KERNEL_FLAGS)
     faster = instruction_sets(machine)
@@ -115,7 +116,7 @@ def kernel_units(
         name: ("-O3", *extra) for name, extra in faster.items() if sets is None or name in sets
     }
     builds["baseline"] = ("-O1" if faster else "-O3",)
-    # These are vectorised by hand; the compiler's attempts on the rest are slower than none.
+    # cpu/vector uses explicit SIMD, and auto-vectorising its remaining loops makes them slower.
     by_hand = (*flags, "-fno-tree-vectorize")
     units = [
         Unit(f"{isa}_{Path(source).stem}", source, (*by_hand, *extra, f"-DTFR_ISA={isa}"))
@@ -146,7 +147,7 @@ def binding_units() -> list[Unit]:
         includes.append(f"-I{sys.base_prefix}/include")
     flags = (*COMMON_FLAGS, "-w", *tf.sysconfig.get_compile_flags(), *includes)
     has_xla = Path(tf.sysconfig.get_include(), "xla/ffi/api/ffi.h").exists()
-    # XLA's takes longer, and has little to do in a call.
+    # The XLA binding is the slower to compile and does little per call, so it is not optimised.
     levels = {"xla": "-O0", "ops": "-O1"} if has_xla else {"ops": "-O1"}
     return [
         Unit(name, f"cc/tensorflow/{name}.cc", (*flags, level)) for name, level in levels.items()

@@ -26,7 +26,10 @@ def cache_root() -> Path:
 
 
 def user_store() -> Path:
-    """Machines that share a home folder may differ in their C library."""
+    """Returns this user's store for this architecture and C library.
+
+    Machines that share a home folder may differ in both.
+    """
     return cache_root() / "-".join((platform.machine(), *platform.libc_ver()))
 
 
@@ -35,13 +38,15 @@ def _spare_store() -> Path:
 
 
 def _is_private(folder: Path) -> bool:
-    """Whether no other user can have put a library there."""
+    """Whether `folder` is private to this user, so nobody else can have put a library there."""
     status = os.path.lexists(folder) and folder.lstat()
     return bool(status and status.st_uid == os.getuid() and not status.st_mode & 0o077)
 
 
 def stores() -> list[Path]:
-    # Run from a checkout, Python finds the checkout and not the package that pip built from it.
+    """Returns the folders to search for builds, in order of preference."""
+    # Run from a checkout, Python imports the checkout, so also search the package that pip
+    # installed.
     installed = metadata.distributions(name="tf_resampler")
     elsewhere = [Path(str(found.locate_file("tf_resampler/_built"))) for found in installed]
     spare = [_spare_store()] if _is_private(_spare_store()) else []
@@ -54,11 +59,12 @@ def _digests(folder: Path) -> str:
 
 
 def seal(folder: Path) -> None:
+    """Records the checksums of a finished build, for `_is_whole` to verify."""
     (folder / _SEAL).write_text(_digests(folder))
 
 
 def _is_whole(folder: Path) -> bool:
-    """Loading a truncated library would end the process."""
+    """Whether the build matches its checksums. Loading a truncated library would crash Python."""
     try:
         return (folder / _SEAL).read_bytes() == _digests(folder).encode()
     except OSError:
@@ -78,7 +84,10 @@ def is_writable(store: Path) -> bool:
 
 
 def store_for_imports() -> Path:
-    """Never the package, where pip would leave the files behind when it uninstalls."""
+    """Returns a writable store for builds that an import starts.
+
+    It is never inside the package, where pip would leave the files behind when it uninstalls.
+    """
     if is_writable(user_store()):
         return user_store()
     with contextlib.suppress(OSError):
@@ -89,14 +98,14 @@ def store_for_imports() -> Path:
 
 
 def first_error(log: Path) -> str:
-    """Empty if the log is missing or damaged."""
+    """Returns the first error in a compiler's log, or "" if the log is missing or damaged."""
     lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
     causes = [line for line in lines if "error" in line] or lines
     return f"{causes[0]} (see {log})" if causes and causes[0].isprintable() else ""
 
 
 def add_once(target: Target, store: Path) -> Path:
-    """As `add`, but what this compiler has refused before is not tried again."""
+    """Like `add`, but does not retry a build that has already failed with this compiler."""
     command = recipe.find_compiler()
     if command is None:
         raise compiler.BuildError(recipe.MISSING_COMPILER)
@@ -123,7 +132,10 @@ def add(target: Target, store: Path, force: bool = False, source: Path | None = 
 
 
 def remove_other_kernels(store: Path) -> None:
-    """For a store that serves one source tree, whose earlier kernels are of no more use."""
+    """Deletes kernels built from other sources.
+
+    Use it only on a store that serves one source tree.
+    """
     current = kernels_prefix()
     for path in store.glob("kernels-*"):
         if not path.name.startswith(current):
@@ -132,7 +144,10 @@ def remove_other_kernels(store: Path) -> None:
 
 @contextlib.contextmanager
 def _turn(target: Target, store: Path) -> Iterator[None]:
-    """Waits for other builders of the target. That only saves work: many clusters have no locks."""
+    """Holds the target's lock, after waiting for any other process that is building it.
+
+    The lock only avoids duplicate work, so it is optional: many clusters have no file locks.
+    """
     import fcntl
 
     store.mkdir(parents=True, exist_ok=True)
@@ -159,7 +174,10 @@ def _make(target: Target, store: Path, force: bool = False, source: Path | None 
 
 
 def _publish(source: Path, destination: Path, force: bool) -> None:
-    """By renaming, so that no process sees half a build, and none loses one that it has loaded."""
+    """Copies a finished build into the store, and puts it in place by renaming.
+
+    So no process sees half a build, and none loses a build that it has loaded.
+    """
     beside = destination.parent
     with tempfile.TemporaryDirectory(
         None, "unfinished-", beside, ignore_cleanup_errors=True
@@ -171,7 +189,7 @@ def _publish(source: Path, destination: Path, force: bool) -> None:
         try:
             staged.rename(destination)
         except OSError:
-            if not _is_whole(destination):  # or else another builder came first
+            if not _is_whole(destination):  # otherwise another process finished first
                 raise
 
 

@@ -1,4 +1,7 @@
-"""The two things that are built. Each is a folder, whose name tells all that it depends on."""
+"""The two build targets: the kernels, and their binding to TensorFlow.
+
+Each is built into a folder whose name identifies everything that the build depends on.
+"""
 
 import functools
 import hashlib
@@ -19,7 +22,7 @@ XLA_LOG = "xla.log"
 class Target:
     name: str
     description: str
-    make: Callable[[Path, Path], None]  # into the first folder, with the second for scratch
+    make: Callable[[Path, Path], None]  # takes the output folder and a scratch folder
 
 
 def _digest(*facts: object) -> str:
@@ -27,12 +30,12 @@ def _digest(*facts: object) -> str:
 
 
 def kernels_prefix() -> str:
-    """What the names of these sources' kernels start with."""
+    """Returns the prefix that names every build of the kernels from the current sources."""
     return f"kernels-{_digest(recipe.source_digest(*recipe.KERNEL_SOURCES), recipe.kernel_units())}"
 
 
 def kernels(sets: Collection[str] | None = None) -> Target:
-    """For the baseline and these instruction sets, or else this processor's fastest."""
+    """Returns the kernels' target for the baseline and `sets`, or this processor's fastest set."""
     wanted = recipe.runnable_sets()[:1] if sets is None else sets
     return _kernels(kernels_prefix(), tuple(s for s in recipe.instruction_sets() if s in wanted))
 
@@ -42,7 +45,7 @@ def _kernels(prefix: str, sets: tuple[str, ...]) -> Target:
 
 
 def kernels_with(*needed: str) -> list[Target]:
-    """Every build that holds these instruction sets, with the best for this processor first."""
+    """Returns all targets with the `needed` instruction sets, best for this processor first."""
     names, runnable, prefix = recipe.instruction_sets(), recipe.runnable_sets(), kernels_prefix()
     builds = [sets for n in range(len(names) + 1) for sets in itertools.combinations(names, n)]
     builds.sort(key=lambda sets: [name not in sets for name in runnable])
@@ -50,9 +53,10 @@ def kernels_with(*needed: str) -> list[Target]:
 
 
 def binding(for_release: bool = False) -> Target:
-    """The binding to the installed TensorFlow, whose C++ interface changes with every build.
+    """Returns the target that binds the kernels to the installed TensorFlow.
 
-    That of a release also serves the other patch releases and distributions of the same minor
+    TensorFlow's C++ interface changes with every build, so a binding normally serves only one. A
+    binding `for_release` also serves the other patch releases and distributions of the same minor
     version, as far as they were compiled alike.
     """
     import tensorflow as tf

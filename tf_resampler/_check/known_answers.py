@@ -28,7 +28,7 @@ def _keys_cubic(distance: Array) -> Array:
 
 
 def _sample(data: Array, warp: Array, kernel: Kernel = _triangle) -> Array:
-    """Weighs every pixel by the kernel at its distance along each axis. The outside is zero."""
+    """Samples by weighing every pixel with `kernel` along each axis. The fill value is zero."""
     pixels = np.indices(data.shape[1:-1])[::-1].reshape(warp.shape[-1], -1).T
     points = warp.reshape(len(warp), -1, 1, warp.shape[-1])
     weights = kernel(np.abs(points - pixels)).prod(-1)
@@ -42,7 +42,7 @@ def _transform(data: Array, matrix: Array) -> Array:
 
 
 def _shrink(data: Array, size: tuple[int, int]) -> Array:
-    """Stretches the triangle by the step between results, and normalises its weights."""
+    """Resizes with a normalised triangle that is stretched by the step between outputs."""
     for axis, count in enumerate(size, 1):
         step = data.shape[axis] / count
         centres = (np.arange(count)[:, None] + 0.5) * step - 0.5
@@ -53,7 +53,7 @@ def _shrink(data: Array, size: tuple[int, int]) -> Array:
 
 
 def _weighted_sum(data: Array, warp: Array, weights: Array) -> Array:
-    """For one group of channels."""
+    """Computes `weighted_sum` for a single group of channels."""
     return np.asarray(np.einsum("bqgkc,bqgk->bqc", _sample(data, warp), weights))
 
 
@@ -64,7 +64,10 @@ def every_trial() -> list[Trial]:
         return random.uniform(0, 100, shape).astype(dtype)
 
     def points(*shape: int) -> Array:
-        """Some lie outside the data, and a quarter of the coordinates are on pixel centres."""
+        """Returns random points.
+
+        Some lie outside, and a quarter of the coordinates are integers.
+        """
         return (random.integers(-4, 20, shape) / 4).astype(np.float32)
 
     image, warp = noise(2, 5, 6, 3), points(2, 12, 2)

@@ -85,7 +85,10 @@ def _check_portable_path() -> list[bool]:
 
 
 def check() -> bool:
-    """Prints `info`, and tests what calls use on each device. True if every test passes."""
+    """Prints `info`, and tests the backend in use on each device.
+
+    Returns True if all tests pass.
+    """
     info()
     results = _check_kernels(loader.library) if loader.library else _check_portable_path()
     print(f"\n{sum(results)} of {len(results)} checks passed")

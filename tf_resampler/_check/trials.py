@@ -19,7 +19,7 @@ def _upstream(shape: tuple[int, ...]) -> Array:
 
 
 def _central_differences(function: Callable[..., Array], inputs: list[Array], source: int) -> Array:
-    """The gradient to one input, given the upstream gradient that every trial uses."""
+    """Estimates the gradient to `inputs[source]`, for the upstream gradient that all trials use."""
     step, gradient = 2.0**-20, np.zeros(inputs[source].shape)
     for index in np.ndindex(gradient.shape):
         above, below = ([x.copy() for x in inputs] for _ in range(2))
@@ -61,8 +61,12 @@ class Trial:
             return [x.numpy().astype(float) for x in self._call(*map(tf.constant, self.inputs))]
 
     def error_on(self, device: str, xla: bool) -> float:
-        """The largest, relative to the largest value. It is NaN if a result wrongly is."""
-        # TensorFlow would take many traces of one method for a mistake, and warn.
+        """Runs the trial, and returns the largest error relative to the largest expected value.
+
+        The error is NaN if a result is NaN where it should not be.
+        """
+        # Use a fresh callable, since TensorFlow warns about retracing if one method is traced
+        # often.
         call: Any = partial(self._call)
         call = tf.function(call, jit_compile=True, autograph=False) if xla else call
         if self.deterministic:
@@ -90,7 +94,10 @@ def every_trial() -> list[Trial]:
     def scene(
         size: tuple[int, ...], channels: int, batch: int = 2, dtype: type = np.float32
     ) -> list[Array]:
-        """Points near their own pixels, so that some cross the rim. A quarter are on centres."""
+        """Returns random data, and a warp whose points lie within two pixels of their own.
+
+        Some points fall outside the data, and a quarter of the coordinates are integers.
+        """
         grid = np.moveaxis(np.indices(size)[::-1], 0, -1)
         warp = grid + random.integers(-8, 9, (batch, *grid.shape)) / 4
         return [noise(batch, *size, channels, dtype=dtype), warp.astype(np.float32)]
@@ -113,7 +120,7 @@ def every_trial() -> list[Trial]:
     lookup = partial(tfr.correlation_lookup, radius=2)
     align = partial(tfr.roi_align, box_indices=[1, 0], size=(2, 3))
     boxes = np.array([[0.5, -1.25, 5, 6.5], [1, 2, 3.25, 4]], np.float32)
-    # So many points in a 2 x 2 patch of a larger image take the GPU's unbiased scatter.
+    # This many points in a 2 x 2 patch of a larger image make the GPU use its unbiased scatter.
     piled = [noise(1, 12, 12, 1), noise(1, 400, 1, 100, 2) // 25 / 4 + 5]
     return [
         Trial("3 channels", sample, photo, both),
