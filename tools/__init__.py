@@ -1,4 +1,4 @@
-"""Developers' commands. They reach the build logic without importing TensorFlow."""
+"""Commands for developers. They import the package's `_build` folder without TensorFlow."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The ops of cc/ops/api.h through ctypes, for the tools and the tests. It imports no TensorFlow."""
+"""Calls the ops of cc/ops/api.h through ctypes, without TensorFlow, for the tools and tests."""
 
 import ctypes
 import struct
@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 
 # A NumPy array or a PyTorch tensor.
 Array = Any
-# Makes an array of a shape, with the dtype of another array, or of bytes.
+# Allocates an array of this shape, with the dtype of the given array, or of bytes if that is None.
 Allocate = Callable[[tuple[int, ...], Array | None], Array]
 
 _TENSORFLOW_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
 
 
-# The frames that the interface passes. What an op takes is only ever text.
+# The structs of the C interface. An op's attributes need none, since they are passed as text.
 class _Dim(ctypes.Structure):
     _fields_: ClassVar = [("size", c_int64), ("tag", c_int32)]
 
@@ -75,7 +75,10 @@ class Kernels:
             self.library.tfr_cuda_offer_nvrtc(bytes(path))
 
     def require_gpu(self) -> str:
-        """Describes the first GPU, or raises if its calls would be passed on to the CPU."""
+        """Returns a description of the first GPU.
+
+        Raises if its calls would fall back to the CPU.
+        """
         _check(self.library.tfr_cuda_obstacle(0))
         return str(self.library.tfr_cuda_describe(0).decode())
 
@@ -107,7 +110,7 @@ class Kernels:
         def add(_: int, shape: _Shape) -> None:
             shapes.append(tuple(dim.size for dim in shape.dims[: shape.rank]))
 
-        call = (c_int64 * 512)()  # more room than a TfrCall takes
+        call = (c_int64 * 512)()  # a buffer larger than a TfrCall
         finder = CFUNCTYPE(c_void_p, c_void_p, c_char_p)(find)
         _check(self.library.tfr_call_prepare(call, op.encode(), finder, None))
         given = (_Shape * len(inputs))(*(_shape(array.shape) for array in inputs))

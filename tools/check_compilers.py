@@ -16,7 +16,7 @@ from _build import compiler, recipe
 from tools import ROOT, environments, standalone
 
 _GCC = f"{platform.machine()}-conda-linux-gnu-g++"
-# The packages and the program.
+# For each compiler: its conda packages, and the name of its program.
 _COMPILERS = {
     "g++9": (("gxx_impl_linux-64=9",), _GCC),
     "g++": (("gxx_impl_linux-64",), _GCC),
@@ -26,14 +26,14 @@ _TESTS = ("tests/sampler/test_against_reference.py", "tests/integration/test_gra
 
 
 def _parse(scratch: Path) -> None:
-    """Each source once, the vector ones for the widest instruction set."""
+    """Checks the syntax of each source once, using the widest instruction set for cpu/vector."""
     units = {unit.source: unit for unit in reversed(recipe.kernel_units())}
     parsed = standalone.with_flags([*recipe.binding_units(), *units.values()], ["-fsyntax-only"])
     compiler.compile_units(parsed, scratch)
 
 
 def _build_and_test(scratch: Path) -> None:
-    """From a copy, which finds no build of another compiler's."""
+    """Builds and tests a copy of the tree, so that no other compiler's build is found."""
     unwanted = shutil.ignore_patterns("_built", "__pycache__")
     for name in ("cc", "tests", "tf_resampler", "tools"):
         shutil.copytree(ROOT / name, scratch / name, ignore=unwanted)

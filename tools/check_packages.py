@@ -1,7 +1,7 @@
 """`python -m tools.check_packages` checks that one `pip install` gives the native kernels.
 
 It installs the committed tree as a git URL, and the wheel from `tools.release_wheel`, beside many
-TensorFlows. Each time the README's experiment is the next command. It needs micromamba and uv.
+versions of TensorFlow. After each install it runs examples/jacobian.py. It needs micromamba and uv.
 """
 
 import argparse
@@ -24,7 +24,7 @@ _IN_THE_WHEEL = (
     r"|tf_resampler/_built/(kernels|binding)-[\w.-]+/(libtf_resampler_\w+\.so|sha256\.json)"
     r"|tf_resampler-[\d.]+\.dist-info/.*"
 )
-# The experiment's process goes on to XLA, which saves importing TensorFlow again.
+# XLA is tested in the example's own process, which saves importing TensorFlow again.
 _PROGRAM = f"""
 import runpy
 runpy.run_path("jacobian.py", run_name="__main__")
@@ -48,7 +48,7 @@ def _release_wheel() -> Path:
 
 
 def _check(python: Path, wanted: str, compiles: bool, installer: str) -> str:
-    """Returns the experiment's result, from a folder and a cache that hold nothing else."""
+    """Installs `wanted`, runs the example in an empty folder and cache, and returns its result."""
     pip = [python, "-m", "pip", "--quiet", "--no-cache-dir"]
     install = {
         "pip": [*pip, "install", "--no-compile"],

@@ -21,7 +21,7 @@ _PYTHON = "3.11"
 
 
 class Windows:
-    """Windows's Python, its packages and Wine's own files, all in one folder."""
+    """A Windows Python, its packages and Wine's own files, all in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self.home, self.wheels = folder / "python", folder / "wheels"
@@ -29,9 +29,11 @@ class Windows:
             WINEPREFIX=folder / "wine",
             WINEDEBUG="-all",
             WINEPATH=f"Z:{self.home};Z:{self.home}/Library/bin",
-            # Wine's own C runtime lacks functions that NumPy calls, and its debugger would wait.
+            # Wine's own C runtime lacks functions that NumPy calls, and its debugger would hang a
+            # crash.
             WINEDLLOVERRIDES="ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b;winedbg.exe=d",
-            # Windows's pip cannot see this system's settings for the network.
+            # pip under Wine cannot see this system's network settings, so it installs from a
+            # folder.
             PIP_NO_INDEX="1",
             PIP_FIND_LINKS=f"Z:{self.wheels}",
             PIP_COMPILE="0",
@@ -42,7 +44,7 @@ class Windows:
 
     def set_up(self, tree: Path) -> None:
         environments.create_conda(self.home, "--platform=win-64", f"python={_PYTHON}")
-        # pip reads a requirement's markers for the system that it runs on, and so misses colorama.
+        # pip evaluates markers for the system that it runs on, so colorama must be named.
         environments.run(
             *(sys.executable, "-m", "pip", "download", "--quiet", "--dest", self.wheels),
             *("--platform=win_amd64", f"--python-version={_PYTHON}", "--only-binary=:all:"),
@@ -73,7 +75,7 @@ class Windows:
 
 
 def readme_commands() -> list[list[str]]:
-    """Python's arguments for each step of the README's commands, which install and then run."""
+    """Returns Python's arguments for each step of the README's install-and-run commands."""
     lines = re.findall(
         r"^pip install .* && python .*$", (ROOT / "README.md").read_text("utf-8"), re.M
     )
@@ -103,7 +105,7 @@ def main() -> None:
     commands = readme_commands()
     commands[-1] += arguments.tests
     with tempfile.TemporaryDirectory() as scratch:
-        # The download leaves files in the tree that it reads, so it has a copy of its own.
+        # `pip download` leaves files in the tree that it reads, so it gets a copy of its own.
         for name in ("download", "tree"):
             _copy_tree(Path(scratch, name))
         windows.set_up(Path(scratch, "download"))

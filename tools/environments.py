@@ -1,4 +1,4 @@
-"""Environments outside the checkout, for what needs other TensorFlows. They need uv."""
+"""Creates environments outside the checkout, for other versions of TensorFlow. It needs uv."""
 
 import argparse
 import contextlib
@@ -32,7 +32,7 @@ def add_keep_option(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def workspace(name: str, keep: Path | None) -> Iterator[Path]:
-    """The path for a new folder, or for one that is kept."""
+    """Yields a folder's path: under `keep` if that is given, and otherwise a temporary one."""
     with tempfile.TemporaryDirectory() as temporary:
         yield Path(keep or temporary, re.sub(r"[^\w.]+", "-", name).strip("-.")).resolve()
 
@@ -51,7 +51,10 @@ def install(python: Path, *requirements: str | Path) -> None:
 def with_packages(
     first: str, *others: str, keep: Path | None = None, base: str = sys.executable
 ) -> Iterator[Path]:
-    """Yields the environment's Python. `conda-forge` stands for that channel's TensorFlow."""
+    """Yields the Python of an environment with these packages installed.
+
+    The name `conda-forge` as `first` stands for that channel's TensorFlow.
+    """
     with workspace(first, keep) as folder:
         python = folder / "bin" / "python"
         if first == CONDA:

@@ -14,7 +14,7 @@ from tools import standalone
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)
     parser.add_argument("--rounds", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0, help="of the first round")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the first round")
     arguments = parser.parse_args()
     program = standalone.fuzzer_of_shipped_kernels()
     sys.exit(subprocess.run([program, str(arguments.rounds), str(arguments.seed)]).returncode)

@@ -20,10 +20,10 @@ _STEPS = ("test", "sanitize", "time")
 def _sanitize(rounds: int) -> None:
     units = standalone.with_flags(standalone.fuzzer(recipe.kernel_units()), standalone.QUICK_FLAGS)
     fuzzer = str(standalone.build("fuzz_gpu", units))
-    # The fuzzer is no Python program, so it looks for NVRTC on the search path.
+    # The fuzzer is not a Python program, so it finds NVRTC only on the library search path.
     folders = [*(str(path.parent) for path in nvrtc_libraries()), os.getenv("LD_LIBRARY_PATH")]
     environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
-    # Each round compiles its own variants, so the later tools find them in the cache.
+    # The first tool compiles each round's kernel variants, and the others find them in the cache.
     for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
         command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
         subprocess.run([*command, fuzzer, str(rounds), "0", "gpu"], check=True, env=environment)
@@ -32,7 +32,7 @@ def _sanitize(rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.gpu", description=__doc__)
     parser.add_argument("--only", choices=_STEPS)
-    parser.add_argument("--rounds", type=int, default=300, help="of fuzzing, per sanitizer")
+    parser.add_argument("--rounds", type=int, default=300, help="fuzzing rounds per sanitizer")
     arguments = parser.parse_args()
     steps = [arguments.only] if arguments.only else _STEPS
 

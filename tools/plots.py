@@ -11,7 +11,7 @@ _ROW = np.float32([1, 4, 2, 3])
 
 
 def _along(row: np.ndarray, x: np.ndarray, **options: object) -> tuple[np.ndarray, np.ndarray]:
-    """Values and slopes."""
+    """Samples `row` at the positions `x`, and returns the values and their slopes."""
     warp = tf.constant(x.reshape(1, -1, 1), tf.float32)
     with tf.GradientTape() as tape:
         tape.watch(warp)

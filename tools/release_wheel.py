@@ -27,7 +27,10 @@ print(store.add(targets.binding(for_release=True), Path(sys.argv[1])))
 
 
 def _add_binding(requirement: str, built: Path, keep: Path | None) -> Path:
-    """Two distributions that were compiled alike get the same folder."""
+    """Builds the binding for one TensorFlow requirement, and returns its folder.
+
+    Two distributions that were compiled alike get the same folder.
+    """
     with environments.with_packages(requirement, keep=keep) as python:
         output = subprocess.check_output([python, "-c", _ADD_BINDING, built], cwd=ROOT, text=True)
     binding = Path(output.strip())
@@ -37,7 +40,7 @@ def _add_binding(requirement: str, built: Path, keep: Path | None) -> Path:
 
 
 def _pack(folders: set[Path], tools: Path, scratch: Path) -> None:
-    # Built from the sdist, and with no compiler, this holds the sources alone.
+    # With no compiler, the wheel that is built from the sdist holds only the sources.
     sources = [tools / "python", "-m", "build", "--installer=uv", "--outdir", scratch, ROOT]
     run(*sources, env=environments.variables(CXX="none"), stdout=subprocess.DEVNULL)
     run(tools / "wheel", "unpack", "--dest", scratch / "unpacked", *scratch.glob("*.whl"))

@@ -46,7 +46,7 @@ def _sanitize(name: str, rounds: int, seed: int, isa: str | None) -> None:
     units = standalone.fuzzer(standalone.emulated(recipe.kernel_units()))
     # Inlining and optimising instrumented vector code would take many minutes.
     quick = standalone.QUICK_FLAGS if flags else ()
-    # The references would be slow, and the kernels are what the sanitizers should watch.
+    # Instrument only the kernels. The reference implementations would become too slow.
     checks = [unit for unit in units if unit.name in standalone.CHECKS]
     watched = [unit for unit in units if unit not in checks]
     units = [*standalone.with_flags(watched, [*flags, *quick, "-UNDEBUG"]), *checks]

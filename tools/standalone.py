@@ -13,12 +13,12 @@ from tools import ROOT
 LINK_FLAGS = ("-pthread", "-ldl")
 # Unoptimised and not inlined, the kernels compile in a fraction of the time.
 QUICK_FLAGS = ("-O0", "-g1", "-Dalways_inline=unused", "-Dflatten=unused")
-# The fuzzer's files in cc/check, but for fuzz.cc, which has its `main` and its allocator.
+# The fuzzer's sources in cc/check, except fuzz.cc, which holds its `main` and its allocator.
 CHECKS = ("fuzz_sampler", "reference", "fuzz_separable", "fuzz_sums")
 
 
 def build(name: str, units: Sequence[recipe.Unit], link_flags: Sequence[str] = ()) -> Path:
-    """A shared library if `name` ends in .so, and otherwise a program."""
+    """Builds a shared library if `name` ends in .so, and otherwise a program."""
     sources = recipe.source_digest("core", "cpu", "cuda", "ops", "check")
     identity = repr((units, link_flags, sources, recipe.find_compiler()))
     folder = ROOT / "build" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
@@ -40,7 +40,7 @@ def _check_unit(name: str) -> recipe.Unit:
 
 
 def emulated(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
-    """The CUDA kernels then run on the host, in place of the driver."""
+    """Returns `units` with the CUDA driver replaced by an emulator that runs on the host."""
     kept = [unit for unit in units if unit.source != "cc/cuda/stream.cc"]
     return [_check_unit("emulation"), *kept]
 
@@ -50,12 +50,12 @@ def _fuzzer_units() -> list[recipe.Unit]:
 
 
 def fuzzer(units: Sequence[recipe.Unit]) -> list[recipe.Unit]:
-    """The fuzzer with its own build of these kernels. It enters below the ops."""
+    """Returns the units of a fuzzer with its own build of the kernels. It bypasses cc/ops."""
     return [*(unit for unit in units if not unit.source.startswith("cc/ops/")), *_fuzzer_units()]
 
 
 def kernels_library(*instruction_sets: str) -> Path:
-    """The library that an import would load. It is built if none has these instruction sets."""
+    """Returns the library that an import would load, building one with these sets if needed."""
     built = store.find(*targets.kernels_with(*instruction_sets))
     missing = targets.kernels(instruction_sets or None)
     return (built or [store.add(missing, store.store_for_imports())])[0] / recipe.KERNELS
@@ -66,7 +66,7 @@ def _linked_to(library: Path) -> list[str]:
 
 
 def emulated_library() -> Path:
-    """The ops with emulated CUDA kernels. For the CPU's it turns to the ordinary library."""
+    """Builds the ops with emulated CUDA kernels. The CPU kernels come from the usual library."""
     units = emulated([unit for unit in recipe.kernel_units() if "cc/cpu/" not in unit.source])
     # The fuzzer calls this library's C++ functions too.
     units = with_flags(units, [*QUICK_FLAGS, "-UNDEBUG", "-fvisibility=default"])
@@ -74,7 +74,7 @@ def emulated_library() -> Path:
 
 
 def fuzzer_of_shipped_kernels() -> Path:
-    """The fuzzer, linked to the CPU kernels that an import loads and to the emulated CUDA ones."""
+    """Builds the fuzzer against the CPU kernels that an import loads and the emulated CUDA ones."""
     cpu = kernels_library(*recipe.runnable_sets())
     # Both libraries define the CUDA functions, and the first one that is named wins.
     return build("fuzz", _fuzzer_units(), [*_linked_to(emulated_library()), *_linked_to(cpu)])
