@@ -4,14 +4,19 @@ import argparse
 import os
 from importlib import import_module, metadata
 
-_SURVEYS = ("large_pictures", "small_pictures", "training_steps")
+# Each section is a function, in the module that is named here. These take the seeds.
+_SURVEYS = {
+    **dict.fromkeys(("large_pictures", "small_pictures", "training_steps"), "surveys"),
+    **dict.fromkeys(("dtypes_and_channels", "sizes"), "evenness"),
+}
 _SECTIONS = {
-    **dict.fromkeys(_SURVEYS, "surveys"),
+    **_SURVEYS,
+    "fixed_costs": "fixed_costs",
     "suite": "suite",
     "jobs": "jobs",
-    "other_sizes": "jobs",
     "imaging": "imaging",
     "augmentation": "augmentation",
+    "pipelines": "pipelines",
     "awkward": "suite",
     "options": "cliffs",
     "sharing": "cliffs",

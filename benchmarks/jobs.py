@@ -1,7 +1,6 @@
-"""Whole jobs, called as a user would, each against the fastest peer that does the job."""
+"""Whole jobs that the surveys do not cover, each against the fastest peer that does the job."""
 
 import functools
-import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ import torch.nn.functional as F
 
 import tf_resampler
 from benchmarks import peers
-from benchmarks.suite import ours, with_avx2
+from benchmarks.suite import ours
 from benchmarks.timing import Call, Table, milliseconds, race, ratio
 from benchmarks.workloads import SUITE, Workload
 from tf_resampler import image
@@ -33,35 +32,6 @@ class Job:
     tolerance: float | None
 
 
-@dataclass(frozen=True)
-class Sizes:
-    frame: tuple[int, int] = (1080, 1920)
-    colours: int = 3
-    thumbnail: int = 224
-    features: tuple[int, ...] = (4, 64, 64, 64)
-    planes: tuple[tuple[int, ...], ...] = ((8, 3, 256, 256), (2, 32, 128, 128))
-    tiles: tuple[int, ...] = (64, 64, 64, 3)
-    cube: int = 96
-    scan: tuple[int, ...] = (160, 192, 224)
-    correlations: tuple[int, int] = (46, 62)
-    stamps: Workload = SUITE["stamps"]
-
-
-# No kernel is tuned on these.
-OTHER_SIZES = Sizes(
-    frame=(750, 1333),
-    colours=1,
-    thumbnail=299,
-    features=(3, 57, 75, 40),
-    planes=((5, 2, 200, 333), (3, 21, 90, 130)),
-    tiles=(48, 84, 84, 4),
-    cube=75,
-    scan=(121, 145, 121),
-    correlations=(36, 120),
-    stamps=Workload("", (51, 51), 2, 200, 200),
-)
-
-
 def photograph(height: int = 1080, width: int = 1920, colours: int = 3) -> np.ndarray:
     coarse = _random.integers(0, 256, (height // 4, width // 4, colours), np.uint8)
     return cv2.resize(coarse, (width, height)).reshape(height, width, colours)
@@ -74,13 +44,6 @@ def rotation(angle: float, height: int, width: int) -> np.ndarray:
 def _first(array: np.ndarray) -> torch.Tensor:
     """PyTorch's view of a channels-last array."""
     return torch.from_numpy(array).movedim(-1, 1)
-
-
-def _rotation_job(name: str, photo: np.ndarray, angle: float | tf.Tensor = 0.3) -> Job:
-    matrix, size = rotation(0.3, *photo.shape[:2]), photo.shape[1::-1]
-    theirs = functools.partial(cv2.warpAffine, photo, matrix, size, flags=_INVERSE)
-    call = functools.partial(image.rotate, tf.constant(photo), angle, "bilinear")
-    return Job(name, call, {"OpenCV": theirs}, 0.1)
 
 
 def _pipeline_job(photo: np.ndarray) -> Job:
@@ -106,36 +69,6 @@ def _pipeline_job(photo: np.ndarray) -> Job:
     )
 
 
-def _photographs(sizes: Sizes) -> Iterator[Job]:
-    photo = photograph(*sizes.frame, sizes.colours)
-    tensor = tf.constant(photo)
-    row = [0.9, 0.08, 20, -0.05, 0.95, 30, 4e-5, -6e-5]
-    matrix = np.reshape([*row, 1], (3, 3))
-    yield Job(
-        "transform, perspective, uint8",
-        functools.partial(image.transform, tensor, tf.constant(row), "bilinear"),
-        {"OpenCV": lambda: cv2.warpPerspective(photo, matrix, sizes.frame[::-1], flags=_INVERSE)},
-        0.1,
-    )
-    yield _rotation_job("rotate, uint8", photo)
-    yield _rotation_job("rotate, float32", np.float32(photo), tf.constant(0.3))
-    thumbnail = photograph(sizes.thumbnail, sizes.thumbnail, sizes.colours)
-    yield _rotation_job("rotate a thumbnail, by a number", thumbnail)
-    yield _rotation_job("rotate a thumbnail, by a tensor", thumbnail, tf.constant(0.3))
-    yield _pipeline_job(thumbnail)
-    warp = Workload("", sizes.frame, 1, 1, 1).arrays(1)[1]
-    maps = [np.ascontiguousarray(warp[0, ..., k]) for k in range(2)]
-    yield Job(
-        "resampler, uint8",
-        functools.partial(tf_resampler.resampler, tensor[None], tf.constant(warp)),
-        {
-            "OpenCV": lambda: cv2.remap(photo, warp[0], None, cv2.INTER_LINEAR),
-            "OpenCV/planes": lambda: cv2.remap(photo, *maps, cv2.INTER_LINEAR),
-        },
-        0.1,
-    )
-
-
 def _antialiased_job(photo: np.ndarray, factor: int) -> Job:
     (height, width), start = photo.shape[:2], (factor - 1) / 2
     matrix = rotation(0.3, height, width) @ [[factor, 0, start], [0, factor, start], [0, 0, 1]]
@@ -151,33 +84,10 @@ def _antialiased_job(photo: np.ndarray, factor: int) -> Job:
     return Job(f"antialiased, rotated and shrunk {factor}×", call, {"OpenCV": blur_and_warp}, 2.0)
 
 
-def _antialiased(sizes: Sizes) -> Iterator[Job]:
-    photo = np.float32(photograph(*sizes.frame, sizes.colours))
+def _photographs() -> Iterator[Job]:
+    yield _pipeline_job(photograph(224, 224))
     for factor in (2, 4):
-        yield _antialiased_job(photo, factor)
-
-
-def _resize_job(name: str, data: np.ndarray, size: tuple[int, int], antialias: bool) -> Job:
-    tensor, view = tf.constant(data), _first(data)
-    theirs = {
-        "TensorFlow": lambda: tf.image.resize(tensor, size, antialias=antialias),
-        "PyTorch": lambda: F.interpolate(view, size, mode="bilinear", antialias=antialias).movedim(
-            1, -1
-        ),
-    }
-    if not antialias:
-        theirs["OpenCV"] = lambda: [np.float32(cv2.resize(picture, size[::-1])) for picture in data]
-    return Job(name, lambda: tf_resampler.resize(tensor, size, antialias=antialias), theirs, 0.5)
-
-
-def _resizes(sizes: Sizes) -> Iterator[Job]:
-    photo, height = photograph(*sizes.frame, sizes.colours)[None], sizes.thumbnail
-    size = height, height * sizes.frame[1] // sizes.frame[0]
-    yield _resize_job("resize uint8 to a thumbnail", photo, size, False)
-    yield _resize_job("the same, antialiased", photo, size, True)
-    features = _random.random(sizes.features, np.float32)
-    doubled = 2 * features.shape[1], 2 * features.shape[2]
-    yield _resize_job("2× upsampling of features", features, doubled, False)
+        yield _antialiased_job(np.float32(photograph()), factor)
 
 
 def _planes_job(batch: int, channels: int, *spatial: int) -> Job:
@@ -193,11 +103,11 @@ def _planes_job(batch: int, channels: int, *spatial: int) -> Job:
     )
 
 
-def _networks(sizes: Sizes) -> Iterator[Job]:
-    for shape in sizes.planes:
+def _networks() -> Iterator[Job]:
+    for shape in ((8, 3, 256, 256), (2, 32, 128, 128)):
         yield _planes_job(*shape)
 
-    images, target = _random.random((2, *sizes.tiles), np.float32)
+    images, target = _random.random((2, 64, 64, 64, 3), np.float32)
     theta = np.float32(np.eye(2, 3) + _random.uniform(-0.2, 0.2, (len(images), 2, 3)))
     layer, variable = tf_resampler.layers.SpatialTransformer(), tf.Variable(theta)
 
@@ -227,8 +137,8 @@ def _networks(sizes: Sizes) -> Iterator[Job]:
     )
 
 
-def _volumes(sizes: Sizes) -> Iterator[Job]:
-    data, warp, _ = Workload("", (sizes.cube,) * 3, 1, 1, 1).arrays(1)
+def _volumes() -> Iterator[Job]:
+    data, warp, _ = Workload("", (96, 96, 96), 1, 1, 1).arrays(1)
     coordinates = np.moveaxis(warp[0, ..., ::-1], -1, 0).copy()
     yield Job(
         "3-D B-spline",
@@ -246,14 +156,15 @@ def _volumes(sizes: Sizes) -> Iterator[Job]:
         },
         1e-5,
     )
-    scan = _random.integers(-1000, 3000, (1, *sizes.scan, 1), np.int16)
+    shape = 160, 192, 224
+    scan = _random.integers(-1000, 3000, (1, *shape, 1), np.int16)
     theta = np.float32([[0.95, 0.2, 0.05, 0.01], [-0.2, 0.95, 0.1, 0], [-0.03, -0.1, 1, 0.02]])
-    half = (np.array(sizes.scan[::-1]) - 1) / 2
+    half = (np.array(shape[::-1]) - 1) / 2
     linear = theta[:, :3] * half[:, None] / half
     matrix = np.c_[linear, half * (theta[:, 3] + 1) - linear @ half]
 
     def with_pytorch() -> torch.Tensor:
-        grid = F.affine_grid(torch.from_numpy(theta[None]), (1, 1, *sizes.scan), True)
+        grid = F.affine_grid(torch.from_numpy(theta[None]), (1, 1, *shape), True)
         return F.grid_sample(_first(scan).float(), grid, align_corners=True).round().short()
 
     yield Job(
@@ -280,57 +191,39 @@ def _both_ways(name: str, arrays: tuple[np.ndarray, ...]) -> Iterator[Job]:
         yield Job(f"{name}, {way}", getattr(own, way), theirs, None)
 
 
-def _lookups(sizes: Sizes) -> Iterator[Job]:
+def _lookups() -> Iterator[Job]:
     # As in RAFT: each pixel of a frame has a map of correlations, read in a 9×9 window.
-    height, width = sizes.correlations
+    height, width = 46, 62
     count, window = height * width, np.moveaxis(np.indices((9, 9))[::-1], 0, -1) - 4
     centres = _random.uniform(0, (width - 1, height - 1), (count, 1, 1, 2))
     upstream = _random.standard_normal((count, 9, 9, 1), np.float32)
     maps = _random.random((count, height, width, 1), np.float32)
     yield from _both_ways("correlation lookup", (maps, np.float32(centres + window), upstream))
-    stamps = sizes.stamps.arrays(sizes.stamps.cpu_batch)
+    stamps = SUITE["stamps"].arrays(SUITE["stamps"].cpu_batch)
     yield from _both_ways("float64 stamps", tuple(map(np.float64, stamps)))
 
 
-def all_jobs(sizes: Sizes) -> Iterator[Job]:
-    for group in (_photographs, _antialiased, _resizes, _networks, _volumes, _lookups):
-        yield from group(sizes)
-
-
 def _times(job: Job) -> tuple[dict[str, float], str]:
-    """The times, and the fastest peer. "AVX2" is ours too, where the machine has a wider set."""
+    """The times, and the fastest peer."""
     for name, call in job.peers.items() if job.tolerance else ():
         error = np.abs(
             np.float64(job.ours()).ravel() - np.float64(np.asarray(call())).ravel()
         ).mean()
         if not error <= job.tolerance:
             raise AssertionError(f"{job.name}: {name} disagrees by {error:.2g}")
-    times = race({"ours": job.ours, **with_avx2(job.ours), **job.peers})
+    times = race({"ours": job.ours, **job.peers})
     return times, min(job.peers, key=times.__getitem__)
 
 
-def run(title: str, jobs: Iterator[Job]) -> tuple[Table, list[list[float]]]:
-    table = Table(
-        f"{title}: ms", ["job", "ours", "fastest peer", "theirs", "speed-up", "with AVX2"]
-    )
-    rows = []
+def run(title: str, jobs: Iterator[Job]) -> None:
+    table = Table(f"{title}: ms", ["job", "ours", "fastest peer", "theirs", "speed-up"])
     for job in jobs:
         times, fastest = _times(job)
-        rows.append([times[fastest] / times.get(name, times["ours"]) for name in ("ours", "AVX2/")])
         peer = fastest.split("/")[0], milliseconds(times[fastest])
-        table.add(job.name, milliseconds(times["ours"]), *peer, *map(ratio, rows[-1]))
-    return table, rows
-
-
-def _with_means(title: str, sizes: Sizes) -> None:
-    table, rows = run(title, all_jobs(sizes))
-    means = map(statistics.geometric_mean, zip(*rows, strict=True))
-    table.add("geometric mean", "", "", "", *map(ratio, means))
+        speedup = ratio(times[fastest] / times["ours"])
+        table.add(job.name, milliseconds(times["ours"]), *peer, speedup)
 
 
 def jobs() -> None:
-    _with_means("Whole jobs", Sizes())
-
-
-def other_sizes() -> None:
-    _with_means("Whole jobs at other sizes", OTHER_SIZES)
+    groups = _photographs, _networks, _volumes, _lookups
+    run("Whole jobs", (job for group in groups for job in group()))

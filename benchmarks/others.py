@@ -138,18 +138,6 @@ def _smooth() -> Iterator[Pair]:
     )
 
 
-def _tiny() -> Iterator[Pair]:
-    data, warp = tf.constant(_noise(1, 4, 4, 1)), tf.constant(_noise(1, 4, 2))
-    call = functools.partial(tf_resampler.resampler, data, warp)
-    yield "a tiny eager call", call, "tf.add", functools.partial(tf.add, data, data)
-    yield (
-        "a tiny eager call",
-        call,
-        "tf.matmul",
-        functools.partial(tf.matmul, warp, warp, transpose_a=True),
-    )
-
-
 def _in_graph(call: functools.partial) -> Call:
     """Its tensors stay arguments, so that no constant is folded."""
     tensors = [x for x in call.args if tf.is_tensor(x)]
@@ -171,7 +159,7 @@ def front_ends() -> None:
 
 def special() -> None:
     table = Table("Special cases: ms", ["case", "ours", "against", "theirs", "speed-up"])
-    for name, call, rival, theirs in (*_quintic(), *_smooth(), *_tiny()):
+    for name, call, rival, theirs in (*_quintic(), *_smooth()):
         times = race({"ours": call, "theirs": theirs}, rounds=7)
         speedup = ratio(times["theirs"] / times["ours"])
         table.add(name, milliseconds(times["ours"]), rival, milliseconds(times["theirs"]), speedup)

@@ -10,26 +10,12 @@ import tf_resampler
 from benchmarks import peers
 from benchmarks.timing import Call, Table, milliseconds, race, ratio
 from benchmarks.workloads import AWKWARD, SUITE, Workload
-from tf_resampler._native import loader
 
 Speedups = dict[str, dict[str, float]]
 
 
 def ours(arrays: Iterable[np.ndarray], **options: object) -> peers.Contender:
     return peers.taped("ours", functools.partial(tf_resampler.resampler, **options), *arrays)
-
-
-def with_avx2(call: Call) -> dict[str, Call]:
-    """The call on the AVX2 kernels, if they are built and are not the usual ones."""
-    library = loader.require()
-    usual = library.isa
-
-    def pinned() -> None:
-        library.select_isa("avx2")
-        call()
-        library.select_isa(usual)
-
-    return {"AVX2/": pinned} if "avx2" in {*library.supported_isas} - {usual} else {}
 
 
 def _copier(*arrays: np.ndarray) -> Call:
@@ -52,7 +38,6 @@ def _times(workload: Workload) -> dict[str, dict[str, float]]:
     result = {}
     for direction, floor in floors.items():
         calls = {f"{c.name}/{i}": getattr(c, direction) for i, c in enumerate(contenders)}
-        calls |= with_avx2(calls["ours/0"])
         times = race({name: call for name, call in {**calls, "copy/": floor}.items() if call})
         slowest_first = sorted(times.items(), key=lambda item: -item[1])
         result[direction] = {name.split("/")[0]: time for name, time in slowest_first}
@@ -61,30 +46,21 @@ def _times(workload: Workload) -> dict[str, dict[str, float]]:
 
 def against_peers(title: str, workloads: Iterable[Workload]) -> Speedups:
     names = ["ours", *peers.INSTALLED, "copy"]
-    table = Table(f"{title}: ms, forward / backward", ["workload", *names, "speed-up", "with AVX2"])
-    speedups: dict[str, Speedups] = {
-        name: {"forward": {}, "backward": {}} for name in ("ours", "AVX2")
-    }
+    table = Table(f"{title}: ms, forward / backward", ["workload", *names, "speed-up"])
+    speedups: Speedups = {"forward": {}, "backward": {}}
     for workload in workloads:
         times = _times(workload)
         for direction, row in times.items():
-            fastest = min((row[name] for name in peers.INSTALLED if name in row), default=None)
-            for name in speedups.keys() & row.keys() if fastest else ():
-                speedups[name][direction][workload.name] = fastest / row[name]
+            if others := [row[name] for name in peers.INSTALLED if name in row]:
+                speedups[direction][workload.name] = min(others) / row["ours"]
         cells = [
             [milliseconds(row[name]) for row in times.values() if name in row] for name in names
         ]
-        cells += [
-            [ratio(d[workload.name]) for d in s.values() if workload.name in d]
-            for s in speedups.values()
-        ]
+        cells.append([ratio(d[workload.name]) for d in speedups.values() if workload.name in d])
         table.add(workload.name, *map(" / ".join, cells))
-    means = [
-        [ratio(statistics.geometric_mean(d.values())) for d in s.values() if d]
-        for s in speedups.values()
-    ]
-    table.add("geometric mean", *[""] * len(names), *map(" / ".join, means))
-    return speedups["ours"]
+    means = [ratio(statistics.geometric_mean(d.values())) for d in speedups.values() if d]
+    table.add("geometric mean", *[""] * len(names), " / ".join(means))
+    return speedups
 
 
 def suite() -> Speedups:

@@ -183,9 +183,7 @@ def _survey(title: str, cases: Callable[[int], Iterator[Case]], seeds: Sequence[
         found = [value for factors, value in medians.items() if factor in (*factors, "all")]
         behind = f"{sum(value < 1 for value in found)} of {len(found)}"
         table.add(factor, ratio(statistics.geometric_mean(found)), ratio(min(found)), behind)
-    for factors in sorted(medians, key=medians.__getitem__)[
-        : int(__import__("os").getenv("WORST", 8))
-    ]:
+    for factors in sorted(medians, key=medians.__getitem__)[:8]:
         print(f"- {', '.join(factors)}: {ratio(medians[factors])}")
 
 
