@@ -1,4 +1,10 @@
-// The kernels' C interface. It knows nothing of TensorFlow: cc/ops and the fuzzer enter here.
+// The C interface of the kernels. It does not depend on TensorFlow; cc/ops and the fuzzers in
+// cc/check call it.
+//
+// A call is described by two plain structs: a problem, which holds the options and the sizes, and a
+// set of buffers. The `tfr_check` functions validate a problem, and the `tfr_cpu_run` and
+// `tfr_cuda_run` functions compute it. A "NaN point" is a point that samples nothing, such as one
+// with a NaN coordinate or one beyond the cutoff. It yields the fill value and zero gradients.
 #pragma once
 
 #include "cc/core/options.h"
@@ -7,19 +13,22 @@ extern "C" {
 
 enum TfrResult : int32_t { kTfrOutput = 1, kTfrGradData = 2, kTfrGradWarp = 4 };
 
-// What `warp` holds. A matrix maps the result's grid to the data's, both in `coordinates`.
+// What the `warp` buffer holds. A matrix maps the output grid to the data's grid, and both grids
+// are measured in the problem's `coordinates`. The "depth" of a point is the homogeneous coordinate
+// that the matrix's last row gives.
 enum TfrSource : int32_t {
   kTfrPoints,       // [warps, points, rank]
   kTfrAffine,       // [warps, rank, rank + 1]
-  kTfrPerspective,  // [warps, rank + 1, rank + 1]; a point of depth zero or less is void
-  kTfrProjective    // the same, but only one of depth zero is
+  kTfrPerspective,  // [warps, rank + 1, rank + 1]; a depth of zero or less gives a NaN point
+  kTfrProjective    // [warps, rank + 1, rank + 1]; only a depth of zero gives a NaN point
 };
 
-// Only plan.cc interprets the options.
+// The options and sizes of one call of the sampler. Only plan.cc interprets the options; the
+// kernels read the Plan that it makes.
 struct TfrProblem {
-  int32_t results;  // kTfrOutput, or any of the two gradients
+  int32_t results;  // kTfrOutput, or a mask of kTfrGradData and kTfrGradWarp
   int32_t rank;
-  TfrDtype dtype;  // complex channels count as two real ones
+  TfrDtype dtype;  // of the data; a complex channel counts as two real channels
   TfrDtype warp_dtype;
   TfrSource source;
   TfrInterpolation interpolation;
@@ -27,69 +36,80 @@ struct TfrProblem {
   TfrGradient gradient;
   TfrCoordinates coordinates;
   TfrIndexing indexing;
-  int32_t converts;  // the output and the fill value have `output_dtype`, and not the data's
+  int32_t converts;  // if set, the output and the fill value have `output_dtype`, not `dtype`
   TfrDtype output_dtype;
   int32_t antialias;
-  int32_t skips_nan;      // in plain values of floats; all else under `skip_nan` is composed
-  int32_t margin;         // axes that are not periodic hold this many extra pixels at each end
-  int32_t reflect_ties;   // under `reflect`, a tie rounds as its mirror image in the data does
-  int32_t order[3];       // derivatives to take, per component of the warp
-  int32_t deterministic;  // CUDA only: the CPU always is
-  int32_t general_only;   // bypasses the specialised paths, so that tests can compare the two
-  int32_t tiny_caches;    // lets tests reach, at small sizes, what is meant for large images
-  int32_t cuts_off;       // points more than `cutoff` pixels beyond the outermost centres are void
+  // The `skip_nan` option. The kernels support it only for plain samples of float data; Python
+  // composes every other use of the option from plain samples.
+  int32_t skips_nan;
+  int32_t margin;  // extra pixels that the data holds at each end of every non-periodic axis
+  // Under fill mode `reflect`, a point midway between two pixels of a mirrored copy of the data
+  // picks the same pixel as the corresponding point inside the data.
+  int32_t reflect_ties;
+  int32_t order[3];       // the order of the derivative along each component of the warp
+  int32_t deterministic;  // CUDA only: the CPU kernels are always deterministic
+  // bypasses the specialised paths, so that tests can compare them with the general path
+  int32_t general_only;
+  int32_t tiny_caches;  // lets tests reach the code for large images with small ones
+  // If set, a point more than `cutoff` pixels beyond the outermost pixel centres is a NaN point.
+  int32_t cuts_off;
   double cutoff, smoothing;
-  double min_valid;  // under `skips_nan`, the share of its weight that a sample needs
-  int64_t batch;     // the samples' batch
-  int64_t images;    // data's batch: `batch` or 1, or any with an image index
-  int64_t
-      warps;  // divides `batch`: consecutive elements share a warp, and their gradients are summed
+  // under `skips_nan`, the share of a sample's weight that must be on valid pixels
+  double min_valid;
+  int64_t batch;  // the batch size of the samples
+  // the batch size of the data: `batch` or 1, or any size if there is an image index
+  int64_t images;
+  // The number of warps or matrices, which divides `batch`. Consecutive batch elements share a
+  // warp, and their gradients to that warp are summed.
+  int64_t warps;
   int64_t points;  // per batch element
   int64_t channels;
-  int64_t fills;    // fill values, which repeat along the channels; none means zero
+  int64_t fills;    // the number of fill values, which repeat along the channels; 0 fills with zero
   int64_t size[3];  // data's spatial shape, x first; 1 beyond `rank`
-  int64_t grid[3];  // the points' shape, fastest axis first; the product is `points`
+  int64_t grid[3];  // the shape of the points, fastest axis first; its product is `points`
 };
 
-// All dense, channels last, and in the memory of the device that runs the problem.
+// The tensors of one call. All are dense, with channels last, and lie in the memory of the device
+// that runs the problem.
 struct TfrBuffers {
   const void* data;
   const void* warp;
-  const void* fill;            // of the output's dtype
+  const void* fill;            // has the output's dtype
   const int32_t* image_index;  // the image that each batch element samples; may be null
   const void* grad_output;
   void* output;
   void* grad_data;
-  void* grad_warp;  // of the warp's shape
-  void* scratch;    // CUDA only: of the size that tfr_cuda_scratch_bytes asks for
+  void* grad_warp;  // has the warp's shape
+  void* scratch;    // CUDA only: at least tfr_cuda_scratch_bytes() bytes
 };
 
-// A sparse matrix, in compressed rows, applied to the middle axis of [outer, columns, inner].
-// Entries whose column is out of range count as zero. With `products` set, the result is instead
-// the gradient to the weights: per entry, its column of `data` times its row of `grad_output`.
+// Multiplies the middle axis of data of shape [outer, columns, inner] by a sparse matrix in CSR
+// form. Entries whose column is out of range count as zero. If `products` is set, the result is
+// instead the gradient to the weights: for each entry, the dot product of that entry's column of
+// `data` with its row of `grad_output`.
 struct TfrAxisProblem {
-  int64_t dtype;  // kTfrFloat32 or kTfrFloat64, of data and weights alike
+  int64_t dtype;  // kTfrFloat32 or kTfrFloat64, for both the data and the weights
   int64_t products;
   int64_t outer, columns, inner, rows, entries;
 };
 
 struct TfrAxisBuffers {
   const void* data;
-  const int32_t* row_starts;  // rows + 1
+  const int32_t* row_starts;  // [rows + 1]
   const int32_t* columns;
   const void* weights;
   const void* grad_output;
   void* output;
 };
 
-// Only resize.cc interprets the options.
+// The options and sizes of one separable resize. Only resize.cc interprets the options.
 struct TfrResizeProblem {
   int32_t rank;
   TfrDtype dtype, output_dtype, parameter_dtype;
   TfrInterpolation interpolation;
   TfrProfile profile;
   int32_t antialias, align_corners, has_parameters, skips_nan;
-  int32_t transposed;  // the data then has the sizes `to`, and the output `from`
+  int32_t transposed;  // if set, the data has the sizes `to` and the output has the sizes `from`
   double min_valid;    // as in TfrProblem
   int64_t batch, channels;
   int64_t from[3], to[3];  // x first
@@ -102,7 +122,7 @@ struct TfrResizeBuffers {
   void* scratch;  // CUDA only
 };
 
-// Along the middle axis of [outer, size, inner].
+// The spline prefilter, applied along the middle axis of data of shape [outer, size, inner].
 struct TfrPrefilterProblem {
   TfrDtype dtype;  // kTfrFloat32 or kTfrFloat64
   int32_t degree;
@@ -113,11 +133,12 @@ struct TfrPrefilterProblem {
 
 struct TfrThreads;  // in cc/cpu/threads.h
 
-// Every function that returns a string returns null on success and the cause otherwise.
+// Unless noted otherwise, a function that returns a string returns null on success and an error
+// message on failure.
 TFR_EXPORT const char* tfr_check(const TfrProblem*);
 TFR_EXPORT const char* tfr_check_resize(const TfrResizeProblem*);
 TFR_EXPORT const char* tfr_check_prefilter(const TfrPrefilterProblem*);
-// Whether each result is one of the data's values, in its dtype.
+// Whether every output of the resize is one of the data's own values, in the data's dtype.
 TFR_EXPORT int32_t tfr_resize_keeps_labels(const TfrResizeProblem*);
 
 TFR_EXPORT const char* tfr_cpu_run(const TfrProblem*, const TfrBuffers*, const TfrThreads*);
@@ -128,10 +149,12 @@ TFR_EXPORT const char* tfr_cpu_run_resize(const TfrResizeProblem*, const TfrResi
 TFR_EXPORT const char* tfr_cpu_run_prefilter(const TfrPrefilterProblem*, const void* data,
                                              void* output, const TfrThreads*);
 TFR_EXPORT const char* tfr_cpu_select_isa(const char* name);
-// These two return names: the instruction set in use, and those this machine can run.
+// These two return names, not errors: the instruction set in use, and the instruction sets that
+// this machine can run.
 TFR_EXPORT const char* tfr_cpu_isa();
 TFR_EXPORT const char* tfr_cpu_supported_isas();
-// The routes that calls have taken since this was last asked, for tests.
+// The code paths of the CPU sampler. For tests, tfr_cpu_take_routes returns a mask of the paths
+// that calls have taken, and clears the mask.
 enum TfrRoute : int32_t {
   kTfrPointByPoint = 1,
   kTfrAnyShape = 2,
@@ -142,11 +165,12 @@ enum TfrRoute : int32_t {
 };
 TFR_EXPORT int32_t tfr_cpu_take_routes();
 
-// Names an NVRTC library to try before the system's. It opens nothing.
+// Names an NVRTC library to try before the system's. The library is not opened until it is needed.
 TFR_EXPORT void tfr_cuda_offer_nvrtc(const char* path);
-// Why the GPU of this ordinal cannot run the kernels, or null. The first call runs a small check.
+// Returns why the GPU with this ordinal cannot run the kernels, or null if it can. The first call
+// for a GPU runs a small self-test.
 TFR_EXPORT const char* tfr_cuda_obstacle(int32_t device);
-// For a GPU with no obstacle: its architecture, its driver, and the NVRTC that serves it.
+// Describes a usable GPU: its architecture, its driver and the NVRTC that compiles for it.
 TFR_EXPORT const char* tfr_cuda_describe(int32_t device);
 // Scratch memory must be aligned to 8 bytes. A null stream is the current context's default one.
 TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);

@@ -1,6 +1,10 @@
-// From a coordinate in pixels to a cell and a fraction, and from a tap's index to a pixel.
+// Splits a coordinate in pixels into a cell and a fraction, and maps a tap's index to a pixel.
 //
-// Templates that take a `Math` work on one number or on a vector of them.
+// The cell is the integer that positions the filter's taps: for most filters, the floor of the
+// coordinate. The fraction is the remainder, and decides the taps' weights. The "extended data" is
+// the data continued beyond its edges by the fill mode.
+//
+// Templates that take a `Math` work on one number (with ScalarMath) or on a SIMD vector.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -9,9 +13,10 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The cell of a point that samples nothing: it yields the fill value in every mode.
+// The cell that marks a NaN point, which yields the fill value in every fill mode.
 constexpr int32_t kNanCell = INT32_MIN + 1024;
-// Cells of smaller magnitude convert to int32, and fold, with no further care.
+// A cell of smaller magnitude can be converted to int32 and passed to `fold` directly. Larger cells
+// must go through to_safe_int32.
 constexpr float kMostSafeCell = 1 << 22;
 
 struct ScalarMath {
@@ -39,20 +44,21 @@ struct ScalarMath {
   }
 };
 
-// A place along an axis. A flow's stays apart from the pixel that it counts from, so that it is as
-// exact at the axis's far end as at its start.
+// A position along an axis: origin + offset. For a flow, the origin is the point's own pixel. The
+// two are kept apart so that a flow is as precise at the far end of an axis as at its start.
 template <class V>
 struct Coordinate {
   V offset;
-  V origin = -V{};  // whole; adding this zero costs nothing
+  V origin = -V{};  // a whole number; the default is -0, because adding -0 compiles to nothing
 };
 
-// How one axis picks a cell. It is small, so that a loop can keep it in registers.
+// The options that decide how a coordinate picks its cell along one axis. They are copied out of
+// the plan so that a loop can keep them in registers.
 struct Splitting {
   Rounding rounding;
-  int32_t mirror_size;  // the axis's size if it reflects ties, and otherwise 0
+  int32_t mirror_size;  // the axis's size if Axis::reflects_ties is set, and otherwise 0
   bool has_origin;
-  bool moves_ties;  // whether a tie may go elsewhere than to the nearest even offset
+  bool moves_ties;  // whether a tie needs more than rounding the offset to the nearest even integer
 };
 
 template <class A>
@@ -63,6 +69,8 @@ TFR_INLINE Splitting splitting_of(const Plan<A>& plan, int a) {
           plan.filter.rounding == Rounding::kAway || has_origin || mirror_size};
 }
 
+// Splits `x` into a cell and a fraction. For a filter of one tap, the cell is the nearest pixel and
+// the fraction is zero.
 template <class Math, class X, class V>
 TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   if (how.rounding == Rounding::kNone || how.rounding == Rounding::kCentred) {
@@ -90,14 +98,15 @@ TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   cell = is_tie ? at_tie : nearest;
 }
 
-// A fraction of zero means "on a pixel centre", so narrowing to float must not make one.
+// Keeps a tiny fraction from underflowing to zero when it is narrowed to float, because a fraction
+// of zero means "exactly on a pixel centre".
 template <class V>
 TFR_INLINE V keep_off_centre(V fraction) {
   const V least = V{} + 0x1p-126;
   return fraction == 0 ? fraction : greater(fraction, least);
 }
 
-// An int32 cell that reads the same pixels as a huge or non-finite one.
+// Returns an int32 cell that reads the same pixels as `cell`, which may be huge or not finite.
 TFR_RARE int32_t to_safe_int32(double cell, int64_t period) {
   if (cell != cell) return kNanCell;
   if (period == 0) return int32_t(greater(lesser(cell, 1.5 * kMaxAxisSize), -1.5 * kMaxAxisSize));
@@ -121,14 +130,14 @@ TFR_INLINE Location<A> locate(Coordinate<X> x, Splitting how, int64_t period) {
   return {to_safe_int32(cell, period), fraction == fraction ? A(fraction) : A(0)};
 }
 
-// Where a point lies.
+// A point's cell and fraction along each axis.
 template <class A>
 struct Site {
   Location<A> at[3];
   bool is_nan_point;
 };
 
-// Of the extended data; 0 unless the fill mode is periodic.
+// The period of the extended data along an axis, or 0 if the fill mode is not periodic.
 TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
   switch (mode) {
     case kTfrWrap: return size;
@@ -138,7 +147,8 @@ TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
   }
 }
 
-// The pixel that index `i` of the extended data reads. Under `constant` it may lie outside.
+// Maps index `i` of the extended data to the pixel that it reads. Under `constant` the index is
+// returned unchanged, so the caller must check that it is in range.
 template <class Math, class I, class P>
 TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
   if (mode == kTfrConstant) return i;
@@ -147,7 +157,7 @@ TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
   return phase < size ? phase : (period - P(mode == kTfrReflect)) - phase;
 }
 
-// The image that a batch element samples, or -1 where its index is out of range.
+// The image that a batch element samples, or -1 if the element's image index is out of range.
 template <class A>
 TFR_INLINE int64_t image_of(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch) {
   if (!buffers.image_index) return plan.images == 1 ? 0 : batch;

@@ -1,4 +1,8 @@
-// Storage types, and their conversion to and from the type that sums are taken in.
+// The storage types of tensors, and their conversion to and from the accumulator type.
+//
+// Throughout the kernels, the template parameter S is a storage type, A is the accumulator type in
+// which weights and sums are computed, and X is the type of coordinates. A and X are float or
+// double.
 #pragma once
 
 #include <math.h>
@@ -41,7 +45,7 @@ constexpr TFR_INLINE T divide_up(T a, T b) {
   return (a + b - 1) / b;
 }
 
-// A product in which a factor of zero stops a NaN or an infinity.
+// Returns a * b, but zero if either factor is zero, even if the other is NaN or infinite.
 template <class V>
 TFR_INLINE V guarded_product(V a, V b) {
   return (a == 0) | (b == 0) ? V{} : a * b;
@@ -50,7 +54,8 @@ TFR_INLINE V guarded_product(V a, V b) {
 template <class A>
 constexpr A kEpsilon = sizeof(A) == 4 ? 0x1p-23 : 0x1p-52;
 
-// A product that is never fused with a sum.
+// Returns a * b, rounded. The compiler cannot fuse it into a multiply-add, so the result is the
+// same on every device.
 template <class V, class X>
 TFR_INLINE V rounded_product(V a, X b) {
 #if defined(__CUDA_ARCH__)
@@ -96,14 +101,15 @@ TFR_INLINE uint16_t float_to_half(float value) {
   const float magnitude = fabsf(value);
   if (value != value) return sign | 0x7e00u;
   if (magnitude >= 65520.0f) return sign | 0x7c00u;
-  // Floats next to 0.5 are spaced as subnormal halves are, so the addition does the rounding.
+  // Floats just above 0.5 have the spacing of subnormal halves, so adding 0.5 does the rounding.
   if (magnitude < 0x1p-14f) return sign | (bit_cast<uint32_t>(magnitude + 0.5f) & 0x7ffu);
   const uint32_t bits = bit_cast<uint32_t>(magnitude) - (112u << 23);
   return sign | (bits + 0xfffu + (bits >> 13 & 1u)) >> 13;
 #endif
 }
 
-// For one float's bits or a vector of them; the result is in the high half.
+// Rounds the bits of a float, or of a vector of floats, to the nearest bfloat16, with ties to even.
+// The result is in the high 16 bits.
 template <class Bits>
 TFR_INLINE Bits round_to_bfloat(Bits bits, bool maybe_nan = true) {
   const Bits rounded = (bits & 0x10000u) != 0 ? bits + 0x8000u : bits + 0x7fffu;
@@ -117,7 +123,7 @@ struct IntegerRange {
   static constexpr S lowest = S(~highest);
 };
 
-// What sums of a storage type are taken in.
+// The accumulator type for storage type S.
 template <class S>
 using SumType =
     std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
@@ -133,7 +139,8 @@ TFR_INLINE A widen(S value) {
   }
 }
 
-// On its way to 16 bits, a double is rounded to an odd float, so that it cannot become a false tie.
+// Narrows a double to float with round-to-odd, as the first step towards a 16-bit float. Rounding
+// to nearest twice could create a tie that the double did not have.
 template <class A>
 TFR_INLINE float to_odd_float(A value) {
   const float nearest = float(value);
@@ -141,7 +148,8 @@ TFR_INLINE float to_odd_float(A value) {
   return bit_cast<float>((bit_cast<uint32_t>(nearest) - (fabs(nearest) > fabs(value))) | 1);
 }
 
-// Integers are rounded to even and saturated. A NaN becomes the lowest integer.
+// Converts a sum to storage type S. Conversion to an integer rounds ties to even and saturates, and
+// turns NaN into the lowest integer.
 template <class S, class A>
 TFR_INLINE S narrow(A value) {
   if constexpr (std::is_same_v<S, Half>) {
@@ -157,7 +165,7 @@ TFR_INLINE S narrow(A value) {
   }
 }
 
-// Calls `f` with a value of the storage type.
+// Calls `f` with a zero of the C++ type that stores `dtype`, so that `f` can use that type.
 template <class F>
 TFR_INLINE auto with_float_type(TfrDtype dtype, F f) {
   switch (dtype) {

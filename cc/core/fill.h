@@ -13,11 +13,12 @@ class Fill {
   TFR_INLINE Fill(const Plan<A>& plan, const TfrBuffers& buffers)
       : values_(buffers.fill), count_(plan.fills), dtype_(plan.output_dtype) {}
 
-  // S is the output's storage type.
+  // The fill value of a channel, without conversion. S must be the output's storage type.
   template <class S>
   TFR_INLINE S stored(int64_t channel) const {
     if (count_ == 0) return S{};
-    // One real value, or the two parts of a complex one, or one for each channel.
+    // The buffer holds one real value, the two parts of one complex value, or one value per
+    // channel.
     return static_cast<const S*>(values_)[count_ <= 2 ? channel & (count_ - 1) : channel];
   }
 

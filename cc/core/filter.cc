@@ -1,4 +1,7 @@
-// The interpolation kernels, each as one polynomial per tap.
+// Builds the Filter of each interpolation kernel: one polynomial per tap, which gives that tap's
+// weight as a function of the fraction. Piecewise polynomial kernels are converted exactly, and the
+// Lanczos and Gaussian kernels are approximated by Chebyshev series. The coefficients are computed
+// once, in long double.
 #include "cc/core/filter.h"
 
 #include <cmath>
@@ -11,7 +14,7 @@ using Real = long double;
 using Polynomial = std::vector<Real>;
 constexpr Real kPi = 3.14159265358979323846264338327950288L;
 
-// p(shift + sign * u), as a polynomial in u.
+// Returns p(shift + sign * u), as a polynomial in u.
 Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
   Polynomial result(p.size());
   for (int k = int(p.size()) - 1; k >= 0; --k) {
@@ -22,7 +25,8 @@ Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
   return result;
 }
 
-// `pieces` are polynomials in the distance, for 0..1, 1..2 and so on.
+// Builds the Filter of an even, piecewise polynomial kernel. `pieces` are polynomials in the
+// distance from the point, for distances 0 to 1, 1 to 2 and so on, each to be divided by `divisor`.
 template <class A>
 Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int continuity) {
   const int radius = int(pieces.size());
@@ -32,7 +36,8 @@ Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int con
   filter.continuity = continuity;
   filter.max_order = INT32_MAX;
   filter.interpolating = pieces[0][0] == divisor;
-  // About the cell's middle a high degree loses fewer digits; about 0 the centres are exact.
+  // A polynomial of high degree loses fewer digits when expanded about the middle of the cell. Low
+  // degrees are expanded about 0, which makes the weights at pixel centres exact.
   if (filter.degree > 3) filter.origin = 0.5;
   for (int tap = 0; tap < filter.taps; ++tap) {
     const int offset = tap + 1 - radius;
@@ -67,7 +72,8 @@ Filter<A> keys(Real a) {
                   piecewise<A>({{1, 0, -(a + 3), a + 2}, {-4 * a, 8 * a, -5 * a, a}}, 1, 1));
 }
 
-// From its truncated powers. About origin 0, the weights that vanish at a knot are exactly zero.
+// Builds a B-spline from its sum of truncated powers. The polynomials are expanded about 0, so the
+// weights that vanish at a knot are exactly zero.
 template <class A>
 Filter<A> bspline(int degree) {
   Filter<A> filter{};
@@ -92,8 +98,9 @@ Filter<A> bspline(int degree) {
   return filter;
 }
 
-// For a kernel that is analytic within each cell, whose Chebyshev series reaches rounding error in
-// a few terms. No code then needs a sine, a division or a special case near zero.
+// Approximates a kernel that is analytic within each cell by its Chebyshev series, which reaches
+// rounding error in a few terms. Evaluating the kernel then needs no sine, no division and no
+// special case near zero.
 template <class A, class Kernel>
 Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel) {
   constexpr int kNodes = 32;
@@ -119,6 +126,7 @@ Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel)
         series[n] += weight * std::cos(n * angle) * (n ? 2 : 1) / kNodes;
       }
     }
+    // Convert the series to powers of u with the Chebyshev recurrence
     // T[n + 1](2u) = 4u T[n](2u) - T[n - 1](2u), starting from T[-1] = T[1].
     Polynomial sum(series.size()), current(series.size()), previous(series.size());
     current[0] = 1;
@@ -143,7 +151,7 @@ Filter<A> lanczos(int lobes, bool normalised) {
   });
 }
 
-// As TensorFlow defines them.
+// The kernels that only resizes have, as `tf.image.resize` defines them.
 template <class A>
 Filter<A> formula(TfrProfile profile) {
   if (profile == kTfrGaussian)

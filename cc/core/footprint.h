@@ -1,19 +1,24 @@
-// Under `antialias`, how far the kernel is stretched at a point, and in which directions.
-// `V` is one A or a vector of them.
+// The footprint of a point under `antialias`: how far the kernel is stretched, and in which
+// directions.
+//
+// With J the Jacobian of the map at the point, the footprint S is the square root of J Jᵀ, with
+// eigenvalues under kLeastStretch set to 1 and those over kMostStretch set to kMostStretch. The
+// class Stretching finds S from a singular value decomposition of J, by Jacobi rotations, and also
+// backpropagates through S. `V` is the accumulator type A or a SIMD vector of it.
 #pragma once
 
 #include "cc/core/jacobian.h"
 
 namespace tfr {
 
-// S, the square root of J Jᵀ with its eigenvalues limited.
+// What the sampler needs of the footprint S: its inverse, and its bounding box.
 template <class V>
 struct Footprint {
   Square<V> inverse;
-  V reach[3];  // along each axis, of a kernel of radius 1
+  V reach[3];  // how far a kernel of radius 1 extends along each axis once stretched by S
 };
 
-// A stretched point's gradient: to its coordinates, as the warp holds them, and to S⁻¹.
+// The gradients of a stretched point: to its coordinates, in the warp's units, and to S⁻¹.
 template <class V>
 struct Pull {
   V to_point[3];
@@ -24,7 +29,8 @@ inline namespace TFR_ISA {
 
 constexpr double kLeastStretch = 1.01, kMostStretch = 32;
 
-// By Gershgorin's bound on the largest eigenvalue, which settles most points that are not.
+// A cheap test that rules out most points whose kernel is not stretched. It compares Gershgorin's
+// bound on the largest eigenvalue of J Jᵀ with the threshold.
 template <class Math, class A, class V>
 TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   V largest{};
@@ -40,12 +46,14 @@ TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   return largest != 0;
 }
 
-// The singular values and left singular vectors of a finite Jacobian.
+// The singular values and left singular vectors of a finite Jacobian, and the footprint that
+// follows from them.
 template <class Math, class A, class V = A>
 class Stretching {
  public:
   TFR_INLINE Stretching(const Square<V>& jacobian, int rank) : rank_(rank), rows_(jacobian) {
-    // A longer column would overflow, or drown the others, and gives the same footprint.
+    // Shorten huge columns, which would overflow or swamp the other columns. The footprint is
+    // unchanged, since the stretch is limited anyway.
     constexpr A kLongest = sizeof(A) == 4 ? 0x1p14 : 0x1p30;
     each_axis(rank, [&](int c) {
       V largest = V{} + kLongest;
@@ -64,7 +72,7 @@ class Stretching {
     });
   }
 
-  // Otherwise S is the identity, and the plain sampler serves.
+  // False if S is the identity, in which case the plain sampler gives the result.
   TFR_INLINE auto is_stretched() const {
     V most{};
     each_axis(rank_, [&](int k) { most = greater(most, stretch_[k]); });
@@ -86,8 +94,9 @@ class Stretching {
     return f;
   }
 
-  // From the gradient to S⁻¹ to that to J. S⁻¹ is a function of J Jᵀ, so in the basis of the axes
-  // each entry is scaled by the function's divided difference, which equal lengths leave finite.
+  // Backpropagates the gradient to S⁻¹ into the gradient to J. S⁻¹ is a matrix function of J Jᵀ, so
+  // in the basis of the singular vectors each entry is scaled by that function's divided
+  // difference. The form used here stays finite when singular values are equal.
   TFR_INLINE Square<V> pull_back(const Square<V>& to_inverse) const {
     Square<V> result{};
     each_pair(rank_, [&](int i, int k) {
@@ -112,13 +121,13 @@ class Stretching {
     return sum;
   }
 
-  // 1 where the stretch is at neither limit, and otherwise 0.
+  // 1 if stretch `k` lies strictly between its limits, and so varies with J; otherwise 0.
   TFR_INLINE V is_free(int k) const {
     return (stretch_[k] > 1) & (stretch_[k] < A(kMostStretch)) ? V{} + 1 : V{};
   }
 
-  // One of Jacobi's rotations. Rows that are orthogonal but for rounding stay, so that a rotated
-  // uniform scaling has a diagonal footprint.
+  // Makes rows `i` and `k` orthogonal by one Jacobi rotation. Rows that are already orthogonal
+  // within rounding are left alone, so that a rotated uniform scaling has a diagonal footprint.
   TFR_INLINE void orthogonalise(int i, int k) {
     const V first = dot(rows_.at[i], rows_.at[i]), second = dot(rows_.at[k], rows_.at[k]);
     const V overlap = dot(rows_.at[i], rows_.at[k]), gap = (second - first) / 2;
@@ -137,7 +146,8 @@ class Stretching {
   }
 
   const int rank_;
-  Square<V> rows_, axes_{};  // Uᵀ J, whose rows become orthogonal, and Uᵀ
+  // With U the left singular vectors: Uᵀ J, whose rows the rotations make orthogonal, and Uᵀ.
+  Square<V> rows_, axes_{};
   V length_[3], stretch_[3];
 };
 

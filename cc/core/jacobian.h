@@ -1,12 +1,18 @@
-// Under `antialias`, the map's Jacobian at a point, and the way back from its gradient to the
-// warp's or the matrix's. `V` is one A or a vector of them.
+// The Jacobian of the map at a point, which `antialias` needs, and the backpropagation of its
+// gradient to the warp or the matrix.
+//
+// A matrix has an exact Jacobian. For a warp, the Jacobian is a finite difference between
+// neighbouring points of the grid, so each point also sends gradient to its neighbours. That takes
+// two passes: every point writes its terms to a buffer, and then every point collects the terms
+// meant for it. `V` is the accumulator type A or a SIMD vector of it.
 #pragma once
 
 #include "cc/core/source.h"
 
 namespace tfr {
 
-// As a Jacobian, at[a][c] is the input pixels along axis a for a step along the grid's axis c.
+// A matrix of up to 3 x 3. In a Jacobian, at[a][c] is the number of input pixels moved along axis a
+// for one step along axis c of the output grid.
 template <class V>
 struct Square {
   V at[3][3];
@@ -14,7 +20,8 @@ struct Square {
 
 inline namespace TFR_ISA {
 
-// Calls f(0) to f(rank - 1). A GPU's compiler must unroll this before it knows the rank.
+// Calls f(0) to f(rank - 1). The GPU version is unrolled by hand, because its compiler must unroll
+// the calls before it knows the rank.
 template <class F>
 TFR_INLINE void each_axis(int rank, F f) {
 #ifdef __CUDACC__
@@ -31,7 +38,7 @@ TFR_INLINE void each_pair(int rank, F f) {
   each_axis(rank, [&](int a) { each_axis(rank, [&](int b) { f(a, b); }); });
 }
 
-// A matrix's Jacobian is exact.
+// The exact Jacobian of a matrix's map at one point of the output grid.
 template <class V, class A>
 class MatrixJacobian {
  public:
@@ -51,7 +58,8 @@ class MatrixJacobian {
     return j;
   }
 
-  // Adds the point's share of the prepared matrix's gradient.
+  // Adds this point's share of the gradient to the PreparedMatrix into `sums`, given the gradients
+  // to the point's coordinates and to its Jacobian.
   TFR_INLINE void pull_back(const V* to_point, const Square<V>& to_jacobian,
                             Matrix<V>& sums) const {
     V to_mapped[3] = {}, to_depth{};
@@ -83,13 +91,13 @@ class MatrixJacobian {
   const Projection<V> point_;
 };
 
-// From one point of a warp to the next along the grid's axis `c`, in pixels.
+// The difference between two consecutive points of a warp along axis `c` of the grid, in pixels.
 template <class V>
 struct Step {
   V along[3];
-  V length;  // squared; NaN unless the step is finite
+  V length;  // the squared length, or NaN if the step is not finite
 
-  // `change(a)` is that of the warp's entry for axis a.
+  // `change(a)` returns the difference between the two points' warp entries for axis a.
   template <class A, class F>
   TFR_INLINE Step(const Plan<A>& plan, int c, F change) : along{}, length{} {
     each_axis(plan.rank, [&](int a) {
@@ -101,14 +109,16 @@ struct Step {
   }
 };
 
-// Each column is the shorter of the steps to the point's two neighbours, so that a seam does not
-// blur. Where one is missing or not finite, the next on the other side stands in.
+// The Jacobian of a warp, by finite differences. Each column is the shorter of the steps to the
+// point's two neighbours along that grid axis, so that a seam in the warp does not cause blur. If
+// one step is missing or not finite, the next step on the other side replaces it.
 template <class A>
 struct WarpJacobian {
   Square<A> value{};
-  int start[3] = {};  // of each column's step, from the point; -2 to 1
+  int start[3] = {};  // where each column's step starts, relative to the point: -2 to 1
 
-  // `first` is the point's first entry in `warp`, and `index` its place in the grid.
+  // `first` is the offset of the point's first entry in `warp`, and `index` is the point's position
+  // in the grid.
   template <class I>
   TFR_INLINE WarpJacobian(const Plan<A>& plan, const void* warp, I first, const int32_t* index) {
     with_float_type(plan.source.dtype, [&](auto s) {
@@ -142,8 +152,9 @@ struct WarpJacobian {
   }
 };
 
-// What a stretched point owes its neighbours: per column, the start of its step and then the
-// gradient to it. Those of all the warps' points lie in one array, which starts as zeros.
+// The size of one point's record of gradient terms for its neighbours. For each column of the
+// Jacobian, the record holds where the step starts (WarpJacobian::start) and then the gradient to
+// that step. The records of all points of all warps lie in one array, which starts as zeros.
 TFR_INLINE int neighbour_gradients_per_point(int rank) { return rank * (rank + 1); }
 
 template <class A>
@@ -156,8 +167,8 @@ TFR_INLINE void write_neighbour_gradients(int rank, const int* start, const Squa
   });
 }
 
-// Adds what it is owed to the gradient of one of the warps' points. Each point collects its own, so
-// the order of the sum is fixed.
+// Adds to one point's warp gradient the terms from every step that starts or ends at that point.
+// Gathering the terms, instead of scattering them, fixes the order of the sum.
 template <class A>
 TFR_INLINE void collect_neighbour_gradients(const Plan<A>& plan, const A* neighbour_gradients,
                                             int64_t point, const int32_t* index, void* grad_warp) {

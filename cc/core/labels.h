@@ -1,24 +1,27 @@
-// What `majority` compares. A label's key is a signed integer that is ordered as the labels are.
-// Both zeros have one key, and all NaNs the greatest.
+// The keys by which `majority` compares labels of any dtype. A label's key is a signed integer, and
+// keys sort in the same order as their labels. +0 and -0 share one key, and all NaNs share the
+// greatest key.
 #pragma once
 
 #include "cc/core/fill.h"
 
 namespace tfr {
 
-// Labels tie if their votes differ by no more than this share of all, so that no rounding decides.
+// Two labels tie if their votes differ by at most this share of the total, so that rounding error
+// does not pick the winner.
 constexpr float kTiedShare = 0x1p-18f;
 
 inline namespace TFR_ISA {
 
-// The integer that a label of storage type S is read as.
+// The integer type that holds the bits of a label of storage type S.
 template <class S>
 using LabelBits =
     std::conditional_t<sizeof(S) == 8, int64_t,
                        std::conditional_t<sizeof(S) == 4, int32_t,
                                           std::conditional_t<std::is_integral_v<S>, S, int16_t>>>;
 
-// `V` is one signed integer that holds LabelBits, or a vector of them.
+// Converts a label's bits to its key. `V` is a signed integer wide enough for LabelBits<S>, or a
+// SIMD vector of such integers.
 template <class S, class V>
 TFR_INLINE V key_of_bits(V bits) {
   using Range = IntegerRange<LabelBits<S>>;
@@ -61,7 +64,8 @@ TFR_INLINE void write_label(void* array, TfrDtype dtype, int64_t i, int64_t key)
   });
 }
 
-// Of one channel of the pixel that starts at `element`, or of the fill value if that is negative.
+// The key of one channel of the pixel that starts at offset `element` of the data. A negative
+// `element` selects the fill value.
 template <class A>
 TFR_INLINE int64_t key_of_tap(const Plan<A>& plan, const TfrBuffers& buffers, int64_t element,
                               int64_t channel) {

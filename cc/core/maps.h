@@ -1,4 +1,5 @@
-// The matrices of rotations, shifts, shears, Addons' flat transforms and boxes.
+// Builds the matrices for rotations, translations, shears, Addons' flat transforms and boxes, from
+// their parameters. The CPU and the GPU share this code.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -17,7 +18,7 @@ namespace tfr {
 struct MapsProblem {
   TfrForm form;
   int32_t in_double, rank;
-  int32_t given, entries;  // of one map: its parameters, and its matrix's entries
+  int32_t given, entries;  // per map: the number of parameters, and of entries in the matrix
   int64_t count;
   int64_t from[2], to[2];  // for a rotation: the data's and the result's sizes, x first
 };
@@ -32,11 +33,13 @@ namespace cuda {
 const char* run_maps(const MapsCall&, void* stream);
 }
 
-// About the centres. It is exact at the right angles, which no float is.
+// The matrix of a rotation about the centres of the data and the result. No float is exactly a
+// multiple of 90°, so an angle within rounding of such a multiple is snapped to it.
 template <class X>
 TFR_INLINE void make_rotation(const MapsProblem& p, X angle, X* m) {
   X c = X(cos(double(angle))), s = X(sin(double(angle)));
-  const X distance = fabs(c * s);  // to a right angle, where that is near
+  // near a multiple of 90°, the angle's distance from that multiple
+  const X distance = fabs(c * s);
   if (distance < X(0x1p-10) && distance <= fabs(angle) * X(0x1p-23)) c = rint(c), s = rint(s);
   const X right = X(p.to[0] - 1), bottom = X(p.to[1] - 1);
   m[0] = m[4] = c, m[1] = -s, m[3] = s;
@@ -59,7 +62,8 @@ TFR_INLINE void make_matrix(const MapsCall& call, int64_t n) {
     case kTfrFlat:
       for (int k = 0; k < p.given; ++k) m[k] = given[k];
       return;
-    case kTfrCornersOfBox:  // which are ordered as the axes are; 0 and 1 go to them
+    // maps 0 and 1 to the box's corners, which are given in the order of the data's axes
+    case kTfrCornersOfBox:
       for (int a = 0; a < p.rank; ++a) {
         const X low = given[p.rank - 1 - a], high = given[2 * p.rank - 1 - a];
         m[a * columns + a] = high - low, m[a * columns + p.rank] = low;

@@ -1,18 +1,24 @@
-// The points that a matrix makes of a grid, and the way back from their gradient to the matrix's.
+// Computes the points to which a matrix maps the output grid, and backpropagates their gradients to
+// the matrix.
 //
-// Everything here is ordered by axis, x first. `V` is one X or a vector of them.
+// prepare_matrix reads a stored matrix once, normalises it, and decides whether float is accurate
+// enough for it. Projection then maps single points. The "depth" of a point is its homogeneous
+// coordinate, which the matrix's last row gives.
+//
+// Everything here is ordered by axis, x first. `V` is the coordinate type X or a SIMD vector of it.
 #pragma once
 
 #include "cc/core/coordinates.h"
 
 namespace tfr {
 
-// In pixels. Float serves a matrix where it errs by no more than this, and a snap may add as much.
+// A matrix's points are computed in float if their error is at most this many pixels. Snapping to a
+// pixel centre may add as much error again.
 constexpr double kMostError = 0.0025;
-// A float64 matrix's point this near a pixel centre is on it.
+// A point from a float64 matrix that is within this many pixels of a pixel centre is snapped to it.
 constexpr double kLeastSnap = 1e-10;
 
-// Row 3 gives the depth, and column 3 is the shift.
+// A homogeneous matrix. At every rank, row 3 gives the depth and column 3 is the translation.
 template <class V>
 struct Matrix {
   static constexpr int kLast = 3;
@@ -21,15 +27,17 @@ struct Matrix {
 
 template <class X>
 struct Transform : Matrix<X> {
-  X snap;         // in pixels; points this near a centre are on it
-  int32_t bends;  // otherwise the depth is 1 everywhere
+  X snap;         // points within this many pixels of a pixel centre are snapped to it
+  int32_t bends;  // whether points need the division by depth; if not, the depth is 1 everywhere
 };
 
-// One matrix, as the kernels use it.
+// One matrix, in both precisions, as the kernels use it.
 struct PreparedMatrix {
   Transform<double> wide;
   Transform<float> narrow;
-  double divisor;  // of the stored entries; a homography's scale means nothing, and may be extreme
+  // The stored entries were divided by this. A homography's scale does not affect its map, and may
+  // be extreme enough to overflow.
+  double divisor;
   int32_t in_double;
 
   template <class X>
@@ -44,7 +52,8 @@ struct PreparedMatrix {
 
 inline namespace TFR_ISA {
 
-// A GPU's compiler must unroll the loops over axes before it knows the rank.
+// Gives loops over the axes a constant bound, so that the GPU's compiler can unroll them before it
+// knows the rank.
 TFR_INLINE int at_most_three(int rank) { return lesser(rank, 3); }
 
 template <class X, class A>
@@ -62,7 +71,8 @@ TFR_INLINE V snapped(V x, X reach) {
   return Math::magnitude(x - centre) <= reach ? centre : x;
 }
 
-// Calls f(row, column, index in the stored matrix).
+// Calls f(row, column, index) for each entry. `row` and `column` index a Matrix, and `index` is the
+// entry's offset in the stored matrix.
 template <class A, class F>
 TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   const int rank = plan.rank, rows = rank + (plan.source.kind == Source::kProjective);
@@ -75,7 +85,7 @@ TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   }
 }
 
-// A bound on the error, in pixels, of any point of the grid that float computes.
+// An upper bound, in pixels, on the error of any point of the grid if it is computed in float.
 template <class A>
 TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m) {
   constexpr int kLast = Matrix<double>::kLast;
@@ -103,11 +113,12 @@ TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m
     const double least_depth = greater(fabs(middle) - swing, 0.0);
     largest *= (1 + magnitude_of_terms(kLast) / least_depth) / least_depth;
   }
-  // An entry, its product and each sum are rounded, and a normalised point thrice more.
+  // Count the roundings: the entry, its product and each sum, and three more for normalised
+  // coordinates.
   return largest * (plan.rank + 2 + 3 * plan.source.normalised) * (kEpsilon<float> / 2);
 }
 
-// Matrix `n` of those in `warp`.
+// Reads matrix `n` of the `warp` buffer and prepares it for the kernels.
 template <class A>
 TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, int64_t n) {
   const Source& source = plan.source;
@@ -122,7 +133,8 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   if (!p.wide.bends) {
     p.divisor = last[3];
   } else if (size >= 0x1p-1022 && size < double(INFINITY)) {
-    p.divisor = bit_cast<double>(bit_cast<uint64_t>(size) >> 52 << 52);  // which rounds nothing
+    // Use a power of two, so that the division is exact.
+    p.divisor = bit_cast<double>(bit_cast<uint64_t>(size) >> 52 << 52);
   }
   for_each_matrix_entry(plan, [&](int row, int column, int) {
     p.narrow.at[row][column] = float(p.wide.at[row][column] /= p.divisor);
@@ -135,12 +147,12 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   return p;
 }
 
-// A point of the result's grid under a matrix. Products are rounded before they are summed, so that
-// `nearest` picks the same pixel on every device.
+// One point of the output grid, mapped by a matrix. Products are rounded before they are summed,
+// never fused, so that `nearest` picks the same pixel on every device.
 template <class V>
 struct Projection {
-  V place[3];   // in the grid
-  V mapped[3];  // after the division by the depth; NaN where the point is void
+  V place[3];   // the position in the output grid
+  V mapped[3];  // the mapped position, after the division by depth; NaN for a NaN point
   V depth;
 
   Projection() = default;
@@ -172,7 +184,8 @@ struct Projection {
     for (int a = 0; a < at_most_three(rank); ++a) mapped[a] /= depth;
   }
 
-  // Adds the point's share of the prepared matrix's gradient, given that to `mapped`.
+  // Adds this point's share of the gradient to the PreparedMatrix into `sums`, given `gradient`,
+  // the gradient to `mapped`.
   TFR_INLINE void pull_back(int rank, bool projective, const V* gradient, Matrix<V>& sums,
                             V to_depth = V{}) const {
     const auto add_row = [&](int r, V factor) {
@@ -182,7 +195,8 @@ struct Projection {
     };
     TFR_UNROLL
     for (int a = 0; a < at_most_three(rank); ++a) {
-      // A void or far point has a gradient of zero, which must stop its NaN.
+      // A NaN point or a distant point has zero gradient, but its depth or position may be NaN or
+      // infinite. Test for zero so that no NaN reaches the sums.
       const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;
       add_row(a, factor);
       if (projective) to_depth -= factor == 0 ? V{} : factor * mapped[a];

@@ -1,19 +1,20 @@
-// Under `skip_nan`, a NaN loses its weight and the rest are normalised. A sample is the quotient of
-// two sums over the pixels that are not NaN: of their weighted values, and of their weights. `V` is
-// one number or a vector of them.
+// The arithmetic of `skip_nan`: a NaN pixel loses its weight, and the remaining weights are
+// normalised. A sample is the quotient of two sums over the pixels that are not NaN: the sum of
+// their weighted values, and the sum of their weights. `V` is one number or a SIMD vector.
 #pragma once
 
 #include "cc/core/coordinates.h"
 
 namespace tfr {
 
-// How a pixel is read: as it is, with zero for NaN, or as zero for NaN and one otherwise.
+// How a pixel is read. kWhole reads it unchanged. kValues reads NaN as zero, for the sum of values.
+// kWeights reads NaN as zero and any other value as one, for the sum of weights.
 enum class Part { kWhole, kValues, kWeights };
 
 inline namespace TFR_ISA {
 
-// The least weight that a sample needs. It allows for what rounding may take from `min_valid`, and
-// is positive, since a sample with no weight at all is NaN.
+// The least valid weight that a sample needs. The result is slightly under `min_valid`, to allow
+// for rounding in the sum, and always positive, because a sample with no valid weight must be NaN.
 TFR_INLINE float least_weight_for(double min_valid) {
   return greater(float(min_valid * (1 - 0x1p-17)), 0x1p-126f);
 }
@@ -30,8 +31,8 @@ TFR_INLINE void add_unless_nan(V value, W weight, V& values, V& weights) {
   weights += part_of(value, Part::kWeights) * weight;
 }
 
-// Weights that sum to one but for rounding divide nothing, so that a sample with no NaN near it is
-// the plain sample.
+// Returns values / weights, or NaN if too little weight is left. If the weights sum to one within
+// rounding, the division is skipped, so that a sample with no NaN nearby equals the plain sample.
 template <class V, class A>
 TFR_INLINE V mean_of_the_rest(V values, V weights, A least_weight) {
   const auto is_whole = (weights > 1 - 8 * kEpsilon<A>)&(weights < 1 + 8 * kEpsilon<A>);

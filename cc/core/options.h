@@ -1,10 +1,11 @@
-// Each option's values, as X(enumerator, name). The enums, the ops' attributes and the parsing of
-// names all come from these tables. Stored models hold the names, so none may change.
+// The values of each option, as X(enumerator, name). The enums, the ops' attributes and the parsing
+// of names are all generated from these tables. Saved models contain the names, so no name may
+// change.
 #pragma once
 
 #include "cc/core/target.h"
 
-// filter.cc has the formula of each.
+// filter.cc has the formula of each interpolation.
 #define TFR_INTERPOLATIONS(X)        \
   X(kTfrNearest, "nearest")          \
   X(kTfrLinear, "linear")            \
@@ -20,7 +21,8 @@
   X(kTfrBspline5, "bspline5")        \
   X(kTfrMajority, "majority")
 
-// The kernels that only resizes have.
+// The kernels that only resizes have. kTfrOwnProfile selects the kernel of the `interpolation`
+// option instead.
 #define TFR_PROFILES(X)              \
   X(kTfrOwnProfile, "interpolation") \
   X(kTfrArea, "area")                \
@@ -42,17 +44,18 @@
 #define TFR_COORDINATES(X)                                                   \
   X(kTfrPixels, "pixels")                                                    \
   X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */ \
-  X(kTfrEdges, "edges")     /* -1 and 1 are their outer edges */             \
+  X(kTfrEdges, "edges")     /* -1 and 1 are the image's outer edges */       \
   X(kTfrFlow, "flow")       /* subtracted from the point's pixel */          \
-  X(kTfrUnit, "unit")       /* 0 and 1 are those edges */                    \
-  X(kTfrBox, "box")         /* 0 and 1 are those centres; the cutoff is 0 by default */
+  X(kTfrUnit, "unit")       /* 0 and 1 are the image's outer edges */        \
+  X(kTfrBox, "box")         /* 0 and 1 are the outermost centres; the default cutoff is 0 */
 
 #define TFR_INDEXINGS(X)                                \
   X(kTfrUsual, "usual") /* "xy", but "ij" for a flow */ \
   X(kTfrXy, "xy")       /* (x, y, z) */                 \
   X(kTfrIj, "ij")       /* (z, y, x) */
 
-// Under TensorFlow's names. The floats come first.
+// The dtypes, under TensorFlow's names. The order matters: code tests for floats, halves and wide
+// integers by comparing enumerators.
 #define TFR_DTYPES(X)         \
   X(kTfrFloat16, "half")      \
   X(kTfrBfloat16, "bfloat16") \

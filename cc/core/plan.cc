@@ -1,3 +1,5 @@
+// Validates a TfrProblem (tfr_check) and turns it into a Plan (make_plan). This is the only file
+// that interprets the sampler's options, so the CPU and CUDA kernels agree on what they mean.
 #include "cc/core/plan.h"
 
 #include <algorithm>
@@ -15,7 +17,8 @@ bool differentiates(const TfrProblem& p) { return p.order[0] || p.order[1] || p.
 
 bool votes(const TfrProblem& p) { return p.interpolation == kTfrMajority; }
 
-// A Gaussian, convolved `order` times with the central difference. Returns the radius.
+// Writes the stencil of gradient='smooth': a normalised Gaussian, convolved `order` times with the
+// central difference. Returns the stencil's radius.
 template <class A>
 int make_stencil(double sigma, int order, A* stencil) {
   const int blur = int(std::ceil(sigma)), radius = blur + order;
@@ -45,7 +48,8 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
   rule.radius = smooth ? make_stencil(sigma, order, rule.stencil) : 0;
   rule.lead = (filter.taps - 1) / 2 + rule.two_sided + rule.radius;
   rule.count = filter.taps + rule.two_sided + 2 * rule.radius;
-  // Beyond the degree the weights are zero, and must not meet a scale that has overflowed.
+  // Derivatives beyond the filter's degree are zero. Keep only the sign of the scale, because its
+  // power could overflow, and zero times infinity is NaN.
   if (rule.order > filter.degree) scale = scale < 0 ? -1 : 1;
   rule.scale = A(order > 1 ? std::pow(scale, order) : order ? scale : 1);
   rule.total = order == 0;
@@ -90,7 +94,8 @@ Source source_of(const TfrProblem& p) {
   source.reversed = p.indexing == kTfrUsual ? p.coordinates == kTfrFlow : p.indexing == kTfrIj;
   source.shared = p.warps != p.batch;
   source.warps = p.warps, source.repeats = p.warps && p.batch ? p.batch / p.warps : 1;
-  // Which pixel is nearest must not depend on the data's dtype.
+  // Filters that pick a pixel or a label choose the coordinates' precision without regard to the
+  // data's dtype, so that every dtype picks the same pixel.
   const bool rounds = filter_for<float>(p.interpolation).taps == 1 || votes(p);
   const bool is_long_flow =
       source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kMostSafeCell;
@@ -125,7 +130,8 @@ const char* check_order(const TfrProblem& p, int64_t order) {
 int margin_of(const TfrProblem& p, int a) { return period_of(p.fill_mode[a], 1) ? 0 : p.margin; }
 
 bool needs_double(const TfrProblem& p) {
-  // Float has twice the lanes, and serves any dtype where nothing is summed.
+  // Copying pixels and voting sum no data, so float is enough for any dtype, and it has twice as
+  // many SIMD lanes as double.
   return sums_in_double(p.dtype) && !(copies_pixels(p) && p.results == kTfrOutput) && !votes(p);
 }
 

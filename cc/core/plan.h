@@ -1,9 +1,13 @@
-// A problem, with its options turned into the facts and tables that the kernels read.
+// A Plan is a TfrProblem with its options turned into the flags and tables that the kernels read.
 //
-// Everything is taps. The Source yields a point's coordinates. Per axis, a coordinate becomes a
-// cell and a fraction, and the fraction becomes a few weights. The interpolation picks the Filter,
-// the derivative order and the gradient rule pick the Rule, and the axis's fill mode only decides
-// which pixel a tap reads.
+// Every sample is a weighted sum of taps, where a tap is one pixel under the filter:
+// 1. The Source gives a point's coordinates (source.h).
+// 2. Along each axis, the coordinate is split into an integer cell and a fraction (coordinates.h).
+// 3. The fraction gives the weights of that axis's taps (weights.h). The interpolation selects the
+//    Filter, and the derivative order and the gradient rule select the Rule.
+// 4. The axis's fill mode decides which pixel each tap reads, and affects nothing else.
+//
+// The template parameter A is the accumulator type, float or double.
 #pragma once
 
 #include "cc/core/api.h"
@@ -15,27 +19,30 @@ constexpr int kMaxRadius = 14;
 constexpr int kMaxWindow = kMaxTaps + 2 * kMaxRadius;
 constexpr int64_t kMaxAxisSize = int64_t{1} << 30;
 
-// How one derivative of the filter, along one axis, becomes weights.
+// How to compute the taps' weights along one axis, for one derivative of the filter.
 template <class A>
 struct Rule {
-  int order;       // of the filter's derivative
-  bool two_sided;  // at a pixel centre, average with the cell to the left; costs one more tap
-  int radius;      // of the stencil that the weights are convolved with
-  int lead;        // taps to the left of the cell, less the margin
-  int count;       // taps in all
-  A scale;         // the chain rule through the coordinate map
-  A total;         // the weights' exact sum: 1 for a value, 0 for a derivative
+  int order;       // which derivative of the filter to evaluate; 0 for its value
+  bool two_sided;  // at a pixel centre, average the left and right derivatives; adds one tap
+  int radius;      // the radius of `stencil`, with which gradient='smooth' convolves the weights
+  int lead;        // the number of taps to the left of the cell, minus the margin
+  int count;       // the total number of taps
+  A scale;         // the chain rule's factor for the conversion of coordinates to pixels
+  A total;         // the exact sum of the weights: 1 for a value, 0 for a derivative
   A stencil[2 * kMaxRadius + 1];
 };
 
-// An axis's two changes of coordinates, in the precision X.
+// The coordinate conversions of one axis, in precision X.
 template <class X>
 struct Map {
-  // Normalised coordinate to pixels. Results within `snap` of a pixel centre are on it.
+  // A normalised coordinate c is at pixel c * scale + shift. A result within `snap` of a pixel
+  // centre is snapped to that centre.
   X scale, shift, snap;
-  // Index i of the result's grid to what a matrix multiplies: (i * step + start) / divisor.
+  // Index i of the output grid becomes (i * step + start) / divisor before a matrix multiplies it.
   X step, start, divisor;
-  bool bounded;  // pixels outside [low, high] are void, in any coordinates
+  // If set, a point outside [low, high] is a NaN point. The bounds are in pixels, whatever the
+  // warp's coordinates are.
+  bool bounded;
   X low, high;
 };
 
@@ -44,31 +51,33 @@ struct Axis {
   int64_t size;
   int64_t stride;  // in elements
   TfrFillMode fill_mode;
-  int64_t period;      // of the extended data; 0 unless the fill mode is periodic
-  bool reflects_ties;  // in the mirror images, a filter of one tap rounds the other way
-  int component;       // of the warp, and row and column of a matrix
+  int64_t period;      // the period of the extended data; 0 unless the fill mode is periodic
+  bool reflects_ties;  // whether a one-tap filter rounds ties the other way in mirrored copies
+  int component;       // this axis's component in the warp, or its row and column in a matrix
   Map<float> map32;
   Map<double> map64;
-  Rule<A> rule[2];  // the order asked for and, in a plan for slopes, one higher
+  Rule<A> rule[2];  // [0] for the requested order; [1], in a plan for slopes, for one order higher
 };
 
-// Where the points come from. source.h reads them.
+// Where the points' coordinates come from. source.h computes them.
 struct Source {
   enum Kind : int32_t {
     kWarp,       // one coordinate per point and axis
-    kFlow,       // the same, subtracted from the point's own pixel
-    kAffine,     // a matrix times the point's place in the grid
-    kProjective  // the same, over a depth that the matrix's last row gives
+    kFlow,       // one displacement per point and axis, subtracted from the point's own pixel
+    kAffine,     // a matrix times the point's position in the output grid
+    kProjective  // as kAffine, divided by the depth that the matrix's last row gives
   };
   Kind kind;
   TfrDtype dtype;
-  bool normalised;         // coordinates go through each axis's Map
-  bool reversed;           // components are ordered (z, y, x)
-  bool shared;             // one warp or matrix serves several batch elements
-  bool in_double;          // cells and fractions are found in double; a matrix may need it too
-  bool sees_behind;        // a point of negative depth is not void
-  int64_t warps, repeats;  // how many there are, and the batch elements that each serves
-  int64_t entries;         // of one warp or matrix
+  bool normalised;  // coordinates are not in pixels, and go through each axis's Map
+  bool reversed;    // components are ordered (z, y, x)
+  bool shared;      // one warp or matrix serves several batch elements
+  // Cells and fractions are computed in double. A single matrix may need double even if this is
+  // false: see PreparedMatrix::in_double.
+  bool in_double;
+  bool sees_behind;        // a point of negative depth is sampled, instead of being a NaN point
+  int64_t warps, repeats;  // the number of warps, and the batch elements that each one serves
+  int64_t entries;         // the number of elements in one warp or matrix
   int64_t grid[3];
 
   TFR_INLINE int64_t warp_of(int64_t batch) const { return shared ? batch / repeats : batch; }
@@ -78,8 +87,8 @@ struct Source {
 template <class A>
 struct Plan {
   int rank;
-  TfrDtype dtype, output_dtype;  // the second is the fill value's too
-  int64_t batch, images, points, channels, fills, image_elements;  // as in TfrProblem
+  TfrDtype dtype, output_dtype;  // the fill value has `output_dtype`
+  int64_t batch, images, points, channels, fills, image_elements;  // see TfrProblem
   Source source;
   Axis<A> axis[3];
   Filter<A> filter;
@@ -88,12 +97,12 @@ struct Plan {
   bool copies_pixels;   // every point yields one pixel, or the fill value
   bool votes;           // every point yields the label that has the most weight
   bool skips_nan;       // see missing.h
-  bool antialiases;     // points with a stretched footprint take stretched_point.h
-  bool is_flat;         // in a plan for slopes: they are zero everywhere
-  bool is_crowded;      // a pixel has so many points, on average, that a scatter in float errs
+  bool antialiases;     // points with a stretched footprint use stretched_point.h
+  bool is_flat;         // in a plan for slopes: the slopes are zero everywhere
+  bool is_crowded;      // so many points share a pixel, on average, that a float scatter is inexact
   bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
-  A least_weight;       // that a sample needs under `skips_nan`
-  Unrolled unrolled;    // the filter's form, if this is its plain value or first derivative
+  A least_weight;       // the least valid weight that a sample needs under `skips_nan`
+  Unrolled unrolled;    // the filter's form for plain values and first derivatives; otherwise kNo
 
   TFR_INLINE bool wraps() const {
     return axis[0].fill_mode == kTfrWrap || axis[1].fill_mode == kTfrWrap ||
@@ -101,12 +110,14 @@ struct Plan {
   }
 };
 
+// A plan for slopes also has the rules for the derivative along each axis, which the gradient to
+// the warp needs.
 enum class Purpose { kValues, kSlopes };
 
-// The pixels before index 0 of an axis, and after its last.
+// The number of extra pixels that the data holds at each end of an axis. Periodic axes have none.
 int margin_of(const TfrProblem& problem, int axis);
 
-// Whether a problem's plans are Plan<double>.
+// Whether the problem needs Plan<double> instead of Plan<float>.
 bool needs_double(const TfrProblem& problem);
 
 // The problem must have passed tfr_check.

@@ -1,3 +1,4 @@
+// Computes the weights of the spline prefilter that prefilter.h describes.
 #include "cc/core/prefilter.h"
 
 #include <algorithm>
@@ -10,9 +11,12 @@ namespace tfr {
 namespace {
 
 constexpr int kReach = kMaxPrefilterRadius + 16;
-using Weights = std::array<double, kReach>;  // by distance
+// a symmetric filter, indexed by distance from its centre
+using Weights = std::array<double, kReach>;
 
-// Solves blur * weights = impulse. The blur's middle outweighs the rest, so relaxation converges.
+// Returns the filter that undoes convolution with the B-spline, by solving blur * weights =
+// impulse. The blur's central weight exceeds the sum of the others, so Gauss-Seidel iteration
+// converges.
 Weights inverse_of(const Filter<double>& spline) {
   const double blur[] = {profile_at(spline, 0.0), profile_at(spline, 1.0), profile_at(spline, 2.0)};
   Weights weights{};

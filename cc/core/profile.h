@@ -1,5 +1,6 @@
-// A kernel as a function of the distance, for where it is stretched. `V` is an A or a vector of
-// them.
+// Evaluates a kernel's profile: its value as a function of the distance from the point. A stretched
+// kernel needs this form, because its taps are not a whole unit apart. `V` is the accumulator type
+// A or a SIMD vector of it.
 #pragma once
 
 #include "cc/core/coordinates.h"
@@ -13,12 +14,13 @@ TFR_INLINE A radius_of(const Filter<A>& profile) {
   return A(profile.taps) / 2;
 }
 
-// The kernel's `order`-th derivative at a distance of 0 or more, and from above at a knot.
+// The kernel's `order`-th derivative at a non-negative distance. At a knot, this is the limit from
+// above.
 template <class V, class A>
 TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   if (profile.unrolled == Unrolled::kLinear && order == 0) {
 #ifdef __CUDACC__
-    return fmax(1 - distance, V{});  // one instruction there
+    return fmax(1 - distance, V{});  // a single instruction on the GPU
 #else
     return greater(1 - distance, V{});
 #endif
@@ -41,11 +43,13 @@ TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   }
 }
 
-// A stretch such as 3 is not exact, so a distance this near a kink is on it.
+// A distance within this tolerance of a kink counts as on the kink, because the reciprocal of a
+// stretch such as 3 is not exact.
 template <class A>
 constexpr A kKinkWidth = 8 * kEpsilon<A>;
 
-// The kernel's slope at `q`. At the triangle's kinks it is the mean of both sides', or the right's.
+// The kernel's slope at the signed distance `q`. At a kink of the linear kernel, this is the mean
+// of the left and right slopes if `two_sided`, and otherwise the right slope.
 template <class Math, class V, class A>
 TFR_INLINE V profile_slope(const Filter<A>& profile, V q, bool two_sided) {
   const V distance = Math::magnitude(q);

@@ -1,17 +1,19 @@
-// Separable resizing: along one axis, which pixels each output reads, and with what weights.
+// The weights of a separable resize. Along one axis, a resize is a banded matrix with one row per
+// output pixel. AxisWeights gives the input pixels that each row reads and their weights, and for
+// the transpose, the rows that read each pixel. The CPU and CUDA kernels share this code.
 #pragma once
 
 #include "cc/core/profile.h"
 
 namespace tfr {
 
-// A sum of more terms than this is not left to one float.
+// A sum with more terms than this would lose accuracy in a single float accumulator.
 constexpr int kMostTerms = 256;
 
 struct ResizeAxis {
-  int64_t from, to;  // as in the forward pass
+  int64_t from, to;  // the input and output sizes of the forward pass, even for the transpose
   bool is_identity;
-  bool follows_float32;  // takes TensorFlow's rounded position, where that is near the true one
+  bool follows_float32;  // use TensorFlow's float32 position wherever it is near the true position
 };
 
 template <class A>
@@ -19,8 +21,8 @@ struct ResizePlan {
   enum Placement : int32_t { kByEdges, kByCorners, kByScale };
   enum Weights : int32_t {
     kByProfile,
-    kByArea,     // the overlap with the output pixel, in whole numbers
-    kByOverlap,  // the overlap with a box about the position, for `majority`
+    kByArea,     // each pixel's overlap with the output pixel, computed in integers
+    kByOverlap,  // for `majority`: each pixel's overlap with a box centred on the position
     kOnePixel
   };
 
@@ -28,18 +30,18 @@ struct ResizePlan {
   TfrDtype dtype, output_dtype, parameter_dtype;
   int64_t batch, channels;
   bool transposed;
-  bool stretches;      // the profile, by the step, where that is over 1
-  bool has_phases;     // positions are rounded to 1/1024, as TensorFlow's table of weights has them
-  bool repeats_edges;  // taps beyond an edge read the edge pixel, and are not dropped
+  bool stretches;      // antialiasing: the profile is widened by the step, if the step is over 1
+  bool has_phases;     // positions are rounded to 1/1024, as in TensorFlow's bicubic table
+  bool repeats_edges;  // taps beyond an edge read the edge pixel, instead of being dropped
   bool ends_abruptly;  // the profile jumps to zero at its radius
-  A least_weight;      // that a result needs under `skip_nan`
+  A least_weight;      // the least valid weight that an output needs under `skip_nan`
   Placement placement;
   Weights weights;
   ResizeAxis axis[3];  // x first
   Filter<A> profile;
 };
 
-// Whether a problem's plan is a ResizePlan<double>.
+// Whether the problem needs ResizePlan<double> instead of ResizePlan<float>.
 inline bool needs_double(const TfrResizeProblem& p) {
   return p.dtype == kTfrFloat64 || (sums_in_double(p.output_dtype) && !tfr_resize_keeps_labels(&p));
 }
@@ -53,7 +55,7 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem&);
 
 inline namespace TFR_ISA {
 
-// Indices `first` to `last`; none if `last` is less.
+// The indices from `first` to `last`, inclusive. The interval is empty if last < first.
 struct Interval {
   int64_t first, last;
 };
@@ -88,21 +90,23 @@ class AxisWeights {
     const bool stretches = plan.stretches && fabs(step_) > 1;
     stretch_ = stretches ? fabs(A(axis_.follows_float32 ? rounded_step_ : step_)) : 1;
     const double width = stretches ? fabs(step_) : 1;
-    // A tap exactly on an abrupt end has no weight, whichever way its distance was rounded.
+    // Shorten the reach of a profile that ends abruptly, so that a tap exactly on its end is
+    // excluded however its distance was rounded.
     reach_ = plan.ends_abruptly                ? radius_of(plan.profile) * width * (1 - 0x1p-30)
              : plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_
              : plan.weights == plan.kByOverlap ? (width + 1) / 2
                                                : (step_ + 1) / 2;
   }
 
-  // Output i lies at start + i * step, but for rounding.
+  // Output i lies at input position start + i * step, within rounding.
   TFR_INLINE double start() const { return start_; }
   TFR_INLINE double step() const { return step_; }
 
   // The pixels that output `i` reads.
   TFR_INLINE Row row(int64_t i) const {
     if (axis_.is_identity) return {{i, i}, i, double(i)};
-    // Under a bad scale every pixel has a reader, so that the transpose is NaN everywhere too.
+    // With invalid parameters, use the rows of `area`. They cover every pixel, so the NaN weights
+    // reach every element of the transpose too.
     if (plan_.weights == plan_.kByArea || !is_valid_)
       return {{i * axis_.from / axis_.to, ((i + 1) * axis_.from - 1) / axis_.to}, i, 0};
     const double centre = centre_of(i), last = double(axis_.from - 1);
@@ -116,7 +120,7 @@ class AxisWeights {
             centre};
   }
 
-  // Before the row is normalised.
+  // The weight of `pixel` in `row`, before the row is normalised.
   TFR_INLINE A weight(const Row& row, int64_t pixel) const {
     if (axis_.is_identity || plan_.weights == plan_.kOnePixel) return 1;
     if (!is_valid_) return NAN;
@@ -135,11 +139,11 @@ class AxisWeights {
     return weight;
   }
 
-  // What normalises a row whose weights sum to `total`. TensorFlow and JAX leave a row empty if
-  // that is tiny.
+  // The divisor that normalises a row whose weights sum to `total`, or 0 if the row is to be all
+  // zeros. TensorFlow and JAX also zero a row whose total is tiny.
   static TFR_INLINE A divisor(A total) { return fabs(total) <= A(1000 * 0x1p-23) ? 0 : total; }
 
-  // At least the outputs that read any of these pixels.
+  // An interval that contains every output that reads any of `pixels`. It may contain others too.
   TFR_INLINE Interval readers(Interval pixels) const {
     if (axis_.is_identity) return pixels;
     if (!is_valid_)
@@ -152,7 +156,8 @@ class AxisWeights {
     return {bounded(lesser(a, b)), bounded(greater(a, b) + 1)};
   }
 
-  // At least the pixels of any row or, if the plan is transposed, the readers of any pixel.
+  // An upper bound on the pixels that one output reads or, if the plan is transposed, on the
+  // outputs that read one pixel.
   TFR_INLINE int64_t most_taps() const {
     if (axis_.is_identity) return 1;
     return int64_t(plan_.transposed ? lesser(2 * slack() / fabs(step_) + 3, double(axis_.to))
@@ -166,7 +171,7 @@ class AxisWeights {
 
   TFR_INLINE double centre_of(int64_t i) const {
     const double from = double(axis_.from), to = double(axis_.to), middle = double(i) + 0.5;
-    // Whole numbers and one division, so that a tie is exactly one.
+    // Multiply exactly and divide once, so that a position midway between two pixels is exact.
     double centre = plan_.placement == plan_.kByEdges ? middle * from / to - 0.5
                     : plan_.placement == plan_.kByCorners
                         ? double(i) * (from - 1) / greater(to - 1, 1.0)
@@ -185,7 +190,9 @@ class AxisWeights {
   double step_, start_, shift_ = 0, reach_;
   float rounded_step_;
   A stretch_;
-  bool is_valid_ = true;  // a scale that nothing could check gives NaN
+  // False if a scale is zero or a parameter is not finite. The kernel cannot raise an error for
+  // that, so the results are NaN.
+  bool is_valid_ = true;
 };
 
 }  // namespace TFR_ISA

@@ -1,4 +1,5 @@
-// From a point's number to its coordinates in pixels. `V` is one X or a vector of them.
+// Computes a point's coordinates in pixels from its index, for a warp, a flow or a matrix. `V` is
+// the coordinate type X or a SIMD vector of it.
 #pragma once
 
 #include "cc/core/matrix.h"
@@ -6,7 +7,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// From what the warp holds, or the matrix gives, along axis `a`. `pixel` is a flow's own.
+// Converts one coordinate to pixels, ignoring the cutoff. `entry` is the value that the warp holds
+// or the matrix gives. `pixel` is the point's own index along the axis, which only a flow uses.
 template <class Math, class V, class X>
 TFR_INLINE Coordinate<V> unbounded_in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
                                              const Map<X>& map, X snap) {
@@ -15,13 +17,13 @@ TFR_INLINE Coordinate<V> unbounded_in_pixels(V entry, V pixel, Source::Kind kind
   return {snapped<Math>(rounded_product(entry, map.scale) + map.shift, map.snap)};
 }
 
-// Whether the cutoff of a bounded map leaves the point.
+// Whether a coordinate lies within the cutoff of a bounded Map.
 template <class V, class X>
 TFR_INLINE auto is_kept(Coordinate<V> x, const Map<X>& map) {
   return (x.offset >= map.low - x.origin) & (x.offset <= map.high - x.origin);
 }
 
-// As unbounded_in_pixels, but NaN beyond the cutoff.
+// Converts one coordinate to pixels as unbounded_in_pixels does, but gives NaN beyond the cutoff.
 template <class Math, class V, class X>
 TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
                                    const Map<X>& map, X snap) {
@@ -30,7 +32,7 @@ TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool nor
   return x;
 }
 
-// The first entry of a batch element's warp or matrix.
+// The offset in the `warp` buffer at which a batch element's warp or matrix starts.
 TFR_INLINE int64_t first_entry(const Source& source, int64_t batch) {
   return source.warp_of(batch) * source.entries;
 }
@@ -43,7 +45,7 @@ TFR_INLINE void index_in_grid(const Source& source, int rank, int64_t point, X* 
   }
 }
 
-// The points of one batch element, one at a time.
+// Locates the points of one batch element, one at a time.
 template <class A>
 class PointSource {
  public:
@@ -61,7 +63,8 @@ class PointSource {
     return {plan_, plan_.rank, matrix.in<X>(), index};
   }
 
-  // A stretched kernel's cells start at the pixel below.
+  // The cells and fractions of a point. For a stretched kernel the cell is always the floor of the
+  // coordinate, whatever the filter's rounding is.
   Site<A> site(int64_t point, bool is_stretched = false) const {
     return in_double() ? site_in<double>(point, is_stretched) : site_in<float>(point, is_stretched);
   }

@@ -1,4 +1,4 @@
-// One row of a TfrAxisProblem's matrix.
+// Reads the CSR matrix of a TfrAxisProblem, one row or one entry at a time.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -6,7 +6,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Calls f(column, weight) for each entry that has a weight. No index leads out of bounds.
+// Calls f(column, weight) for each entry of `row` that has a non-zero weight. The indices come from
+// the caller's tensors, so any that are out of range are skipped.
 template <class A, class F>
 TFR_INLINE void for_each_entry(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, int64_t row,
                                F f) {
@@ -18,7 +19,8 @@ TFR_INLINE void for_each_entry(const TfrAxisProblem& p, const TfrAxisBuffers& bu
   }
 }
 
-// The part of an entry's product that comes from elements first, first + step and so on.
+// The gradient to one entry's weight: the dot product of its column of `data` with its row of
+// `grad_output`. Only elements `first`, `first + step` and so on are summed.
 template <class A>
 TFR_INLINE A entry_product(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, int64_t entry,
                            int first, int step) {

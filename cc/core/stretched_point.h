@@ -1,5 +1,9 @@
-// A point whose kernel is stretched. Pixel p of the extended data weighs the product, over the
-// axes, of the profile at q = S⁻¹(x - p), and the weights are normalised to sum to one.
+// The general path for a point whose kernel is stretched by `antialias`.
+//
+// For a point x with footprint S (footprint.h), let q = S⁻¹(x - p). The weight of pixel p of the
+// extended data is the product of the kernel's profile at each component of q, and the weights are
+// normalised to sum to one. These weights are not separable along the image's axes, so every
+// operation visits all pixels in the footprint's bounding box.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -9,11 +13,12 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The taps along one axis, with those on the kernel's edge, which have slopes. `V` is one A or a
-// vector of them.
+// The taps of a stretched kernel along one axis. Taps exactly on the kernel's edge are included,
+// because they can have a slope though their weight is zero. `V` is the accumulator type A or a
+// SIMD vector of it.
 template <class Math, class V>
 struct TapRange {
-  V lead;  // the first, from the cell
+  V lead;  // the index of the first tap, relative to the cell
   V count;
 
   template <class A>
@@ -24,7 +29,7 @@ struct TapRange {
   }
 };
 
-// One tap's weight, and its slope along each component of q.
+// One tap's weight, and the weight's slope along each component of q = S⁻¹(x - p).
 template <class V>
 struct TapWeight {
   V q[3];
@@ -48,7 +53,8 @@ struct TapWeight {
   }
 };
 
-// Adds to a Pull the gradient to q, summed over taps, and that times x - p.
+// Adds a point's gradients to `pull`. `to_q` is the gradient to q = S⁻¹(x - p), summed over the
+// taps, and `moments` is the sum of that gradient's outer product with x - p.
 template <class A>
 TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const A* to_q,
                             const Square<A>& moments, Pull<A>& pull) {
@@ -58,16 +64,18 @@ TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const
   });
 }
 
-// Some of a point's taps along x.
+// Selects a subset of a point's taps along x: `first`, `first + step` and so on.
 struct Columns {
   int first = 0, step = 1;
 };
 
-// `I` is a signed type for offsets within an image. Channels go kChunk at a time, as an S.
+// `I` is a signed type for offsets within an image. The methods handle up to kChunk channels at a
+// time, and read the data as storage type S.
 template <class A, class I = int64_t>
 class StretchedPoint {
  public:
-  // `origin` and `first_result` are the elements at which its image and its results start.
+  // `origin` is the offset of the point's image in the data, and `first_result` is the offset of
+  // the point's first channel in the output or the upstream gradient.
   TFR_INLINE StretchedPoint(const Plan<A>& plan, const Filter<A>& profile,
                             const TfrBuffers& buffers, const Footprint<A>& footprint,
                             const Site<A>& site, int64_t origin, int64_t first_result)
@@ -79,7 +87,7 @@ class StretchedPoint {
         first_result_(first_result),
         misses_(site.is_nan_point) {
     each_axis(plan.rank, [&](int a) {
-      // A pixel has a vote as long as some of it lies within the footprint's box.
+      // Under `majority`, a pixel votes if any part of it lies within the footprint's bounding box.
       reach_[a] = plan.votes ? (footprint.reach[a] + 1) / 2 : footprint.reach[a];
       const TapRange<ScalarMath, A> taps(profile, site.at[a].fraction, reach_[a]);
       first_[a] = site.at[a].cell + int32_t(taps.lead), count_[a] = int32_t(taps.count);
@@ -91,7 +99,8 @@ class StretchedPoint {
     });
   }
 
-  // Gives `count` channels from `first` on, and returns the sum of the weights.
+  // Writes the samples of `count` channels, starting at channel `first`, to `values`. Returns the
+  // sum of the weights before normalisation.
   template <class S, int kChunk>
   TFR_INLINE A sample(I first, int count, A* values) const {
     const S* data = static_cast<const S*>(buffers_.data) + origin_ + first;
@@ -108,7 +117,7 @@ class StretchedPoint {
             each_channel([&](int c) { row[c] += weight * widen<A>(data[element + c]); });
           }
         },
-        // Sums by rows stay accurate over many taps.
+        // Summing each row separately limits the rounding error when there are many taps.
         [&] {
           each_channel([&](int c) { values[c] += row[c], row[c] = 0; });
           total += row_total, row_total = 0;
@@ -121,7 +130,8 @@ class StretchedPoint {
     return total;
   }
 
-  // Adds those channels' share. Needs a plan for slopes.
+  // Adds to `pull` the gradients from `count` channels, starting at channel `first`. Needs a plan
+  // for slopes.
   template <class S, int kChunk>
   TFR_INLINE void differentiate(I first, int count, Pull<A>& pull) const {
     if (misses_) return;
@@ -157,14 +167,14 @@ class StretchedPoint {
     if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
   }
 
-  // For `majority`. Calls f(a tap's element, or -1 for the fill value, the share of its pixel that
-  // the output pixel covers). Along each axis that share is the lesser of two overlaps: with the
-  // footprint, in the footprint's own frame, and with the box about it. Both are exact for a pure
-  // scaling.
+  // For `majority`: calls f(offset in the data, share) for each tap, where `share` is how much of
+  // the tap's pixel the output pixel covers. An offset of -1 stands for the fill value. Along each
+  // axis the share is the lesser of two overlaps: with the footprint, in the footprint's own frame,
+  // and with the footprint's bounding box. Both are exact for a pure scaling.
   template <class F>
   TFR_INLINE void for_each_vote(F f) const {
     if (misses_) return f(-1, 1);
-    A pixel_width[3] = {};  // along each component of q
+    A pixel_width[3] = {};  // the width of one pixel along each component of q
     each_pair(plan_.rank, [&](int a, int b) { pixel_width[a] += fabs(inverse_.at[a][b]); });
     for_each_tap([&](const TapWeight<A>& tap, const A* distance, int64_t element, bool is_outside) {
       A share = 1;
@@ -177,13 +187,14 @@ class StretchedPoint {
     });
   }
 
-  // Whether it may touch these pixels of the outermost axis.
+  // Whether any tap may touch indices [begin, end) of the outermost spatial axis.
   TFR_INLINE bool may_reach(int64_t begin, int64_t end) const {
     const int a = plan_.rank - 1;
     return !misses_ && (!is_inside_ || (first_[a] < end && first_[a] + count_[a] > begin));
   }
 
-  // Calls add(element of grad_data, terms) for those channels of every tap in these columns.
+  // Calls add(offset in grad_data, terms) for every tap in `columns`. `terms` holds the gradients
+  // of `count` channels, starting at channel `first`.
   template <int kChunk, class Add>
   TFR_INLINE void scatter(I first, int count, Add add, Columns columns = {}) const {
     if (misses_) return;
@@ -215,7 +226,7 @@ class StretchedPoint {
     return read_float<A>(buffers_.grad_output, plan_.dtype, first_result_ + channel);
   }
 
-  // Of tap `k` along an axis; negative where it reads the fill value.
+  // The offset, in elements, of tap `k` along axis `a`, or -1 if the tap reads the fill value.
   template <bool kMayFold>
   TFR_INLINE I offset_of(int a, int k) const {
     if (a >= plan_.rank) return 0;
@@ -228,8 +239,9 @@ class StretchedPoint {
     return pixel * I(axis.stride);
   }
 
-  // Calls f(tap, x - p, element, whether it reads the fill value instead) for every tap, and
-  // end_row() after each row. Without kElements the last two mean nothing.
+  // Calls f(tap, x - p, element, is_outside) for every tap, and end_row() after each row of taps.
+  // `element` is the tap's offset in the image, and `is_outside` says that the tap reads the fill
+  // value instead. If kElements is false, those two arguments are not computed.
   template <bool kElements = true, class F, class G>
   TFR_INLINE void for_each_tap(F f, G end_row, Columns columns = {}) const {
     if (misses_) return;
@@ -278,11 +290,11 @@ class StretchedPoint {
   const TfrBuffers& buffers_;
   const Square<A> inverse_;
   int64_t origin_, first_result_;
-  bool misses_;  // the image, with every tap
+  bool misses_;  // no tap reads the image, so the sample is the fill value
   bool is_inside_ = true;
-  int32_t first_[3] = {}, count_[3] = {};  // of the taps along each axis
-  A reach_[3] = {};                        // of a kernel of radius 1
-  A distance_[3] = {};                     // from the first to the point
+  int32_t first_[3] = {}, count_[3] = {};  // the first tap and the number of taps along each axis
+  A reach_[3] = {};                        // how far a kernel of radius 1 extends along each axis
+  A distance_[3] = {};                     // the distance from the first tap to the point
 };
 
 }  // namespace TFR_ISA

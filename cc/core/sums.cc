@@ -1,3 +1,4 @@
+// Validates a TfrSumsProblem, and derives the plain sampler's problem for each of its levels.
 #include "cc/core/sums.h"
 
 #include <algorithm>

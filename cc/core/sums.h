@@ -1,38 +1,48 @@
-// Sums of samples. All are derivatives of one form, which is linear in the data, the weights and
-// the queries: the sum, over points, of a point's weight times its sample's dot product with its
-// query. A row is one group of one query's channels, and has its own points.
+// The C interface of the sums of samples, which serve ops such as `weighted_sum`, `correlate` and
+// `roi_align`.
+//
+// Every result is a derivative of one scalar: the sum, over all points, of the point's weight times
+// the dot product of the point's sample with its query. That scalar is linear in the data, in the
+// weights and in the queries. Its derivative by the queries is the weighted sum of samples, and its
+// derivative by the weights is the correlation. So one op gives both values and gradients.
+//
+// The channels are split into groups. A "row" is one group of one query, and each row has its own
+// points. The data may be a pyramid of several levels.
 #pragma once
 
 #include "cc/core/dtype.h"
 
 constexpr int kTfrMostLevels = 8;
-constexpr int64_t kTfrMostSamples = 1 << 20;  // in a bin, or in a window
+constexpr int64_t kTfrMostSamples = 1 << 20;  // the most samples in one bin or one window
 
-#define TFR_ARRANGEMENTS(X)                                                     \
-  X(kTfrListed, "listed") /* the warp has each point; levels take equal runs */ \
-  X(kTfrWindow, "window") /* it has the centre of the points at whole steps */  \
-  X(kTfrBins, "bins")     /* it has a box's start and extent; a row is a bin */
+// How the points of a row are given.
+#define TFR_ARRANGEMENTS(X)                                                        \
+  X(kTfrListed, "listed") /* the warp lists them; each level takes an equal run */ \
+  X(kTfrWindow, "window") /* the warp holds the centre of a grid of unit steps */  \
+  X(kTfrBins, "bins")     /* the warp holds a box's start and extent; a row is a bin */
 TFR_OPTION(TfrArrangement, TFR_ARRANGEMENTS);
 
 extern "C" {
 
 struct TfrSumsProblem {
-  // The options, the dtypes and the counts, but for the sizes. `points` counts a batch element's
-  // queries, which for a box form the `grid` of its bins.
+  // The options, dtypes and counts; the spatial sizes are in `size` below. `points` counts the
+  // queries of one batch element. For a box, the queries are its bins, and `grid` is their shape.
   TfrProblem sampler;
   TfrArrangement arrangement;
   TfrDtype weight_dtype;
-  int32_t to_data, to_warp, to_weights, to_queries;  // the derivatives that are wanted
+  int32_t to_data, to_warp, to_weights, to_queries;  // which derivatives to compute
   int32_t levels, radius;
-  int64_t groups, row_points;       // a bin has its own number of points
+  // `row_points` is the number of points per row, except for bins, where each box has its own.
+  int64_t groups, row_points;
   int64_t size[kTfrMostLevels][3];  // x first
 };
 
 struct TfrSumsBuffers {
   const void* data[kTfrMostLevels];
-  const void *warp, *weights, *queries, *fill;  // a bin's weights are those of its mean
-  const int32_t* image_index;                   // may be null
-  const int32_t* boxes;  // per box, its level and then a bin's points along each warp component
+  // Bins do not read `weights`: each bin is the mean of its samples.
+  const void *warp, *weights, *queries, *fill;
+  const int32_t* image_index;  // may be null
+  const int32_t* boxes;  // per box: its level, then the points per bin along each warp component
   void* to_data[kTfrMostLevels];
   void *to_warp, *to_weights, *to_queries;
   void* scratch;  // CUDA only
@@ -48,15 +58,16 @@ TFR_EXPORT const char* tfr_cuda_run_sums(const TfrSumsProblem*, const TfrSumsBuf
 
 namespace tfr {
 
-// The plain sampler's problem at the warp's points, on one level.
+// The TfrProblem that samples one level at the warp's points.
 TfrProblem level_problem(const TfrSumsProblem&, int level);
 
 inline namespace TFR_ISA {
 
-// What the integers say of one box. A flawed one gives NaN, and no gradients.
+// One box's entry in TfrSumsBuffers::boxes, validated. A box is flawed if its image, level or
+// counts are out of range. A flawed box gives NaN results and no gradients.
 struct Box {
-  int32_t level, count[3];  // per component of the warp
-  int32_t samples;          // of a bin; none if the box is flawed
+  int32_t level, count[3];  // `count` is the points per bin along each component of the warp
+  int32_t samples;          // the points in one bin; 0 if the box is flawed
   bool is_flawed;
 
   TFR_INLINE Box(const int32_t* boxes, int64_t n, int rank, int levels, bool has_image)
@@ -73,8 +84,8 @@ struct Box {
   }
 };
 
-// Of sample `index` of `count` along one axis of a box. Dividing last keeps it exactly on a pixel
-// centre wherever it should be on one.
+// The position of sample `index`, out of `count`, along one axis of a box. The division comes last
+// so that a sample that should lie on a pixel centre does so exactly.
 template <class V, class X>
 TFR_INLINE V place_in_box(X start, X extent, V index, X count) {
   return start + (index + X(0.5)) * extent / count;

@@ -1,4 +1,4 @@
-// What lets one header serve the host, at several instruction sets, and the GPU.
+// Macros that let one header compile for the GPU and for each of the CPU's instruction sets.
 #pragma once
 
 #include <stdint.h>
@@ -23,8 +23,8 @@
 #define TFR_NO_UNROLL
 #endif
 
-// Inline functions live in a namespace per instruction set. Otherwise the linker could keep an
-// AVX-512 copy of one and hand it to the baseline build.
+// Inline functions live in one namespace per instruction set. Otherwise the linker could keep the
+// AVX-512 copy of a function and call it from the baseline build.
 #ifndef TFR_ISA
 #define TFR_ISA baseline
 #endif

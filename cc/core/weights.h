@@ -1,4 +1,5 @@
-// From a fraction to the weights of its taps. `V` is one number or a vector of them.
+// Computes the weights of the taps along one axis from a point's fraction. `V` is one number or a
+// SIMD vector.
 #pragma once
 
 #include "cc/core/plan.h"
@@ -22,7 +23,8 @@ TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   return sum;
 }
 
-// The weight, or with `is_slope` the slope, of a tap of an Unrolled filter, inside its cell.
+// The weight of one tap of an Unrolled filter or, if `is_slope`, the weight's derivative. The
+// derivative is the one inside the cell, so it is one-sided at a kink.
 template <int kTaps, class V, class A>
 TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A scale, V fraction) {
   if constexpr (kTaps == 2) {
@@ -32,7 +34,8 @@ TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A sca
   return is_slope ? weight * scale : weight;
 }
 
-// Writes the weights before the stencil: the filter's taps, after one more if two-sided.
+// Writes the filter's weights, before any convolution with the rule's stencil. A two-sided rule has
+// one extra tap, which comes first.
 template <class V, class A>
 TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V fraction,
                                V* weight) {
@@ -46,7 +49,8 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   }
   if (!rule.two_sided) return;
   weight[0] = V{};
-  // The filter is even, so the left cell's end mirrors this cell's start.
+  // At a pixel centre, average with the derivative from the left. The filter is even, so the
+  // weights at the end of the left cell are the weights at the start of this cell, reversed.
   const A sign = rule.order % 2 ? -1 : 1;
   TFR_UNROLL_ON_GPU
   for (int low = 0; low <= filter.taps / 2; ++low) {
@@ -58,7 +62,8 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   }
 }
 
-// The weight of tap `j` of `rule.count`, given what filter_weights wrote.
+// The final weight of tap `j`, out of `rule.count`: the output of filter_weights, convolved with
+// the rule's stencil.
 template <class V, class A>
 TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
   if (rule.radius == 0) return weight[j];
@@ -70,8 +75,8 @@ TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
   return sum;
 }
 
-// The fill value's weight over several axes, from each axis's weight on taps outside the image.
-// It is exactly 0 well inside and exactly the total well outside.
+// Computes the fill value's weight, from the weight that each axis puts on taps outside the image.
+// The result is exactly 0 well inside the image, and exactly the total weight well outside.
 template <class V, class A>
 struct FillShare {
   V outside{};
