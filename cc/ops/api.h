@@ -1,5 +1,9 @@
-// The ops, as a C interface: their definitions, their shape rules and how they run. A binding only
-// translates this for one TensorFlow, so it is small, and does not change when an op does.
+// The ops as a C interface: their definitions, their shape rules and how they run. The binding in
+// cc/tensorflow only translates this interface for one version of TensorFlow, so it is small, and
+// does not change when an op changes.
+//
+// A call takes three steps: tfr_call_prepare reads the attributes, tfr_call_resolve checks the
+// input shapes and infers the output shapes, and tfr_call_run computes the outputs.
 #pragma once
 
 #include "cc/cpu/threads.h"
@@ -8,14 +12,15 @@
 
 extern "C" {
 
-// The lists are in the syntax of REGISTER_OP, each item on a line.
+// An op's definition. The lists use the syntax of REGISTER_OP, with one item per line.
 struct TfrOp {
   const char *name, *inputs, *outputs, *attributes;
-  int32_t is_addons;  // registered only on request, since Addons itself may have done so
+  int32_t is_addons;  // an op of Addons; registered only on request, since Addons may be loaded too
 };
 
-// -1 stands for an unknown size or rank. Under XLA a size may be only a bound; it then has a tag
-// other than 0, which the outputs' sizes that equal it inherit. Its padding must be zeros.
+// The size of one axis. -1 stands for an unknown size or rank. Under XLA, a dynamic axis has its
+// upper bound as `size` and a non-zero `tag`. An output axis of the same dynamic size inherits the
+// tag. Inputs must be padded with zeros up to the bound.
 struct TfrDim {
   int64_t size;
   int32_t tag;
@@ -37,39 +42,43 @@ struct TfrExecutor {
   void* scratch;
 };
 
-// One op's attributes and shapes. It is plain data, so XLA can carry it from compile to run time.
+// One op's attributes and shapes. This is plain data, so that XLA can carry it from compile time to
+// run time.
 struct TfrCall {
   int64_t words[72];
 };
 
-// An attribute as text, or null if the op has none of that name. The items of a list are separated
-// by spaces, a bool is 0 or 1, a float is its bits as an integer, and a dtype has its name in
-// TensorFlow. The text is read before the next call.
+// Returns an attribute as text, or null if the op has no attribute of that name. The items of a
+// list are separated by spaces, a bool is 0 or 1, a float is its bits as an integer, and a dtype is
+// its TensorFlow name. The text need only stay valid until the callback is called again.
 typedef const char* (*TfrFindAttribute)(void* context, const char* name);
 typedef void (*TfrAddOutput)(void* context, TfrShape shape);
 
-// The last op has a null name.
+// Returns the definitions of all ops. An entry with a null name ends the array.
 TFR_EXPORT const TfrOp* tfr_ops();
 
-// These three return null, or the cause of an error, which lasts until the thread's next call.
+// The next three functions return null on success, or an error message that stays valid until the
+// thread's next call.
 TFR_EXPORT const char* tfr_call_prepare(TfrCall*, const char* op, TfrFindAttribute, void* context);
-// Checks the inputs' shapes and reports the outputs'. If all are known, the call is ready to run.
+// Checks the inputs' shapes and reports the outputs' shapes. If every input shape is fully known,
+// the call is then ready to run.
 TFR_EXPORT const char* tfr_call_resolve(TfrCall*, const TfrShape* inputs, int32_t deterministic,
                                         TfrAddOutput, void* context);
-// A call on a GPU that cannot run the kernels, or whose kernel fails, is done on the host.
+// Runs the call. If the GPU cannot run the kernels, or a kernel fails, the call runs on the host.
 TFR_EXPORT const char* tfr_call_run(const TfrCall*, const TfrArray* inputs, const TfrArray* outputs,
                                     const TfrExecutor*);
-// Whether the cause of an error is a lack of memory. Such a cause starts with "out of memory".
+// Whether an error message reports a lack of memory. Such messages start with "out of memory".
 TFR_EXPORT int32_t tfr_is_out_of_memory(const char* cause);
 TFR_EXPORT int64_t tfr_call_cuda_scratch_bytes(const TfrCall*);
-// Whether this stream's GPU can run the kernels; a null stream stands for a GPU that is not CUDA's.
-// If not, this says once on stderr that the caller takes the work to the host.
+// Whether this stream's GPU can run the kernels. A null stream stands for a non-CUDA GPU. If the
+// answer is no, the caller must run the call on the host, and this function warns of that once on
+// stderr.
 TFR_EXPORT int32_t tfr_serves_stream(void* stream);
 
-// A batch of images whose size is only bounded may turn out to be the one image that all share, so
-// it needs an image index. If the call has such a batch and no index, this makes it expect one as
-// its last input, names the inputs whose first axes count the images and the samples, and
-// returns 1.
+// Under XLA, a dynamic batch of images may turn out at run time to hold one image that all samples
+// share, so the call needs an image index. If the call has such a batch and no index, this function
+// makes it expect an index as its last input, and returns 1. `images` and `samples` are then the
+// positions of the inputs whose first axes count the images and the samples.
 TFR_EXPORT int32_t tfr_call_add_image_index(TfrCall*, const TfrShape* inputs, int32_t* images,
                                             int32_t* samples);
 }

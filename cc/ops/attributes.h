@@ -1,4 +1,4 @@
-// An op's attributes: how they are declared, and how they are read.
+// Helpers that declare an op's attributes and read their values.
 #pragma once
 
 #include <algorithm>
@@ -38,7 +38,8 @@ struct Storage {
   bool is_bool;
 };
 
-// Each reader returns `absent` for an attribute that the op does not have.
+// Reads attributes through the binding's callback. A method that takes `absent` returns it if the
+// op does not have the attribute.
 class Attributes {
  public:
   Attributes(TfrFindAttribute find, void* context) : find_(find), context_(context) {}
@@ -63,7 +64,7 @@ class Attributes {
     return text ? std::atoll(text) : absent;
   }
 
-  // Floats travel as their bits, which no locale changes.
+  // Floats are passed as their bits, because parsing decimal text depends on the locale.
   double real(const char* name, float absent = 0) const {
     return bit_cast<float>(uint32_t(integer(name, bit_cast<uint32_t>(absent))));
   }
@@ -81,7 +82,7 @@ class Attributes {
   void* context_;
 };
 
-// For the declarations of dtypes.
+// Lists of dtypes, for the declarations of type attributes.
 inline const std::string kFloats = "half, bfloat16, float, double";
 inline const std::string kDifferentiable = kFloats + ", complex64, complex128";
 inline const std::string kAnyDtype =

@@ -55,7 +55,8 @@ constexpr Family kFamily{resolve, run};
 
 }  // namespace
 
-// `layout` gives the number of bins along each axis. cc/core/bins.h describes the outputs.
+// `layout` is an empty tensor whose shape gives the number of bins along each axis. cc/core/bins.h
+// describes the outputs.
 std::vector<Op> bins_ops() {
   return {{"ResamplerV2Bins", "corners: T\nscales: T\nlayout: float\nlevels: has_levels * int32",
            "frames: T\ncounts: int32",

@@ -1,5 +1,6 @@
-// What an op consists of. Stored models depend on the definitions: inputs never change, and a new
-// attribute needs a default that keeps the old meaning.
+// The parts of an op: its definition (Op), the functions that resolve and run it (Family), and the
+// state of one call (Call). Saved models depend on the definitions, so an op's inputs must never
+// change, and an added attribute needs a default that keeps the op's meaning.
 #pragma once
 
 #include "cc/core/bins.h"
@@ -12,13 +13,14 @@ namespace tfr {
 struct SamplerCall {
   enum Kind : int32_t { kSample, kGrad, kSplat };
   Kind kind;
-  int32_t parts;    // of a channel
+  int32_t parts;    // real numbers per channel: 2 for complex data, otherwise 1
   int64_t repeats;  // each warp serves this many consecutive images
   bool by_matrix, sees_behind, shared_warp;
-  bool single;      // the data and the result lack the batch axis, and maybe the channels'
+  bool single;      // the data and the result lack the batch axis, and may lack the channel axis
   bool one_matrix;  // the matrix lacks the batch axis
-  int32_t fills, indices, orders, fill_modes;  // the lengths of the lists of those names
-  TfrFillMode listed_modes[3];                 // ordered as in data
+  // the lengths of the lists fill_value, image_index, order and fill_modes
+  int32_t fills, indices, orders, fill_modes;
+  TfrFillMode listed_modes[3];  // ordered as the data's axes are
   TfrProblem problem;
 };
 
@@ -44,9 +46,9 @@ struct PrefilterCall {
   TfrPrefilterProblem problem;
 };
 
-// What a TfrCall holds.
+// The contents of the opaque TfrCall.
 struct Call {
-  int32_t op;  // its place among all ops
+  int32_t op;  // the op's index in tfr_ops()
   int32_t inputs, outputs;
   union {
     SamplerCall sampler;
@@ -60,7 +62,8 @@ struct Call {
 };
 static_assert(sizeof(Call) <= sizeof(TfrCall));
 
-// What the ops of one family share. Each function throws the cause of an error, but for `run`.
+// The functions that a group of related ops shares. `run` returns an error message or null; the
+// other functions throw.
 struct Family {
   Shapes (*resolve)(Call&, const Shapes& inputs, bool deterministic);
   const char* (*run)(const Call&, const TfrArray* inputs, const TfrArray* outputs,
@@ -76,7 +79,7 @@ struct Op {
   const Family* family;
 };
 
-// The attributes that every op which takes samples has.
+// Declares the attributes that all sampling ops share. read_options reads them.
 std::string declare_options();
 void read_options(SamplerCall&, const Attributes&);
 

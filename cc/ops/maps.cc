@@ -1,4 +1,5 @@
-// The op that makes matrices for ResamplerV2Matrix, so that a random rotation takes two ops.
+// The op that builds matrices for ResamplerV2Matrix from parameters such as angles, so that a
+// random rotation needs only two ops.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -49,7 +50,8 @@ constexpr Family kFamily{resolve, run};
 
 }  // namespace
 
-// `source` and `target` are layouts with the sizes of the data and of the result.
+// `source` and `target` are empty tensors whose shapes give the sizes of the data and of the
+// result.
 std::vector<Op> map_ops() {
   return {{"ResamplerV2Matrices", "parameters: T\nsource: float\ntarget: float", "output: T",
            "T: {float, double}\n" + declare("form", kTfrRotation), prepare, &kFamily}};

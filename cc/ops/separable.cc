@@ -1,4 +1,5 @@
-// The ops that work axis by axis: resizing, and the spline prefilter. Each is also its transpose.
+// The ops that work one axis at a time: resizing and the spline prefilter. Each op computes its own
+// transpose when its `transposed` attribute is set.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -102,8 +103,9 @@ constexpr Family kPrefilter{resolve_prefilter, run_prefilter};
 
 }  // namespace
 
-// `layout` gives the result's sizes. `parameters` is [2, R]: the scales and the translations.
-// Only the gradient to them reads `gradient`.
+// `layout` is an empty tensor whose shape gives the result's sizes. `parameters` is [2, R]: the
+// scales and the translations. The kernels ignore the `gradient` attribute; only the gradient to
+// `parameters` uses it.
 std::vector<Op> separable_ops() {
   return {{"ResamplerV2Resize", "data: T\nlayout: float\nparameters: scaled * Tparameters",
            "output: Tout",

@@ -1,4 +1,4 @@
-// Shapes that may be partly unknown, and the errors that name them.
+// Shapes that may be partly unknown, and the error messages for shapes that do not fit.
 #pragma once
 
 #include <stdexcept>
@@ -22,7 +22,7 @@ inline int64_t product(int64_t a, int64_t b) {
   return result;
 }
 
-// Negative axes count from the end.
+// A shape whose rank or sizes may be unknown. Methods count negative axes from the end.
 class Shape {
  public:
   Shape(TfrShape shape) : ranked_(shape.rank >= 0) {
@@ -47,7 +47,8 @@ class Shape {
     return result;
   }
 
-  // Of axes [begin, end) of a known shape; or 0 if it is empty, when the rest might overflow.
+  // The product of the sizes of axes [begin, end) of a known shape. If the tensor is empty this
+  // returns 0, because the product of its other sizes might overflow.
   int64_t elements(int begin, int end) const {
     int64_t count = 1;
     for (const TfrDim dim : dims_) count &= dim.size != 0;
@@ -80,7 +81,8 @@ class Shape {
       refuse(name + (" must have shape " + expected.text()) + ", but has " + text());
   }
 
-  // For a size that places pixels, where padding would change the result.
+  // Refuses a dynamic size under XLA. Use this for sizes that affect the positions of pixels, where
+  // padding to the upper bound would change the result.
   void expect_exact(const char* name, int axis) const {
     if (dim(axis).tag == 0) return;
     refuse("under XLA, axis " + std::to_string(axis < 0 ? rank() + axis : axis) + " of " + name +

@@ -1,10 +1,12 @@
-// What the two bindings share: TensorFlow's attributes and shapes, in the terms of cc/ops/api.h.
+// Code that the two bindings, ops.cc and xla.cc, share. It converts TensorFlow's attributes and
+// shapes to the types of cc/ops/api.h.
 #pragma once
 
 #include <cstring>
 #include <string>
 
-// Recent Abseil turns g++ 9 away, though all that the bindings use of it compiles.
+// Recent Abseil rejects g++ 9, although the parts that the bindings use compile with it. Defining
+// this include guard skips Abseil's check.
 #if !defined(__clang__) && __GNUC__ < 10
 #define ABSL_BASE_POLICY_CHECKS_H_
 #endif
@@ -50,7 +52,7 @@ inline std::string text_of(const tf::AttrValue& value) {
   }
 }
 
-// `find(name)` returns the attribute, or null.
+// Reads an op's attributes into `call`. `find(name)` returns the attribute's value, or null.
 template <class Find>
 absl::Status prepare(TfrCall& call, const std::string& op, Find find) {
   struct Reader {
@@ -95,7 +97,7 @@ inline absl::Status resolve(TfrCall& call, const Few<Shape>& inputs, Few<Shape>&
       tfr_call_resolve(&call, views_of(inputs).data(), tf::OpDeterminismRequired(), add, &outputs));
 }
 
-// Registers Kernel for our own ops, or for those of Addons.
+// Registers `Kernel` on `devices`, for Addons' ops if `of_addons` and otherwise for our own ops.
 template <class Kernel>
 bool register_kernels(bool of_addons, std::initializer_list<const char*> devices) {
   for (const TfrOp* op = tfr_ops(); op->name; ++op) {

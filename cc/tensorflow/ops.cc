@@ -1,4 +1,5 @@
-// Registers the ops, and their kernels for the CPU and the GPU.
+// Registers the ops with TensorFlow, with their shape functions and their CPU and GPU kernels. The
+// definitions come from tfr_ops(), and one Kernel class serves every op through cc/ops/api.h.
 #include <sstream>
 
 #include "cc/tensorflow/binding.h"
@@ -59,7 +60,8 @@ TfrArray array_of(const tf::Tensor& tensor) {
   return {tensor.data(), int64_t(tensor.TotalBytes())};
 }
 
-// Null for another maker's GPU, which TensorFlow describes with no compute capability.
+// The op's CUDA stream, or null on a non-CUDA GPU. TensorFlow's description of such a GPU has no
+// compute capability.
 void* cuda_stream_of(tf::OpKernelContext* context) {
   const std::string description(context->device()->attributes().physical_device_desc());
   if (description.find("compute capability") == description.npos) return nullptr;
@@ -73,8 +75,8 @@ void run_on_cpu(tf::OpKernelContext* context, const TfrCall& call, const Few<Tfr
   OP_REQUIRES_OK(context, status_of(tfr_call_run(&call, inputs.data(), outputs.data(), &executor)));
 }
 
-// A stored model's ops stay on a GPU that cannot run the kernels. Only TensorFlow can copy from
-// any.
+// Runs a GPU op on the CPU. A saved model's ops can be placed on a GPU that cannot run the kernels.
+// The copies go through TensorFlow, because only TensorFlow can copy from any maker's GPU.
 void run_through_host(tf::OpKernelContext* context, const TfrCall& call) {
   auto* device = static_cast<tf::Device*>(context->device());
   tf::DeviceContext* copier = context->op_device_context();
@@ -152,7 +154,7 @@ const bool kRegistered = register_ops(false);
 
 }  // namespace
 
-// The caller makes sure that Addons itself is not loaded.
+// The caller must make sure that Addons is not loaded, because Addons registers the same op names.
 extern "C" TFR_EXPORT void tfr_register_addons_ops() { register_ops(true); }
 
 }  // namespace tfr

@@ -1,9 +1,11 @@
-// Under XLA each op becomes a custom call, which carries its TfrCall as an attribute.
+// Registers the ops with XLA. Each op compiles to a custom call, which carries its resolved TfrCall
+// as an attribute. At run time, one FFI handler per platform passes that TfrCall to tfr_call_run.
 #include "cc/tensorflow/binding.h"
 
-// These headers hold most of XLA, and would double the time of the first import. With their guards
-// defined, they are skipped, and xla_op_kernel.h gets stand-ins. XlaOpKernelContext then has the
-// wrong layout, so call only those of its methods that are not inline.
+// These headers pull in most of XLA, and would double the time to compile the binding on first
+// import. Defining their include guards skips them, and the declarations below stand in for them in
+// xla_op_kernel.h. XlaOpKernelContext then has the wrong layout, so call only its non-inline
+// methods.
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_COMPILER_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_CONTEXT_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_EXPRESSION_H_
@@ -26,8 +28,8 @@ extern const char *const DEVICE_CPU_XLA_JIT, *const DEVICE_GPU_XLA_JIT;
 #include "xla/hlo/builder/xla_builder.h"
 #include "xla/shape_util.h"
 
-// Its header cannot be included beside the interface for external code. `tensorflow-cpu` exports
-// this, and not XLA_FFI_GetApi.
+// Declared here because its header conflicts with XLA's header for external FFI code.
+// `tensorflow-cpu` exports this function, but not XLA_FFI_GetApi.
 namespace xla::ffi {
 const XLA_FFI_Api* GetXlaFfiApi();
 }
@@ -39,7 +41,7 @@ namespace ffi = xla::ffi;
 
 constexpr char kTarget[] = "tf_resampler";
 
-// The results are the op's outputs and then the scratch memory.
+// Runs the TfrCall stored in `words`. `results` holds the op's outputs and then the scratch memory.
 ffi::Error run(ffi::Span<const int64_t> words, ffi::RemainingArgs arguments,
                ffi::RemainingRets results, const TfrThreads* threads, void* stream) {
   TfrCall call;
@@ -90,10 +92,11 @@ XLA_FFI_DEFINE_HANDLER(kOnGpu, run_on_gpu, binding<ffi::PlatformStream<void*>>()
 XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kTarget, "Host", kOnCpu);
 XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kTarget, "CUDA", kOnGpu);
 
-// A custom call takes no dynamic sizes. So each is raised to its bound, with zeros for padding, and
-// given back to the outputs that inherit its tag.
+// The operands of a custom call, which cannot have dynamic sizes. Each dynamic axis is padded with
+// zeros to its upper bound and given a tag. Output axes that inherit a tag get the dynamic size
+// back.
 struct Operands {
-  std::vector<xla::XlaOp> values, dynamic_sizes;  // the size of tag t is at t - 1
+  std::vector<xla::XlaOp> values, dynamic_sizes;  // the dynamic size with tag t is at index t - 1
   std::vector<xla::Shape> layouts;
   Few<Shape> shapes;
 
@@ -190,7 +193,8 @@ class Kernel : public tf::XlaOpKernel {
   TfrCall prepared_;
 };
 
-// REGISTER_XLA_OP would have no effect if XLA had run before this library was loaded.
+// Registers the kernels directly, because REGISTER_XLA_OP has no effect if XLA has already run when
+// this library is loaded.
 bool register_ops(bool of_addons) {
   return register_kernels<Kernel>(of_addons, {tf::DEVICE_CPU_XLA_JIT, tf::DEVICE_GPU_XLA_JIT});
 }
