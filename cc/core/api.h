@@ -1,10 +1,8 @@
-// The C interface of the kernels. It does not depend on TensorFlow; cc/ops and the fuzzers in
-// cc/check call it.
+// The kernels' C interface. It does not depend on TensorFlow. cc/ops and the fuzzer call it.
 //
-// A call is described by two plain structs: a problem, which holds the options and the sizes, and a
-// set of buffers. The `tfr_check` functions validate a problem, and the `tfr_cpu_run` and
-// `tfr_cuda_run` functions compute it. A "NaN point" is a point that samples nothing, such as one
-// with a NaN coordinate or one beyond the cutoff. It yields the fill value and zero gradients.
+// A caller describes the work in a problem struct (options and sizes) and a buffers struct
+// (pointers), and passes both to a tfr_cpu_run* or tfr_cuda_run* function. On a GPU the caller also
+// provides scratch memory, whose size a *_scratch_bytes function gives.
 #pragma once
 
 #include "cc/core/options.h"
@@ -13,22 +11,21 @@ extern "C" {
 
 enum TfrResult : int32_t { kTfrOutput = 1, kTfrGradData = 2, kTfrGradWarp = 4 };
 
-// What the `warp` buffer holds. A matrix maps the output grid to the data's grid, and both grids
-// are measured in the problem's `coordinates`. The "depth" of a point is the homogeneous coordinate
-// that the matrix's last row gives.
+// What the `warp` buffer holds: a list of points, or matrices. A matrix maps the result's grid to
+// the data's grid, both in the units that `coordinates` names. The depth of a point is the divisor
+// that a homography's last row gives it.
 enum TfrSource : int32_t {
   kTfrPoints,       // [warps, points, rank]
   kTfrAffine,       // [warps, rank, rank + 1]
-  kTfrPerspective,  // [warps, rank + 1, rank + 1]; a depth of zero or less gives a NaN point
-  kTfrProjective    // [warps, rank + 1, rank + 1]; only a depth of zero gives a NaN point
+  kTfrPerspective,  // [warps, rank + 1, rank + 1]; depth <= 0 gives the fill value
+  kTfrProjective    // as kTfrPerspective, but only depth == 0 gives the fill value
 };
 
-// The options and sizes of one call of the sampler. Only plan.cc interprets the options; the
-// kernels read the Plan that it makes.
+// The options and sizes of one call of the sampler. plan.cc turns them into a Plan.
 struct TfrProblem {
-  int32_t results;  // kTfrOutput, or a mask of kTfrGradData and kTfrGradWarp
+  int32_t results;  // kTfrOutput, or one or both of the gradients
   int32_t rank;
-  TfrDtype dtype;  // of the data; a complex channel counts as two real channels
+  TfrDtype dtype;  // the data's dtype; a complex channel counts as two real channels
   TfrDtype warp_dtype;
   TfrSource source;
   TfrInterpolation interpolation;
@@ -36,41 +33,35 @@ struct TfrProblem {
   TfrGradient gradient;
   TfrCoordinates coordinates;
   TfrIndexing indexing;
-  int32_t converts;  // if set, the output and the fill value have `output_dtype`, not `dtype`
+  int32_t converts;  // if set, the output and the fill value have `output_dtype`
   TfrDtype output_dtype;
   int32_t antialias;
-  // The `skip_nan` option. The kernels support it only for plain samples of float data; Python
-  // composes every other use of the option from plain samples.
+  // Only for values of float data. The other cases of `skip_nan` are built from plain samples.
   int32_t skips_nan;
-  int32_t margin;  // extra pixels that the data holds at each end of every non-periodic axis
-  // Under fill mode `reflect`, a point midway between two pixels of a mirrored copy of the data
-  // picks the same pixel as the corresponding point inside the data.
+  int32_t margin;  // extra pixels that the data holds at each end of a non-periodic axis
+  // Under `reflect`, a tie in a mirrored copy of the data rounds as the original tie does.
   int32_t reflect_ties;
   int32_t order[3];       // the order of the derivative along each component of the warp
-  int32_t deterministic;  // CUDA only: the CPU kernels are always deterministic
-  // bypasses the specialised paths, so that tests can compare them with the general path
-  int32_t general_only;
-  int32_t tiny_caches;  // lets tests reach the code for large images with small ones
-  // If set, a point more than `cutoff` pixels beyond the outermost pixel centres is a NaN point.
+  int32_t deterministic;  // CUDA only; the CPU kernels are always deterministic
+  int32_t general_only;   // bypasses the specialised paths, so that tests can compare results
+  int32_t tiny_caches;    // lets small tests reach the code that is meant for large images
+  // If set, points over `cutoff` pixels beyond the outermost pixel centres give the fill value.
   int32_t cuts_off;
   double cutoff, smoothing;
-  // under `skips_nan`, the share of a sample's weight that must be on valid pixels
-  double min_valid;
-  int64_t batch;  // the batch size of the samples
-  // the batch size of the data: `batch` or 1, or any size if there is an image index
-  int64_t images;
-  // The number of warps or matrices, which divides `batch`. Consecutive batch elements share a
-  // warp, and their gradients to that warp are summed.
+  double min_valid;  // under `skips_nan`, the least share of a sample's weight on valid pixels
+  int64_t batch;     // the batch size of the result
+  int64_t images;    // the data's batch size: `batch` or 1, or any size with an image index
+  // The number of warps, which divides `batch`. Consecutive batch elements share a warp, and their
+  // gradients to that warp are summed.
   int64_t warps;
   int64_t points;  // per batch element
   int64_t channels;
   int64_t fills;    // the number of fill values, which repeat along the channels; 0 fills with zero
   int64_t size[3];  // data's spatial shape, x first; 1 beyond `rank`
-  int64_t grid[3];  // the shape of the points, fastest axis first; its product is `points`
+  int64_t grid[3];  // the points' shape, fastest axis first; the product is `points`
 };
 
-// The tensors of one call. All are dense, with channels last, and lie in the memory of the device
-// that runs the problem.
+// Every array is dense, channels last, and in the memory of the device that runs the problem.
 struct TfrBuffers {
   const void* data;
   const void* warp;
@@ -80,13 +71,13 @@ struct TfrBuffers {
   void* output;
   void* grad_data;
   void* grad_warp;  // has the warp's shape
-  void* scratch;    // CUDA only: at least tfr_cuda_scratch_bytes() bytes
+  void* scratch;    // CUDA only; tfr_cuda_scratch_bytes gives the size
 };
 
-// Multiplies the middle axis of data of shape [outer, columns, inner] by a sparse matrix in CSR
-// form. Entries whose column is out of range count as zero. If `products` is set, the result is
-// instead the gradient to the weights: for each entry, the dot product of that entry's column of
-// `data` with its row of `grad_output`.
+// Applies a sparse matrix, in compressed rows, to the middle axis of [outer, columns, inner].
+// Entries whose column is out of range count as zero. With `products` set, the result is instead
+// the gradient to the weights: for each entry, the dot product of the entry's column of `data` with
+// the entry's row of `grad_output`.
 struct TfrAxisProblem {
   int64_t dtype;  // kTfrFloat32 or kTfrFloat64, for both the data and the weights
   int64_t products;
@@ -95,21 +86,21 @@ struct TfrAxisProblem {
 
 struct TfrAxisBuffers {
   const void* data;
-  const int32_t* row_starts;  // [rows + 1]
+  const int32_t* row_starts;  // has rows + 1 elements
   const int32_t* columns;
   const void* weights;
   const void* grad_output;
   void* output;
 };
 
-// The options and sizes of one separable resize. Only resize.cc interprets the options.
+// The options and sizes of one resize. resize.cc turns them into a ResizePlan.
 struct TfrResizeProblem {
   int32_t rank;
   TfrDtype dtype, output_dtype, parameter_dtype;
   TfrInterpolation interpolation;
   TfrProfile profile;
   int32_t antialias, align_corners, has_parameters, skips_nan;
-  int32_t transposed;  // if set, the data has the sizes `to` and the output has the sizes `from`
+  int32_t transposed;  // if set, the data has the sizes `to` and the output has `from`
   double min_valid;    // as in TfrProblem
   int64_t batch, channels;
   int64_t from[3], to[3];  // x first
@@ -122,7 +113,7 @@ struct TfrResizeBuffers {
   void* scratch;  // CUDA only
 };
 
-// The spline prefilter, applied along the middle axis of data of shape [outer, size, inner].
+// Applies the spline prefilter along the middle axis of [outer, size, inner].
 struct TfrPrefilterProblem {
   TfrDtype dtype;  // kTfrFloat32 or kTfrFloat64
   int32_t degree;
@@ -133,12 +124,12 @@ struct TfrPrefilterProblem {
 
 struct TfrThreads;  // in cc/cpu/threads.h
 
-// Unless noted otherwise, a function that returns a string returns null on success and an error
+// Unless noted otherwise, a function that returns a string returns null on success, and an error
 // message on failure.
 TFR_EXPORT const char* tfr_check(const TfrProblem*);
 TFR_EXPORT const char* tfr_check_resize(const TfrResizeProblem*);
 TFR_EXPORT const char* tfr_check_prefilter(const TfrPrefilterProblem*);
-// Whether every output of the resize is one of the data's own values, in the data's dtype.
+// Returns whether every element of the result is a copy of a data value, in the data's dtype.
 TFR_EXPORT int32_t tfr_resize_keeps_labels(const TfrResizeProblem*);
 
 TFR_EXPORT const char* tfr_cpu_run(const TfrProblem*, const TfrBuffers*, const TfrThreads*);
@@ -149,12 +140,11 @@ TFR_EXPORT const char* tfr_cpu_run_resize(const TfrResizeProblem*, const TfrResi
 TFR_EXPORT const char* tfr_cpu_run_prefilter(const TfrPrefilterProblem*, const void* data,
                                              void* output, const TfrThreads*);
 TFR_EXPORT const char* tfr_cpu_select_isa(const char* name);
-// These two return names, not errors: the instruction set in use, and the instruction sets that
-// this machine can run.
+// These two return names: of the instruction set in use, and of all that this machine can run.
 TFR_EXPORT const char* tfr_cpu_isa();
 TFR_EXPORT const char* tfr_cpu_supported_isas();
-// The code paths of the CPU sampler. For tests, tfr_cpu_take_routes returns a mask of the paths
-// that calls have taken, and clears the mask.
+// The CPU code paths, as bits. For tests, tfr_cpu_take_routes returns the paths that have run since
+// its last call.
 enum TfrRoute : int32_t {
   kTfrPointByPoint = 1,
   kTfrAnyShape = 2,
@@ -165,14 +155,14 @@ enum TfrRoute : int32_t {
 };
 TFR_EXPORT int32_t tfr_cpu_take_routes();
 
-// Names an NVRTC library to try before the system's. The library is not opened until it is needed.
+// Adds the path of an NVRTC library to try before the system's. The library is not opened yet.
 TFR_EXPORT void tfr_cuda_offer_nvrtc(const char* path);
-// Returns why the GPU with this ordinal cannot run the kernels, or null if it can. The first call
-// for a GPU runs a small self-test.
+// Returns the reason why the GPU with this ordinal cannot run the kernels, or null if it can. The
+// first call runs a small self-test on the GPU.
 TFR_EXPORT const char* tfr_cuda_obstacle(int32_t device);
-// Describes a usable GPU: its architecture, its driver and the NVRTC that compiles for it.
+// Describes a usable GPU: its architecture, its driver, and the NVRTC that compiles for it.
 TFR_EXPORT const char* tfr_cuda_describe(int32_t device);
-// Scratch memory must be aligned to 8 bytes. A null stream is the current context's default one.
+// Scratch memory must be aligned to 8 bytes. A null stream is the current context's default stream.
 TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);
 TFR_EXPORT const char* tfr_cuda_run(const TfrProblem*, const TfrBuffers*, void* stream);
 TFR_EXPORT int64_t tfr_cuda_resize_scratch_bytes(const TfrResizeProblem*);

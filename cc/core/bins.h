@@ -1,5 +1,5 @@
-// The geometry of `roi_align`. Converts the corners of each box to the form that the sums of
-// samples (sums.h) take: a pyramid level, a start and an extent, and a number of samples per bin.
+// The geometry of `roi_align`. Turns each box's corners into the inputs of the sums of samples
+// (sums.h): the box's pyramid level, its start and extent, and the number of samples in a bin.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -9,26 +9,26 @@ namespace tfr {
 
 struct BinsProblem {
   int32_t in_double, rank, aligned, sampling_ratio;
-  int32_t has_levels;  // whether the caller gives each box's level; if not, the box's size decides
+  int32_t has_levels;  // if 0, the size of a box decides its level
   int64_t levels, boxes;
-  int64_t bins[3];  // the number of bins along each axis, ordered as the data's axes are
+  int64_t bins[3];  // the number of bins along each axis, ordered as in the data
 };
 
 struct BinsCall {
   BinsProblem problem;
   const void *corners, *scales;
   const int32_t* levels;
-  void* frames;     // [boxes, 2, rank]: each box's start and extent, in pixels of the box's level
-  int32_t* counts;  // [boxes, 1 + rank]: each box's level, then the samples per bin on each axis
+  void* frames;     // [boxes, 2, rank]: each box's start and extent, in its level's pixels
+  int32_t* counts;  // [boxes, 1 + rank]: each box's level, and a bin's samples along each axis
 };
 
 namespace cuda {
 const char* run_bins(const BinsCall&, void* stream);
 }
 
-// Picks the pyramid level of a box. The FPN paper assigns a box of 224 pixels to the level of scale
-// 1/16, where its side is 14 pixels. So a box gets the coarsest level on which its side is at least
-// 14 pixels, within rounding, or the finest level if there is no such level.
+// Picks a box's pyramid level. The FPN paper gives a box of 224 pixels the level of scale 1/16,
+// where the box's side is 14 pixels. So a box gets the coarsest level on which its side (the
+// geometric mean) is at least 14 pixels, within rounding, or else the finest level.
 template <class X>
 TFR_INLINE int32_t fpn_level(const BinsProblem& p, const X* corners, const X* scales) {
   constexpr double kLeastSide = 13.999990295942836;  // 14 / 2^0.000001
@@ -47,8 +47,8 @@ TFR_INLINE int32_t fpn_level(const BinsProblem& p, const X* corners, const X* sc
   return level;
 }
 
-// Writes the frame and the counts of box `n`. Returns false if a bin of that box would take more
-// than kTfrMostSamples samples.
+// Writes the frame and the counts of box `n`. Returns false if a bin would have more than
+// kTfrMostSamples samples.
 template <class X>
 TFR_INLINE bool make_bins(const BinsCall& call, int64_t n) {
   const BinsProblem& p = call.problem;

@@ -1,10 +1,10 @@
-// Splits a coordinate in pixels into a cell and a fraction, and maps a tap's index to a pixel.
+// Splits a coordinate in pixels into a cell (its whole part) and a fraction, and maps a tap's index
+// to the pixel that the fill mode makes it read.
 //
-// The cell is the integer that positions the filter's taps: for most filters, the floor of the
-// coordinate. The fraction is the remainder, and decides the taps' weights. The "extended data" is
-// the data continued beyond its edges by the fill mode.
+// A "NaN point" is a point that has a NaN coordinate or lies beyond the cutoff. It gives the fill
+// value under every fill mode, and zero gradients.
 //
-// Templates that take a `Math` work on one number (with ScalarMath) or on a SIMD vector.
+// Templates that take a `Math` work on one number or on a SIMD vector of numbers.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -13,10 +13,10 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The cell that marks a NaN point, which yields the fill value in every fill mode.
+// The cell that marks a NaN point.
 constexpr int32_t kNanCell = INT32_MIN + 1024;
-// A cell of smaller magnitude can be converted to int32 and passed to `fold` directly. Larger cells
-// must go through to_safe_int32.
+// A cell of smaller magnitude can be converted to int32 and folded directly. Larger cells go
+// through to_safe_int32.
 constexpr float kMostSafeCell = 1 << 22;
 
 struct ScalarMath {
@@ -44,21 +44,22 @@ struct ScalarMath {
   }
 };
 
-// A position along an axis: origin + offset. For a flow, the origin is the point's own pixel. The
-// two are kept apart so that a flow is as precise at the far end of an axis as at its start.
+// A position along one axis, which is origin + offset. A flow keeps its displacement (`offset`)
+// apart from its own pixel (`origin`), so that it is as exact at the far end of an axis as at the
+// start.
 template <class V>
 struct Coordinate {
   V offset;
-  V origin = -V{};  // a whole number; the default is -0, because adding -0 compiles to nothing
+  V origin = -V{};  // a whole number; the compiler can drop an addition of negative zero
 };
 
-// The options that decide how a coordinate picks its cell along one axis. They are copied out of
-// the plan so that a loop can keep them in registers.
+// How one axis rounds a coordinate to a cell. The struct is small, so that a loop can keep it in
+// registers.
 struct Splitting {
   Rounding rounding;
-  int32_t mirror_size;  // the axis's size if Axis::reflects_ties is set, and otherwise 0
+  int32_t mirror_size;  // the axis's size if the axis reflects ties, and otherwise 0
   bool has_origin;
-  bool moves_ties;  // whether a tie needs more than rounding the offset to the nearest even integer
+  bool moves_ties;  // whether a tie may need another rule than rounding the offset to even
 };
 
 template <class A>
@@ -69,8 +70,6 @@ TFR_INLINE Splitting splitting_of(const Plan<A>& plan, int a) {
           plan.filter.rounding == Rounding::kAway || has_origin || mirror_size};
 }
 
-// Splits `x` into a cell and a fraction. For a filter of one tap, the cell is the nearest pixel and
-// the fraction is zero.
 template <class Math, class X, class V>
 TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   if (how.rounding == Rounding::kNone || how.rounding == Rounding::kCentred) {
@@ -98,15 +97,15 @@ TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   cell = is_tie ? at_tie : nearest;
 }
 
-// Keeps a tiny fraction from underflowing to zero when it is narrowed to float, because a fraction
-// of zero means "exactly on a pixel centre".
+// A fraction of zero means "on a pixel centre". Raises a tiny fraction to the least normal float,
+// so that narrowing to float cannot turn it into zero.
 template <class V>
 TFR_INLINE V keep_off_centre(V fraction) {
   const V least = V{} + 0x1p-126;
   return fraction == 0 ? fraction : greater(fraction, least);
 }
 
-// Returns an int32 cell that reads the same pixels as `cell`, which may be huge or not finite.
+// Replaces a huge or non-finite cell by an int32 cell that reads the same pixels, or by kNanCell.
 TFR_RARE int32_t to_safe_int32(double cell, int64_t period) {
   if (cell != cell) return kNanCell;
   if (period == 0) return int32_t(greater(lesser(cell, 1.5 * kMaxAxisSize), -1.5 * kMaxAxisSize));
@@ -137,7 +136,7 @@ struct Site {
   bool is_nan_point;
 };
 
-// The period of the extended data along an axis, or 0 if the fill mode is not periodic.
+// Returns the period of the extended data along an axis, or 0 if the fill mode is not periodic.
 TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
   switch (mode) {
     case kTfrWrap: return size;
@@ -147,8 +146,8 @@ TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
   }
 }
 
-// Maps index `i` of the extended data to the pixel that it reads. Under `constant` the index is
-// returned unchanged, so the caller must check that it is in range.
+// Returns the pixel that index `i` of the extended data reads. Under `constant` the result may lie
+// outside the image.
 template <class Math, class I, class P>
 TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
   if (mode == kTfrConstant) return i;
@@ -157,7 +156,7 @@ TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
   return phase < size ? phase : (period - P(mode == kTfrReflect)) - phase;
 }
 
-// The image that a batch element samples, or -1 if the element's image index is out of range.
+// Returns the image that a batch element samples, or -1 if its image index is out of range.
 template <class A>
 TFR_INLINE int64_t image_of(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch) {
   if (!buffers.image_index) return plan.images == 1 ? 0 : batch;

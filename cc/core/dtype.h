@@ -1,8 +1,5 @@
-// The storage types of tensors, and their conversion to and from the accumulator type.
-//
-// Throughout the kernels, the template parameter S is a storage type, A is the accumulator type in
-// which weights and sums are computed, and X is the type of coordinates. A and X are float or
-// double.
+// The types in which values are stored (`S`), and their conversion to and from the type in which
+// sums are computed (`A`, which is float or double).
 #pragma once
 
 #include <math.h>
@@ -45,7 +42,7 @@ constexpr TFR_INLINE T divide_up(T a, T b) {
   return (a + b - 1) / b;
 }
 
-// Returns a * b, but zero if either factor is zero, even if the other is NaN or infinite.
+// Returns a * b, except that zero times NaN or infinity is zero.
 template <class V>
 TFR_INLINE V guarded_product(V a, V b) {
   return (a == 0) | (b == 0) ? V{} : a * b;
@@ -54,8 +51,7 @@ TFR_INLINE V guarded_product(V a, V b) {
 template <class A>
 constexpr A kEpsilon = sizeof(A) == 4 ? 0x1p-23 : 0x1p-52;
 
-// Returns a * b, rounded. The compiler cannot fuse it into a multiply-add, so the result is the
-// same on every device.
+// Returns a * b, and stops the compiler from fusing the product with a later addition (FMA).
 template <class V, class X>
 TFR_INLINE V rounded_product(V a, X b) {
 #if defined(__CUDA_ARCH__)
@@ -108,8 +104,8 @@ TFR_INLINE uint16_t float_to_half(float value) {
 #endif
 }
 
-// Rounds the bits of a float, or of a vector of floats, to the nearest bfloat16, with ties to even.
-// The result is in the high 16 bits.
+// Rounds the bits of a float, or of a vector of floats, to bfloat16. The result is in the high 16
+// bits.
 template <class Bits>
 TFR_INLINE Bits round_to_bfloat(Bits bits, bool maybe_nan = true) {
   const Bits rounded = (bits & 0x10000u) != 0 ? bits + 0x8000u : bits + 0x7fffu;
@@ -123,7 +119,7 @@ struct IntegerRange {
   static constexpr S lowest = S(~highest);
 };
 
-// The accumulator type for storage type S.
+// The type in which values of storage type S are summed.
 template <class S>
 using SumType =
     std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
@@ -139,8 +135,8 @@ TFR_INLINE A widen(S value) {
   }
 }
 
-// Narrows a double to float with round-to-odd, as the first step towards a 16-bit float. Rounding
-// to nearest twice could create a tie that the double did not have.
+// Narrows a double to float with round-to-odd. A second rounding, to 16 bits, then cannot mistake
+// the value for a tie.
 template <class A>
 TFR_INLINE float to_odd_float(A value) {
   const float nearest = float(value);
@@ -148,8 +144,8 @@ TFR_INLINE float to_odd_float(A value) {
   return bit_cast<float>((bit_cast<uint32_t>(nearest) - (fabs(nearest) > fabs(value))) | 1);
 }
 
-// Converts a sum to storage type S. Conversion to an integer rounds ties to even and saturates, and
-// turns NaN into the lowest integer.
+// Converts a sum to storage type S. Integers are rounded to even and saturated, and NaN becomes the
+// lowest integer.
 template <class S, class A>
 TFR_INLINE S narrow(A value) {
   if constexpr (std::is_same_v<S, Half>) {
@@ -165,7 +161,7 @@ TFR_INLINE S narrow(A value) {
   }
 }
 
-// Calls `f` with a zero of the C++ type that stores `dtype`, so that `f` can use that type.
+// Calls `f` with a value of the dtype's storage type.
 template <class F>
 TFR_INLINE auto with_float_type(TfrDtype dtype, F f) {
   switch (dtype) {

@@ -1,4 +1,4 @@
-// The fill value of each channel.
+// Reads the fill value of each channel.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -13,12 +13,11 @@ class Fill {
   TFR_INLINE Fill(const Plan<A>& plan, const TfrBuffers& buffers)
       : values_(buffers.fill), count_(plan.fills), dtype_(plan.output_dtype) {}
 
-  // The fill value of a channel, without conversion. S must be the output's storage type.
+  // S is the output's storage type.
   template <class S>
   TFR_INLINE S stored(int64_t channel) const {
     if (count_ == 0) return S{};
-    // The buffer holds one real value, the two parts of one complex value, or one value per
-    // channel.
+    // There is one real value, the two parts of a complex value, or one value for each channel.
     return static_cast<const S*>(values_)[count_ <= 2 ? channel & (count_ - 1) : channel];
   }
 

@@ -1,7 +1,7 @@
-// Builds the Filter of each interpolation kernel: one polynomial per tap, which gives that tap's
-// weight as a function of the fraction. Piecewise polynomial kernels are converted exactly, and the
-// Lanczos and Gaussian kernels are approximated by Chebyshev series. The coefficients are computed
-// once, in long double.
+// Builds each interpolation kernel as a Filter, which holds one polynomial per tap.
+//
+// Piecewise polynomial kernels are exact. Lanczos and Gaussian kernels are fitted by Chebyshev
+// series. Coefficients are computed in long double on first use, and kept in tables.
 #include "cc/core/filter.h"
 
 #include <cmath>
@@ -25,8 +25,8 @@ Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
   return result;
 }
 
-// Builds the Filter of an even, piecewise polynomial kernel. `pieces` are polynomials in the
-// distance from the point, for distances 0 to 1, 1 to 2 and so on, each to be divided by `divisor`.
+// `pieces` gives the kernel, times `divisor`, as polynomials in the distance: one for distances 0
+// to 1, one for 1 to 2, and so on.
 template <class A>
 Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int continuity) {
   const int radius = int(pieces.size());
@@ -36,8 +36,8 @@ Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int con
   filter.continuity = continuity;
   filter.max_order = INT32_MAX;
   filter.interpolating = pieces[0][0] == divisor;
-  // A polynomial of high degree loses fewer digits when expanded about the middle of the cell. Low
-  // degrees are expanded about 0, which makes the weights at pixel centres exact.
+  // A polynomial of high degree loses fewer digits when expanded about the cell's middle. Low
+  // degrees are expanded about 0, which makes the weights exact at pixel centres.
   if (filter.degree > 3) filter.origin = 0.5;
   for (int tap = 0; tap < filter.taps; ++tap) {
     const int offset = tap + 1 - radius;
@@ -72,8 +72,8 @@ Filter<A> keys(Real a) {
                   piecewise<A>({{1, 0, -(a + 3), a + 2}, {-4 * a, 8 * a, -5 * a, a}}, 1, 1));
 }
 
-// Builds a B-spline from its sum of truncated powers. The polynomials are expanded about 0, so the
-// weights that vanish at a knot are exactly zero.
+// Builds a B-spline from its formula in truncated powers. The polynomials are expanded about 0, so
+// that the weights which vanish at a knot are exactly zero.
 template <class A>
 Filter<A> bspline(int degree) {
   Filter<A> filter{};
@@ -98,9 +98,8 @@ Filter<A> bspline(int degree) {
   return filter;
 }
 
-// Approximates a kernel that is analytic within each cell by its Chebyshev series, which reaches
-// rounding error in a few terms. Evaluating the kernel then needs no sine, no division and no
-// special case near zero.
+// Fits a kernel that is analytic within each cell by a Chebyshev series, which reaches rounding
+// error in a few terms. Sampling then needs no sine, no division and no special case near zero.
 template <class A, class Kernel>
 Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel) {
   constexpr int kNodes = 32;
@@ -126,7 +125,7 @@ Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel)
         series[n] += weight * std::cos(n * angle) * (n ? 2 : 1) / kNodes;
       }
     }
-    // Convert the series to powers of u with the Chebyshev recurrence
+    // Convert the series to powers of u, by the Chebyshev recurrence
     // T[n + 1](2u) = 4u T[n](2u) - T[n - 1](2u), starting from T[-1] = T[1].
     Polynomial sum(series.size()), current(series.size()), previous(series.size());
     current[0] = 1;
@@ -151,7 +150,7 @@ Filter<A> lanczos(int lobes, bool normalised) {
   });
 }
 
-// The kernels that only resizes have, as `tf.image.resize` defines them.
+// The kernels that only resizes have, as TensorFlow defines them.
 template <class A>
 Filter<A> formula(TfrProfile profile) {
   if (profile == kTfrGaussian)

@@ -1,21 +1,20 @@
-// The footprint of a point under `antialias`: how far the kernel is stretched, and in which
+// Under `antialias`, finds a point's footprint: how far the kernel is stretched there, and in which
 // directions.
 //
-// With J the Jacobian of the map at the point, the footprint S is the square root of J Jᵀ, with
-// eigenvalues under kLeastStretch set to 1 and those over kMostStretch set to kMostStretch. The
-// class Stretching finds S from a singular value decomposition of J, by Jacobi rotations, and also
-// backpropagates through S. `V` is the accumulator type A or a SIMD vector of it.
+// The footprint S is the square root of J Jᵀ, where J is the map's Jacobian. Eigenvalues of S under
+// kLeastStretch become 1, and those over kMostStretch become kMostStretch. A point is "stretched"
+// if S is not the identity. `V` is one number of type A, or a SIMD vector of them.
 #pragma once
 
 #include "cc/core/jacobian.h"
 
 namespace tfr {
 
-// What the sampler needs of the footprint S: its inverse, and its bounding box.
+// The inverse of the footprint S, and the footprint's bounding box.
 template <class V>
 struct Footprint {
   Square<V> inverse;
-  V reach[3];  // how far a kernel of radius 1 extends along each axis once stretched by S
+  V reach[3];  // how far a stretched kernel of radius 1 extends along each axis
 };
 
 // The gradients of a stretched point: to its coordinates, in the warp's units, and to S⁻¹.
@@ -29,8 +28,8 @@ inline namespace TFR_ISA {
 
 constexpr double kLeastStretch = 1.01, kMostStretch = 32;
 
-// A cheap test that rules out most points whose kernel is not stretched. It compares Gershgorin's
-// bound on the largest eigenvalue of J Jᵀ with the threshold.
+// A cheap test that rules out most unstretched points. It uses Gershgorin's bound on the largest
+// eigenvalue of J Jᵀ.
 template <class Math, class A, class V>
 TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   V largest{};
@@ -46,14 +45,13 @@ TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   return largest != 0;
 }
 
-// The singular values and left singular vectors of a finite Jacobian, and the footprint that
-// follows from them.
+// Finds the singular values and left singular vectors of a finite Jacobian, by Jacobi rotations.
 template <class Math, class A, class V = A>
 class Stretching {
  public:
   TFR_INLINE Stretching(const Square<V>& jacobian, int rank) : rank_(rank), rows_(jacobian) {
-    // Shorten huge columns, which would overflow or swamp the other columns. The footprint is
-    // unchanged, since the stretch is limited anyway.
+    // Limit each column's length. A longer column would overflow or swamp the other columns, and
+    // gives the same footprint.
     constexpr A kLongest = sizeof(A) == 4 ? 0x1p14 : 0x1p30;
     each_axis(rank, [&](int c) {
       V largest = V{} + kLongest;
@@ -72,7 +70,7 @@ class Stretching {
     });
   }
 
-  // False if S is the identity, in which case the plain sampler gives the result.
+  // If this returns false, S is the identity, and the point needs no antialiasing.
   TFR_INLINE auto is_stretched() const {
     V most{};
     each_axis(rank_, [&](int k) { most = greater(most, stretch_[k]); });
@@ -94,9 +92,9 @@ class Stretching {
     return f;
   }
 
-  // Backpropagates the gradient to S⁻¹ into the gradient to J. S⁻¹ is a matrix function of J Jᵀ, so
-  // in the basis of the singular vectors each entry is scaled by that function's divided
-  // difference. The form used here stays finite when singular values are equal.
+  // Turns the gradient to S⁻¹ into the gradient to J. S⁻¹ is a matrix function of J Jᵀ. In the
+  // basis of singular vectors, each entry is therefore scaled by the function's divided difference,
+  // which stays finite when two singular values are equal.
   TFR_INLINE Square<V> pull_back(const Square<V>& to_inverse) const {
     Square<V> result{};
     each_pair(rank_, [&](int i, int k) {
@@ -121,13 +119,13 @@ class Stretching {
     return sum;
   }
 
-  // 1 if stretch `k` lies strictly between its limits, and so varies with J; otherwise 0.
+  // Returns 1 if stretch `k` is clamped at neither limit, and otherwise 0.
   TFR_INLINE V is_free(int k) const {
     return (stretch_[k] > 1) & (stretch_[k] < A(kMostStretch)) ? V{} + 1 : V{};
   }
 
-  // Makes rows `i` and `k` orthogonal by one Jacobi rotation. Rows that are already orthogonal
-  // within rounding are left alone, so that a rotated uniform scaling has a diagonal footprint.
+  // Applies one Jacobi rotation to rows `i` and `k`. Rows that are already orthogonal within
+  // rounding are left alone, so that a rotated uniform scaling has a diagonal footprint.
   TFR_INLINE void orthogonalise(int i, int k) {
     const V first = dot(rows_.at[i], rows_.at[i]), second = dot(rows_.at[k], rows_.at[k]);
     const V overlap = dot(rows_.at[i], rows_.at[k]), gap = (second - first) / 2;
@@ -146,8 +144,7 @@ class Stretching {
   }
 
   const int rank_;
-  // With U the left singular vectors: Uᵀ J, whose rows the rotations make orthogonal, and Uᵀ.
-  Square<V> rows_, axes_{};
+  Square<V> rows_, axes_{};  // Uᵀ J, whose rows become orthogonal, and Uᵀ, for J = U Σ Vᵀ
   V length_[3], stretch_[3];
 };
 

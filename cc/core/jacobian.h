@@ -1,18 +1,17 @@
-// The Jacobian of the map at a point, which `antialias` needs, and the backpropagation of its
-// gradient to the warp or the matrix.
+// Under `antialias`, computes the map's Jacobian at a point, and passes the Jacobian's gradient
+// back to the warp or the matrix.
 //
-// A matrix has an exact Jacobian. For a warp, the Jacobian is a finite difference between
-// neighbouring points of the grid, so each point also sends gradient to its neighbours. That takes
-// two passes: every point writes its terms to a buffer, and then every point collects the terms
-// meant for it. `V` is the accumulator type A or a SIMD vector of it.
+// A matrix has an exact Jacobian. A warp's Jacobian comes from differences between neighbouring
+// points, so its gradient goes to those neighbours. `V` is one number of type A, or a SIMD vector
+// of them.
 #pragma once
 
 #include "cc/core/source.h"
 
 namespace tfr {
 
-// A matrix of up to 3 x 3. In a Jacobian, at[a][c] is the number of input pixels moved along axis a
-// for one step along axis c of the output grid.
+// A matrix of up to 3 x 3. In a Jacobian, at[a][c] is how many input pixels a point moves along
+// axis a for one step along the grid's axis c.
 template <class V>
 struct Square {
   V at[3][3];
@@ -20,8 +19,8 @@ struct Square {
 
 inline namespace TFR_ISA {
 
-// Calls f(0) to f(rank - 1). The GPU version is unrolled by hand, because its compiler must unroll
-// the calls before it knows the rank.
+// Calls f(0) to f(rank - 1). The GPU version has no loop, because the compiler would have to unroll
+// the loop before it knows the rank.
 template <class F>
 TFR_INLINE void each_axis(int rank, F f) {
 #ifdef __CUDACC__
@@ -38,7 +37,7 @@ TFR_INLINE void each_pair(int rank, F f) {
   each_axis(rank, [&](int a) { each_axis(rank, [&](int b) { f(a, b); }); });
 }
 
-// The exact Jacobian of a matrix's map at one point of the output grid.
+// The exact Jacobian of an affine map or a homography at one point.
 template <class V, class A>
 class MatrixJacobian {
  public:
@@ -58,8 +57,7 @@ class MatrixJacobian {
     return j;
   }
 
-  // Adds this point's share of the gradient to the PreparedMatrix into `sums`, given the gradients
-  // to the point's coordinates and to its Jacobian.
+  // Adds this point's term of the gradient to the PreparedMatrix into `sums`.
   TFR_INLINE void pull_back(const V* to_point, const Square<V>& to_jacobian,
                             Matrix<V>& sums) const {
     V to_mapped[3] = {}, to_depth{};
@@ -91,11 +89,11 @@ class MatrixJacobian {
   const Projection<V> point_;
 };
 
-// The difference between two consecutive points of a warp along axis `c` of the grid, in pixels.
+// The step from one point of a warp to the next along the grid's axis `c`, in pixels.
 template <class V>
 struct Step {
   V along[3];
-  V length;  // the squared length, or NaN if the step is not finite
+  V length;  // the squared length; NaN unless the step is finite
 
   // `change(a)` returns the difference between the two points' warp entries for axis a.
   template <class A, class F>
@@ -109,9 +107,9 @@ struct Step {
   }
 };
 
-// The Jacobian of a warp, by finite differences. Each column is the shorter of the steps to the
-// point's two neighbours along that grid axis, so that a seam in the warp does not cause blur. If
-// one step is missing or not finite, the next step on the other side replaces it.
+// A warp's Jacobian, by finite differences. Each column is the shorter of the steps to the point's
+// two neighbours, so that a seam in the warp causes no blur. If one step is missing or not finite,
+// the next step on the other side replaces it.
 template <class A>
 struct WarpJacobian {
   Square<A> value{};
@@ -152,9 +150,10 @@ struct WarpJacobian {
   }
 };
 
-// The size of one point's record of gradient terms for its neighbours. For each column of the
-// Jacobian, the record holds where the step starts (WarpJacobian::start) and then the gradient to
-// that step. The records of all points of all warps lie in one array, which starts as zeros.
+// A stretched point's footprint depends on its neighbours in the warp, so the point has gradient
+// terms to add to them. For each column of the Jacobian it stores where the step starts, and then
+// the gradient to the step. One array, initially zero, holds these records for all points of all
+// warps.
 TFR_INLINE int neighbour_gradients_per_point(int rank) { return rank * (rank + 1); }
 
 template <class A>
@@ -167,8 +166,8 @@ TFR_INLINE void write_neighbour_gradients(int rank, const int* start, const Squa
   });
 }
 
-// Adds to one point's warp gradient the terms from every step that starts or ends at that point.
-// Gathering the terms, instead of scattering them, fixes the order of the sum.
+// Adds to one point's warp gradient the terms that it and its neighbours have stored for it. Each
+// point gathers its own terms, so the order of the sum is fixed.
 template <class A>
 TFR_INLINE void collect_neighbour_gradients(const Plan<A>& plan, const A* neighbour_gradients,
                                             int64_t point, const int32_t* index, void* grad_warp) {

@@ -1,6 +1,5 @@
-// The keys by which `majority` compares labels of any dtype. A label's key is a signed integer, and
-// keys sort in the same order as their labels. +0 and -0 share one key, and all NaNs share the
-// greatest key.
+// Converts labels to and from the keys that `majority` compares. A key is a signed integer, and
+// keys sort as their labels do. +0 and -0 share one key, and all NaNs share the greatest key.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -8,7 +7,7 @@
 namespace tfr {
 
 // Two labels tie if their votes differ by at most this share of the total, so that rounding error
-// does not pick the winner.
+// never picks the winner.
 constexpr float kTiedShare = 0x1p-18f;
 
 inline namespace TFR_ISA {
@@ -20,8 +19,7 @@ using LabelBits =
                        std::conditional_t<sizeof(S) == 4, int32_t,
                                           std::conditional_t<std::is_integral_v<S>, S, int16_t>>>;
 
-// Converts a label's bits to its key. `V` is a signed integer wide enough for LabelBits<S>, or a
-// SIMD vector of such integers.
+// `V` is a signed integer that is wide enough for LabelBits<S>, or a vector of such integers.
 template <class S, class V>
 TFR_INLINE V key_of_bits(V bits) {
   using Range = IntegerRange<LabelBits<S>>;
@@ -64,8 +62,8 @@ TFR_INLINE void write_label(void* array, TfrDtype dtype, int64_t i, int64_t key)
   });
 }
 
-// The key of one channel of the pixel that starts at offset `element` of the data. A negative
-// `element` selects the fill value.
+// Returns the key of one channel of the pixel that starts at `element`. A negative `element`
+// selects the fill value.
 template <class A>
 TFR_INLINE int64_t key_of_tap(const Plan<A>& plan, const TfrBuffers& buffers, int64_t element,
                               int64_t channel) {

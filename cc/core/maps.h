@@ -1,5 +1,4 @@
-// Builds the matrices for rotations, translations, shears, Addons' flat transforms and boxes, from
-// their parameters. The CPU and the GPU share this code.
+// Builds the sampler's matrices from rotations, shifts, shears, Addons' flat transforms and boxes.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -18,7 +17,7 @@ namespace tfr {
 struct MapsProblem {
   TfrForm form;
   int32_t in_double, rank;
-  int32_t given, entries;  // per map: the number of parameters, and of entries in the matrix
+  int32_t given, entries;  // the number of parameters and of matrix entries, for one map
   int64_t count;
   int64_t from[2], to[2];  // for a rotation: the data's and the result's sizes, x first
 };
@@ -33,13 +32,12 @@ namespace cuda {
 const char* run_maps(const MapsCall&, void* stream);
 }
 
-// The matrix of a rotation about the centres of the data and the result. No float is exactly a
-// multiple of 90°, so an angle within rounding of such a multiple is snapped to it.
+// Builds a rotation that maps the result's centre to the data's centre. No float is exactly a right
+// angle, so an angle within rounding of a multiple of 90° is treated as exactly that multiple.
 template <class X>
 TFR_INLINE void make_rotation(const MapsProblem& p, X angle, X* m) {
   X c = X(cos(double(angle))), s = X(sin(double(angle)));
-  // near a multiple of 90°, the angle's distance from that multiple
-  const X distance = fabs(c * s);
+  const X distance = fabs(c * s);  // near a multiple of 90°, the distance to that angle
   if (distance < X(0x1p-10) && distance <= fabs(angle) * X(0x1p-23)) c = rint(c), s = rint(s);
   const X right = X(p.to[0] - 1), bottom = X(p.to[1] - 1);
   m[0] = m[4] = c, m[1] = -s, m[3] = s;
@@ -62,8 +60,7 @@ TFR_INLINE void make_matrix(const MapsCall& call, int64_t n) {
     case kTfrFlat:
       for (int k = 0; k < p.given; ++k) m[k] = given[k];
       return;
-    // maps 0 and 1 to the box's corners, which are given in the order of the data's axes
-    case kTfrCornersOfBox:
+    case kTfrCornersOfBox:  // maps 0 and 1 to the corners, which are ordered as in the data
       for (int a = 0; a < p.rank; ++a) {
         const X low = given[p.rank - 1 - a], high = given[2 * p.rank - 1 - a];
         m[a * columns + a] = high - low, m[a * columns + p.rank] = low;

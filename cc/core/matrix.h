@@ -1,24 +1,24 @@
-// Computes the points to which a matrix maps the output grid, and backpropagates their gradients to
-// the matrix.
+// Maps the result's grid through a matrix, and passes the points' gradients back to the matrix.
 //
-// prepare_matrix reads a stored matrix once, normalises it, and decides whether float is accurate
-// enough for it. Projection then maps single points. The "depth" of a point is its homogeneous
-// coordinate, which the matrix's last row gives.
+// prepare_matrix reads a matrix once, and decides whether float is accurate enough for it.
+// Projection then maps each point. The depth of a point is the divisor that a homography's last row
+// gives it.
 //
-// Everything here is ordered by axis, x first. `V` is the coordinate type X or a SIMD vector of it.
+// Everything here is ordered by axis, x first. `V` is one coordinate of type X, or a SIMD vector of
+// them.
 #pragma once
 
 #include "cc/core/coordinates.h"
 
 namespace tfr {
 
-// A matrix's points are computed in float if their error is at most this many pixels. Snapping to a
-// pixel centre may add as much error again.
+// The largest error, in pixels, at which a matrix's points are still computed in float. Snapping to
+// a pixel centre may add the same error again.
 constexpr double kMostError = 0.0025;
-// A point from a float64 matrix that is within this many pixels of a pixel centre is snapped to it.
+// For a float64 matrix, a point within this distance of a pixel centre is snapped to the centre.
 constexpr double kLeastSnap = 1e-10;
 
-// A homogeneous matrix. At every rank, row 3 gives the depth and column 3 is the translation.
+// At any rank, row 3 gives the depth and column 3 holds the translation.
 template <class V>
 struct Matrix {
   static constexpr int kLast = 3;
@@ -27,16 +27,16 @@ struct Matrix {
 
 template <class X>
 struct Transform : Matrix<X> {
-  X snap;         // points within this many pixels of a pixel centre are snapped to it
-  int32_t bends;  // whether points need the division by depth; if not, the depth is 1 everywhere
+  X snap;         // a point within this many pixels of a pixel centre is snapped to the centre
+  int32_t bends;  // if 0, the depth is 1 everywhere, and needs no division
 };
 
-// One matrix, in both precisions, as the kernels use it.
+// One matrix in the form that the kernels use, in both double and float.
 struct PreparedMatrix {
   Transform<double> wide;
   Transform<float> narrow;
-  // The stored entries were divided by this. A homography's scale does not affect its map, and may
-  // be extreme enough to overflow.
+  // The caller's entries were divided by this number. A homography's scale has no effect on the
+  // map, and may be extreme.
   double divisor;
   int32_t in_double;
 
@@ -52,8 +52,8 @@ struct PreparedMatrix {
 
 inline namespace TFR_ISA {
 
-// Gives loops over the axes a constant bound, so that the GPU's compiler can unroll them before it
-// knows the rank.
+// Gives loops over axes a constant bound. A GPU's compiler must unroll them before it knows the
+// rank.
 TFR_INLINE int at_most_three(int rank) { return lesser(rank, 3); }
 
 template <class X, class A>
@@ -71,8 +71,7 @@ TFR_INLINE V snapped(V x, X reach) {
   return Math::magnitude(x - centre) <= reach ? centre : x;
 }
 
-// Calls f(row, column, index) for each entry. `row` and `column` index a Matrix, and `index` is the
-// entry's offset in the stored matrix.
+// Calls f(row, column, index in the stored matrix) for each stored entry.
 template <class A, class F>
 TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   const int rank = plan.rank, rows = rank + (plan.source.kind == Source::kProjective);
@@ -85,7 +84,7 @@ TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   }
 }
 
-// An upper bound, in pixels, on the error of any point of the grid if it is computed in float.
+// Returns a bound on the error, in pixels, of computing any point of the grid in float.
 template <class A>
 TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m) {
   constexpr int kLast = Matrix<double>::kLast;
@@ -113,12 +112,12 @@ TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m
     const double least_depth = greater(fabs(middle) - swing, 0.0);
     largest *= (1 + magnitude_of_terms(kLast) / least_depth) / least_depth;
   }
-  // Count the roundings: the entry, its product and each sum, and three more for normalised
-  // coordinates.
+  // The matrix entry, the product and each sum are rounded once. Normalised coordinates add three
+  // more roundings.
   return largest * (plan.rank + 2 + 3 * plan.source.normalised) * (kEpsilon<float> / 2);
 }
 
-// Reads matrix `n` of the `warp` buffer and prepares it for the kernels.
+// Reads matrix `n` from `warp`, rescales it, and chooses the precision of its points.
 template <class A>
 TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, int64_t n) {
   const Source& source = plan.source;
@@ -133,7 +132,7 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   if (!p.wide.bends) {
     p.divisor = last[3];
   } else if (size >= 0x1p-1022 && size < double(INFINITY)) {
-    // Use a power of two, so that the division is exact.
+    // A power of two, so that the division is exact.
     p.divisor = bit_cast<double>(bit_cast<uint64_t>(size) >> 52 << 52);
   }
   for_each_matrix_entry(plan, [&](int row, int column, int) {
@@ -147,12 +146,12 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   return p;
 }
 
-// One point of the output grid, mapped by a matrix. Products are rounded before they are summed,
-// never fused, so that `nearest` picks the same pixel on every device.
+// One point of the result's grid, mapped through a matrix. Products are rounded before they are
+// summed (no FMA), so that `nearest` picks the same pixel on every device.
 template <class V>
 struct Projection {
-  V place[3];   // the position in the output grid
-  V mapped[3];  // the mapped position, after the division by depth; NaN for a NaN point
+  V place[3];   // the point's position in the grid
+  V mapped[3];  // after the division by the depth; NaN where the depth is not allowed
   V depth;
 
   Projection() = default;
@@ -184,8 +183,8 @@ struct Projection {
     for (int a = 0; a < at_most_three(rank); ++a) mapped[a] /= depth;
   }
 
-  // Adds this point's share of the gradient to the PreparedMatrix into `sums`, given `gradient`,
-  // the gradient to `mapped`.
+  // Given the gradient to `mapped`, adds this point's term of the gradient to the PreparedMatrix
+  // into `sums`.
   TFR_INLINE void pull_back(int rank, bool projective, const V* gradient, Matrix<V>& sums,
                             V to_depth = V{}) const {
     const auto add_row = [&](int r, V factor) {
@@ -195,8 +194,8 @@ struct Projection {
     };
     TFR_UNROLL
     for (int a = 0; a < at_most_three(rank); ++a) {
-      // A NaN point or a distant point has zero gradient, but its depth or position may be NaN or
-      // infinite. Test for zero so that no NaN reaches the sums.
+      // A NaN point or a distant point has a zero gradient. Test for zero, so that a NaN or
+      // infinite factor cannot reach the sums.
       const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;
       add_row(a, factor);
       if (projective) to_depth -= factor == 0 ? V{} : factor * mapped[a];

@@ -1,20 +1,21 @@
-// The arithmetic of `skip_nan`: a NaN pixel loses its weight, and the remaining weights are
-// normalised. A sample is the quotient of two sums over the pixels that are not NaN: the sum of
-// their weighted values, and the sum of their weights. `V` is one number or a SIMD vector.
+// The arithmetic of `skip_nan`: NaN pixels lose their weight, and the other weights are normalised.
+// A sample is the quotient of two sums over the pixels that are not NaN: the sum of their weighted
+// values, and the sum of their weights. `V` is one number or a SIMD vector of numbers.
 #pragma once
 
 #include "cc/core/coordinates.h"
 
 namespace tfr {
 
-// How a pixel is read. kWhole reads it unchanged. kValues reads NaN as zero, for the sum of values.
-// kWeights reads NaN as zero and any other value as one, for the sum of weights.
+// How a pixel is read. kWhole leaves it unchanged, kValues turns NaN into zero, and kWeights gives
+// zero for NaN and one for anything else.
 enum class Part { kWhole, kValues, kWeights };
 
 inline namespace TFR_ISA {
 
-// The least valid weight that a sample needs. The result is slightly under `min_valid`, to allow
-// for rounding in the sum, and always positive, because a sample with no valid weight must be NaN.
+// Returns the least weight that a sample needs on valid pixels. The result is slightly under
+// `min_valid`, to allow for rounding. It is always positive, because a sample with no weight is
+// NaN.
 TFR_INLINE float least_weight_for(double min_valid) {
   return greater(float(min_valid * (1 - 0x1p-17)), 0x1p-126f);
 }
@@ -31,8 +32,8 @@ TFR_INLINE void add_unless_nan(V value, W weight, V& values, V& weights) {
   weights += part_of(value, Part::kWeights) * weight;
 }
 
-// Returns values / weights, or NaN if too little weight is left. If the weights sum to one within
-// rounding, the division is skipped, so that a sample with no NaN nearby equals the plain sample.
+// Returns values / weights, or NaN if too little weight is left. The division is skipped if the
+// weights sum to one within rounding, so that a sample with no NaN nearby equals the plain sample.
 template <class V, class A>
 TFR_INLINE V mean_of_the_rest(V values, V weights, A least_weight) {
   const auto is_whole = (weights > 1 - 8 * kEpsilon<A>)&(weights < 1 + 8 * kEpsilon<A>);

@@ -1,6 +1,5 @@
 // The values of each option, as X(enumerator, name). The enums, the ops' attributes and the parsing
-// of names are all generated from these tables. Saved models contain the names, so no name may
-// change.
+// of names all come from these tables. Saved models contain the names, so no name may change.
 #pragma once
 
 #include "cc/core/target.h"
@@ -21,8 +20,7 @@
   X(kTfrBspline5, "bspline5")        \
   X(kTfrMajority, "majority")
 
-// The kernels that only resizes have. kTfrOwnProfile selects the kernel of the `interpolation`
-// option instead.
+// The kernels that only resizes have. kTfrOwnProfile selects the kernel that `interpolation` names.
 #define TFR_PROFILES(X)              \
   X(kTfrOwnProfile, "interpolation") \
   X(kTfrArea, "area")                \
@@ -41,12 +39,12 @@
   X(kTfrRight, "right")         \
   X(kTfrSmooth, "smooth")
 
-#define TFR_COORDINATES(X)                                                   \
-  X(kTfrPixels, "pixels")                                                    \
-  X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */ \
-  X(kTfrEdges, "edges")     /* -1 and 1 are the image's outer edges */       \
-  X(kTfrFlow, "flow")       /* subtracted from the point's pixel */          \
-  X(kTfrUnit, "unit")       /* 0 and 1 are the image's outer edges */        \
+#define TFR_COORDINATES(X)                                                              \
+  X(kTfrPixels, "pixels")                                                               \
+  X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */            \
+  X(kTfrEdges, "edges")     /* -1 and 1 are the image's outer edges */                  \
+  X(kTfrFlow, "flow")       /* a displacement, subtracted from the point's own pixel */ \
+  X(kTfrUnit, "unit")       /* 0 and 1 are the image's outer edges */                   \
   X(kTfrBox, "box")         /* 0 and 1 are the outermost centres; the default cutoff is 0 */
 
 #define TFR_INDEXINGS(X)                                \
@@ -54,8 +52,7 @@
   X(kTfrXy, "xy")       /* (x, y, z) */                 \
   X(kTfrIj, "ij")       /* (z, y, x) */
 
-// The dtypes, under TensorFlow's names. The order matters: code tests for floats, halves and wide
-// integers by comparing enumerators.
+// The names are TensorFlow's. The floats come first, so `dtype <= kTfrFloat64` tests for a float.
 #define TFR_DTYPES(X)         \
   X(kTfrFloat16, "half")      \
   X(kTfrBfloat16, "bfloat16") \

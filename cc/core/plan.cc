@@ -1,5 +1,5 @@
-// Validates a TfrProblem (tfr_check) and turns it into a Plan (make_plan). This is the only file
-// that interprets the sampler's options, so the CPU and CUDA kernels agree on what they mean.
+// Checks a TfrProblem (tfr_check), and turns its options into a Plan (make_plan).
+
 #include "cc/core/plan.h"
 
 #include <algorithm>
@@ -17,8 +17,8 @@ bool differentiates(const TfrProblem& p) { return p.order[0] || p.order[1] || p.
 
 bool votes(const TfrProblem& p) { return p.interpolation == kTfrMajority; }
 
-// Writes the stencil of gradient='smooth': a normalised Gaussian, convolved `order` times with the
-// central difference. Returns the stencil's radius.
+// Writes the stencil of the `smooth` gradient: a Gaussian, convolved `order` times with the central
+// difference. Returns the stencil's radius.
 template <class A>
 int make_stencil(double sigma, int order, A* stencil) {
   const int blur = int(std::ceil(sigma)), radius = blur + order;
@@ -48,8 +48,8 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
   rule.radius = smooth ? make_stencil(sigma, order, rule.stencil) : 0;
   rule.lead = (filter.taps - 1) / 2 + rule.two_sided + rule.radius;
   rule.count = filter.taps + rule.two_sided + 2 * rule.radius;
-  // Derivatives beyond the filter's degree are zero. Keep only the sign of the scale, because its
-  // power could overflow, and zero times infinity is NaN.
+  // Derivatives beyond the filter's degree have zero weights. The scale's power could overflow and
+  // turn them into NaN, so keep only its sign.
   if (rule.order > filter.degree) scale = scale < 0 ? -1 : 1;
   rule.scale = A(order > 1 ? std::pow(scale, order) : order ? scale : 1);
   rule.total = order == 0;
@@ -94,8 +94,8 @@ Source source_of(const TfrProblem& p) {
   source.reversed = p.indexing == kTfrUsual ? p.coordinates == kTfrFlow : p.indexing == kTfrIj;
   source.shared = p.warps != p.batch;
   source.warps = p.warps, source.repeats = p.warps && p.batch ? p.batch / p.warps : 1;
-  // Filters that pick a pixel or a label choose the coordinates' precision without regard to the
-  // data's dtype, so that every dtype picks the same pixel.
+  // The pixel that `nearest` picks, or the label that `majority` picks, must not depend on the
+  // data's dtype.
   const bool rounds = filter_for<float>(p.interpolation).taps == 1 || votes(p);
   const bool is_long_flow =
       source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kMostSafeCell;
@@ -130,8 +130,8 @@ const char* check_order(const TfrProblem& p, int64_t order) {
 int margin_of(const TfrProblem& p, int a) { return period_of(p.fill_mode[a], 1) ? 0 : p.margin; }
 
 bool needs_double(const TfrProblem& p) {
-  // Copying pixels and voting sum no data, so float is enough for any dtype, and it has twice as
-  // many SIMD lanes as double.
+  // Copying pixels needs no sums, so float works for any dtype, and has twice the SIMD lanes of
+  // double.
   return sums_in_double(p.dtype) && !(copies_pixels(p) && p.results == kTfrOutput) && !votes(p);
 }
 

@@ -1,13 +1,13 @@
 // A Plan is a TfrProblem with its options turned into the flags and tables that the kernels read.
 //
-// Every sample is a weighted sum of taps, where a tap is one pixel under the filter:
-// 1. The Source gives a point's coordinates (source.h).
-// 2. Along each axis, the coordinate is split into an integer cell and a fraction (coordinates.h).
-// 3. The fraction gives the weights of that axis's taps (weights.h). The interpolation selects the
-//    Filter, and the derivative order and the gradient rule select the Rule.
-// 4. The axis's fill mode decides which pixel each tap reads, and affects nothing else.
+// Every result is a weighted sum of taps, where a tap is a pixel that a point reads. The Source
+// gives a point's coordinates. Along each axis, a coordinate is split into a cell (its whole part)
+// and a fraction, and the fraction gives the taps' weights. The interpolation picks the Filter. The
+// derivative order and the gradient rule pick the Rule. The axis's fill mode only decides which
+// pixel a tap reads.
 //
-// The template parameter A is the accumulator type, float or double.
+// Throughout cc/, `A` is the type of sums, `X` the type of coordinates and `S` the type of stored
+// values. A "slope" is a derivative with respect to a coordinate.
 #pragma once
 
 #include "cc/core/api.h"
@@ -19,30 +19,28 @@ constexpr int kMaxRadius = 14;
 constexpr int kMaxWindow = kMaxTaps + 2 * kMaxRadius;
 constexpr int64_t kMaxAxisSize = int64_t{1} << 30;
 
-// How to compute the taps' weights along one axis, for one derivative of the filter.
+// How to compute the weights for one derivative of the filter along one axis.
 template <class A>
 struct Rule {
-  int order;       // which derivative of the filter to evaluate; 0 for its value
+  int order;       // the order of the filter's derivative
   bool two_sided;  // at a pixel centre, average the left and right derivatives; adds one tap
-  int radius;      // the radius of `stencil`, with which gradient='smooth' convolves the weights
+  int radius;      // the radius of the stencil that the weights are convolved with
   int lead;        // the number of taps to the left of the cell, minus the margin
   int count;       // the total number of taps
   A scale;         // the chain rule's factor for the conversion of coordinates to pixels
-  A total;         // the exact sum of the weights: 1 for a value, 0 for a derivative
+  A total;         // the weights' exact sum: 1 for a value, 0 for a derivative
   A stencil[2 * kMaxRadius + 1];
 };
 
-// The coordinate conversions of one axis, in precision X.
+// The two coordinate conversions of one axis, in the precision X.
 template <class X>
 struct Map {
-  // A normalised coordinate c is at pixel c * scale + shift. A result within `snap` of a pixel
-  // centre is snapped to that centre.
+  // Converts a normalised coordinate to pixels. A result within `snap` of a pixel centre is snapped
+  // to the centre.
   X scale, shift, snap;
-  // Index i of the output grid becomes (i * step + start) / divisor before a matrix multiplies it.
+  // Converts index i of the result's grid to a matrix's input: (i * step + start) / divisor.
   X step, start, divisor;
-  // If set, a point outside [low, high] is a NaN point. The bounds are in pixels, whatever the
-  // warp's coordinates are.
-  bool bounded;
+  bool bounded;  // if set, a position outside [low, high], in pixels, gives the fill value
   X low, high;
 };
 
@@ -52,31 +50,29 @@ struct Axis {
   int64_t stride;  // in elements
   TfrFillMode fill_mode;
   int64_t period;      // the period of the extended data; 0 unless the fill mode is periodic
-  bool reflects_ties;  // whether a one-tap filter rounds ties the other way in mirrored copies
-  int component;       // this axis's component in the warp, or its row and column in a matrix
+  bool reflects_ties;  // in mirrored copies of the data, a one-tap filter rounds ties the other way
+  int component;       // this axis's component of the warp, and its row and column of a matrix
   Map<float> map32;
   Map<double> map64;
-  Rule<A> rule[2];  // [0] for the requested order; [1], in a plan for slopes, for one order higher
+  Rule<A> rule[2];  // for the requested order and, under Purpose::kSlopes, for the next order
 };
 
-// Where the points' coordinates come from. source.h computes them.
+// Describes where the points come from. source.h reads the points.
 struct Source {
   enum Kind : int32_t {
     kWarp,       // one coordinate per point and axis
-    kFlow,       // one displacement per point and axis, subtracted from the point's own pixel
-    kAffine,     // a matrix times the point's position in the output grid
+    kFlow,       // a displacement, subtracted from the point's own pixel
+    kAffine,     // a matrix times the point's position in the grid
     kProjective  // as kAffine, divided by the depth that the matrix's last row gives
   };
   Kind kind;
   TfrDtype dtype;
-  bool normalised;  // coordinates are not in pixels, and go through each axis's Map
-  bool reversed;    // components are ordered (z, y, x)
-  bool shared;      // one warp or matrix serves several batch elements
-  // Cells and fractions are computed in double. A single matrix may need double even if this is
-  // false: see PreparedMatrix::in_double.
-  bool in_double;
-  bool sees_behind;        // a point of negative depth is sampled, instead of being a NaN point
-  int64_t warps, repeats;  // the number of warps, and the batch elements that each one serves
+  bool normalised;         // coordinates go through each axis's Map
+  bool reversed;           // components are ordered (z, y, x)
+  bool shared;             // one warp or matrix serves several batch elements
+  bool in_double;          // cells and fractions are computed in double; see also PreparedMatrix
+  bool sees_behind;        // a point of negative depth is sampled, and does not give the fill value
+  int64_t warps, repeats;  // the number of warps, and of batch elements that share each warp
   int64_t entries;         // the number of elements in one warp or matrix
   int64_t grid[3];
 
@@ -87,8 +83,8 @@ struct Source {
 template <class A>
 struct Plan {
   int rank;
-  TfrDtype dtype, output_dtype;  // the fill value has `output_dtype`
-  int64_t batch, images, points, channels, fills, image_elements;  // see TfrProblem
+  TfrDtype dtype, output_dtype;  // the fill value has `output_dtype` too
+  int64_t batch, images, points, channels, fills, image_elements;  // as in TfrProblem
   Source source;
   Axis<A> axis[3];
   Filter<A> filter;
@@ -97,12 +93,12 @@ struct Plan {
   bool copies_pixels;   // every point yields one pixel, or the fill value
   bool votes;           // every point yields the label that has the most weight
   bool skips_nan;       // see missing.h
-  bool antialiases;     // points with a stretched footprint use stretched_point.h
-  bool is_flat;         // in a plan for slopes: the slopes are zero everywhere
-  bool is_crowded;      // so many points share a pixel, on average, that a float scatter is inexact
-  bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
-  A least_weight;       // the least valid weight that a sample needs under `skips_nan`
-  Unrolled unrolled;    // the filter's form for plain values and first derivatives; otherwise kNo
+  bool antialiases;     // points with a stretched footprint take stretched_point.h
+  bool is_flat;         // under Purpose::kSlopes: the slopes are zero everywhere
+  bool is_crowded;      // there are so many points per pixel that a scatter in float is inaccurate
+  bool is_compact;      // an image is not empty, and 32-bit offsets can address all of it
+  A least_weight;       // under `skips_nan`, the least weight that a sample needs on valid pixels
+  Unrolled unrolled;    // the filter's unrolled kind, or kNo unless this is a plain value or slope
 
   TFR_INLINE bool wraps() const {
     return axis[0].fill_mode == kTfrWrap || axis[1].fill_mode == kTfrWrap ||
@@ -110,14 +106,12 @@ struct Plan {
   }
 };
 
-// A plan for slopes also has the rules for the derivative along each axis, which the gradient to
-// the warp needs.
 enum class Purpose { kValues, kSlopes };
 
-// The number of extra pixels that the data holds at each end of an axis. Periodic axes have none.
+// Returns the number of extra pixels that the data holds at each end of an axis.
 int margin_of(const TfrProblem& problem, int axis);
 
-// Whether the problem needs Plan<double> instead of Plan<float>.
+// Returns whether a problem needs Plan<double> rather than Plan<float>.
 bool needs_double(const TfrProblem& problem);
 
 // The problem must have passed tfr_check.

@@ -1,10 +1,10 @@
-// The general path of the sampler: one point at a time, for every dtype and combination of options.
-// The specialised CPU and CUDA paths are tested against this one, and fall back on it for the
-// points that they cannot handle.
+// The general path, which handles one point at a time, for every dtype and every combination of
+// options. The specialised CPU and CUDA paths are tested against it, and fall back on it for points
+// that they cannot handle.
 //
-// Each operation of a Point first computes the taps' weights along every axis (`weigh`) and then
-// visits their outer product (`for_each_tap`). Taps outside a `constant` axis are not visited;
-// their combined weight multiplies the fill value.
+// A Point computes its weights along each axis, and then visits every combination of taps. Taps of
+// weight zero are skipped. Under `constant`, taps outside the image give their weight to the fill
+// value.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -26,7 +26,7 @@ class Point {
     for (int a = 0; a < plan.rank; ++a) at_[a] = site.at[a];
   }
 
-  // Writes channels [begin, end) of this point's output, kChunk channels at a time.
+  // Writes channels [begin, end) of the output, kChunk channels at a time.
   template <int kChunk>
   TFR_INLINE void sample(int64_t begin, int64_t end) {
     bool centred = plan_.copies_centres;
@@ -44,8 +44,8 @@ class Point {
     }
   }
 
-  // Returns the gradient to the point's coordinate along axis `a`, summed over the chunks of kChunk
-  // channels that start at `begin`, `begin + step` and so on. Needs a plan for slopes.
+  // Returns the warp's gradient along axis `a`, summed over the chunks of channels that start at
+  // `begin`, `begin + step` and so on. The plan must have Purpose::kSlopes.
   template <int kChunk>
   TFR_INLINE A gradient_along(int a, int64_t begin, int64_t step) {
     weigh(a);
@@ -59,7 +59,7 @@ class Point {
     return dot;
   }
 
-  // Calls add(offset in grad_data, term) for channels [begin, end) of every tap.
+  // Calls add(element of grad_data, term) for channels [begin, end) of every tap.
   template <class Add>
   TFR_INLINE void scatter(int64_t begin, int64_t end, Add add) {
     weigh(-1);
@@ -68,7 +68,7 @@ class Point {
     });
   }
 
-  // Calls f(offset in the data, weight) for each tap. An offset of -1 stands for the fill value.
+  // Calls f(element, weight) for each tap. An element of -1 stands for the fill value.
   template <class F>
   TFR_INLINE void for_each_weight(F f) {
     weigh(-1);
@@ -98,7 +98,7 @@ class Point {
     return read_float<A>(buffers_.grad_output, plan_.dtype, index_ * plan_.channels + channel);
   }
 
-  // The offset, in elements, of index `i` along axis `a`, or -1 if that index reads the fill value.
+  // Returns the offset of index `i` along axis `a`, or -1 if that index reads the fill value.
   TFR_INLINE int64_t offset_of(int a, int64_t i) const {
     const Axis<A>& axis = plan_.axis[a];
     if (uint64_t(i) >= uint64_t(axis.size)) {
@@ -108,8 +108,7 @@ class Point {
     return i * axis.stride;
   }
 
-  // Copies the pixel under the point in its storage type. A conversion to the accumulator type
-  // could round large integers: even double rounds those beyond 2^53.
+  // Copies the pixel in its storage type. Converting to `A` would round labels beyond 2^53.
   TFR_INLINE void copy(int64_t begin, int64_t end) const {
     bool inside = !is_nan_point_;
     int64_t pixel = origin_;
@@ -128,8 +127,8 @@ class Point {
     });
   }
 
-  // Computes the weights along every axis, and the fill value's weight. The weights along
-  // `derivative_axis` are differentiated once more than the plan asks; pass -1 for no such axis.
+  // Computes the weights. Along `derivative_axis` they are the weights of the next higher
+  // derivative; -1 selects no axis.
   TFR_INLINE void weigh(int derivative_axis) {
     FillShare<A, A> share;
     for (int a = 0; a < plan_.rank; ++a) {
@@ -152,7 +151,7 @@ class Point {
     fill_weight_ = share.outside;
   }
 
-  // Calls f(offset in the data, weight) for each tap that reads a pixel and has a non-zero weight.
+  // Calls f(element index, weight) for each tap that is inside the image and has a non-zero weight.
   template <int kAxis = 2, class F>
   TFR_INLINE void for_each_tap(F f, int64_t offset = 0, A weight = 1) const {
     if constexpr (kAxis < 0) {

@@ -1,4 +1,6 @@
-// Computes the weights of the spline prefilter that prefilter.h describes.
+// Computes the prefilter's weights, by inverting the blur that a B-spline applies to its
+// coefficients.
+
 #include "cc/core/prefilter.h"
 
 #include <algorithm>
@@ -11,12 +13,10 @@ namespace tfr {
 namespace {
 
 constexpr int kReach = kMaxPrefilterRadius + 16;
-// a symmetric filter, indexed by distance from its centre
-using Weights = std::array<double, kReach>;
+using Weights = std::array<double, kReach>;  // indexed by the distance from the centre
 
-// Returns the filter that undoes convolution with the B-spline, by solving blur * weights =
-// impulse. The blur's central weight exceeds the sum of the others, so Gauss-Seidel iteration
-// converges.
+// Solves blur * weights = impulse, where * is convolution. The blur's middle weight exceeds the sum
+// of its other weights, so Gauss-Seidel iteration converges.
 Weights inverse_of(const Filter<double>& spline) {
   const double blur[] = {profile_at(spline, 0.0), profile_at(spline, 1.0), profile_at(spline, 2.0)};
   Weights weights{};

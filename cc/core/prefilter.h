@@ -1,6 +1,6 @@
-// The spline prefilter, which turns data into the coefficients of the B-spline that passes through
-// the data. The filter's weights decay geometrically, so it is truncated where they fall below
-// rounding error, and applied as a plain convolution.
+// The prefilter turns data into the coefficients of the B-spline that passes through the data. Its
+// weights fall off geometrically, so it is truncated where they drop below rounding error, and
+// applied as a plain convolution.
 #pragma once
 
 #include "cc/core/coordinates.h"
@@ -18,9 +18,9 @@ struct PrefilterPlan {
   int radius;
   A weight[2 * kMaxPrefilterRadius + 1];
 
-  // Under `mirror`, the two end pixels occur once per period and the others twice. The transposed
-  // filter therefore multiplies the end pixels by this factor before the convolution, and divides
-  // them by it afterwards. Under the other fill modes the filter is its own transpose.
+  // Under `mirror` the two end pixels occur once in a period, and the other pixels twice. So the
+  // transpose doubles the end pixels before filtering, and halves them afterwards. Under the other
+  // modes the filter is its own transpose.
   TFR_INLINE A end_factor(int64_t pixel) const {
     return reweighs_ends && (pixel == 0 || pixel == size - 1) ? 2 : 1;
   }

@@ -1,6 +1,5 @@
-// Evaluates a kernel's profile: its value as a function of the distance from the point. A stretched
-// kernel needs this form, because its taps are not a whole unit apart. `V` is the accumulator type
-// A or a SIMD vector of it.
+// A profile is an interpolation kernel as a function of distance. Stretched kernels need this form,
+// because their taps are not one unit apart. `V` is one number of type A, or a SIMD vector of them.
 #pragma once
 
 #include "cc/core/coordinates.h"
@@ -14,8 +13,8 @@ TFR_INLINE A radius_of(const Filter<A>& profile) {
   return A(profile.taps) / 2;
 }
 
-// The kernel's `order`-th derivative at a non-negative distance. At a knot, this is the limit from
-// above.
+// Returns the kernel's `order`-th derivative at a distance of 0 or more. At a knot it returns the
+// right-hand derivative.
 template <class V, class A>
 TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   if (profile.unrolled == Unrolled::kLinear && order == 0) {
@@ -43,13 +42,13 @@ TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   }
 }
 
-// A distance within this tolerance of a kink counts as on the kink, because the reciprocal of a
-// stretch such as 3 is not exact.
+// A distance this close to a kink counts as on the kink, because dividing by a stretch such as 3 is
+// not exact.
 template <class A>
 constexpr A kKinkWidth = 8 * kEpsilon<A>;
 
-// The kernel's slope at the signed distance `q`. At a kink of the linear kernel, this is the mean
-// of the left and right slopes if `two_sided`, and otherwise the right slope.
+// Returns the kernel's slope at `q`. At a kink of the triangle kernel it returns the mean of the
+// left and right slopes if `two_sided`, and otherwise the right slope.
 template <class Math, class V, class A>
 TFR_INLINE V profile_slope(const Filter<A>& profile, V q, bool two_sided) {
   const V distance = Math::magnitude(q);

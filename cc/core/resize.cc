@@ -1,5 +1,5 @@
-// Validates a TfrResizeProblem and turns it into a ResizePlan. This is the only file that
-// interprets the options of a resize.
+// Checks a TfrResizeProblem, and turns its options into a ResizePlan.
+
 #include "cc/core/resize.h"
 
 #include <algorithm>
@@ -23,7 +23,7 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
                  : plan.profile.taps == 1 ? plan.kOnePixel
                                           : plan.kByProfile;
   plan.stretches = p.antialias;
-  // `cubic_sharp` is the kernel of OpenCV and PyTorch, so it repeats the edge pixels as they do.
+  // `cubic_sharp` is OpenCV's and PyTorch's kernel, so it repeats the edge pixels as they do.
   plan.repeats_edges = p.profile == kTfrOwnProfile && p.interpolation == kTfrCubicSharp &&
                        !p.antialias && !p.has_parameters;
   plan.ends_abruptly = p.profile == kTfrGaussian;
@@ -36,9 +36,9 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
     axis.from = a < p.rank ? p.from[a] : 1, axis.to = a < p.rank ? p.to[a] : 1;
     axis.is_identity =
         a >= p.rank || (!p.has_parameters && axis.from == axis.to && plan.profile.interpolating);
-    // TensorFlow computes positions in float32, which drifts on a long axis. There, follow it only
-    // where its rounding decides a tie or a row of its bicubic table, and only while its position
-    // is near the true one (see AxisWeights::centre_of).
+    // TensorFlow computes positions in float32, which drifts on a long axis. There we follow its
+    // positions only to match its ties under `nearest` and its table of cubic weights, and only
+    // while they stay near the exact positions.
     const bool is_short = std::max(axis.from, axis.to) <= 4096;
     axis.follows_float32 =
         plan.placement != plan.kByCorners && !votes(p) && !plan.ends_abruptly &&

@@ -1,19 +1,21 @@
-// The weights of a separable resize. Along one axis, a resize is a banded matrix with one row per
-// output pixel. AxisWeights gives the input pixels that each row reads and their weights, and for
-// the transpose, the rows that read each pixel. The CPU and CUDA kernels share this code.
+// The weights of a separable resize.
+//
+// Along each axis a resize is a sparse matrix with one row per output index. AxisWeights gives the
+// pixels that a row reads, and their weights. The caller divides each row by its sum. The CPU and
+// CUDA kernels both take their weights from here.
 #pragma once
 
 #include "cc/core/profile.h"
 
 namespace tfr {
 
-// A sum with more terms than this would lose accuracy in a single float accumulator.
+// A sum of more terms than this needs more accuracy than a single float accumulator gives.
 constexpr int kMostTerms = 256;
 
 struct ResizeAxis {
-  int64_t from, to;  // the input and output sizes of the forward pass, even for the transpose
+  int64_t from, to;  // the input and output sizes of the forward pass
   bool is_identity;
-  bool follows_float32;  // use TensorFlow's float32 position wherever it is near the true position
+  bool follows_float32;  // use TensorFlow's float32 position, where it is near the exact position
 };
 
 template <class A>
@@ -21,8 +23,8 @@ struct ResizePlan {
   enum Placement : int32_t { kByEdges, kByCorners, kByScale };
   enum Weights : int32_t {
     kByProfile,
-    kByArea,     // each pixel's overlap with the output pixel, computed in integers
-    kByOverlap,  // for `majority`: each pixel's overlap with a box centred on the position
+    kByArea,     // the overlap with the output pixel, computed in integers
+    kByOverlap,  // the overlap with a box centred on the position, for `majority`
     kOnePixel
   };
 
@@ -30,18 +32,18 @@ struct ResizePlan {
   TfrDtype dtype, output_dtype, parameter_dtype;
   int64_t batch, channels;
   bool transposed;
-  bool stretches;      // antialiasing: the profile is widened by the step, if the step is over 1
-  bool has_phases;     // positions are rounded to 1/1024, as in TensorFlow's bicubic table
-  bool repeats_edges;  // taps beyond an edge read the edge pixel, instead of being dropped
+  bool stretches;      // the kernel is widened by the step between outputs, if the step exceeds 1
+  bool has_phases;     // positions are rounded to 1/1024, as in TensorFlow's table of weights
+  bool repeats_edges;  // taps beyond an edge read the edge pixel, and are not dropped
   bool ends_abruptly;  // the profile jumps to zero at its radius
-  A least_weight;      // the least valid weight that an output needs under `skip_nan`
+  A least_weight;      // under `skip_nan`, the least weight that a result needs on valid pixels
   Placement placement;
   Weights weights;
   ResizeAxis axis[3];  // x first
   Filter<A> profile;
 };
 
-// Whether the problem needs ResizePlan<double> instead of ResizePlan<float>.
+// Returns whether a problem needs ResizePlan<double> rather than ResizePlan<float>.
 inline bool needs_double(const TfrResizeProblem& p) {
   return p.dtype == kTfrFloat64 || (sums_in_double(p.output_dtype) && !tfr_resize_keeps_labels(&p));
 }
@@ -55,7 +57,7 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem&);
 
 inline namespace TFR_ISA {
 
-// The indices from `first` to `last`, inclusive. The interval is empty if last < first.
+// The indices from `first` to `last` inclusive. The interval is empty if last < first.
 struct Interval {
   int64_t first, last;
 };
@@ -90,23 +92,23 @@ class AxisWeights {
     const bool stretches = plan.stretches && fabs(step_) > 1;
     stretch_ = stretches ? fabs(A(axis_.follows_float32 ? rounded_step_ : step_)) : 1;
     const double width = stretches ? fabs(step_) : 1;
-    // Shorten the reach of a profile that ends abruptly, so that a tap exactly on its end is
-    // excluded however its distance was rounded.
+    // If the kernel jumps to zero at its radius, shrink the reach slightly. A tap exactly at the
+    // radius then has no weight, whichever way its distance was rounded.
     reach_ = plan.ends_abruptly                ? radius_of(plan.profile) * width * (1 - 0x1p-30)
              : plan.weights == plan.kByProfile ? radius_of(plan.profile) * stretch_
              : plan.weights == plan.kByOverlap ? (width + 1) / 2
                                                : (step_ + 1) / 2;
   }
 
-  // Output i lies at input position start + i * step, within rounding.
+  // Output i lies at start + i * step, up to rounding.
   TFR_INLINE double start() const { return start_; }
   TFR_INLINE double step() const { return step_; }
 
-  // The pixels that output `i` reads.
+  // Returns the pixels that output `i` reads.
   TFR_INLINE Row row(int64_t i) const {
     if (axis_.is_identity) return {{i, i}, i, double(i)};
-    // With invalid parameters, use the rows of `area`. They cover every pixel, so the NaN weights
-    // reach every element of the transpose too.
+    // With an invalid scale, every pixel is read by some output, so that the transpose too is NaN
+    // everywhere.
     if (plan_.weights == plan_.kByArea || !is_valid_)
       return {{i * axis_.from / axis_.to, ((i + 1) * axis_.from - 1) / axis_.to}, i, 0};
     const double centre = centre_of(i), last = double(axis_.from - 1);
@@ -120,7 +122,7 @@ class AxisWeights {
             centre};
   }
 
-  // The weight of `pixel` in `row`, before the row is normalised.
+  // Returns a pixel's weight in a row, before the row is normalised.
   TFR_INLINE A weight(const Row& row, int64_t pixel) const {
     if (axis_.is_identity || plan_.weights == plan_.kOnePixel) return 1;
     if (!is_valid_) return NAN;
@@ -139,11 +141,11 @@ class AxisWeights {
     return weight;
   }
 
-  // The divisor that normalises a row whose weights sum to `total`, or 0 if the row is to be all
-  // zeros. TensorFlow and JAX also zero a row whose total is tiny.
+  // Returns the divisor that normalises a row whose weights sum to `total`. If the total is tiny it
+  // returns 0, and the row is left empty, as in TensorFlow and JAX.
   static TFR_INLINE A divisor(A total) { return fabs(total) <= A(1000 * 0x1p-23) ? 0 : total; }
 
-  // An interval that contains every output that reads any of `pixels`. It may contain others too.
+  // Returns an interval that includes every output which reads any of these pixels.
   TFR_INLINE Interval readers(Interval pixels) const {
     if (axis_.is_identity) return pixels;
     if (!is_valid_)
@@ -156,8 +158,8 @@ class AxisWeights {
     return {bounded(lesser(a, b)), bounded(greater(a, b) + 1)};
   }
 
-  // An upper bound on the pixels that one output reads or, if the plan is transposed, on the
-  // outputs that read one pixel.
+  // Returns an upper bound on the pixels that one output reads or, if the plan is transposed, on
+  // the outputs that read one pixel.
   TFR_INLINE int64_t most_taps() const {
     if (axis_.is_identity) return 1;
     return int64_t(plan_.transposed ? lesser(2 * slack() / fabs(step_) + 3, double(axis_.to))
@@ -171,7 +173,7 @@ class AxisWeights {
 
   TFR_INLINE double centre_of(int64_t i) const {
     const double from = double(axis_.from), to = double(axis_.to), middle = double(i) + 0.5;
-    // Multiply exactly and divide once, so that a position midway between two pixels is exact.
+    // Multiply exact numbers and divide only once, so that a tie comes out exactly as a tie.
     double centre = plan_.placement == plan_.kByEdges ? middle * from / to - 0.5
                     : plan_.placement == plan_.kByCorners
                         ? double(i) * (from - 1) / greater(to - 1, 1.0)
@@ -190,7 +192,7 @@ class AxisWeights {
   double step_, start_, shift_ = 0, reach_;
   float rounded_step_;
   A stretch_;
-  // False if a scale is zero or a parameter is not finite. The kernel cannot raise an error for
+  // False if a scale is zero or a parameter is not finite. The kernels cannot raise an error for
   // that, so the results are NaN.
   bool is_valid_ = true;
 };

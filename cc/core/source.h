@@ -1,5 +1,5 @@
-// Computes a point's coordinates in pixels from its index, for a warp, a flow or a matrix. `V` is
-// the coordinate type X or a SIMD vector of it.
+// Finds a point's coordinates in pixels from its index, for a warp, a flow or a matrix. `V` is one
+// coordinate of type X, or a SIMD vector of them.
 #pragma once
 
 #include "cc/core/matrix.h"
@@ -7,8 +7,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Converts one coordinate to pixels, ignoring the cutoff. `entry` is the value that the warp holds
-// or the matrix gives. `pixel` is the point's own index along the axis, which only a flow uses.
+// Converts one coordinate to pixels. `entry` comes from the warp or from the matrix product. For a
+// flow, `pixel` is the point's own index along the axis.
 template <class Math, class V, class X>
 TFR_INLINE Coordinate<V> unbounded_in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
                                              const Map<X>& map, X snap) {
@@ -17,13 +17,13 @@ TFR_INLINE Coordinate<V> unbounded_in_pixels(V entry, V pixel, Source::Kind kind
   return {snapped<Math>(rounded_product(entry, map.scale) + map.shift, map.snap)};
 }
 
-// Whether a coordinate lies within the cutoff of a bounded Map.
+// Returns whether a coordinate lies within the cutoff of a bounded map.
 template <class V, class X>
 TFR_INLINE auto is_kept(Coordinate<V> x, const Map<X>& map) {
   return (x.offset >= map.low - x.origin) & (x.offset <= map.high - x.origin);
 }
 
-// Converts one coordinate to pixels as unbounded_in_pixels does, but gives NaN beyond the cutoff.
+// As unbounded_in_pixels, but returns NaN beyond the cutoff.
 template <class Math, class V, class X>
 TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool normalised,
                                    const Map<X>& map, X snap) {
@@ -32,7 +32,7 @@ TFR_INLINE Coordinate<V> in_pixels(V entry, V pixel, Source::Kind kind, bool nor
   return x;
 }
 
-// The offset in the `warp` buffer at which a batch element's warp or matrix starts.
+// Returns the offset of the first entry of a batch element's warp or matrix.
 TFR_INLINE int64_t first_entry(const Source& source, int64_t batch) {
   return source.warp_of(batch) * source.entries;
 }
@@ -45,7 +45,7 @@ TFR_INLINE void index_in_grid(const Source& source, int rank, int64_t point, X* 
   }
 }
 
-// Locates the points of one batch element, one at a time.
+// Reads the points of one batch element, one at a time.
 template <class A>
 class PointSource {
  public:
@@ -63,8 +63,8 @@ class PointSource {
     return {plan_, plan_.rank, matrix.in<X>(), index};
   }
 
-  // The cells and fractions of a point. For a stretched kernel the cell is always the floor of the
-  // coordinate, whatever the filter's rounding is.
+  // Returns a point's cells and fractions. For a stretched point the cell is always the pixel
+  // below, whatever rounding the filter has.
   Site<A> site(int64_t point, bool is_stretched = false) const {
     return in_double() ? site_in<double>(point, is_stretched) : site_in<float>(point, is_stretched);
   }

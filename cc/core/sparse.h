@@ -1,4 +1,4 @@
-// Reads the CSR matrix of a TfrAxisProblem, one row or one entry at a time.
+// Reads the sparse matrix of a TfrAxisProblem.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -6,8 +6,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Calls f(column, weight) for each entry of `row` that has a non-zero weight. The indices come from
-// the caller's tensors, so any that are out of range are skipped.
+// Calls f(column, weight) for each entry of a row that has a non-zero weight. Entries and columns
+// that are out of range are skipped.
 template <class A, class F>
 TFR_INLINE void for_each_entry(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, int64_t row,
                                F f) {
@@ -19,8 +19,8 @@ TFR_INLINE void for_each_entry(const TfrAxisProblem& p, const TfrAxisBuffers& bu
   }
 }
 
-// The gradient to one entry's weight: the dot product of its column of `data` with its row of
-// `grad_output`. Only elements `first`, `first + step` and so on are summed.
+// Returns part of the gradient to one entry's weight, which is a dot product over [outer, inner].
+// The part covers elements `first`, `first + step` and so on.
 template <class A>
 TFR_INLINE A entry_product(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, int64_t entry,
                            int first, int step) {

@@ -1,9 +1,9 @@
-// The general path for a point whose kernel is stretched by `antialias`.
+// The general path for a stretched point: one whose kernel `antialias` has widened.
 //
-// For a point x with footprint S (footprint.h), let q = S⁻¹(x - p). The weight of pixel p of the
-// extended data is the product of the kernel's profile at each component of q, and the weights are
-// normalised to sum to one. These weights are not separable along the image's axes, so every
-// operation visits all pixels in the footprint's bounding box.
+// For a point x with footprint S (see footprint.h), let q = S⁻¹(x - p). The weight of pixel p of
+// the extended data is the product of the profile at each component of q, normalised so that the
+// weights sum to one. These weights are not separable, so StretchedPoint evaluates them tap by tap
+// over the footprint's bounding box.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -13,12 +13,11 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The taps of a stretched kernel along one axis. Taps exactly on the kernel's edge are included,
-// because they can have a slope though their weight is zero. `V` is the accumulator type A or a
-// SIMD vector of it.
+// The range of taps along one axis. It includes taps exactly on the kernel's edge, which have no
+// weight but may have a slope. `V` is one number of type A, or a SIMD vector of them.
 template <class Math, class V>
 struct TapRange {
-  V lead;  // the index of the first tap, relative to the cell
+  V lead;  // the first tap's offset from the cell
   V count;
 
   template <class A>
@@ -29,7 +28,7 @@ struct TapRange {
   }
 };
 
-// One tap's weight, and the weight's slope along each component of q = S⁻¹(x - p).
+// One tap's weight, and its slope along each component of q.
 template <class V>
 struct TapWeight {
   V q[3];
@@ -53,8 +52,8 @@ struct TapWeight {
   }
 };
 
-// Adds a point's gradients to `pull`. `to_q` is the gradient to q = S⁻¹(x - p), summed over the
-// taps, and `moments` is the sum of that gradient's outer product with x - p.
+// Adds a point's gradients to `pull`. `to_q` is the gradient to q, summed over the taps. `moments`
+// is the sum over the taps of that gradient's outer product with x - p.
 template <class A>
 TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const A* to_q,
                             const Square<A>& moments, Pull<A>& pull) {
@@ -64,18 +63,18 @@ TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const
   });
 }
 
-// Selects a subset of a point's taps along x: `first`, `first + step` and so on.
+// A subset of a point's taps along x: `first`, `first + step` and so on.
 struct Columns {
   int first = 0, step = 1;
 };
 
 // `I` is a signed type for offsets within an image. The methods handle up to kChunk channels at a
-// time, and read the data as storage type S.
+// time, stored as type S.
 template <class A, class I = int64_t>
 class StretchedPoint {
  public:
-  // `origin` is the offset of the point's image in the data, and `first_result` is the offset of
-  // the point's first channel in the output or the upstream gradient.
+  // `origin` is the first element of the point's image, and `first_result` is the first element of
+  // the point's results.
   TFR_INLINE StretchedPoint(const Plan<A>& plan, const Filter<A>& profile,
                             const TfrBuffers& buffers, const Footprint<A>& footprint,
                             const Site<A>& site, int64_t origin, int64_t first_result)
@@ -99,8 +98,8 @@ class StretchedPoint {
     });
   }
 
-  // Writes the samples of `count` channels, starting at channel `first`, to `values`. Returns the
-  // sum of the weights before normalisation.
+  // Writes the values of `count` channels from `first` on. Returns the sum of the weights before
+  // normalisation.
   template <class S, int kChunk>
   TFR_INLINE A sample(I first, int count, A* values) const {
     const S* data = static_cast<const S*>(buffers_.data) + origin_ + first;
@@ -117,7 +116,7 @@ class StretchedPoint {
             each_channel([&](int c) { row[c] += weight * widen<A>(data[element + c]); });
           }
         },
-        // Summing each row separately limits the rounding error when there are many taps.
+        // Summing each row separately keeps the sum accurate over many taps.
         [&] {
           each_channel([&](int c) { values[c] += row[c], row[c] = 0; });
           total += row_total, row_total = 0;
@@ -130,8 +129,8 @@ class StretchedPoint {
     return total;
   }
 
-  // Adds to `pull` the gradients from `count` channels, starting at channel `first`. Needs a plan
-  // for slopes.
+  // Adds the gradient from `count` channels, starting at `first`, to `pull`. The plan must have
+  // Purpose::kSlopes.
   template <class S, int kChunk>
   TFR_INLINE void differentiate(I first, int count, Pull<A>& pull) const {
     if (misses_) return;
@@ -167,14 +166,14 @@ class StretchedPoint {
     if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
   }
 
-  // For `majority`: calls f(offset in the data, share) for each tap, where `share` is how much of
-  // the tap's pixel the output pixel covers. An offset of -1 stands for the fill value. Along each
-  // axis the share is the lesser of two overlaps: with the footprint, in the footprint's own frame,
+  // For `majority`, calls f(element, share) for each tap. An element of -1 stands for the fill
+  // value, and `share` is how much of the tap's pixel the output pixel covers. Along each axis the
+  // share is the lesser of two overlaps: with the footprint, measured in the footprint's own frame,
   // and with the footprint's bounding box. Both are exact for a pure scaling.
   template <class F>
   TFR_INLINE void for_each_vote(F f) const {
     if (misses_) return f(-1, 1);
-    A pixel_width[3] = {};  // the width of one pixel along each component of q
+    A pixel_width[3] = {};  // a pixel's width along each component of q
     each_pair(plan_.rank, [&](int a, int b) { pixel_width[a] += fabs(inverse_.at[a][b]); });
     for_each_tap([&](const TapWeight<A>& tap, const A* distance, int64_t element, bool is_outside) {
       A share = 1;
@@ -187,14 +186,14 @@ class StretchedPoint {
     });
   }
 
-  // Whether any tap may touch indices [begin, end) of the outermost spatial axis.
+  // Returns whether the point may touch indices [begin, end) of the outermost axis.
   TFR_INLINE bool may_reach(int64_t begin, int64_t end) const {
     const int a = plan_.rank - 1;
     return !misses_ && (!is_inside_ || (first_[a] < end && first_[a] + count_[a] > begin));
   }
 
-  // Calls add(offset in grad_data, terms) for every tap in `columns`. `terms` holds the gradients
-  // of `count` channels, starting at channel `first`.
+  // Calls add(element of grad_data, terms) for every tap in `columns`. The terms are for `count`
+  // channels from `first` on.
   template <int kChunk, class Add>
   TFR_INLINE void scatter(I first, int count, Add add, Columns columns = {}) const {
     if (misses_) return;
@@ -226,7 +225,7 @@ class StretchedPoint {
     return read_float<A>(buffers_.grad_output, plan_.dtype, first_result_ + channel);
   }
 
-  // The offset, in elements, of tap `k` along axis `a`, or -1 if the tap reads the fill value.
+  // Returns the offset of tap `k` along axis `a`, or -1 if the tap reads the fill value.
   template <bool kMayFold>
   TFR_INLINE I offset_of(int a, int k) const {
     if (a >= plan_.rank) return 0;
@@ -239,9 +238,8 @@ class StretchedPoint {
     return pixel * I(axis.stride);
   }
 
-  // Calls f(tap, x - p, element, is_outside) for every tap, and end_row() after each row of taps.
-  // `element` is the tap's offset in the image, and `is_outside` says that the tap reads the fill
-  // value instead. If kElements is false, those two arguments are not computed.
+  // Calls f(tap, x - p, element, whether the tap reads the fill value) for every tap, and end_row()
+  // after each row. Without kElements, the last two arguments of f are meaningless.
   template <bool kElements = true, class F, class G>
   TFR_INLINE void for_each_tap(F f, G end_row, Columns columns = {}) const {
     if (misses_) return;
@@ -290,10 +288,10 @@ class StretchedPoint {
   const TfrBuffers& buffers_;
   const Square<A> inverse_;
   int64_t origin_, first_result_;
-  bool misses_;  // no tap reads the image, so the sample is the fill value
+  bool misses_;  // no tap lies in the image
   bool is_inside_ = true;
-  int32_t first_[3] = {}, count_[3] = {};  // the first tap and the number of taps along each axis
-  A reach_[3] = {};                        // how far a kernel of radius 1 extends along each axis
+  int32_t first_[3] = {}, count_[3] = {};  // the first tap and the number of taps, per axis
+  A reach_[3] = {};                        // how far a stretched kernel of radius 1 extends
   A distance_[3] = {};                     // the distance from the first tap to the point
 };
 

@@ -1,4 +1,5 @@
-// Validates a TfrSumsProblem, and derives the plain sampler's problem for each of its levels.
+// Checks a TfrSumsProblem, and restates each of its levels as a problem of the plain sampler.
+
 #include "cc/core/sums.h"
 
 #include <algorithm>

@@ -1,48 +1,46 @@
-// The C interface of the sums of samples, which serve ops such as `weighted_sum`, `correlate` and
-// `roi_align`.
+// Sums of samples: the kernels behind `weighted_sum`, `correlate`, `roi_align` and their gradients.
 //
-// Every result is a derivative of one scalar: the sum, over all points, of the point's weight times
-// the dot product of the point's sample with its query. That scalar is linear in the data, in the
-// weights and in the queries. Its derivative by the queries is the weighted sum of samples, and its
-// derivative by the weights is the correlation. So one op gives both values and gradients.
+// Every result is a derivative of one scalar, which is linear in each of the data, the weights and
+// the queries:
 //
-// The channels are split into groups. A "row" is one group of one query, and each row has its own
-// points. The data may be a pyramid of several levels.
+//   sum over points of  weight * dot(sample at the point, query)
+//
+// The derivative by the queries is `weighted_sum`, and the derivative by the weights is
+// `correlate`. The data may have several levels, as in a feature pyramid. The channels are divided
+// into groups. A "row" is one group of one query, and each row has its own points.
 #pragma once
 
 #include "cc/core/dtype.h"
 
 constexpr int kTfrMostLevels = 8;
-constexpr int64_t kTfrMostSamples = 1 << 20;  // the most samples in one bin or one window
+constexpr int64_t kTfrMostSamples = 1 << 20;  // the limit for one bin or one window
 
-// How the points of a row are given.
-#define TFR_ARRANGEMENTS(X)                                                        \
-  X(kTfrListed, "listed") /* the warp lists them; each level takes an equal run */ \
-  X(kTfrWindow, "window") /* the warp holds the centre of a grid of unit steps */  \
-  X(kTfrBins, "bins")     /* the warp holds a box's start and extent; a row is a bin */
+#define TFR_ARRANGEMENTS(X)                                                                 \
+  X(kTfrListed, "listed") /* the warp lists every point; each level takes an equal run */   \
+  X(kTfrWindow, "window") /* the warp holds the centre of a grid of points a pixel apart */ \
+  X(kTfrBins, "bins")     /* the warp holds a box's start and extent; each bin is a row */
 TFR_OPTION(TfrArrangement, TFR_ARRANGEMENTS);
 
 extern "C" {
 
 struct TfrSumsProblem {
-  // The options, dtypes and counts; the spatial sizes are in `size` below. `points` counts the
-  // queries of one batch element. For a box, the queries are its bins, and `grid` is their shape.
+  // The sampler's options, dtypes and counts. Its `size` is unused, because each level has its own.
+  // `points` is the number of queries per batch element. For a box, the queries are its bins, which
+  // form `grid`.
   TfrProblem sampler;
   TfrArrangement arrangement;
   TfrDtype weight_dtype;
   int32_t to_data, to_warp, to_weights, to_queries;  // which derivatives to compute
   int32_t levels, radius;
-  // `row_points` is the number of points per row, except for bins, where each box has its own.
-  int64_t groups, row_points;
-  int64_t size[kTfrMostLevels][3];  // x first
+  int64_t groups, row_points;       // `row_points` does not apply to bins, whose counts vary
+  int64_t size[kTfrMostLevels][3];  // each level's spatial shape, x first
 };
 
 struct TfrSumsBuffers {
   const void* data[kTfrMostLevels];
-  // Bins do not read `weights`: each bin is the mean of its samples.
-  const void *warp, *weights, *queries, *fill;
-  const int32_t* image_index;  // may be null
-  const int32_t* boxes;  // per box: its level, then the points per bin along each warp component
+  const void *warp, *weights, *queries, *fill;  // bins take no weights: each bin is a mean
+  const int32_t* image_index;                   // may be null
+  const int32_t* boxes;  // per box: its level, then a bin's samples along each warp component
   void* to_data[kTfrMostLevels];
   void *to_warp, *to_weights, *to_queries;
   void* scratch;  // CUDA only
@@ -58,16 +56,16 @@ TFR_EXPORT const char* tfr_cuda_run_sums(const TfrSumsProblem*, const TfrSumsBuf
 
 namespace tfr {
 
-// The TfrProblem that samples one level at the warp's points.
+// Returns the problem of sampling one level at the warp's points with the plain sampler.
 TfrProblem level_problem(const TfrSumsProblem&, int level);
 
 inline namespace TFR_ISA {
 
-// One box's entry in TfrSumsBuffers::boxes, validated. A box is flawed if its image, level or
-// counts are out of range. A flawed box gives NaN results and no gradients.
+// Reads and validates one box's entries in `boxes`. A box is flawed if its image index, level or
+// counts are out of range. A flawed box gives NaN values and no gradients.
 struct Box {
-  int32_t level, count[3];  // `count` is the points per bin along each component of the warp
-  int32_t samples;          // the points in one bin; 0 if the box is flawed
+  int32_t level, count[3];  // `count` is a bin's samples along each component of the warp
+  int32_t samples;          // the total for one bin; 0 if the box is flawed
   bool is_flawed;
 
   TFR_INLINE Box(const int32_t* boxes, int64_t n, int rank, int levels, bool has_image)
@@ -84,8 +82,8 @@ struct Box {
   }
 };
 
-// The position of sample `index`, out of `count`, along one axis of a box. The division comes last
-// so that a sample that should lie on a pixel centre does so exactly.
+// Returns the position of sample `index` of `count` along one axis of a box. Dividing last ensures
+// that a sample which should be on a pixel centre is exactly on it.
 template <class V, class X>
 TFR_INLINE V place_in_box(X start, X extent, V index, X count) {
   return start + (index + X(0.5)) * extent / count;

@@ -1,4 +1,4 @@
-// Macros that let one header compile for the GPU and for each of the CPU's instruction sets.
+// Macros that let one header compile for the GPU, and for the CPU under several instruction sets.
 #pragma once
 
 #include <stdint.h>
@@ -24,7 +24,7 @@
 #endif
 
 // Inline functions live in one namespace per instruction set. Otherwise the linker could keep the
-// AVX-512 copy of a function and call it from the baseline build.
+// AVX-512 copy of a function, and use it in the baseline build.
 #ifndef TFR_ISA
 #define TFR_ISA baseline
 #endif

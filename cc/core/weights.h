@@ -1,5 +1,5 @@
-// Computes the weights of the taps along one axis from a point's fraction. `V` is one number or a
-// SIMD vector.
+// Computes the taps' weights along one axis from a coordinate's fraction. `V` is one number or a
+// SIMD vector of numbers.
 #pragma once
 
 #include "cc/core/plan.h"
@@ -8,7 +8,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The `order`-th derivative of one tap's polynomial at `u`.
+// Returns the `order`-th derivative of one tap's polynomial at `u`.
 template <class V, class A>
 TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   const auto term = [&](int k) {
@@ -23,8 +23,8 @@ TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   return sum;
 }
 
-// The weight of one tap of an Unrolled filter or, if `is_slope`, the weight's derivative. The
-// derivative is the one inside the cell, so it is one-sided at a kink.
+// Returns the weight of one tap of an Unrolled filter, or with `is_slope` the weight's derivative
+// within the cell.
 template <int kTaps, class V, class A>
 TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A scale, V fraction) {
   if constexpr (kTaps == 2) {
@@ -34,8 +34,8 @@ TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A sca
   return is_slope ? weight * scale : weight;
 }
 
-// Writes the filter's weights, before any convolution with the rule's stencil. A two-sided rule has
-// one extra tap, which comes first.
+// Writes the filter's weights, before any smoothing stencil is applied. A two-sided rule has one
+// extra tap, which comes first.
 template <class V, class A>
 TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V fraction,
                                V* weight) {
@@ -49,8 +49,8 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   }
   if (!rule.two_sided) return;
   weight[0] = V{};
-  // At a pixel centre, average with the derivative from the left. The filter is even, so the
-  // weights at the end of the left cell are the weights at the start of this cell, reversed.
+  // At a pixel centre, average the left and right derivatives. The filter is even, so the left
+  // cell's weights at its end mirror this cell's weights at its start.
   const A sign = rule.order % 2 ? -1 : 1;
   TFR_UNROLL_ON_GPU
   for (int low = 0; low <= filter.taps / 2; ++low) {
@@ -62,8 +62,8 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   }
 }
 
-// The final weight of tap `j`, out of `rule.count`: the output of filter_weights, convolved with
-// the rule's stencil.
+// Returns the final weight of tap `j` of `rule.count`, by applying the rule's stencil to the output
+// of filter_weights.
 template <class V, class A>
 TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
   if (rule.radius == 0) return weight[j];
@@ -75,8 +75,8 @@ TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
   return sum;
 }
 
-// Computes the fill value's weight, from the weight that each axis puts on taps outside the image.
-// The result is exactly 0 well inside the image, and exactly the total weight well outside.
+// Combines each axis's weight on taps outside the image into the fill value's weight. The result is
+// exactly 0 for a point well inside the image, and exactly the total for a point well outside.
 template <class V, class A>
 struct FillShare {
   V outside{};

@@ -1,5 +1,6 @@
-// Implements api.h. Each call is passed to its op's Family (call.h). A call on a GPU that cannot
-// run the kernels is copied to the host and run there.
+// Implements api.h. Each function finds the call's op, and forwards to the op's Family (call.h).
+// Exceptions become error strings here, and a call that a GPU cannot run falls back to the CPU.
+
 #include "cc/ops/api.h"
 
 #include <atomic>
@@ -12,7 +13,7 @@
 namespace tfr {
 namespace {
 
-// The list is never destroyed, because TensorFlow's threads may outlive this library's statics.
+// The list is never destroyed, because TensorFlow's threads may outlive the library's statics.
 const std::vector<Op>& all_ops() {
   static const auto& ops = *new std::vector<Op>([] {
     std::vector<Op> all;
@@ -37,8 +38,8 @@ void warn_of_host(const char* obstacle) {
                  obstacle);
 }
 
-// Runs a GPU call on the CPU, copying its inputs and outputs. This serves callers that cannot copy
-// to the host themselves, such as XLA, and calls whose CUDA kernel has failed.
+// Runs a GPU call on the CPU, by copying its arrays to the host and back. This is for callers that
+// cannot copy for themselves, as under XLA, and for calls whose GPU kernel fails.
 const char* run_through_host(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                              cuda::Stream& stream, const char* obstacle) {
   warn_of_host(obstacle);
@@ -98,8 +99,8 @@ const char* tfr_call_resolve(TfrCall* call, const TfrShape* inputs, int32_t dete
 
 const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                          const TfrExecutor* executor) {
-  // Return early if every output is empty. An empty tensor's other sizes may be huge, and no kernel
-  // may loop over them.
+  // Return early if every output is empty. An empty tensor's other sizes may be huge, and the
+  // kernels must not loop over them.
   const auto is_empty = [](const TfrArray& array) { return array.bytes == 0; };
   if (std::all_of(outputs, outputs + tfr::inside(call).outputs, is_empty)) return nullptr;
   const auto run = [&] {
@@ -111,7 +112,8 @@ const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrA
     tfr::cuda::Stream stream(executor->stream);
     const char* obstacle = tfr::family_of(call).why_no_cuda;
     if (!obstacle) obstacle = tfr::cuda::obstacle_of(stream);
-    // A kernel that fails to compile or launch marks the GPU as unusable, so check the GPU again.
+    // A kernel that fails to compile or launch marks the GPU as unusable, so ask again after an
+    // error.
     if (!obstacle && (error = run())) obstacle = tfr::cuda::obstacle_of(stream);
     if (obstacle) error = tfr::run_through_host(call, inputs, outputs, stream, obstacle);
   });
@@ -129,7 +131,7 @@ int32_t tfr_serves_stream(void* handle) {
     tfr::cuda::Stream stream(handle);
     obstacle = tfr::cuda::obstacle_of(stream);
   });
-  // Running out of memory does not make the GPU unusable. The call itself will hit the same error
+  // Running out of memory does not make the GPU unusable. The call itself will meet the same error,
   // and report it.
   if (failure && tfr_is_out_of_memory(failure)) return true;
   if (failure || obstacle) tfr::warn_of_host(failure ? failure : obstacle);

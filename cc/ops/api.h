@@ -1,9 +1,10 @@
-// The ops as a C interface: their definitions, their shape rules and how they run. The binding in
-// cc/tensorflow only translates this interface for one version of TensorFlow, so it is small, and
-// does not change when an op changes.
+// A C interface to the ops: their definitions, their shape rules and their execution. A binding
+// (cc/tensorflow) only adapts this interface to one version of TensorFlow, so it is small, and does
+// not change when an op does.
 //
-// A call takes three steps: tfr_call_prepare reads the attributes, tfr_call_resolve checks the
-// input shapes and infers the output shapes, and tfr_call_run computes the outputs.
+// A binding registers the ops that tfr_ops lists. It then takes each call through three steps:
+// tfr_call_prepare reads the attributes, tfr_call_resolve checks the shapes, and tfr_call_run
+// computes the outputs.
 #pragma once
 
 #include "cc/cpu/threads.h"
@@ -12,15 +13,15 @@
 
 extern "C" {
 
-// An op's definition. The lists use the syntax of REGISTER_OP, with one item per line.
+// An op's definition. The lists are in the syntax of REGISTER_OP, with one item on each line.
 struct TfrOp {
   const char *name, *inputs, *outputs, *attributes;
-  int32_t is_addons;  // an op of Addons; registered only on request, since Addons may be loaded too
+  int32_t is_addons;  // registered only on request, because Addons may have registered the op
 };
 
-// The size of one axis. -1 stands for an unknown size or rank. Under XLA, a dynamic axis has its
-// upper bound as `size` and a non-zero `tag`. An output axis of the same dynamic size inherits the
-// tag. Inputs must be padded with zeros up to the bound.
+// A size or a rank of -1 is unknown. Under XLA a size may be only an upper bound on a dynamic size.
+// It then has a non-zero tag, which passes to the output sizes that equal it, and the array must be
+// padded with zeros up to the bound.
 struct TfrDim {
   int64_t size;
   int32_t tag;
@@ -35,49 +36,49 @@ struct TfrArray {
   int64_t bytes;
 };
 
-// Where a call runs: on `threads` or, if that is null, on a CUDA stream.
+// Where a call runs: on `threads` or, if `threads` is null, on a CUDA stream.
 struct TfrExecutor {
   const TfrThreads* threads;
   void* stream;
   void* scratch;
 };
 
-// One op's attributes and shapes. This is plain data, so that XLA can carry it from compile time to
-// run time.
+// One call's attributes and shapes. The struct is plain data, so that XLA can carry it from compile
+// time to run time.
 struct TfrCall {
   int64_t words[72];
 };
 
 // Returns an attribute as text, or null if the op has no attribute of that name. The items of a
 // list are separated by spaces, a bool is 0 or 1, a float is its bits as an integer, and a dtype is
-// its TensorFlow name. The text need only stay valid until the callback is called again.
+// its name in TensorFlow. The text need only stay valid until the next call.
 typedef const char* (*TfrFindAttribute)(void* context, const char* name);
 typedef void (*TfrAddOutput)(void* context, TfrShape shape);
 
-// Returns the definitions of all ops. An entry with a null name ends the array.
+// Returns an array of all ops, which ends with an entry whose name is null.
 TFR_EXPORT const TfrOp* tfr_ops();
 
-// The next three functions return null on success, or an error message that stays valid until the
-// thread's next call.
+// The next three functions return null, or an error message that is valid until the thread's next
+// call.
 TFR_EXPORT const char* tfr_call_prepare(TfrCall*, const char* op, TfrFindAttribute, void* context);
-// Checks the inputs' shapes and reports the outputs' shapes. If every input shape is fully known,
-// the call is then ready to run.
+// Checks the inputs' shapes, and reports the outputs' shapes. If all shapes are known, the call is
+// then ready to run.
 TFR_EXPORT const char* tfr_call_resolve(TfrCall*, const TfrShape* inputs, int32_t deterministic,
                                         TfrAddOutput, void* context);
-// Runs the call. If the GPU cannot run the kernels, or a kernel fails, the call runs on the host.
+// Runs the call. If the GPU cannot run the kernels, or a kernel fails, the call runs on the CPU.
 TFR_EXPORT const char* tfr_call_run(const TfrCall*, const TfrArray* inputs, const TfrArray* outputs,
                                     const TfrExecutor*);
-// Whether an error message reports a lack of memory. Such messages start with "out of memory".
+// Returns whether an error message reports a lack of memory. Such a message starts with "out of
+// memory".
 TFR_EXPORT int32_t tfr_is_out_of_memory(const char* cause);
 TFR_EXPORT int64_t tfr_call_cuda_scratch_bytes(const TfrCall*);
-// Whether this stream's GPU can run the kernels. A null stream stands for a non-CUDA GPU. If the
-// answer is no, the caller must run the call on the host, and this function warns of that once on
-// stderr.
+// Returns whether this stream's GPU can run the kernels. A null stream stands for a GPU without
+// CUDA. If the GPU cannot, this warns once on stderr that the work is copied to the CPU.
 TFR_EXPORT int32_t tfr_serves_stream(void* stream);
 
-// Under XLA, a dynamic batch of images may turn out at run time to hold one image that all samples
-// share, so the call needs an image index. If the call has such a batch and no index, this function
-// makes it expect an index as its last input, and returns 1. `images` and `samples` are then the
+// Under XLA, a dynamic batch of images may turn out to hold one image that all samples share, so it
+// needs an image index. If the call has such a batch and no index, this function makes the call
+// expect an index as its last input, and returns 1. `images` and `samples` then receive the
 // positions of the inputs whose first axes count the images and the samples.
 TFR_EXPORT int32_t tfr_call_add_image_index(TfrCall*, const TfrShape* inputs, int32_t* images,
                                             int32_t* samples);

@@ -1,4 +1,4 @@
-// Helpers that declare an op's attributes and read their values.
+// Helpers that declare an op's attributes, and read them from a binding.
 #pragma once
 
 #include <algorithm>
@@ -31,15 +31,14 @@ Enum parse(const std::string& word) {
   return Enum(found - names);
 }
 
-// How the kernels see one of TensorFlow's dtypes.
+// One of TensorFlow's dtypes, as the kernels store it.
 struct Storage {
   TfrDtype dtype;
-  int32_t parts;  // 2 for complex numbers
+  int32_t parts;  // real numbers per value: 2 for a complex dtype, and otherwise 1
   bool is_bool;
 };
 
-// Reads attributes through the binding's callback. A method that takes `absent` returns it if the
-// op does not have the attribute.
+// Each reader returns `absent` for an attribute that the op does not have.
 class Attributes {
  public:
   Attributes(TfrFindAttribute find, void* context) : find_(find), context_(context) {}
@@ -64,7 +63,7 @@ class Attributes {
     return text ? std::atoll(text) : absent;
   }
 
-  // Floats are passed as their bits, because parsing decimal text depends on the locale.
+  // A float is passed as its bits, so that parsing does not depend on the locale.
   double real(const char* name, float absent = 0) const {
     return bit_cast<float>(uint32_t(integer(name, bit_cast<uint32_t>(absent))));
   }
@@ -82,7 +81,7 @@ class Attributes {
   void* context_;
 };
 
-// Lists of dtypes, for the declarations of type attributes.
+// Lists of dtypes, for declaring type attributes.
 inline const std::string kFloats = "half, bfloat16, float, double";
 inline const std::string kDifferentiable = kFloats + ", complex64, complex128";
 inline const std::string kAnyDtype =

@@ -1,6 +1,8 @@
-// The parts of an op: its definition (Op), the functions that resolve and run it (Family), and the
-// state of one call (Call). Saved models depend on the definitions, so an op's inputs must never
-// change, and an added attribute needs a default that keeps the op's meaning.
+// The parts of an op. An Op has a definition and a `prepare` function, which reads attributes into
+// a Call. Its Family checks the shapes and runs the kernels.
+//
+// Saved models depend on the definitions. So an op's inputs never change, and an added attribute
+// needs a default that keeps the op's meaning.
 #pragma once
 
 #include "cc/core/bins.h"
@@ -13,14 +15,13 @@ namespace tfr {
 struct SamplerCall {
   enum Kind : int32_t { kSample, kGrad, kSplat };
   Kind kind;
-  int32_t parts;    // real numbers per channel: 2 for complex data, otherwise 1
+  int32_t parts;    // real numbers per channel: 2 for complex data
   int64_t repeats;  // each warp serves this many consecutive images
   bool by_matrix, sees_behind, shared_warp;
-  bool single;      // the data and the result lack the batch axis, and may lack the channel axis
+  bool single;      // the data and the result lack the batch axis, and maybe the channel axis
   bool one_matrix;  // the matrix lacks the batch axis
-  // the lengths of the lists fill_value, image_index, order and fill_modes
-  int32_t fills, indices, orders, fill_modes;
-  TfrFillMode listed_modes[3];  // ordered as the data's axes are
+  int32_t fills, indices, orders, fill_modes;  // the lengths of these inputs and attributes
+  TfrFillMode listed_modes[3];                 // ordered as the data's axes are
   TfrProblem problem;
 };
 
@@ -46,9 +47,9 @@ struct PrefilterCall {
   TfrPrefilterProblem problem;
 };
 
-// The contents of the opaque TfrCall.
+// The contents of a TfrCall.
 struct Call {
-  int32_t op;  // the op's index in tfr_ops()
+  int32_t op;  // the op's index in the list of all ops
   int32_t inputs, outputs;
   union {
     SamplerCall sampler;
@@ -62,15 +63,15 @@ struct Call {
 };
 static_assert(sizeof(Call) <= sizeof(TfrCall));
 
-// The functions that a group of related ops shares. `run` returns an error message or null; the
-// other functions throw.
+// The functions that a family of related ops shares. `run` returns its error message, and the
+// others throw.
 struct Family {
   Shapes (*resolve)(Call&, const Shapes& inputs, bool deterministic);
   const char* (*run)(const Call&, const TfrArray* inputs, const TfrArray* outputs,
                      const TfrExecutor&);
   int64_t (*cuda_scratch_bytes)(const Call&) = nullptr;
   bool (*add_image_index)(Call&, const Shapes& inputs, int32_t& images, int32_t& samples) = nullptr;
-  const char* why_no_cuda = nullptr;  // if this is set, a call on a GPU runs on the host
+  const char* why_no_cuda = nullptr;  // if set, the reason why a call on a GPU runs on the CPU
 };
 
 struct Op {
@@ -79,7 +80,7 @@ struct Op {
   const Family* family;
 };
 
-// Declares the attributes that all sampling ops share. read_options reads them.
+// Declare and read the attributes that all sampling ops have.
 std::string declare_options();
 void read_options(SamplerCall&, const Attributes&);
 

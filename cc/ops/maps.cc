@@ -1,5 +1,4 @@
-// The op that builds matrices for ResamplerV2Matrix from parameters such as angles, so that a
-// random rotation needs only two ops.
+// The op that builds matrices for ResamplerV2Matrix, so that a random rotation takes only two ops.
 #include "cc/ops/call.h"
 
 namespace tfr {

@@ -1,6 +1,6 @@
-// The sampler's ops: values, gradients and the transpose (splat), at points that a warp or a matrix
-// gives. All of them fill in one TfrProblem: `prepare` sets its options from the attributes,
-// `resolve` checks the shapes and sets its sizes, and `run` passes it to the CPU or CUDA kernels.
+// The sampler's ops: values, gradients and the transpose (splat), at points that come from a warp
+// or a matrix. All of them share one `prepare`, one `resolve` and one `run`, which fill in a
+// TfrProblem and pass it to the CPU or CUDA kernels.
 #include "cc/core/coordinates.h"
 #include "cc/ops/call.h"
 
@@ -9,14 +9,13 @@ namespace {
 
 using Kind = SamplerCall::Kind;
 
-// The position of the first optional input. Input 0 is the data, or a splat's values, and input 1
-// is the warp. Every op but the plain sampler also has an input 2: the upstream gradient or a
-// layout.
+// Returns the position of the first optional input. Input 0 is the data, or a splat's values, and
+// input 1 is the warp. Some ops have a third required input: the upstream gradient or a layout.
 int first_optional(const SamplerCall& c) { return c.kind == Kind::kSample && !c.by_matrix ? 2 : 3; }
 
 bool picks_one_pixel(const TfrProblem& p) { return filter_for<float>(p.interpolation).taps == 1; }
 
-// Addons' ops have only the attribute `T`, so any other attribute may be absent.
+// Addons' ops have only `T`, so every other attribute may be absent.
 template <Kind kKind, bool kByMatrix>
 void prepare(Call& call, const Attributes& attributes) {
   SamplerCall& c = call.sampler;
@@ -53,7 +52,7 @@ void prepare(Call& call, const Attributes& attributes) {
   call.outputs = kKind == Kind::kGrad ? 2 : 1;
 }
 
-// Returns why the shapes of the data and the warp do not fit together, or "" if they do.
+// Returns why the shapes of the data and the warp do not fit together, or an empty string.
 std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp) {
   if (!data.may_have_rank(3, 5)) return "data must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]";
   const char* layout = c.by_matrix ? "matrix must be [B, R, R + 1] or [B, R + 1, R + 1]"
@@ -91,8 +90,7 @@ std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp)
   return "";
 }
 
-// The shape of the samples. The shape of the points comes from the warp or, for a matrix, from the
-// op's third input.
+// Returns the shape of the samples. With a matrix, the op's third input gives the grid of points.
 Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) {
   const Shape& points = inputs[c.by_matrix ? 2 : 1];
   if (c.by_matrix && !(points.may_have_rank(3, 5) && !differ(points.rank(), data.rank())))
@@ -105,8 +103,8 @@ Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) 
   return points.with(0, batch).with(-1, data.dim(-1));
 }
 
-// Sets the problem's sizes from fully known shapes. The calls of `product` whose results are unused
-// check for overflow, which an empty tensor's other sizes could otherwise cause in the kernels.
+// Copies fully known shapes into the problem. Products of sizes are checked here, because an empty
+// tensor's other sizes may have a product that would overflow in the kernels.
 void measure(SamplerCall& c, const Shape& data, const Shape& warp, const Shape& samples) {
   TfrProblem& p = c.problem;
   p.rank = data.rank() - 2;
@@ -245,7 +243,7 @@ void read_options(SamplerCall& c, const Attributes& attributes) {
   p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
   p.skips_nan = int32_t(attributes.integer("skip_nan", false));
   p.min_valid = attributes.real("min_valid", 0.5);
-  // Only the programs in cc/check pass this attribute; no op declares it.
+  // No op declares this attribute. Only checks of the kernels set it.
   p.general_only = int32_t(attributes.integer("general_only", false));
   const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
   c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
@@ -274,9 +272,9 @@ std::string declare_options() {
          "skip_nan: bool = false\nmin_valid: float = 0.5\n";
 }
 
-// A `layout` is an empty tensor of shape [batch, *size, 0], which passes sizes through its shape.
-// Unlike a tensor of sizes, it needs no host memory, no constant folding under XLA and no shape
-// inference of its own. A `cutoff` of -1 means no cutoff.
+// A `layout` is an empty tensor of shape [batch, *size, 0], which passes sizes by its shape. Unlike
+// a tensor of sizes, it needs no host memory, no constant folding under XLA and no shape inference
+// of its own. A `cutoff` of -1 means no cutoff.
 std::vector<Op> sampler_ops() {
   const std::string options = declare_options();
   const std::string index = "image_index: indices * int32",
@@ -291,7 +289,7 @@ std::vector<Op> sampler_ops() {
        "grad_data: T\ngrad_warp: Twarp", gradients, prepare<Kind::kGrad, false>, &kFamily},
       {"ResamplerV2Splat", "values: T\nwarp: Twarp\nlayout: float\n" + index, "output: T",
        "T: {" + kDifferentiable + "}\n" + options, prepare<Kind::kSplat, false>, &kFamily},
-      // This op ignores the batch size of its layout.
+      // This op ignores the layout's batch size.
       {"ResamplerV2Matrix",
        "data: T\nmatrix: Twarp\nlayout: float\nfill_value: fills * Tfill\n" + index, "output: Tout",
        values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype +

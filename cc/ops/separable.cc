@@ -1,5 +1,5 @@
-// The ops that work one axis at a time: resizing and the spline prefilter. Each op computes its own
-// transpose when its `transposed` attribute is set.
+// The ops that work axis by axis: the resize and the spline prefilter. With `transposed` set, each
+// op computes its own transpose, which is its gradient.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -104,8 +104,7 @@ constexpr Family kPrefilter{resolve_prefilter, run_prefilter};
 }  // namespace
 
 // `layout` is an empty tensor whose shape gives the result's sizes. `parameters` is [2, R]: the
-// scales and the translations. The kernels ignore the `gradient` attribute; only the gradient to
-// `parameters` uses it.
+// scales and the translations. The `gradient` attribute affects only the gradient to `parameters`.
 std::vector<Op> separable_ops() {
   return {{"ResamplerV2Resize", "data: T\nlayout: float\nparameters: scaled * Tparameters",
            "output: Tout",

@@ -1,4 +1,4 @@
-// Shapes that may be partly unknown, and the error messages for shapes that do not fit.
+// Shapes that may be partly unknown, and checks whose error messages show them.
 #pragma once
 
 #include <stdexcept>
@@ -22,7 +22,7 @@ inline int64_t product(int64_t a, int64_t b) {
   return result;
 }
 
-// A shape whose rank or sizes may be unknown. Methods count negative axes from the end.
+// In every method, a negative axis counts from the end.
 class Shape {
  public:
   Shape(TfrShape shape) : ranked_(shape.rank >= 0) {
@@ -47,8 +47,8 @@ class Shape {
     return result;
   }
 
-  // The product of the sizes of axes [begin, end) of a known shape. If the tensor is empty this
-  // returns 0, because the product of its other sizes might overflow.
+  // Returns the product of the sizes of axes [begin, end) of a known shape. Returns 0 if any axis
+  // of the shape is empty, because the product of the other sizes might overflow.
   int64_t elements(int begin, int end) const {
     int64_t count = 1;
     for (const TfrDim dim : dims_) count &= dim.size != 0;
@@ -81,8 +81,8 @@ class Shape {
       refuse(name + (" must have shape " + expected.text()) + ", but has " + text());
   }
 
-  // Refuses a dynamic size under XLA. Use this for sizes that affect the positions of pixels, where
-  // padding to the upper bound would change the result.
+  // Refuses a size that XLA knows only by an upper bound. Use this for sizes that determine pixel
+  // positions, where padding would change the result.
   void expect_exact(const char* name, int axis) const {
     if (dim(axis).tag == 0) return;
     refuse("under XLA, axis " + std::to_string(axis < 0 ? rank() + axis : axis) + " of " + name +

@@ -1,5 +1,5 @@
-// The ops that multiply one axis by a sparse matrix, and that give the gradient to the matrix's
-// weights. They exist only to run models that versions 1.0 and 1.1 saved.
+// The ops that multiply one axis by a sparse matrix, and give the gradient to the matrix's weights.
+// They exist only to load models saved by versions 1.0 and 1.1.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -27,8 +27,7 @@ Shapes resolve(Call& call, const Shapes& inputs, bool) {
   const Shape result = data.with(axis, {p.rows, 0}), weights = Dims{columns.dim(0)};
   if (data.is_known()) {
     p.columns = data[axis];
-    // Even if the data's axis is empty, the result has rows of zeros, so count the other axes as if
-    // that axis had size 1.
+    // If the axis is empty, the result still has rows, which are zero.
     const Shape lines = data.with(axis, {p.rows != 0, 0});
     p.outer = lines.elements(0, axis),
     p.inner = lines.elements(data.rank() + axis + 1, data.rank());
@@ -53,7 +52,7 @@ constexpr Family kFamily{resolve, run, nullptr, nullptr,
 
 }  // namespace
 
-// `axis` counts from the end, so that adding leading axes does not change it.
+// `axis` counts from the end, so that it does not depend on leading axes.
 std::vector<Op> sparse_ops() {
   const std::string matrix = "data: T\nrow_starts: int32\ncolumns: int32\n",
                     attributes = "T: {float, double}\naxis: int = -2";

@@ -1,6 +1,6 @@
-// The op for sums of samples. Its first inputs are the levels of the data, the warp, the weights
-// and the queries. Output i is the derivative, by input i, of the scalar that cc/core/sums.h
-// defines. Outputs that the `to_*` attributes do not ask for are empty.
+// The op for sums of samples. Its inputs are the levels of the data, the warp, the weights and the
+// queries. Output i is the derivative, by input i, of the scalar that cc/core/sums.h defines. An
+// output that was not requested is empty.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -49,7 +49,7 @@ Shape check_levels(const TfrSumsProblem& p, const Shapes& inputs) {
   return all;
 }
 
-// The warp's shape with its last `dropped` axes replaced by the single axis `last`.
+// Returns the warp's shape with its last `dropped` axes replaced by the one axis `last`.
 Shape rows_of(const Shape& warp, int dropped, TfrDim last) {
   if (warp.rank() < 0) return warp;
   Dims dims;
@@ -87,8 +87,8 @@ Layouts lay_out_window(TfrSumsProblem& p, const Shape& data, const Shape& warp) 
   return {warp.with(-1, {p.row_points, 0}), warp.with(-1, data.dim(-1))};
 }
 
-// For bins, the `weights` input is a layout: an empty tensor whose shape gives the number of bins
-// along each axis. The layout's batch size is ignored.
+// For bins, the weights input is a layout: an empty tensor whose shape gives the number of bins.
+// The layout's batch size is ignored.
 Layouts lay_out_bins(TfrSumsProblem& p, const Shape& data, const Shape& warp, const Shape& layout,
                      const Shape& boxes) {
   const int64_t rank = p.sampler.rank > 0 ? p.sampler.rank : kUnknown;
@@ -104,8 +104,8 @@ Layouts lay_out_bins(TfrSumsProblem& p, const Shape& data, const Shape& warp, co
   return {layout, layout.with(0, warp.dim(0)).with(-1, data.dim(-1))};
 }
 
-// Sets the problem's sizes from fully known shapes. The calls of `product` also check for overflow,
-// which an empty tensor's other sizes could otherwise cause in the kernels.
+// Copies fully known shapes into the problem. Products of sizes are checked here, because an empty
+// tensor's other sizes may have a product that would overflow in the kernels.
 void measure(SumsCall& c, const Shapes& inputs, const Shape& queries) {
   TfrSumsProblem& sums = c.problem;
   TfrProblem& p = sums.sampler;
@@ -123,7 +123,7 @@ void measure(SumsCall& c, const Shapes& inputs, const Shape& queries) {
       elements = product(elements, std::max<int64_t>(sums.size[level][a], 1));
     }
   }
-  // With no channels, a box's gradient is zero however many bins it has, so compute only one bin.
+  // With no channels a box's gradient is zero, so computing one bin is enough.
   if (sums.arrangement == kTfrBins && p.channels == 0)
     p.points = p.grid[0] = p.grid[1] = p.grid[2] = 1;
   if (sums.groups > 1) inputs[0].expect_exact("data", -1);
@@ -209,8 +209,8 @@ constexpr Family kFamily{resolve, run, cuda_scratch_bytes, add_image_index};
 
 }  // namespace
 
-// A non-zero `sampling_ratio` promises that every bin has that many points along each axis. The
-// kernels ignore it; only the equivalent computation from plain samples needs it.
+// `sampling_ratio` promises that every bin has that many samples along each axis. The kernels
+// ignore it. It is needed only where the op is rebuilt from plain samples.
 std::vector<Op> sums_ops() {
   return {{"ResamplerV2Sums",
            "data: levels * T\nwarp: Twarp\nweights: Tweights\nqueries: T\nfill_value: fills * T\n"
