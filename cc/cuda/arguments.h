@@ -1,4 +1,4 @@
-// What the kernels are given at run time. Each takes one of these structs.
+// The kernels' run-time arguments. Each kernel takes one of these structs.
 #pragma once
 
 #include "cc/core/footprint.h"
@@ -8,42 +8,47 @@
 
 namespace tfr::cuda {
 
-// A count of the terms that a sample of a scatter's points add to each element. See piles.h.
+// Counts how many terms a random sample of a scatter's points adds to each element, to detect a
+// pile: an element with too many terms for float atomics. See device/piles.h.
 struct Census {
   uint32_t* found_pile;
   uint32_t* counts;  // a hash table of `slots` entries
-  int64_t points;    // one in every `stride` of them is counted
+  int64_t points;    // the scatter's points, of which one in every `stride` is counted
   uint32_t slots, stride;
-  uint32_t most_terms;  // a slot that counts more than this is a pile
+  uint32_t most_terms;  // a slot that counts more terms than this indicates a pile
 };
 
-// Where a scatter's sums lie. See sink.h.
+// The memory in which a scatter accumulates its sums. See device/sink.h.
 template <class A>
 struct Sink {
   static constexpr int kWords = sizeof(A) / 4;
 
   A* sums;
-  unsigned long long* words;  // kWords per element
+  unsigned long long* words;  // fixed-point sums, kWords per element
   uint32_t* scales;
-  unsigned long long* stretched_taps;  // their number, which only the first run can tell
-  int32_t bits;  // per word, such that no sum of the other points' terms overflows
-  // One variant serves both runs, so that their terms are rounded alike.
+  // The number of taps of stretched points, which the first run counts.
+  unsigned long long* stretched_taps;
+  // The bits of a term in each word: so few that unstretched points cannot overflow a sum.
+  int32_t bits;
+  // Set in the first of the two runs. Both runs use one compiled kernel, so that they round their
+  // terms alike.
   int32_t measuring;
   Census census;
 };
 
-// A gradient that many points add to is summed in parts, which sum_parts adds in their order.
+// The gradient to a matrix or to a shared warp has terms from many points. It is summed in parts,
+// which sum_parts then adds in a fixed order.
 struct Parts {
-  double* sums;  // [warps, count, entries]; null if there is one part, which is then the result
+  double* sums;  // [warps, count, entries]; null if a single part is written as the result
   Divisor count;
-  int64_t length;  // of a part: a matrix's points, or the batch elements that share a warp
-  int32_t team;    // the threads that sum one part of a matrix, as a power of two
+  int64_t length;  // the points (for a matrix) or batch elements (for a warp) in one part
+  int32_t team;    // log2 of the number of threads that sum one part of a matrix's gradient
 };
 
-// What prepare_matrices finds once for all of a matrix's points.
+// What prepare_matrices computes once for all of a matrix's points.
 template <class A>
 struct Prepared : PreparedMatrix {
-  Footprint<A> footprint;  // of an affine map, under `antialias`
+  Footprint<A> footprint;  // set only for an affine map under `antialias`
   int32_t is_stretched;
 };
 
@@ -52,18 +57,18 @@ struct Tiling {
   Divisor tiles[3];
 };
 
-// For every kernel that visits a sampler's points.
+// The argument of every kernel that visits the sampler's points.
 template <class A>
 struct Call {
   TfrBuffers buffers;
   Prepared<A>* matrices;
-  A* neighbour_gradients;  // of stretched points to their neighbours in a warp
+  A* neighbour_gradients;  // terms that stretched points add to their neighbours; see jacobian.h
   int64_t batch, images, warps, channels;
-  int64_t count;       // of points, through the batch
-  int64_t image_step;  // from one image to the next, in elements; 0 if all share one
+  int64_t count;       // the number of points in the whole batch
+  int64_t image_step;  // the stride between images, in elements; 0 if there is only one image
   Divisor points, grid[3], repeats;
-  float inner_end[3];  // an inner point's cell is less than this
-  A least_weight;      // that a sample needs under `skip_nan`
+  float inner_end[3];  // a point whose taps are all in the image has a cell less than this
+  A least_weight;      // under `skip_nan`, the least weight that a sample needs on valid pixels
   Axis<A> axis[3];
   Sink<A> sink;
   Parts parts;
@@ -83,32 +88,34 @@ struct PartSums {
   void* result;
 };
 
-// The indices of the data that one index of a resize's result reads, along one axis.
+// The range of data indices that one index of a resize's result reads, along one axis.
 struct alignas(8) Span {
   int32_t first, count;
 };
 
-// One axis's weights, in scratch memory.
+// The weights of one axis of a resize, in scratch memory.
 template <class A>
 struct AxisTable {
-  Span* spans;  // per index of the result
-  A* weights;   // each span's first ones, as [slots, indices]; windows lie the other way
-  A* divisors;  // per row of the forward pass
+  Span* spans;  // one for each index of the result
+  // The first `slots` weights of each span, as [slots, indices]. tabulate_windows writes [indices,
+  // slots] instead.
+  A* weights;
+  A* divisors;  // the sum that normalises each row of the forward pass
   int32_t slots;
-  int32_t reads;  // the data's size
-  Divisor size;   // the result's
+  int32_t reads;  // the data's size along this axis
+  Divisor size;   // the result's size along this axis
 };
 
 template <class A>
 struct ResizeCall {
   TfrResizeBuffers buffers;
   AxisTable<A> table[3];
-  int64_t count;       // of teams
-  int64_t channels;    // of a pass, they include the axes before its first
-  Divisor chunks;      // per pixel
-  Divisor runs;        // of K.points indices, along the pass's last axis
-  int32_t first_axis;  // of the plan; table[0] is its
-  int32_t team;        // the threads that share a span, as a power of two
+  int64_t count;       // the number of teams of threads
+  int64_t channels;    // in a pass, all axes before `first_axis` count as channels
+  Divisor chunks;      // chunks of channels per pixel
+  Divisor runs;        // the number of runs of K.points indices along the pass's last axis
+  int32_t first_axis;  // the plan's axis that table[0] belongs to
+  int32_t team;        // log2 of the number of threads that share a span
   ResizePlan<A> plan;
 };
 

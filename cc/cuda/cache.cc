@@ -1,5 +1,5 @@
-// Compiled kernels on disk. A file holds a checksum and then the image, and appears by a rename, so
-// processes need no lock.
+// The disk cache of compiled kernels. A file holds a checksum and then the compiled code. Each file
+// is written under a temporary name and then renamed, so processes need no lock.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kDigits = 32;
 
-// FNV-1a, in 128 bits.
+// The 128-bit FNV-1a hash, in hexadecimal.
 std::string digest(const std::string& bytes) {
   __uint128_t hash = __uint128_t{0x6c62272e07bb0142} << 64 | 0x62b821756295c58d;
   for (const unsigned char byte : bytes) hash = (hash ^ byte) * ((__uint128_t{1} << 88) + 0x13b);
@@ -22,7 +22,8 @@ std::string digest(const std::string& bytes) {
   return digits;
 }
 
-// Empty if there is nowhere to put it.
+// Returns the cache file's path, or an empty string if the environment names no cache or home
+// folder.
 std::string path_of(const std::string& identity) {
   const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
   const std::string name = "/tf_resampler/cuda/" + digest(identity);

@@ -1,4 +1,6 @@
-// The host's side of device/piles.h: when a scatter needs a census, and how large that is.
+// The host's side of device/piles.h. A census counts the terms of a sample of a scatter's points,
+// to find elements with too many terms for float atomics. This file decides whether a scatter needs
+// a census, and how large to make it.
 #pragma once
 
 #include <algorithm>
@@ -10,18 +12,19 @@ namespace tfr::cuda {
 
 constexpr int64_t kLongestCensusStride = 64;
 
-// For a scatter by float atomics of `points` points, of which up to `points_per_image` add to the
-// same channel of one image. The census has no slots if no element can receive too many terms.
+// Plans the census for a scatter of `points` points by float atomics. Up to `points_per_image` of
+// them add to the same channel of one image. If no element can receive too many terms, the returned
+// census has no slots.
 inline Census plan_census(const TfrProblem& p, int64_t points, double points_per_image) {
   if (p.deterministic || needs_double(p) || points == 0) return {};
-  // A float sum of this many terms errs by less than 1e-3 of their magnitudes, in any order.
+  // In any order, a float sum of this many terms errs by less than 1e-3 of their total magnitude.
   const int64_t safe_terms = p.tiny_caches ? 128 : 1 << 14;
   const Plan<float> plan = make_plan<float>(p, Purpose::kValues);
   double taps = 1, taps_per_pixel = 1;
   for (int a = 0; a < plan.rank; ++a) {
     const int count = plan.axis[a].rule[0].count;
     taps *= count;
-    // Beyond the rim, a fill mode may fold all of a point's taps onto one pixel.
+    // Outside the image, a fill mode may fold all of a point's taps onto one pixel.
     if (plan.axis[a].fill_mode != kTfrConstant)
       taps_per_pixel *= plan.antialiases ? count * kMostStretch + 1 : count;
   }
@@ -29,14 +32,15 @@ inline Census plan_census(const TfrProblem& p, int64_t points, double points_per
 
   Census census{};
   census.points = points;
-  // A few stretched points can make a pile, so a small problem has more of its points counted.
+  // A few stretched points are enough to overload an element, so a small problem has a larger share
+  // of its points counted.
   census.stride = uint32_t(std::clamp<int64_t>(points / 256, 1, kLongestCensusStride));
-  // Half of the safe number leaves room for the sample's error.
+  // Using half of the safe number leaves room for sampling error.
   census.most_terms = uint32_t(safe_terms / 2 / census.stride);
-  // Stretched kernels cover the data as densely as plain ones would, with a point on each pixel.
+  // Stretched kernels add about as many terms as plain kernels would with one point on each pixel.
   const double pixels = plan.antialiases ? double(p.images) * p.size[0] * p.size[1] * p.size[2] : 0;
   const double terms = std::max<double>(points, pixels) * taps;
-  // The average slot then fills to a sixteenth of its limit.
+  // With this many slots, the average slot fills to a sixteenth of its limit.
   census.slots = uint32_t(std::clamp(terms * 32 / safe_terms, 256.0, 0x1p24));
   return census;
 }

@@ -1,3 +1,9 @@
+// Compiles one variant of a kernel with NVRTC.
+//
+// `choose` picks an NVRTC library and a target architecture. `source_of` writes a short source that
+// defines the variant's constants and includes device/kernels.h. `image_of` looks for the compiled
+// code in the disk cache, and compiles it on a miss.
+
 #include "cc/cuda/compile.h"
 
 #include <algorithm>
@@ -32,7 +38,7 @@ struct Nvrtc {
       ptx_size{library, "nvrtcGetPTXSize"}, cubin_size{library, "nvrtcGetCUBINSize"};
   Function<void*, char*> get_log{library, "nvrtcGetProgramLog"}, get_ptx{library, "nvrtcGetPTX"},
       get_cubin{library, "nvrtcGetCUBIN"};
-  int version;  // as the driver's
+  int version;  // encoded as the driver's version is: 12080 for 12.8
   std::vector<int> architectures;
 
   explicit Nvrtc(const std::string& path) : path(path) {
@@ -42,7 +48,8 @@ struct Nvrtc {
     count_architectures.call(&count);
     architectures.resize(count);
     get_architectures.call(architectures.data());
-    // NVRTC opens this by its bare name, and pip's folder is on no search path.
+    // Load the builtins library first. NVRTC opens it by its bare name, and pip's folder is on no
+    // search path.
     const std::string folder = path.substr(0, path.rfind('/') + 1);
     dlopen((folder + "libnvrtc-builtins.so." + version_text(version)).c_str(), RTLD_NOW);
   }
@@ -74,8 +81,9 @@ std::vector<std::string> candidates() {
   return paths;
 }
 
-// Machine code runs on later GPUs of its generation, under any driver of its toolkit's major
-// version or later. PTX runs on every later GPU, but needs a driver as new as its toolkit.
+// Picks the NVRTC library and the kind of code that suit a GPU best. Machine code runs on later
+// GPUs of its generation, under any driver of its toolkit's major version or later. PTX runs on
+// every later GPU, but needs a driver as new as its toolkit.
 Choice choose(Target target) {
   const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");
   const bool only_ptx = forced && std::atoi(forced) == 1;
@@ -91,7 +99,8 @@ Choice choose(Target target) {
       continue;
     }
     for (const int known : choice.nvrtc->architectures) {
-      // Code for a generation's first GPU runs on all of it. That for a later one may not.
+      // Code for a generation's first architecture, such as sm_80, runs on the whole generation.
+      // Code for a later architecture may not.
       const bool runs =
           known == target.architecture || (known < target.architecture && known % 10 == 0);
       if (runs) choice.architecture = std::max(choice.architecture, known);

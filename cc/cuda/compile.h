@@ -1,4 +1,4 @@
-// From a variant to code that the driver loads, through NVRTC and a cache on disk.
+// Turns a kernel's variant into code that the driver can load, through NVRTC and a disk cache.
 #pragma once
 
 #include <vector>
@@ -12,7 +12,7 @@ struct Target {
   int driver;        // 12080 for CUDA 12.8
 };
 
-// Machine code or PTX. These throw the cause of a failure.
+// image_of returns machine code or PTX. Both functions throw on failure.
 std::string image_of(const Variant&, Target);
 std::string describe(Target);
 
@@ -23,10 +23,11 @@ inline std::string entry_name(const Variant& variant) {
 struct Header {
   const char *name, *text;
 };
-// All that device code includes. The library carries its own copy.
+// Returns every header that device code includes. The library embeds its own copies.
 const std::vector<Header>& device_headers();
 
-// cache.cc. `identity` is everything that the image depends on. A failure is a miss.
+// The disk cache, in cache.cc. `identity` must contain everything that the compiled code depends
+// on. Any failure counts as a cache miss.
 std::string read_cached(const std::string& identity);
 void write_cached(const std::string& identity, const std::string& image);
 

@@ -1,4 +1,5 @@
-// A sampler's problem as its kernels see it, for the kernels that are built on their taps.
+// Exposes the sampler's kernel constants and arguments, so that the sums of samples can reuse its
+// code for taps.
 #pragma once
 
 #include "cc/cuda/arguments.h"
@@ -8,13 +9,13 @@ namespace tfr::cuda {
 
 template <class A>
 struct Description {
-  Constants constants;  // but for how the work is divided
+  Constants constants;  // the caller must still set the fields that divide the work
   Call<A> call;
   Filter<A> filter;
-  int64_t taps;  // of a point's value
+  int64_t taps;  // the number of taps in one sample
 };
 
-// For lanes that hold `chunk` channels at a time.
+// `chunk` is the number of channels that a thread holds at a time.
 template <class A>
 Description<A> description_of(Stream&, const TfrProblem&, const TfrBuffers&, Purpose, int chunk);
 

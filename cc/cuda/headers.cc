@@ -1,7 +1,8 @@
-// The sources that NVRTC compiles, copied into the library by the assembler.
+// Embeds the sources that NVRTC compiles in the library, with the assembler's .incbin.
 #include "cc/cuda/compile.h"
 
-// `name` is a symbol. The path is found from the source root, which is on the include path.
+// X(name, path): `name` becomes part of a symbol. The path is relative to the source root, which is
+// on the include path.
 #define TFR_DEVICE_HEADERS(X)                        \
   X(api, "cc/core/api.h")                            \
   X(coordinates, "cc/core/coordinates.h")            \

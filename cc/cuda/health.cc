@@ -1,3 +1,6 @@
+// Keeps a record of which GPUs can run the kernels. On first use, each GPU solves a small problem,
+// and must match the CPU exactly. An "obstacle" is the reason why a GPU cannot be used.
+
 #include "cc/cuda/health.h"
 
 #include <algorithm>
@@ -10,8 +13,9 @@
 namespace tfr::cuda {
 namespace {
 
-// These are the commonest variants, so that their compilation is seldom wasted. The points lie
-// inside, on pixel centres, across the rim and outside.
+// Throws unless the GPU and the CPU agree on a small problem. The problem uses the commonest
+// variants, so that compiling them is seldom wasted. Its points lie inside the image, on pixel
+// centres, across the border and outside.
 void compare_with_cpu(Stream& stream) {
   constexpr int kSide = 8, kChannels = 3, kPoints = 600;
   using Image = float[kSide * kSide * kChannels];
@@ -51,7 +55,7 @@ void compare_with_cpu(Stream& stream) {
     if (tfr_cpu_run(&p, &on_cpu, nullptr)) throw OutOfMemory("on the host");
   }
   stream.to_host(found.get(), memory.get(), sizeof(Arrays));
-  // Every product and sum is exact, in any order.
+  // The inputs make every product and sum exact in any order, so the results must be equal.
   const auto compare = [](const std::string& name, const auto& ours, const auto& theirs) {
     if (!std::equal(std::begin(ours), std::end(ours), theirs))
       throw std::runtime_error("in a small check, its " + name + " differs from the CPU's");
@@ -66,7 +70,7 @@ const char* switched_off() {
   return setting && setting == std::string_view("0") ? "TF_RESAMPLER_CUDA is 0" : nullptr;
 }
 
-// What is known of one GPU.
+// Whether one GPU has been checked, and why it cannot be used, if it cannot.
 class Verdict {
  public:
   std::mutex checking;
@@ -74,7 +78,8 @@ class Verdict {
 
   const char* obstacle() const { return obstacle_; }
 
-  // Only the first obstacle is kept, so its text lasts. Returns whether this is the first.
+  // Keeps only the first obstacle, so that pointers to its text stay valid. Returns whether `cause`
+  // is the first.
   bool add_obstacle(const std::string& cause) {
     const std::lock_guard<std::mutex> lock(writing_);
     if (obstacle_) return false;
@@ -89,7 +94,7 @@ class Verdict {
 };
 
 Verdict& verdict_on(int device) {
-  // Never destroyed, since TensorFlow's threads may outlive the library's statics.
+  // The map is never destroyed, because TensorFlow's threads may outlive the library's statics.
   static auto& verdicts = *new std::map<int, Verdict>;
   static std::mutex finding;
   const std::lock_guard<std::mutex> lock(finding);
@@ -135,7 +140,8 @@ const char* tfr_cuda_obstacle(int32_t device) {
       Stream stream(nullptr);
       obstacle = obstacle_of(stream);
     } catch (const OutOfMemory&) {
-      // Callers keep this answer. Each op asks again before it runs.
+      // Report no obstacle, because callers cache the answer and the shortage may pass. Each op
+      // checks again before it runs.
     }
   });
   return failure ? failure : obstacle;

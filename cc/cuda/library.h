@@ -1,4 +1,4 @@
-// A shared library that is opened at run time, so that nothing of CUDA is needed to build or load.
+// Opens a shared library at run time, so that building and loading the ops need nothing from CUDA.
 #pragma once
 
 #include <dlfcn.h>
@@ -8,14 +8,15 @@
 
 namespace tfr::cuda {
 
-// It is never closed.
+// The library is never closed.
 class Library {
  public:
   explicit Library(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW)) {
     if (!handle_) throw std::runtime_error(dlerror());
   }
 
-  // CUDA's functions return a status, and take only integers and pointers.
+  // A function looked up by name. CUDA's functions return a status and take only integers and
+  // pointers, so they can be declared without CUDA's headers.
   template <class Result, class... Parameters>
   struct Function {
     Result (*call)(Parameters...);

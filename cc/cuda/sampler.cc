@@ -1,4 +1,8 @@
 // Chooses the sampler's kernels and their constants, and launches them.
+//
+// `run` is the entry point. For each result it makes a Launcher, which turns the Plan into
+// compile-time Constants and a run-time Call, and divides the points and channels among threads.
+// The bytes_of_* functions lay out the scratch memory. README.md lists the kernels and the terms.
 #include <algorithm>
 #include <cmath>
 
@@ -17,13 +21,14 @@ int lanes_for(int64_t channels, int per_lane) {
   return 1 << std::min(5, ceil_log2(divide_up<int64_t>(channels, per_lane)));
 }
 
-// How a gradient that many points add to is divided. It depends on sizes alone.
+// Divides the gradient to a matrix or a shared warp into parts. The division does not depend on the
+// GPU, so neither does the order of the sum.
 Parts parts_of(const TfrProblem& p, const Source& source) {
   const int64_t threads_per_point = lanes_for(p.channels, 4);
   Parts parts{};
   if (source.is_matrix()) {
     parts.team = std::min(5, ceil_log2(p.points * threads_per_point));
-    // A thread sums few enough points to keep a float's accuracy.
+    // Limit the points that one thread sums, so that a float sum stays accurate.
     const int64_t threads = p.batch * p.points * threads_per_point;
     const int64_t steps = std::clamp<int64_t>(threads / kEnoughThreads, p.tiny_caches ? 2 : 4, 32);
     parts.length = steps * 32 / threads_per_point;
@@ -32,20 +37,23 @@ Parts parts_of(const TfrProblem& p, const Source& source) {
     const int64_t wanted = divide_up(kEnoughThreads, p.points * threads_per_point);
     parts.length = std::clamp<int64_t>(p.batch / wanted, p.tiny_caches ? 2 : 4, 256);
     if (p.antialias)
-      parts.length = source.repeats;  // one thread writes a point's neighbour_gradients
+      // Use a single part, because only one thread may write a point's neighbour gradients.
+      parts.length = source.repeats;
     parts.count = divisor_of(divide_up(source.repeats, parts.length));
   }
   return parts;
 }
 
-// The parts that each entry of the warp's gradient has. With more than one, they need scratch.
+// Returns the number of partial sums for each entry of the warp's gradient. More than one part
+// needs scratch memory.
 int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
   if (p.batch * p.points * p.channels == 0 || !(source.is_matrix() || source.shared)) return 1;
   return parts_of(p, source).count.value * (source.is_matrix() ? source.repeats : 1);
 }
 
-// Scratch memory holds the prepared matrices or the neighbour_gradients, and then either the parts
-// or the sink and the census.
+// Returns the size of the first region of scratch memory, which holds the prepared matrices or the
+// neighbour gradients. The second region holds either the partial sums of the warp's gradient, or
+// the scatter's sums and its census.
 int64_t bytes_of_maps(const TfrProblem& p) {
   const bool wide = needs_double(p), owes = p.antialias && p.results & kTfrGradWarp;
   const int64_t each = p.source != kTfrPoints
@@ -55,7 +63,8 @@ int64_t bytes_of_maps(const TfrProblem& p) {
   return divide_up<int64_t>(p.warps * each, 16) * 16;
 }
 
-// Sums in fixed point lose no digits either, however many terms they have.
+// If there are very many points per pixel, switches to the deterministic scatter. Its fixed-point
+// sums stay accurate for any number of terms.
 TfrProblem with_exact_sums_if_crowded(TfrProblem p) {
   if (p.results & kTfrGradData && !needs_double(p))
     p.deterministic |= make_plan<float>(p, Purpose::kValues).is_crowded;
@@ -75,20 +84,22 @@ int64_t bytes_of_sink(const TfrProblem& p) {
   return is_half(p.dtype) ? data_elements(p) * int64_t{sizeof(float)} : 0;
 }
 
-// An image index may send the whole batch to one image.
+// Plans the scatter's census. With an image index, the whole batch may add to one image.
 Census census_of(const TfrProblem& p, bool has_image_index) {
   if (!(p.results & kTfrGradData)) return {};
   const int64_t count = p.batch * p.points;
   return plan_census(p, count, p.images == p.batch && !has_image_index ? p.points : count);
 }
 
-// Tiles are as nearly square as the points' shape allows. Returns their number per batch element.
+// Chooses tiles that are as nearly square as the grid of points allows. Returns the number of tiles
+// per batch element.
 int64_t choose_tiles(const TfrProblem& p, int points_per_tile, Tiling& tiling) {
   for (int points = 1; points < points_per_tile; points *= 2) {
     int shortest = -1;
     for (int a = 0; a < 3; ++a) {
       const bool has_room = (int64_t{1} << tiling.log2_extent[a]) < p.grid[a];
-      // A grid's axes beyond the image's rank are unlikely to be neighbours in it.
+      // Along grid axes beyond the image's rank, adjacent points are unlikely to be close in the
+      // image.
       const bool better =
           shortest < 0 || (a < p.rank && tiling.log2_extent[a] < tiling.log2_extent[shortest]);
       if (has_room && better) shortest = a;
@@ -103,7 +114,7 @@ int64_t choose_tiles(const TfrProblem& p, int points_per_tile, Tiling& tiling) {
   return count;
 }
 
-// For a problem that has points and channels.
+// Launches the kernels for one result. The problem must have at least one point and one channel.
 template <class A>
 class Launcher {
  public:
@@ -138,7 +149,8 @@ class Launcher {
     if (plan_.votes) return vote();
     k_.copies_pixels = plan_.copies_pixels, k_.skips_nan = plan_.skips_nan;
     call_.least_weight = plan_.least_weight;
-    // Any other dtype survives a sum with weights of one and zero.
+    // Only 64-bit integers need copying at pixel centres. Other dtypes pass unchanged through a sum
+    // with weights of one and zero.
     k_.copies_centres = plan_.copies_centres && !plan_.copies_pixels && p_.dtype >= kTfrInt64;
     share_for_reading(nullptr, true);
     k_.output_pack = pack_for(k_.chunk, plan_.output_dtype, call_.buffers.output);
@@ -171,7 +183,9 @@ class Launcher {
     close_sink();
   }
 
-  // With many channels both gradients give a point the same lanes. A blur is for the slopes alone.
+  // Returns whether one kernel can compute both gradients. That needs many channels, so that both
+  // divide a point among threads alike, and no smoothing, which applies only to the warp's
+  // gradient.
   bool can_do_both() const {
     return p_.results == (kTfrGradData | kTfrGradWarp) && p_.channels > kMaxChunk &&
            data_elements(p_) > 0 && !plan_.source.is_matrix() && !plan_.source.shared &&
@@ -198,7 +212,8 @@ class Launcher {
     share_for_adding(!p_.deterministic);
   }
 
-  // The ordinary scatter, which comes later, then adds its terms only if these launches do not.
+  // Queues the census and the unbiased scatter (see device/piles.h). The ordinary scatter is queued
+  // later, and adds its terms only if the unbiased scatter does not.
   void scatter_if_points_pile_up(void* scratch) {
     Census& census = call_.sink.census = census_of(p_, k_.indexed);
     if (!census.slots) return;
@@ -241,7 +256,8 @@ class Launcher {
     stream_.launch({"sum_parts", k}, p_.warps * source.entries, kThreads / k.lanes, sums);
   }
 
-  // For a kernel that reads no data, and so serves every dtype, kernel and fill mode.
+  // Launches a kernel that reads no data. Most constants stay zero, so that one compiled variant
+  // serves every dtype, interpolation and fill mode.
   void launch_for_source(const char* kernel, int64_t items) {
     Constants k{};
     k.sums_in_double = k_.sums_in_double, k.wide_indices = k_.wide_indices, k.rank = k_.rank;
@@ -297,13 +313,15 @@ class Launcher {
     }
   }
 
-  // Few channels are constants, and a thread takes them all. Of more, each lane takes a pack.
+  // Divides the channels among threads, for a kernel that gathers. A small channel count becomes a
+  // constant, and one thread takes all channels. With more channels, several threads share a point,
+  // and each takes one vector load at a time.
   void share_for_reading(const void* upstream, bool several_points) {
     k_.pack = pack_for(plan_.channels, plan_.dtype, call_.buffers.data, upstream);
     k_.channels = plan_.channels <= kMaxChunk ? int32_t(plan_.channels) : 0;
     k_.chunk = k_.channels ? k_.channels : k_.pack;
     k_.lanes = k_.channels ? 1 : lanes_for(plan_.channels, std::max(k_.pack, 4));
-    // Few taps leave a thread little to wait on, so it takes two points.
+    // With few taps a thread has too few loads in flight, so it takes two points.
     const bool few_taps = taps_ <= 4 && !plan_.antialiases;
     k_.points = several_points && k_.channels && k_.channels <= 4 && few_taps ? 2 : 1;
     limit_unrolling();
@@ -317,7 +335,8 @@ class Launcher {
         adds_four_ && pack_for(plan_.channels, plan_.dtype, b.grad_output, b.data) >= 4;
     k_.chunk = k_.pack = packed ? 4 : 1;
     k_.channels = plan_.channels <= 4 ? int32_t(plan_.channels) : 0;
-    // Eight lanes fill a sector of memory. More would only leave some idle.
+    // Eight lanes fill a 32-byte memory sector. Unless the channels divide evenly, more lanes would
+    // leave some idle.
     const int64_t packs = plan_.channels / k_.pack;
     k_.lanes = lanes_for(packs, packs <= 8 || packs % 16 == 0 ? 1 : 4);
     if (packs > 8) k_.lanes = std::max(k_.lanes, 8);
@@ -325,7 +344,8 @@ class Launcher {
     limit_unrolling();
   }
 
-  // Unrolled loops keep weights in registers, but take time to compile.
+  // Limits how many axes are unrolled. Unrolled loops keep weights in registers, but take time to
+  // compile.
   void limit_unrolling() {
     const auto axes_within = [&](int64_t limit) {
       int axes = 0;
@@ -338,11 +358,11 @@ class Launcher {
     k_.unrolled_inner = axes_within(384), k_.unrolled_general = axes_within(144);
   }
 
-  // Returns false if tiles do not suit the problem.
+  // Launches the tiled scatter, or returns false if it does not suit the problem.
   bool scatter_in_tiles() {
     const bool bounded_weights = std::all_of(
         k_.axis, k_.axis + plan_.rank, [](const AxisConstants& k) { return k.window[0].total; });
-    // A point notes its carries in 64 bits.
+    // A point records its overflows in 64 bits, one for each tap and channel.
     if (sizeof(A) != 4 || k_.wide_indices || !k_.channels || !bounded_weights || taps_ < 4 ||
         taps_ * k_.channels > 64)
       return false;
@@ -365,14 +385,14 @@ class Launcher {
   Stream& stream_;
   const TfrProblem& p_;
   const Plan<A> plan_;
-  Filter<A> filters_[2];  // the second is the profile
+  Filter<A> filters_[2];  // the plain filter, and the profile for stretched points
   Constants k_{};
   Call<A> call_{};
-  int64_t taps_ = 1;  // of a point's value
+  int64_t taps_ = 1;  // the number of taps in one sample
   bool adds_four_ = false;
 };
 
-// The warp's gradient is done with the scratch memory before the scatter starts.
+// The two gradients share scratch memory: the warp's gradient finishes before the scatter starts.
 template <class A>
 void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
   const bool has_work = p.batch * p.points * p.channels > 0;

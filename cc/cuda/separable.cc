@@ -1,4 +1,7 @@
 // Launches the kernels of the resize and of the spline prefilter.
+//
+// A resize first writes each axis's weights into a table in scratch memory. It then gathers, either
+// along all axes in one pass or along one axis per pass, whichever is estimated to be cheaper.
 #include <algorithm>
 #include <vector>
 
@@ -8,12 +11,14 @@
 namespace tfr::cuda {
 namespace {
 
-constexpr int64_t kMostWeights = 1 << 20;  // in one axis's table
+constexpr int64_t kMostWeights = 1 << 20;  // the limit for one axis's table
 
-// For a span of `taps`, so that each thread has eight or more.
+// Returns log2 of the number of threads that share a sum of `taps` taps. Threads that share a sum
+// get at least eight taps each.
 int team_for(int64_t taps) { return lesser(5, ceil_log2(taps / 16 + 1)); }
 
-// The taps that every span fits in, or 0 if a kernel is stretched or an axis is shorter.
+// Returns a fixed number of taps (a window) that is enough for every output. Returns 0 if there is
+// none, as when a kernel is stretched or an axis is shorter than the window.
 template <class A>
 int window_of(const ResizePlan<A>& plan) {
   if (plan.transposed || plan.weights == plan.kOnePixel) return 0;
@@ -33,11 +38,11 @@ template <class A>
 struct Pass {
   int first_axis, rank;
   int64_t channels;
-  int64_t reads, writes;  // elements
-  A* output;              // in scratch memory, but for the last pass
+  int64_t reads, writes;  // the number of elements in the pass's input and output
+  A* output;              // in scratch memory; the last pass writes to the result instead
 };
 
-// For a problem that has a batch and channels.
+// Plans and launches a resize. The problem must have a non-empty batch and at least one channel.
 template <class A>
 class Resizer {
  public:
@@ -46,7 +51,8 @@ class Resizer {
     call_.buffers = buffers;
     call_.plan = make_resize_plan<A>(p);
     window_ = window_of(call_.plan);
-    // The host cannot read a scale, so it leaves twice the room that the sizes suggest.
+    // The host cannot read a scale that is in device memory, so it reserves twice the room that the
+    // sizes suggest.
     ResizePlan<A> likely = call_.plan;
     if (p.has_parameters) likely.placement = likely.kByEdges;
     for (int a = 0; a < p.rank; ++a) {
@@ -84,10 +90,11 @@ class Resizer {
     scratch_bytes_ += divide_up<int64_t>(count * sizeof(T), 16) * 16;
   }
 
-  // One pass costs the product of the axes' taps. A pass per axis costs their sum, and an image in
-  // scratch memory. Axes that shrink go first, so that none is larger than the data and the result.
+  // Chooses between one pass and a pass per axis. One pass costs the product of the axes' taps. A
+  // pass per axis costs their sum, plus intermediate images in scratch memory. Axes that shrink go
+  // first, so that no intermediate image is larger than both the data and the result.
   void choose_passes() {
-    constexpr double kTapsPerMove = 8;  // what writing an element and reading it again is worth
+    constexpr double kTapsPerMove = 8;  // the cost, in taps, of writing and rereading an element
     int64_t size[3], elements = p_.batch * p_.channels;
     std::vector<int> axes;
     double product = 1, sum = 0;
@@ -95,7 +102,8 @@ class Resizer {
       elements *= size[a] = call_.table[a].reads, product *= double(taps_[a]);
       if (!call_.plan.axis[a].is_identity) axes.push_back(a);
     }
-    // The rows of the outer axes are long, and move in packs, so those take the larger images.
+    // Passes along outer axes read long rows with vector loads, so they get the larger images:
+    // outer axes shrink first and grow last.
     const auto turn = [&](int a) {
       return int64_t(call_.table[a].size.value) < size[a] ? -a - 1 : a;
     };
@@ -109,7 +117,8 @@ class Resizer {
       sum += double(elements) * (double(taps_[a]) + kTapsPerMove);
       passes_.push_back(pass);
     }
-    // Only sums pass through scratch memory, one to an element.
+    // Labels and `skip_nan` need a single pass, because an intermediate image holds only one plain
+    // sum per element.
     if (tfr_resize_keeps_labels(&p_) || p_.skips_nan || axes.empty() ||
         double(elements) * (product + kTapsPerMove) < sum)
       passes_ = {{0, p_.rank, p_.channels, reads, elements, nullptr}};
@@ -161,13 +170,14 @@ class Resizer {
     k.channels = pass.channels <= 4 ? int32_t(pass.channels) : 0;
     k.chunk = k.channels ? k.channels : k.pack;
     k.output_pack = pack_for(k.chunk, TfrDtype(k.output_dtype), output);
-    // The rows of a run share their weights along the other axes.
+    // A thread may take a run of consecutive rows, which share their weights along the other axes.
     k.points = k.longest_window && pass.rank > 1 && window_taps * k.chunk <= 16 ? kMaxPoints : 1;
     const int64_t rows = call.table[pass.rank - 1].size.value;
     call.chunks = divisor_of(pass.channels / k.chunk);
     call.runs = divisor_of(divide_up<int64_t>(rows, k.points));
     call.count = pass.writes / k.chunk / rows * call.runs.value;
-    // Neighbouring threads read neighbouring elements: a pixel's chunks, or else a span's pixels.
+    // Keep loads coalesced: neighbouring threads read either the chunks of one pixel, or the pixels
+    // of one span.
     const bool shares = !copies_ && !window_ && (k.channels || call.count < kEnoughThreads);
     call.team = shares ? team_for(taps_[pass.first_axis]) : 0, k.lanes = call.team == 0;
     stream.launch({"resize", k}, call.count, kThreads >> call.team, call);

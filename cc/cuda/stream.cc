@@ -1,3 +1,6 @@
+// Implements stream.h with the CUDA driver API, which is loaded at run time. The first launch of a
+// variant in a context compiles and loads it, and later launches find it in a table.
+
 #include "cc/cuda/stream.h"
 
 #include <pthread.h>
@@ -17,7 +20,7 @@ namespace {
 template <class... Parameters>
 using Function = Library::Function<int, Parameters...>;
 
-// Handles and device addresses are passed as pointers.
+// The driver's functions. Handles and device addresses are passed as plain pointers.
 struct Driver {
   Library library{"libcuda.so.1"};
   Function<unsigned> init{library, "cuInit"};
@@ -73,8 +76,8 @@ Target target_of(const Stream& stream) {
   return {stream.architecture(), version};
 }
 
-// Compilers need a deep stack, which the caller may lack, and denormals, which TensorFlow's threads
-// flush to zero.
+// Runs `work` on a fresh thread, and waits for it. Compilers need a deep stack, which the caller
+// may lack, and denormals, which TensorFlow's threads flush to zero.
 void run_on_own_thread(const std::function<void()>& work) {
   struct Job {
     const std::function<void()>& work;
@@ -101,13 +104,14 @@ void run_on_own_thread(const std::function<void()>& work) {
   if (job.failure) std::rethrow_exception(job.failure);
 }
 
-// A module belongs to one context. While one variant compiles, others can be launched.
+// Returns a variant's function in this context, compiling and loading it on first use. Each variant
+// has its own lock, so other variants can be launched while one compiles.
 void* function_for(const Variant& variant, void* context) {
   struct Loaded {
     std::mutex loading;
     void* function = nullptr;
   };
-  // Never destroyed, since TensorFlow's threads may outlive the library's statics.
+  // The map is never destroyed, because TensorFlow's threads may outlive the library's statics.
   static auto& all = *new std::unordered_map<std::string, Loaded>;
   static std::mutex finding;
   std::string key = variant.kernel;
@@ -131,7 +135,7 @@ void* function_for(const Variant& variant, void* context) {
 
 }  // namespace
 
-// The context is kept for good, since modules are loaded into it.
+// The primary context is retained and never released, because modules are loaded into it.
 DeviceScope::DeviceScope(int ordinal) {
   int device;
   void* context;

@@ -1,5 +1,5 @@
-// All that the host code uses of a GPU. stream.cc does it through the driver, and
-// cc/check/emulation.cc on the host. Everything here throws the cause of a failure.
+// The host code's whole interface to a GPU. stream.cc implements it with the CUDA driver, and
+// cc/check/emulation.cc implements it on the CPU. Everything here throws on failure.
 #pragma once
 
 #include <stdexcept>
@@ -10,19 +10,20 @@
 
 namespace tfr::cuda {
 
-// The one failure that may pass. Its text starts as cc/ops/api.h promises.
+// The only failure that may be temporary. Its message starts with the prefix that cc/ops/api.h
+// promises.
 struct OutOfMemory : std::runtime_error {
   explicit OutOfMemory(const std::string& cause) : runtime_error("out of memory: " + cause) {}
 };
 
-// Records that this GPU cannot run the kernels, since one failed. health.cc keeps the record.
+// Records that a kernel failed, so that this GPU is no longer used. Defined in health.cc.
 void note_failed_kernel(int device, const std::string& cause);
 
-// One compiled form of a kernel of device/kernels.h.
+// A kernel of device/kernels.h, with the constants that it is compiled for.
 struct Variant {
   const char* kernel;
   Constants constants;
-  std::string_view table = {};  // the bytes that table<T>() gives it, such as a Filter
+  std::string_view table = {};  // constant bytes, such as a Filter, that table<T>() returns
 };
 
 template <class T>
@@ -30,7 +31,7 @@ std::string_view table_of(const T& object) {
   return {reinterpret_cast<const char*>(&object), sizeof object};
 }
 
-// Makes a GPU's primary context this thread's, while it lasts.
+// Makes a GPU's primary context current on this thread, for the object's lifetime.
 class DeviceScope {
  public:
   explicit DeviceScope(int ordinal);
@@ -38,7 +39,8 @@ class DeviceScope {
   ~DeviceScope();
 };
 
-// Makes the stream's context this thread's, while it lasts. Work is queued unless it says it waits.
+// Makes the stream's context current on this thread, for the object's lifetime. Methods queue their
+// work and return, unless noted otherwise.
 class Stream {
  public:
   explicit Stream(void* handle);
@@ -50,7 +52,8 @@ class Stream {
   int architecture() const;  // 90 for sm_90
   std::string describe() const;
 
-  // `items` of work, of which a block takes `per_block`. The first launch of a variant compiles it.
+  // Launches enough blocks for `items` items of work, at `per_block` items in each block. The first
+  // launch of a variant compiles it.
   template <class Argument>
   void launch(const Variant& variant, int64_t items, int64_t per_block, const Argument& argument) {
     static_assert(sizeof argument <= 4096, "CUDA's limit on parameters");
@@ -67,7 +70,7 @@ class Stream {
     }
   }
   void clear(void* memory, int64_t bytes);
-  // These two wait.
+  // These two copies wait for the stream to finish.
   void to_host(void* host, const void* device, int64_t bytes);
   void to_device(void* device, const void* host, int64_t bytes);
 
@@ -78,7 +81,7 @@ class Stream {
   void* context_ = nullptr;
 };
 
-// Memory for checks. The ops have theirs from the caller.
+// Device memory for the self-test and the fuzzer. The ops get their memory from the caller.
 class DeviceMemory {
  public:
   DeviceMemory(Stream&, int64_t bytes);
@@ -90,7 +93,8 @@ class DeviceMemory {
   char* address_ = nullptr;
 };
 
-// For the C interface: returns null, or the cause of what f threw, until the thread's next failure.
+// Calls f for the C interface. Returns null, or the message of the exception that f threw. The
+// message is valid until the thread's next failure.
 template <class F>
 const char* cause_of_failure(F f) {
   thread_local std::string cause;

@@ -1,4 +1,5 @@
-// Launches the kernels of the sums of samples, level by level.
+// Launches the kernels of the sums of samples (cc/core/sums.h). Each requested derivative is
+// computed separately, with one launch or more for each level of the data.
 #include <algorithm>
 #include <cmath>
 
@@ -18,7 +19,8 @@ int64_t rows_of(const TfrSumsProblem& sums) {
   return sums.sampler.batch * sums.sampler.points * sums.groups;
 }
 
-// A bin's points are not known here, and the likely few stand in.
+// Returns whether the data's gradient is summed in fixed point. The host does not know how many
+// points a bin has, and assumes four.
 bool sums_exactly(const TfrSumsProblem& sums, int level) {
   const TfrProblem& p = sums.sampler;
   const double points = sums.arrangement == kTfrBins ? 4 : double(sums.row_points) / sums.levels;
@@ -35,7 +37,7 @@ int64_t bytes_of_sink(const TfrSumsProblem& sums, int level) {
   return data_elements(sums, level) * each;
 }
 
-// An image index may send the whole batch to one image.
+// Plans the scatter's census. With an image index, the whole batch may add to one image.
 Census census_of(const TfrSumsProblem& sums, int level, bool has_image_index) {
   if (sums_exactly(sums, level)) return {};
   const TfrProblem& p = sums.sampler;
@@ -47,7 +49,7 @@ Census census_of(const TfrSumsProblem& sums, int level, bool has_image_index) {
                      rows_per_image * (has_bins ? kTfrMostSamples : run));
 }
 
-// The derivatives take turns with the scratch memory.
+// The derivatives run one after another, so they reuse the same scratch memory.
 int64_t scratch_bytes(const TfrSumsProblem& sums) {
   const TfrProblem& p = sums.sampler;
   const bool has_bins = sums.arrangement == kTfrBins;
@@ -158,7 +160,7 @@ class SumsLauncher {
     k_.arrangement = sums_.arrangement, k_.weight_dtype = sums_.weight_dtype;
     k_.pack = k_.output_pack = pack;
     k_.lanes = 1 << std::min(5, ceil_log2(divide_up<int64_t>(width_, pack)));
-    // With room for the last block's spare threads.
+    // The limit leaves room for the indices of the last block's spare threads.
     k_.wide_indices |= rows_ * (sums_.row_points + 1) > INT32_MAX - kThreads;
     const auto divisor = [](int64_t n) { return divisor_of(std::max<int64_t>(n, 1)); };
     s_ = {described.call,

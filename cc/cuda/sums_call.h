@@ -1,4 +1,4 @@
-// What the kernels of the sums of samples are given. A launch serves one level of the data.
+// The argument of the kernels for sums of samples. One launch handles one level of the data.
 #pragma once
 
 #include "cc/core/sums.h"
@@ -8,14 +8,14 @@ namespace tfr::cuda {
 
 template <class A>
 struct SumsCall {
-  Call<A> call;  // of the plain sampler at the warp's points; `grad_output` holds the queries
+  Call<A> call;  // the plain sampler's argument; its `grad_output` holds the queries
   const void* weights;
   const int32_t* boxes;
   void* to_weights;
-  A* partial;                 // the rows' sums over the levels so far, if there are several
-  int64_t rows, width;        // through the batch; and a row's channels
-  int64_t row_points;         // on all levels
-  Divisor groups, run, side;  // a row's points on this level, and a window's along an axis
+  A* partial;                 // with several levels, the rows' sums over the levels so far
+  int64_t rows, width;        // the rows in the whole batch, and the channels in one row
+  int64_t row_points;         // a row's points on all levels together
+  Divisor groups, run, side;  // `run`: a row's points on this level; `side`: a window's width
   int32_t level, levels;
 };
 

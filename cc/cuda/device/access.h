@@ -1,4 +1,4 @@
-// Indices, loops, and the moves between memory and registers.
+// Helpers for thread indices, unrolled loops, and vectorised loads and stores.
 #pragma once
 
 #include "cc/cuda/device/platform.h"
@@ -8,7 +8,7 @@ namespace tfr::cuda {
 int32_t signed_like(uint32_t);
 int64_t signed_like(uint64_t);
 
-// Returns the remainder, and leaves the quotient in `n`.
+// Divides `n` by `by`. Returns the remainder, and leaves the quotient in `n`.
 template <class I>
 TFR_DEVICE I split_off(I& n, const Divisor& by) {
   const I whole = n, multiplier = sizeof(I) == 4 ? I(by.multiplier32) : I(by.multiplier64);
@@ -17,13 +17,14 @@ TFR_DEVICE I split_off(I& n, const Divisor& by) {
   return whole - n * I(by.value);
 }
 
-// The number of this thread's group, where `lanes` threads form one.
+// Returns the index of this thread's group, where each group has `lanes` consecutive threads.
 template <class I>
 TFR_DEVICE I group_number(uint32_t lanes) {
   return I(blockIdx.x) * (kThreads / lanes) + threadIdx.x / lanes;
 }
 
-// The same for a group whose size, 2^log2, is known only at run time.
+// A group of threads whose size, 2^log2, is known only at run time. `number` is the group's index,
+// and `member` is this thread's index within the group.
 template <class I>
 struct Team {
   static_assert(kThreads == 1 << 8);
@@ -52,7 +53,7 @@ struct Number {
   static constexpr int value = kValue;
 };
 
-// Calls f(Number<axis>).
+// Calls f(Number<axis>) for each axis, so that f has the axis as a compile-time constant.
 template <class F>
 TFR_DEVICE void for_each_axis(F f) {
   f(Number<0>{});
@@ -69,7 +70,7 @@ struct alignas(kCount * sizeof(S)) Pack {
   S item[kCount];
 };
 
-// Which constants describe an array. The data and the upstream gradient are kChannels.
+// Selects the constants that describe an array. The data and the upstream gradient are kChannels.
 enum Array { kChannels, kOutput, kCoordinates };
 
 template <Array kArray, class T>
@@ -77,8 +78,9 @@ constexpr T by_array(T channels, T output, T coordinates) {
   return kArray == kChannels ? channels : kArray == kOutput ? output : coordinates;
 }
 
-// Calls f(the array's packs from element `first` on, their number, their length). It spans a
-// chunk of channels, or a point's coordinates.
+// Views the array from element `first` as Packs, each of which moves with one instruction, and
+// calls f(packs, number of packs, elements per pack). The packs cover one chunk of channels, or one
+// point's coordinates.
 template <Array kArray, class F>
 TFR_DEVICE void with_packs(const void* array, int64_t first, F f) {
   constexpr int kGiven = TFR_FIXED(by_array<kArray>(K.pack, K.output_pack, K.warp_pack), 1);
@@ -121,7 +123,7 @@ TFR_DEVICE void store(void* array, int64_t first, const A* values) {
   });
 }
 
-// A chunk of channels as it is stored. Going through a float would round labels.
+// A chunk of channels, copied as raw bytes. Converting to float would round large labels.
 struct alignas(16) RawChunk {
   char bytes[kMaxChunk * 8];
 

@@ -1,11 +1,15 @@
 // The gradient to the warp or the matrix. It needs no atomics, so it is always reproducible.
+//
+// Each lane (thread) multiplies the slopes of its channels by the upstream gradient, and the lanes
+// of a point add their results with shuffles. For a matrix or a shared warp, many points add to
+// each entry. Those points are summed in parts, and sum_parts adds the parts in a fixed order.
 #pragma once
 
 #include "cc/cuda/device/scatter.h"
 
 namespace tfr::cuda {
 
-// A lane's share of the gradient at a point.
+// One lane's contribution to the gradient at a point.
 template <class A>
 struct Slopes : Pull<A> {
   TFR_DEVICE Slopes() : Pull<A>{} {}
@@ -31,7 +35,7 @@ TFR_DEVICE Slopes<A> differentiate_inner(const Call<A>& call, const InnerPoint<A
   for_each_chunk<I>(call, [&](I channel) {
     A upstream[kMaxChunk];
     load<kChannels>(call.buffers.grad_output, element_of(call, index, channel), upstream);
-    // The axes read the same pixels, and the compiler keeps one load of each.
+    // The slopes along all axes read the same pixels, and the compiler loads each pixel only once.
     for_each_axis([&](auto axis) {
       constexpr int a = decltype(axis)::value;
       A slope[kMaxChunk];
@@ -60,7 +64,8 @@ TFR_DEVICE Slopes<A> differentiate_general(const Call<A>& call, I index) {
   return slopes;
 }
 
-// Sets the slopes, which start at zero, of the thread's points from `first` on that exist.
+// Computes the slopes of this thread's points, starting at point `first`. `slopes` must start at
+// zero, and stays zero for points beyond the end.
 template <class A, class I>
 TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
   const auto differentiate_stretched = [&](const auto& point, auto s) {
@@ -82,7 +87,7 @@ TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
   repeat<false>(K.points, [&](int k) {
     if (points.index(k) >= I(call.count)) return;
     const Slopes<A> found = differentiate_general(call, points.index(k));
-    // Indexing by k would move the array out of the registers.
+    // Indexing by the run-time value k would move the array out of registers.
     repeat(K.points, [&](int j) {
       repeat(K.rank, [&](int a) {
         slopes[j].to_point[a] = j == k ? found.to_point[a] : slopes[j].to_point[a];
@@ -91,8 +96,9 @@ TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
   });
 }
 
-// Returns whether this lane has the gradient of the point at `index`, which is ordered as the warp
-// is. It has then written the point's neighbour_gradients.
+// Adds up the lanes' slopes for the point at `index`. Returns true in the one lane that receives
+// the sum in `gradient`, ordered as the warp's components are. That lane also writes the gradient
+// terms for the point's neighbours.
 template <class A, class I>
 TFR_DEVICE bool sum_lanes(const Call<A>& call, I index, bool exists, Slopes<A> slopes,
                           A* gradient) {
@@ -119,7 +125,8 @@ TFR_DEVICE void differentiate(const Call<A>& call) {
   });
 }
 
-// The data's gradient too, from the same reading of the point and of the upstream gradient.
+// Computes the gradients to both the warp and the data, from one reading of the point and of the
+// upstream gradient.
 template <class A, class I>
 TFR_DEVICE void differentiate_both(const Call<A>& call) {
   const I index = group_number<I>(K.lanes);
@@ -143,7 +150,8 @@ TFR_DEVICE void differentiate_both(const Call<A>& call) {
     store<kCoordinates>(call.buffers.grad_warp, I(index * K.rank), gradient);
 }
 
-// A group of lanes takes one point, through one part of the batch elements that share its warp.
+// The gradient to a shared warp. Each group of lanes takes one point, and sums its gradient over
+// one part of the batch elements that share the warp.
 template <class A, class I>
 TFR_DEVICE void differentiate_shared(const Call<A>& call) {
   const I group = group_number<I>(K.lanes), points = I(call.points.value);
@@ -166,7 +174,8 @@ TFR_DEVICE void differentiate_shared(const Call<A>& call) {
   repeat(K.rank, [&](int k) { call.parts.sums[group * K.rank + k] = gradient[k]; });
 }
 
-// Near a horizon, float's own depth would be no approximation of the point's.
+// Returns a point's projection in precision X. If a homography needs double, this projects in
+// double and then rounds, because a depth computed in float is meaningless near the horizon.
 template <class X, class A, class I>
 TFR_DEVICE Projection<X> rounded_projection_of(const Call<A>& call, I batch, I point) {
   if (K.kind != Source::kProjective || K.in_double || !matrix_of(call, batch).in_double)
@@ -180,8 +189,9 @@ TFR_DEVICE Projection<X> rounded_projection_of(const Call<A>& call, I batch, I p
   return rounded;
 }
 
-// A team takes one part of a batch element's points. The gradient is linear in the slopes, so each
-// lane pulls its own share back, and the lanes meet only at the end.
+// The gradient to a matrix. Each team of threads takes one part of a batch element's points. The
+// gradient is linear in the slopes, so each lane accumulates its own matrix gradient, and the lanes
+// are summed only at the end.
 template <class A, class I>
 TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
   const Team<I> team(call.parts.team);
@@ -194,7 +204,7 @@ TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
     using X = decltype(zero);
     Matrix<X> sums{};
     Matrix<A> through_footprint{};
-    Slopes<A> uniform;  // an affine map's footprint is pulled back once
+    Slopes<A> uniform;  // an affine map has one footprint, which is differentiated once
     TFR_NO_UNROLL
     for (I point = begin + team.member / K.lanes; point < end; point += team.size / K.lanes) {
       Slopes<A> slopes;
@@ -226,7 +236,7 @@ TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
   });
 }
 
-// A group of lanes per entry of the gradient.
+// Adds up the partial sums, with one group of lanes for each entry of the gradient.
 template <class A, class I>
 TFR_DEVICE void sum_parts(const PartSums& p) {
   const I entry = group_number<I>(K.lanes), entries = I(p.entries);

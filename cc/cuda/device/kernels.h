@@ -1,5 +1,5 @@
-// Every kernel. Each is a function template <class A, class I> of one struct. NVRTC instantiates
-// one at a time, and the emulation all of them.
+// The list of all kernels. Each is a function template <class A, class I> that takes one struct.
+// NVRTC instantiates one kernel at a time, and the emulation instantiates all of them.
 #pragma once
 
 #include "cc/cuda/device/differentiate.h"

@@ -1,4 +1,4 @@
-// The geometry of maps and of `roi_align`, with a thread for each matrix or box.
+// The kernels that build matrices and the bins of `roi_align`, with one thread per matrix or box.
 #pragma once
 
 #include "cc/core/bins.h"
@@ -13,7 +13,8 @@ TFR_DEVICE void make_matrices(const MapsCall& call) {
   if (n < I(call.problem.count)) make_matrix<A>(call, n);
 }
 
-// A kernel cannot raise an error. The sums give NaN for a box that is too large.
+// A GPU kernel cannot raise an error, so a box with too many samples is not reported here. The sums
+// of samples give NaN for such a box.
 template <class A, class I>
 TFR_DEVICE void prepare_bins(const BinsCall& call) {
   const I n = group_number<I>(1);

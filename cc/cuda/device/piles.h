@@ -1,4 +1,5 @@
-// Piles: elements of a gradient to which a scatter adds many thousands of terms.
+// Keeps a scatter accurate on piles. A pile is an element of the data's gradient that receives many
+// thousands of terms.
 //
 // Float atomics round each partial sum to the nearest float. Similar terms are all rounded in the
 // same direction, so the relative error of n terms grows up to n * 2^-25. The host cannot read the
@@ -6,7 +7,7 @@
 //
 // 1. A census counts the terms of a sample of the points, by element, in a small hash table.
 // 2. If the census has found a pile, a scatter with unbiased rounding adds all the terms.
-// 3. If it has found none, the ordinary scatter adds them.
+// 3. If the census has found no pile, the ordinary scatter adds the terms.
 #pragma once
 
 #include "cc/cuda/arguments.h"
@@ -24,8 +25,9 @@ TFR_DEVICE uint32_t scramble(uint32_t bits) {
   return bits ^ bits >> 16;
 }
 
-// The point that this thread counts, or census.points if it has none. Each thread picks at random
-// from its own run of points, because a fixed stride would visit only some columns of an image.
+// Returns the point that this thread counts, or census.points if it has none. Each thread picks at
+// random from its own run of points, because a fixed stride would visit only some columns of an
+// image.
 TFR_DEVICE int64_t point_for_census(const Census& census) {
   const int64_t run = group_number<int64_t>(1), first = run * census.stride;
   if (first >= census.points) return census.points;
@@ -39,7 +41,8 @@ TFR_DEVICE void count_term(const Census& census, int64_t element) {
   if (atomicAdd(census.counts + slot, 1u) == census.most_terms) *census.found_pile = 1;
 }
 
-// Whether an ordinary scatter must add nothing, because the unbiased one adds the terms.
+// Returns whether the ordinary scatter must add nothing, because the unbiased scatter adds the
+// terms.
 TFR_DEVICE bool leaves_terms_to_unbiased_scatter(const Census& census) {
   return K.follows_census && *census.found_pile;
 }
@@ -50,9 +53,10 @@ TFR_DEVICE uint32_t& random_state() {
   return states[threadIdx.x];
 }
 
-// Stochastic rounding. After the atomic addition, the thread works out what rounding lost, and
-// makes up for it with one unit in the last place, at the probability that leaves no bias. The
-// relative error of n terms is then about sqrt(n) * 2^-25, and levels off near 2e-4.
+// Adds a term with stochastic rounding. After the atomic addition, the thread works out the
+// rounding error. It then adds or subtracts one unit in the last place, with the probability that
+// cancels the error on average. The relative error of n terms is then about sqrt(n) * 2^-25, and
+// levels off near 2e-4.
 TFR_DEVICE void add_without_bias(float* sum, float term) {
   // The correction may be rounded too, if other threads have enlarged the sum in the meantime.
   while (term != 0) {

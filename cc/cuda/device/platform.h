@@ -1,4 +1,4 @@
-// All that the kernels use of CUDA. A host that emulates them defines the same names first.
+// Every CUDA feature that the kernels use. cc/check/emulation.h defines the same names for the CPU.
 #pragma once
 
 #include "cc/cuda/constants.h"
@@ -7,10 +7,10 @@
 
 #define TFR_DEVICE __device__ __forceinline__
 #define TFR_ASSERT(condition)
-// For an array's size or a template's argument. The emulation learns K at run time, so it takes
-// `otherwise`.
+// Wraps an expression of K that must be a constant, such as an array's size or a template argument.
+// The emulation knows K only at run time, so it uses `otherwise` instead.
 #define TFR_FIXED(expression, otherwise) (expression)
-// A parameter whose address may be taken without a copy per thread.
+// Qualifies a kernel parameter so that taking its address does not make a copy for each thread.
 #if __CUDA_ARCH__ < 700
 #define TFR_PARAMETER const
 #else
@@ -19,7 +19,7 @@
 
 namespace tfr::cuda {
 
-// nvrtc.cc defines the two lists.
+// The source that compile.cc generates defines TFR_CONSTANTS and TFR_TABLE.
 __device__ constexpr Constants K = {TFR_CONSTANTS};
 alignas(8) __device__ constexpr uint32_t kTable[] = {TFR_TABLE};
 
@@ -30,19 +30,22 @@ TFR_DEVICE const T& table() {
 
 TFR_DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 TFR_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
-// Any value may be given, but the result means nothing if it is out of range.
+// These conversions are safe for any value, but the result is meaningless if the value is out of
+// range.
 TFR_DEVICE int32_t truncate(float value) { return __float2int_rz(value); }
 TFR_DEVICE int32_t truncate(double value) { return __double2int_rz(value); }
 TFR_DEVICE int32_t round_to_int(float value) { return __float2int_rn(value); }
 
-// Gives the first of each aligned group of `lanes` threads their sum. Every thread must call it.
+// Sums `value` over each aligned group of `lanes` threads. Only the group's first thread may use
+// the result. Every thread must call this function.
 template <class A>
 TFR_DEVICE A group_sum(A value, int lanes) {
   for (int step = lanes / 2; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
   return value;
 }
 
-// Raises a shared variable to the block's largest value. Every thread must call it.
+// Sets a shared variable to the maximum of itself and every thread's `value`. Every thread must
+// call this function.
 TFR_DEVICE void raise_to_block_max(int32_t* shared, int32_t value) {
 #if __CUDA_ARCH__ >= 800
   value = __reduce_max_sync(~0u, value);
@@ -52,7 +55,7 @@ TFR_DEVICE void raise_to_block_max(int32_t* shared, int32_t value) {
   if (threadIdx.x % 32 == 0) atomicMax(shared, value);
 }
 
-// `sums` is aligned to 16 bytes.
+// `sums` must be aligned to 16 bytes.
 TFR_DEVICE void atomic_add_four(float* sums, const float* terms) {
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
   asm volatile(
@@ -63,7 +66,7 @@ TFR_DEVICE void atomic_add_four(float* sums, const float* terms) {
 #endif
 }
 
-// A value that other threads may be raising, and may be stale.
+// Reads a word that other threads may be increasing. The result may be out of date.
 TFR_DEVICE uint32_t peek(const uint32_t* word) { return __ldcg(word); }
 
 }  // namespace tfr::cuda

@@ -1,4 +1,4 @@
-// From a point's number to its image and its coordinates in pixels.
+// Finds a point's image and its coordinates in pixels, from the point's index in the batch.
 #pragma once
 
 #include "cc/core/source.h"
@@ -9,8 +9,8 @@ namespace tfr::cuda {
 
 TFR_DEVICE int component_of(int a) { return K.reversed ? K.rank - 1 - a : a; }
 
-// The fields of the Plan that cc/core reads. A local one costs nothing: the compiler sees the
-// constants through it.
+// Rebuilds the fields of the Plan that cc/core reads, from K and the kernel's argument. A local
+// Plan costs nothing, because the compiler propagates the constants through it.
 template <class A>
 struct LocalPlan : Plan<A> {
   explicit TFR_DEVICE LocalPlan(const Call<A>& call) {
@@ -53,13 +53,13 @@ TFR_DEVICE I channels_of(const Call<A>& call) {
   return K.channels ? I(K.channels) : I(call.channels);
 }
 
-// From one pixel to the next along an axis, in elements.
+// Returns the stride between pixels along axis `a`, in elements.
 template <class I, class A>
 TFR_DEVICE I stride_of(const Call<A>& call, int a) {
   return a == 0 ? channels_of<I>(call) : I(call.axis[a].stride);
 }
 
-// Calls f(first channel) for each of a lane's chunks.
+// Calls f(first channel) for each chunk of channels that this thread handles.
 template <class I, class A, class F>
 TFR_DEVICE void for_each_chunk(const Call<A>& call, F f) {
   const I first = threadIdx.x % K.lanes * K.chunk;
@@ -85,11 +85,12 @@ TFR_DEVICE Projection<X> projection_of(const Call<A>& call, I batch, I point) {
   return {plan, K.rank, matrix_of(call, batch).template in<X>(), index};
 }
 
-// It does not branch, so a thread can have the reads of several points in flight.
+// Reads a point's coordinates. The constructor has no run-time branch, so a thread can have the
+// loads of several points in flight.
 template <class A, class I, class X>
 struct Position {
   Coordinate<X> x[3];
-  I origin;  // of the image, in elements
+  I origin;  // the offset of the point's image, in elements
   bool has_image;
 
   TFR_DEVICE Position(const Call<A>& call, I index) {
@@ -119,7 +120,8 @@ struct Position {
   }
 };
 
-// Whether the point's matrix needs double, in a kernel that is compiled for float.
+// Returns whether the point's matrix needs double, although the kernel is compiled for float
+// coordinates.
 template <class A, class I>
 TFR_DEVICE bool outgrows_float(const Call<A>& call, I index) {
   if (K.in_double || K.kind < Source::kAffine) return false;
@@ -127,7 +129,7 @@ TFR_DEVICE bool outgrows_float(const Call<A>& call, I index) {
   return matrix_of(call, index).in_double;
 }
 
-// Calls f with a value of the type that cells and fractions are found in.
+// Calls f with a value of the type in which cells and fractions are computed.
 template <class F>
 TFR_DEVICE void with_precision(F f, bool outgrown = false) {
   if constexpr (TFR_FIXED(K.in_double || K.kind >= Source::kAffine, true)) {
@@ -136,7 +138,8 @@ TFR_DEVICE void with_precision(F f, bool outgrown = false) {
   if constexpr (TFR_FIXED(!K.in_double, true)) f(float{});
 }
 
-// Any point, wherever it lies. A stretched kernel's cells start at the pixel below.
+// The cells and fractions of any point, inside the image or not. For a stretched point the cell is
+// always the pixel below.
 template <class A, class I>
 struct GeneralPoint : Site<A> {
   I origin;
@@ -159,7 +162,8 @@ struct GeneralPoint : Site<A> {
   }
 };
 
-// For the results of a batch element whose image index is out of range, which nothing could check.
+// Returns whether the point's image index is out of range. The host cannot check the index, so
+// float results are NaN for such a point.
 template <class A, class I>
 TFR_DEVICE bool lacks_image(const Call<A>& call, I index) {
   split_off(index, call.points);

@@ -1,11 +1,12 @@
-// The resize and its transpose. A table holds each axis's weights. `resize` gathers along one axis
-// or along all, so no sum needs an atomic.
+// The resize and its transpose. First a table is filled with each axis's weights. Then `resize`
+// gathers along one axis or along all axes, so no sum needs an atomic. A span is the range of data
+// indices that one index of the result reads.
 //
-// Where no kernel is stretched, every span is a window of K.longest_window pixels, and loops
-// unroll.
+// If no kernel is stretched, every span is padded to a window of K.longest_window pixels, so that
+// the loops unroll.
 //
-// A table may lack room for a whole span: its axis is very long, or its scale is in a tensor that
-// the host cannot read. With K.weighs_taps, `resize` computes the weights that are missing.
+// A table may lack room for a whole span, if its axis is very long or its scale is in a tensor that
+// the host cannot read. With K.weighs_taps, `resize` computes the missing weights itself.
 #pragma once
 
 #include "cc/core/missing.h"
@@ -14,7 +15,8 @@
 
 namespace tfr::cuda {
 
-// The weight that the result's `index` gives the data's `source`. The divisors must be known.
+// Returns the weight of the data's index `source` in the result's index `index`. sum_rows must have
+// written the divisors.
 template <class A>
 TFR_DEVICE A normalised_weight(const AxisWeights<A>& axis, const A* divisors, int64_t index,
                                int64_t source) {
@@ -25,8 +27,9 @@ TFR_DEVICE A normalised_weight(const AxisWeights<A>& axis, const A* divisors, in
                                                                : axis.weight(row, pixel) / divisor;
 }
 
-// Calls f(team, axis, index along it, whether that exists), with a team for each of the indices
-// that the axes' rows, or under K.transposed their pixels, have between them.
+// Assigns one team of threads to each index of each axis's table, and calls f(team, axis, index,
+// whether the index exists). The indices are the forward pass's outputs or, under K.transposed, its
+// inputs.
 template <class A, class F>
 TFR_DEVICE void with_own_index(const ResizeCall<A>& call, F f) {
   const Team<int64_t> team(call.team);
@@ -73,7 +76,8 @@ TFR_DEVICE void tabulate(const ResizeCall<A>& call) {
   });
 }
 
-// Does the work of both kernels above. Weights of zero pad each span to a window.
+// Does the work of sum_rows and tabulate in one kernel, for fixed windows. Each span is padded to
+// the window's length with weights of zero.
 template <class A, class I>
 TFR_DEVICE void tabulate_windows(const ResizeCall<A>& call) {
   with_own_index(call, [&](const Team<int64_t>&, int a, int64_t index, bool exists) {
@@ -81,7 +85,7 @@ TFR_DEVICE void tabulate_windows(const ResizeCall<A>& call) {
     const AxisWeights<A> axis(call.plan, a, call.buffers.parameters);
     const AxisTable<A>& table = call.table[a];
     auto row = axis.row(index);
-    // A row is longer than a window only if both its ends lie on the kernel's edge.
+    // A row is longer than the window only if both of its ends lie on the kernel's edge.
     if (row.last - row.first == table.slots && axis.weight(row, row.first) == 0) ++row.first;
     const int64_t first = lesser<int64_t>(row.first, table.reads - table.slots);
     table.spans[index] = {int32_t(first), table.slots};
@@ -99,16 +103,17 @@ TFR_DEVICE void tabulate_windows(const ResizeCall<A>& call) {
   });
 }
 
-// One chunk of a pixel of the result, and the data that it reads.
+// One chunk of channels of one result pixel, with the spans of data that it reads.
 template <class A, class I>
 struct ResizedChunk {
   I index[3], stride[3];
   Span span[3];
-  I first, result;  // the first tap's element, and the chunk's own
+  I first, result;  // the offsets of the first tap in the data, and of the chunk in the result
 
   ResizedChunk() = default;
 
-  // Chunk `k` of a team's run. A run that passes the axis's end repeats its last.
+  // Finds chunk `k` of team `number`'s run of rows. A run that passes the end of the axis repeats
+  // the last row.
   TFR_DEVICE ResizedChunk(const ResizeCall<A>& call, I number, int k) {
     result = first = K.channels ? 0 : split_off(number, call.chunks) * K.chunk;
     I elements = K.channels ? K.channels : I(call.channels), results = elements;
@@ -124,7 +129,7 @@ struct ResizedChunk {
     first += number * elements, result += number * results;
   }
 
-  // Sums over the axes up to kAxis. Without kTested it reads the taps of weight zero too.
+  // Sums the taps over axes 0 to kAxis. With kTested, taps of weight zero are skipped.
   template <bool kTested, int kAxis = 2>
   TFR_DEVICE void gather(const ResizeCall<A>& call, const Team<I>& team, I row, A* sum,
                          Part wanted = Part::kWhole) const {
@@ -132,7 +137,7 @@ struct ResizedChunk {
       if (kAxis >= K.rank) return gather<kTested, kAxis - 1>(call, team, row, sum, wanted);
     }
     if constexpr (TFR_FIXED(kAxis < K.rank, true)) {
-      A lost[kMaxChunk] = {};  // to rounding, in a long sum
+      A lost[kMaxChunk] = {};  // the rounding error so far, for Kahan summation
       repeat(K.chunk, [&](int c) { sum[c] = 0; });
       const auto add_tap = [&](int j) {
         const A weight = weight_of(call, kAxis, j);
@@ -142,7 +147,7 @@ struct ResizedChunk {
         if constexpr (kAxis > 0) {
           gather<kTested, kAxis - 1>(call, team, row + step, part, wanted);
         } else {
-          // Added in 64 bits, a constant step becomes part of the instruction.
+          // With 64-bit addition, a constant step becomes the load's immediate offset.
           load<kChannels>(call.buffers.data,
                           !kTested && K.channels ? int64_t(row) + step : int64_t(I(row + step)),
                           part);
@@ -156,7 +161,7 @@ struct ResizedChunk {
         });
       };
       if constexpr (kTested) {
-        // A team divides the taps along the first axis.
+        // The threads of a team divide the taps along the first axis.
         TFR_NO_UNROLL
         for (int j = kAxis ? 0 : team.member; j < span[kAxis].count; j += kAxis ? 1 : team.size)
           add_tap(j);
@@ -179,8 +184,8 @@ struct ResizedChunk {
   }
 };
 
-// With no test of a tap, so that many loads are in flight. Returns false if a sum is NaN, which a
-// tap of weight zero may have caused.
+// The fast path, which tests no weights, so that many loads are in flight. Returns false if a sum
+// is NaN. A tap of weight zero may have caused the NaN, so the caller must then redo the sums.
 template <class A, class I>
 TFR_DEVICE bool resize_untested(const ResizeCall<A>& call, const Team<I>& team) {
   ResizedChunk<A, I> chunk[kMaxPoints];

@@ -1,4 +1,5 @@
-// The values.
+// The forward pass. A thread first tries the fast path for inner points (see taps.h). If one of its
+// points is not inner, or a sum is NaN, it computes all its points on the general path.
 #pragma once
 
 #include "cc/cuda/device/stretched.h"
@@ -24,7 +25,8 @@ TFR_DEVICE void copy_inner(const Call<A>& call, const ThreadPoints<A, I>& points
   });
 }
 
-// Returns false if the general path must write the values again.
+// Samples inner points. Returns false if a sum is NaN, in which case the general path must write
+// the values again.
 template <class A, class I>
 TFR_DEVICE bool sample_inner(const Call<A>& call, const ThreadPoints<A, I>& points) {
   A checksum = 0;

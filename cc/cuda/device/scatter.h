@@ -1,5 +1,6 @@
-// The gradient to the data, by atomics. A lane adds one channel at a time, or four with one
-// instruction, so that neighbouring lanes add to neighbouring elements.
+// The gradient to the data, by atomic additions. Each lane (thread) adds one channel at a time, or
+// four with one instruction, so that neighbouring lanes add to neighbouring elements. sink.h does
+// the additions, and piles.h explains the census and the unbiased scatter.
 #pragma once
 
 #include "cc/cuda/device/sample.h"
@@ -47,7 +48,8 @@ TFR_DEVICE void scatter_stretched(const Call<A>& call, const Point& point) {
     if (K.in_fixed_point && call.sink.measuring && first == 0)
       atomicAdd(call.sink.stretched_taps, taps);
   };
-  // With few channels the lanes take neighbouring pixels, so that only one of them weighs each.
+  // With few channels, each lane takes all the channels of its own columns of taps, so that the
+  // lanes do not all weigh and add the same pixel.
   if (K.channels) return scatter_channels(0, K.channels, {int(threadIdx.x % K.lanes), K.lanes});
   for_each_chunk<int64_t>(call, [&](int64_t channel) { scatter_channels(channel, K.chunk, {}); });
 }
@@ -80,7 +82,7 @@ TFR_DEVICE void count_taps(const Call<A>& call, const GeneralPoint<A, I>& point,
                      [&](int64_t element, A) { count_term(call.sink.census, element); });
 }
 
-// A thread per point of the census's sample.
+// The census kernel, with one thread for each sampled point.
 template <class A, class I>
 TFR_DEVICE void count_terms(const Call<A>& call) {
   const Census& census = call.sink.census;

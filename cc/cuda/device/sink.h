@@ -1,16 +1,17 @@
-// Where a scatter's terms go: into floating-point atomics or, for a result that does not depend on
-// the order of threads, into integers.
+// Accumulates a scatter's terms. Ordinarily they are added by floating-point atomics. For a result
+// that does not depend on the order of threads, they are added as fixed-point integers.
 //
-// The deterministic scatter runs twice. The first run finds, per element, a power of two above its
-// largest term; the second adds the terms as multiples of a unit that far below it. Each element
-// has its own unit, so small gradients keep their accuracy beside large ones.
+// The fixed-point scatter runs twice. The first run finds each element's scale: a power of two
+// above its largest term. The second run adds the terms as multiples of a unit that is a fixed
+// number of bits below the scale. Each element has its own scale, so small gradients stay accurate
+// beside large ones.
 #pragma once
 
 #include "cc/cuda/device/piles.h"
 
 namespace tfr::cuda {
 
-// A scale is kBias + exponent, or flags for infinite terms; a NaN sets both.
+// A scale is stored as kBias + exponent. These flags mark infinite terms, and a NaN sets both.
 constexpr uint32_t kPlusInfinity = 1u << 29, kMinusInfinity = 1u << 30;
 constexpr int kBias = 2048;
 
@@ -23,12 +24,13 @@ TFR_DEVICE void measure_term(const Sink<A>& sink, int64_t element, A term) {
   }
   int exponent;
   frexp(term, &exponent);
-  // In coarse steps, so that most terms find the scale high enough and need no atomic.
+  // Round the scale up in coarse steps, so that most terms find it high enough and need no atomic.
   const uint32_t scale = uint32_t(exponent + kBias) | 3;
   if (peek(sink.scales + element) < scale) atomicMax(sink.scales + element, scale);
 }
 
-// Plain points fill at most half of a word's range, and stretched ones the other half.
+// Returns the bits that a term may use in each word. Unstretched points can then fill at most half
+// of a word's range, and stretched points the other half.
 template <class A>
 TFR_DEVICE int bits_of(const Sink<A>& sink) {
   if (!K.antialiases) return sink.bits;
@@ -48,7 +50,8 @@ TFR_DEVICE void add_in_fixed_point(const Sink<A>& sink, int64_t element, A term)
   }
 }
 
-// `count` is 1, or 4 for aligned sums in float that are rounded in the ordinary way.
+// Adds `count` terms from `element` on. `count` is 1, or may be 4 for aligned float sums with
+// ordinary rounding.
 template <class A>
 TFR_DEVICE void add_terms(const Sink<A>& sink, int64_t element, const A* terms, int count) {
   if constexpr (sizeof(A) == 4) {

@@ -1,4 +1,5 @@
-// NVRTC has no standard library. This stands for the four headers of it that cc/core includes.
+// NVRTC has no standard library. This file replaces the four standard headers that cc/core
+// includes.
 #pragma once
 
 using int8_t = signed char;
@@ -38,7 +39,7 @@ constexpr bool is_any_of = (is_same_v<T, Candidates> || ...);
 template <class T>
 constexpr bool is_integral_v =
     is_any_of<T, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t>;
-// This is only asked of numbers.
+// Valid only for arithmetic types, which are all that the kernels pass.
 template <class T>
 constexpr bool is_signed_v = T(-1) < T(0);
 

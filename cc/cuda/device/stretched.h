@@ -1,5 +1,6 @@
-// What a matrix's points share and, under `antialias`, the points whose kernel is stretched.
-// cc/core does all of their work.
+// Prepares matrices and, under `antialias`, handles stretched points: those whose kernel is widened
+// because the map shrinks the image. The arithmetic is in cc/core, and this file connects it to the
+// kernels.
 #pragma once
 
 #include "cc/core/stretched_point.h"
@@ -7,7 +8,7 @@
 
 namespace tfr::cuda {
 
-// A thread per matrix.
+// Computes what all of a matrix's points share, with one thread per matrix.
 template <class A, class I>
 TFR_DEVICE void prepare_matrices(const Call<A>& call) {
   const I n = group_number<I>(1);
@@ -23,7 +24,7 @@ TFR_DEVICE void prepare_matrices(const Call<A>& call) {
   call.matrices[n] = found;
 }
 
-// The map about one point.
+// The map's Jacobian and footprint at one point, and the gradients that pass through them.
 template <class A, class I>
 class Neighbourhood {
  public:
@@ -80,7 +81,8 @@ class Neighbourhood {
   int32_t place_[3] = {};
 };
 
-// A thread per point of the warps.
+// Adds the terms that stretched points stored for their neighbours to the warp's gradient, with one
+// thread for each point of each warp.
 template <class A, class I>
 TFR_DEVICE void add_neighbour_gradients(const Call<A>& call) {
   const I point = group_number<I>(1);
@@ -94,8 +96,8 @@ TFR_DEVICE void add_neighbour_gradients(const Call<A>& call) {
 
 enum Dtypes { kAnyDtype, kFloats, kLabels };
 
-// If the point exists and is stretched, calls f(its StretchedPoint, a value of the storage type)
-// and returns true.
+// If point `index` exists and is stretched, calls f(its StretchedPoint, a value of the storage
+// type) and returns true.
 template <Dtypes kDtypes, class A, class I, class F>
 TFR_DEVICE bool if_stretched(const Call<A>& call, I index, F f) {
   if constexpr (TFR_FIXED(K.antialiases != 0, true)) {
@@ -109,7 +111,7 @@ TFR_DEVICE bool if_stretched(const Call<A>& call, I index, F f) {
         plan, table<Filter<A>[2]>()[1], call.buffers, footprint, site, site.origin,
         index * channels_of<I>(call));
     if constexpr (kDtypes == kLabels) {
-      f(point, A{});  // labels are not summed, whatever their type
+      f(point, A{});  // labels are not summed, so their storage type is not needed
     } else {
       with_type(TfrDtype(K.dtype), [&](auto s) {
         using S = decltype(s);

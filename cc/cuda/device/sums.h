@@ -1,4 +1,6 @@
-// Sums of samples. Lanes share a row and divide its channels, and go through its points in order.
+// The kernels for sums of samples; cc/core/sums.h defines them and the term "row". A group of lanes
+// (threads) shares a row and divides its channels. Each lane visits the row's points in order, on
+// the general path of taps.h.
 #pragma once
 
 #include "cc/cuda/device/scatter.h"
@@ -6,7 +8,7 @@
 
 namespace tfr::cuda {
 
-// Kahan's, since a bin may have a million terms.
+// Kahan summation, because a bin may have a million terms.
 template <class A>
 struct LongSum {
   A value = 0, excess = 0;
@@ -17,7 +19,7 @@ struct LongSum {
   }
 };
 
-// The points that one row has on the launch's level.
+// The points of one row on the level that this launch handles.
 template <class A, class I>
 class Row {
  public:
@@ -34,7 +36,7 @@ class Row {
     repeat(K.rank, [&](int a) { along_[a] = box.count[component_of(a)]; });
   }
 
-  // Among the weights, and among a listed warp's points.
+  // Returns point k's index in the weights and, for listed points, in the warp.
   TFR_DEVICE I index(I k) const { return number_ * I(s_.row_points) + s_.level * count + k; }
 
   TFR_DEVICE A weight(I k) const {
@@ -42,7 +44,7 @@ class Row {
     return read_float<A>(s_.weights, TfrDtype(K.weight_dtype), index(k));
   }
 
-  // For a bin it also gives each coordinate's derivative by the box's extent.
+  // Returns point k. For a bin, also writes each coordinate's derivative by the box's extent.
   TFR_DEVICE GeneralPoint<A, I> point(I k, A* by_extent = nullptr) const {
     if (K.arrangement == kTfrListed) return GeneralPoint<A, I>(call_, index(k));
     if (K.arrangement == kTfrBins) return point_of_bin(uint32_t(k), by_extent);
@@ -62,7 +64,8 @@ class Row {
       f(first_channel + c, number_ * I(s_.width) + c);
   }
 
-  // This lane's part of the query's dot product with the sample, or the slope, of these taps.
+  // Returns this lane's part of the dot product of the query with the sample, or the slope, that
+  // `taps` gives.
   template <class Taps>
   TFR_DEVICE A dot(const Taps& taps) const {
     A sum = 0;
@@ -76,7 +79,7 @@ class Row {
   }
 
   I first_channel, count;
-  bool is_mine = true, is_flawed = false;  // a box belongs to one level's launch
+  bool is_mine = true, is_flawed = false;  // `is_mine`: the box is on this launch's level
 
  private:
   TFR_DEVICE GeneralPoint<A, I> point_of_bin(uint32_t k, A* by_extent) const {
@@ -108,7 +111,7 @@ class Row {
   const SumsCall<A>& s_;
   const Call<A>& call_;
   I number_, box_, bin_, origin_;
-  uint32_t along_[3];  // a bin's points
+  uint32_t along_[3];  // the bin's samples along each axis
 };
 
 template <class A, class I>
@@ -138,7 +141,7 @@ TFR_DEVICE void sum_samples(const SumsCall<A>& sums) {
   });
 }
 
-// A group of lanes per point.
+// Computes each sample's dot product with its query, with one group of lanes per point.
 template <class A, class I>
 TFR_DEVICE void correlate_samples(const SumsCall<A>& sums) {
   I number = group_number<I>(K.lanes);
@@ -151,7 +154,8 @@ TFR_DEVICE void correlate_samples(const SumsCall<A>& sums) {
     write_float(sums.to_weights, TfrDtype(K.weight_dtype), row.index(k), dot);
 }
 
-// A group of lanes per listed point, window or bin. sum_parts then adds up a box's bins.
+// Computes the warp's gradient, with one group of lanes per listed point, window or bin. For boxes,
+// sum_parts then adds up the bins.
 template <class A, class I>
 TFR_DEVICE void differentiate_sums(const SumsCall<A>& sums) {
   const Call<A>& call = sums.call;
@@ -216,8 +220,9 @@ TFR_DEVICE void scatter_sums_unbiased(const SumsCall<A>& sums) {
                             [&](I number) { scatter_row(sums, number); });
 }
 
-// A thread per point of the census's sample. The census takes every row to have equally many
-// points. A bin may have more, and the thread then counts one point in every run of that many.
+// The census kernel (see piles.h), with one thread for each sampled point. The census assumes
+// `per_row` points in every row. A bin may have more, and the thread then counts one point in every
+// `per_row`.
 template <class A, class I>
 TFR_DEVICE void count_terms_of_sums(const SumsCall<A>& sums) {
   const Census& census = sums.call.sink.census;

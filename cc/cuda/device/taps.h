@@ -1,5 +1,9 @@
-// A point's taps, on the two paths that every kernel has: the short one for an inner point, and
-// the general one. kDerivativeAxis is the axis along which the derivative is one higher, or kValue.
+// A point's taps and weights, on the two paths that every kernel has.
+//
+// An inner point has all its taps in the image, and is not on a kink of the filter. InnerTaps
+// handles it with no bounds tests. GeneralTaps handles any point, and applies the fill mode to each
+// tap. In both, kDerivativeAxis is the axis along which the next higher derivative is taken, or
+// kValue for none.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -13,7 +17,8 @@ constexpr int kValue = -1;
 constexpr int kWindow = TFR_FIXED(K.longest_window ? K.longest_window : 1, kMaxWindow);
 constexpr bool kShortWindows = TFR_FIXED(K.unrolled_general > 0, false);
 
-// Off a pixel centre, the extra tap of a two-sided rule has no weight, and inner points omit it.
+// Returns the number of taps along axis `a`. The extra tap of a two-sided rule has weight only on a
+// pixel centre, so inner points omit it.
 template <bool kInner>
 TFR_DEVICE int count_of(int a, bool is_slope) {
   return K.axis[a].window[is_slope].count - (kInner && K.axis[a].window[is_slope].two_sided);
@@ -44,13 +49,14 @@ TFR_DEVICE void weigh(const Call<A>& call, A fraction, A* weight) {
   if (window.radius == 0) return filter_weights(filter, rule, fraction, weight);
   A unblurred[kMaxTaps + 1];
   filter_weights(filter, rule, fraction, unblurred);
-  Rule<A> blur;  // apart, so that a loop over its stencil does not keep `rule` in memory
+  // Use a second Rule, so that the loop over the stencil does not force `rule` out of registers.
+  Rule<A> blur;
   blur.radius = window.radius, blur.count = window.count;
   repeat<kShortWindows>(2 * window.radius + 1, [&](int j) { blur.stencil[j] = given.stencil[j]; });
   repeat<kShortWindows>(window.count, [&](int j) { weight[j] = tap_weight(blur, unblurred, j); });
 }
 
-// Calls f(element, weight) for each tap, or with kTested for each that has a weight.
+// Calls f(element, weight) for each tap. With kTested, taps of weight zero are skipped.
 template <bool kTested, int kAxis = 2, class Taps, class I, class A, class F>
 TFR_DEVICE void for_each_tap(const Taps& taps, I row, A weight, F f) {
   if constexpr (kAxis > 0) {
@@ -66,7 +72,7 @@ TFR_DEVICE void for_each_tap(const Taps& taps, I row, A weight, F f) {
       if constexpr (kAxis > 0) {
         for_each_tap<kTested, kAxis - 1>(taps, I(row + step), weight * w, f);
       } else {
-        // Added in 64 bits, a constant step becomes part of the instruction.
+        // With 64-bit addition, a constant step becomes the instruction's immediate offset.
         f(Taps::kInner && K.channels ? int64_t(row) + int64_t(step) : int64_t(I(row + step)),
           weight * w);
       }
@@ -74,12 +80,13 @@ TFR_DEVICE void for_each_tap(const Taps& taps, I row, A weight, F f) {
   }
 }
 
-// A point that may be inner: all its taps lie in the image, and it is on no kink.
+// Locates a point for the fast path. `is_inner` says whether all its taps lie in the image and it
+// is on no kink.
 template <class A, class I>
 struct InnerPoint {
   bool is_inner;
   I origin;
-  int32_t cell[3];  // of an inner point
+  int32_t cell[3];  // valid only if `is_inner`
   A fraction[3];
 
   TFR_DEVICE void locate(const Call<A>& call, I index) {
@@ -106,7 +113,7 @@ struct InnerTaps {
   static constexpr int kDerivativeAxis = kAlong;
   A weight[3][kWindow];
   I stride[3];
-  I first;  // the first tap's element
+  I first;  // the offset of the first tap, in elements
 
   TFR_DEVICE InnerTaps(const Call<A>& call, const InnerPoint<A, I>& point) : first(point.origin) {
     for_each_axis([&](auto axis) {
@@ -119,8 +126,8 @@ struct InnerTaps {
 
   TFR_DEVICE I step(int a, int j) const { return j * stride[a]; }
 
-  // A tap of weight zero is read too. If that matters the sum is NaN, and the caller starts again
-  // on the general path.
+  // Sums every tap, including those of weight zero. If such a tap is not finite, the sum is NaN,
+  // and the caller starts again on the general path.
   TFR_DEVICE void gather(const Call<A>& call, I channel, A* sum) const {
     repeat(K.chunk, [&](int c) { sum[c] = 0; });
     for_each_tap<false>(*this, I(first + channel), A(1), [&](int64_t element, A w) {
@@ -131,10 +138,11 @@ struct InnerTaps {
   }
 };
 
-// Whether the pixel `shift` beyond `cell` is in the image, and then its offset along the axis.
+// Applies the fill mode to index `cell + shift` along axis `a`, and writes the pixel's offset.
+// Returns false if the tap reads the fill value.
 template <class A, class I>
 TFR_DEVICE bool find_pixel(const Call<A>& call, int a, int32_t cell, int shift, I& offset) {
-  // A compact problem's periods fit in 32 bits with room to spare.
+  // 32-bit indices are used only if Plan::is_compact, and then the periods fit with room to spare.
   using Signed = decltype(signed_like(I{}));
   const TfrFillMode mode = TfrFillMode(K.axis[a].fill_mode);
   const Signed size = Signed(call.axis[a].size);
@@ -146,7 +154,8 @@ TFR_DEVICE bool find_pixel(const Call<A>& call, int a, int32_t cell, int shift, 
   return inside || mode != kTfrConstant;
 }
 
-// As Point in cc/core/point.h. A tap outside the image gives its weight to the fill value.
+// The taps of any point, as in Point of cc/core/point.h. Under `constant`, a tap outside the image
+// gives its weight to the fill value.
 template <class A, class I, int kAlong = kValue>
 struct GeneralTaps {
   static constexpr bool kInner = false;
@@ -206,7 +215,8 @@ struct GeneralTaps {
   }
 };
 
-// A thread's K.points points, which lie a block's breadth apart.
+// The K.points points of one thread. They are kThreads / K.lanes apart, so that neighbouring
+// threads take neighbouring points.
 template <class A, class I>
 struct ThreadPoints {
   I first;
@@ -217,7 +227,7 @@ struct ThreadPoints {
   }
   TFR_DEVICE I index(int k) const { return first + k * (kThreads / K.lanes); }
 
-  // Returns whether all of them exist and are inner.
+  // Locates the points. Returns whether all of them exist and are inner.
   TFR_DEVICE bool locate(const Call<A>& call) {
     if (index(K.points - 1) >= I(call.count)) return false;
     bool all_inner = true;

@@ -1,19 +1,24 @@
-// The scatter for up to four channels. A block takes a tile of neighbouring points, sums their
-// bounding box in shared memory, and adds the box to the gradient with few, wide atomics.
+// The scatter for up to four channels. A block takes a tile of neighbouring points. It sums their
+// terms in a shared-memory copy of their bounding box, and then adds the box to the gradient with a
+// few wide atomics.
 //
-// Shared memory adds integers natively, so the box is in fixed point, at a scale set by the tile's
-// largest upstream gradient. A term that would keep few digits there goes straight to the gradient.
-// Some points are left over, and then take scatter.h's path, a lane per channel: those that are not
-// inner, those with a gradient that is not finite, and all of them if the box is too large.
+// Shared memory has native atomics for integers, so the box is in fixed point, at a scale set by
+// the tile's largest upstream gradient. A term that would keep too few digits at that scale is
+// added directly to the gradient.
+//
+// Some points are "leftovers", which take the path of scatter.h, with one lane per channel: points
+// that are not inner (see taps.h), points whose upstream gradient is not finite, and all points if
+// the box is too large.
 #pragma once
 
 #include "cc/cuda/device/scatter.h"
 
 namespace tfr::cuda {
 
-// The box's rows are measured in elements, and start and end on multiples of K.box_pack.
+// The bounding box of a tile's taps. Along x it is measured in elements, not pixels, and starts and
+// ends on multiples of K.box_pack.
 struct Box {
-  uint32_t corner;                // its first element's place in the gradient
+  uint32_t corner;                // the offset of the box's first element in the gradient
   uint32_t extent[3], stride[3];  // the strides are the gradient's
 
   TFR_DEVICE uint32_t element_of(uint32_t place) const {
@@ -26,7 +31,7 @@ struct Box {
   }
 };
 
-// Adds what a sum in the box has lost by overflowing.
+// Adds to the gradient the amount that a sum in the box lost by overflowing.
 template <class A>
 TFR_RARE void add_carry(Box box, uint32_t place, A* sums, A carry) {
   atomicAdd(sums + box.element_of(place), carry);
@@ -34,7 +39,8 @@ TFR_RARE void add_carry(Box box, uint32_t place, A* sums, A carry) {
 
 template <class A, class I>
 class Tile {
-  // The largest upstream gradient becomes at most 2^28, and a term in the box keeps 18 bits.
+  // The largest upstream gradient is scaled to at most 2^28, and a term in the box keeps at least
+  // 18 bits.
   static constexpr int kScaleBits = 28;
   static constexpr float kLeastScaled = 1 << 17;
   static constexpr int kBoxPack = TFR_FIXED(K.box_pack ? K.box_pack : 1, 1);
@@ -42,7 +48,7 @@ class Tile {
  public:
   struct Shared {
     alignas(16) int32_t sums[TFR_FIXED(K.box_capacity ? K.box_capacity : 1, kMaxBoxCapacity)];
-    uint16_t leftovers[kThreads * kMaxPoints];  // by their places in the tile
+    uint16_t leftovers[kThreads * kMaxPoints];  // the leftover points' indices in the tile
     int32_t negated_low[3], high[3], largest_bits, leftover_count;
   };
 
@@ -67,7 +73,8 @@ class Tile {
     });
   }
 
-  // Agrees on the box and the scale. The box is empty if it is not to be used.
+  // Finds the box and the scale, across the whole block. If the box cannot be used, it is left
+  // empty.
   TFR_DEVICE void measure() {
     if (threadIdx.x < 3)
       shared_.negated_low[threadIdx.x] = -INT32_MAX, shared_.high[threadIdx.x] = 0;
@@ -91,7 +98,7 @@ class Tile {
     raise_to_block_max(&shared_.largest_bits, bit_cast<int32_t>(largest));
     __syncthreads();
 
-    // With no inner point, the largest gradient is zero and the bounds mean nothing.
+    // If the tile has no inner point, the largest gradient is zero and the bounds are meaningless.
     const int exponent = (shared_.largest_bits >> 23) - 126;
     const bool scales = exponent > -90 && exponent < 120;
     scale_ = scales ? bit_cast<float>((127 + kScaleBits - exponent) << 23) : 0;
@@ -152,7 +159,8 @@ class Tile {
   }
 
  private:
-  // Returns whether the tile has a point in that place.
+  // Writes the index in the batch of the tile's point number `place`. Returns whether that point
+  // exists.
   TFR_DEVICE bool find_point(uint32_t place, I& index) const {
     bool exists = true;
     I stride = 1;
@@ -183,7 +191,7 @@ class Tile {
       taps.stride[a] = stride * unit;
       stride *= box_.extent[a];
     });
-    // An overflow is rare, so one pass only notes it, a bit per tap and channel.
+    // Overflows are rare, so this pass only records them, with one bit for each tap and channel.
     uint64_t carries = 0;
     int bit = 0;
     for_each_tap<false>(taps, first, A(1), [&](int64_t place, A weight) {
@@ -209,12 +217,12 @@ class Tile {
 
   const Call<A>& call_;
   Shared& shared_;
-  I batch_, corner_[3];  // the tile's, in the grid of points
+  I batch_, corner_[3];  // the tile's batch element, and its corner in the grid of points
   InnerPoint<A, I> point_[kMaxPoints];
   A upstream_[kMaxPoints][4];
   bool exists_[kMaxPoints];
   Box box_;
-  uint32_t low_[3], elements_;  // the box's, in the image
+  uint32_t low_[3], elements_;  // the box's corner in the image, and its number of elements
   float scale_;
 };
 

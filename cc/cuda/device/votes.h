@@ -1,4 +1,4 @@
-// `majority`, with a thread for each channel of a point.
+// The kernels for `majority`, with one thread for each channel of a point.
 #pragma once
 
 #include "cc/core/labels.h"
@@ -7,8 +7,9 @@
 
 namespace tfr::cuda {
 
-// for_each_vote(f) calls f(key, weight) for each tap. A thread has no room for a tally, so it
-// counts one label at a time, from the least, until those that are left cannot win.
+// Returns the key of the label with the most votes. for_each_vote(f) must call f(key, weight) for
+// each tap. A thread has no room for a table of counts, so it counts one label at a time, in
+// increasing order, until the remaining labels cannot win.
 template <class W, class F>
 TFR_DEVICE int64_t winner_of(F for_each_vote) {
   constexpr int64_t kGreatest = IntegerRange<int64_t>::highest;
@@ -38,7 +39,7 @@ TFR_DEVICE void vote(const Call<A>& call) {
   if (index >= I(call.count)) return;
   if (K.dtype <= kTfrFloat64 && lacks_image(call, index)) return write_nans(call, index);
   const LocalPlan<A> plan(call);
-  // for_each_weight(f) calls f(element, or -1 for the fill value, weight).
+  // for_each_weight(f) must call f(element, weight) for each tap, with -1 for the fill value.
   const auto count_in = [&](auto zero, auto for_each_weight) {
     for_each_chunk<I>(call, [&](I channel) {
       const int64_t winner = winner_of<decltype(zero)>([&](auto add) {
