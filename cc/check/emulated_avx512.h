@@ -1,5 +1,6 @@
-// Stands in for the AVX-512 instructions that the kernels name, lane by lane. With this file forced
-// into a build for AVX2, the fuzzer checks the AVX-512 kernels' logic on a machine that lacks them.
+// Emulates, lane by lane, the AVX-512 intrinsics that the kernels use. When this file is
+// force-included in an AVX2 build, the fuzzer can check the logic of the AVX-512 kernels on a
+// machine without AVX-512.
 #pragma once
 
 #include <immintrin.h>
@@ -11,7 +12,8 @@
 #include <limits>
 
 #define __AVX512F__ 1
-// The kernels use empty assembly only as a hint, and its registers of 64 bytes do not exist here.
+// The kernels use empty asm statements only as hints to the compiler. Remove them, because the
+// 64-byte registers that they name do not exist here.
 #define asm(...)
 
 namespace tfr::emulated {
@@ -23,7 +25,7 @@ T lane(V vector, int k) {
   return value;
 }
 
-// The vector whose lanes of type T are f(lane), or zero where the mask has no bit.
+// Returns the vector whose lane k, of type T, is f(k), or zero if bit k of the mask is clear.
 template <class V, class T, class F>
 V lanes(uint64_t mask, F f) {
   T values[sizeof(V) / sizeof(T)];
@@ -44,7 +46,7 @@ __m512i pack(__m512i a, __m512i b) {
 
 }  // namespace tfr::emulated
 
-// Defines an instruction by the value of its lane k.
+// Defines an intrinsic, given an expression for its lane k.
 #define TFR_BY_LANES(name, Vector, Lane, mask, value, ...)                           \
   inline Vector emulated_##name(__VA_ARGS__) {                                       \
     using namespace tfr::emulated;                                                   \

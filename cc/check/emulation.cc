@@ -1,8 +1,9 @@
-// Takes the place of cc/cuda/stream.cc, and runs the kernels on the host, for tests and sanitizers.
+// Replaces cc/cuda/stream.cc, and runs the CUDA kernels on the CPU, for tests and sanitizers.
 //
-// Blocks run one after another. So do a block's threads, from the last to the first, which lets a
-// group's first lane see the others' values. If a thread meets a barrier, the rest start as real
-// threads, so that ThreadSanitizer sees a missing one.
+// Blocks run one after another. A block's threads also run one after another, from the last to the
+// first, so that a group's first lane can see the values of the other lanes. If a thread reaches a
+// barrier, the block's other threads start as real threads, so that ThreadSanitizer can detect a
+// missing barrier.
 #include "cc/check/emulation.h"
 
 #include <pthread.h>
@@ -25,7 +26,7 @@ std::function<void()> kernel;
 std::vector<std::thread> others;
 pthread_barrier_t barrier;
 std::vector<std::array<double, kThreads>> shared_values;
-size_t values_shared[kThreads];  // by each thread
+size_t values_shared[kThreads];  // how many values each thread has shared
 
 struct Launched {
   Constants constants;
@@ -129,26 +130,29 @@ DeviceMemory::~DeviceMemory() { delete[] address_; }
 
 }  // namespace tfr::cuda
 
-// The names of all kernels, each followed by a space.
+// Returns the names of all kernels, each followed by a space.
 extern "C" TFR_EXPORT const char* tfr_emulation_kernels() {
 #define TFR_KERNEL_NAME(kernel) #kernel " "
   return TFR_KERNELS(TFR_KERNEL_NAME);
 }
 
-// From now on the kernel of this name does nothing or, given "memory", there is none.
+// Makes later launches of the named kernel do nothing. The name "memory" instead makes device
+// allocations fail.
 extern "C" TFR_EXPORT void tfr_emulation_break(const char* name) { tfr::cuda::fault = name; }
 
-// From now on the kernel of this name cannot be compiled, or there is no memory to load it.
+// Makes later launches of the named kernel fail: with a compile error or, if `for_memory`, for lack
+// of memory.
 extern "C" TFR_EXPORT void tfr_emulation_refuse(const char* name, int32_t for_memory) {
   tfr::cuda::refused = name, tfr::cuda::refuses_for_memory = for_memory;
 }
 
-// Ops run on this GPU until a DeviceScope ends, which returns to GPU 0.
+// Makes ops run on this emulated GPU. The end of any DeviceScope switches back to GPU 0.
 extern "C" TFR_EXPORT void tfr_emulation_use_device(int32_t device) {
   tfr::cuda::current_device = device;
 }
 
-// Has NVRTC compile the variant of a kernel that was launched last. Returns the cause of a failure.
+// Compiles the most recently launched variant of a kernel with NVRTC. Returns null, or an error
+// message.
 extern "C" TFR_EXPORT const char* tfr_emulation_compile(const char* kernel, int32_t architecture) {
   using namespace tfr::cuda;
   return cause_of_failure([&] {

@@ -1,5 +1,5 @@
-// cc/cuda/device/platform.h for a host with no GPU. The constants are variables here, so that one
-// compilation serves every variant.
+// The CPU's version of cc/cuda/device/platform.h, for emulating the kernels. The constants `K` are
+// variables here, so that one compilation serves every variant.
 #pragma once
 
 #include <cassert>
@@ -26,7 +26,8 @@ const T& table() {
 }
 
 void __syncthreads();
-// Gives what each thread of the block passes to its own call of the same number.
+// Emulates a shuffle. A thread's n-th call stores `value`, and returns the array of the values that
+// the block's threads pass to their n-th calls.
 const double* share_with_block(double value);
 
 template <class A>

@@ -1,9 +1,9 @@
-// Numbers that know what rounding can do to them, and the comparison of a kernel's results with
-// them.
+// Numbers with error bounds, and the comparison of a kernel's results with such numbers.
 //
-// The fuzzer computes each result in double, and carries along a bound on the error that the
-// kernel's own precision may cause. A weight whose bound reaches zero may or may not stop a NaN, so
-// a number also carries the kinds of value that it can take. No other disagreement is accepted.
+// The fuzzer computes each result in double, as an Estimate, which carries a bound on the error
+// that the kernel's own precision may cause. A weight that is zero within its bound may or may not
+// mask a NaN pixel. So an Estimate also carries the kinds of value that it can take: finite,
+// infinite or NaN. A kernel may differ from the reference in no other way.
 #pragma once
 
 #include <cfloat>
@@ -12,17 +12,17 @@
 
 namespace tfr {
 
-// Whether the kernel under test sums in double, and not in float.
+// Whether the kernel under test sums in double rather than float.
 inline bool kernel_uses_double;
 
 inline double unit_roundoff() { return (kernel_uses_double ? DBL_EPSILON : FLT_EPSILON) / 2; }
 
-// The most that one rounding, or an underflow, changes a number of this size.
+// Returns the most that one rounding, or an underflow, can change a number of this size.
 inline double rounding_of(double x) {
   return x == 0 ? 0 : unit_roundoff() * fabs(x) + (kernel_uses_double ? 0x1p-900 : FLT_MIN);
 }
 
-// The bits of a set of kinds.
+// The kinds of value that a number can take, as bits of a set.
 enum Kind : uint8_t { kFinite = 1, kPlusInfinity = 2, kMinusInfinity = 4, kNan = 8 };
 constexpr uint8_t kNotFinite = kPlusInfinity | kMinusInfinity | kNan;
 
@@ -31,14 +31,14 @@ inline Kind kind_of(long double x) {
 }
 
 struct Estimate {
-  double value = 0, error = 0;  // of the finite outcome, if there can be one
-  // The sum of its terms' magnitudes. Kernels add and multiply in different orders, so each
-  // rounding is taken relative to this.
+  double value = 0, error = 0;  // describe the finite outcome, if there can be one
+  // The sum of the terms' magnitudes. Kernels add and multiply in different orders, so each
+  // rounding error is taken relative to this sum.
   double magnitude = 0;
-  int32_t terms = 1;  // that a kernel may add one by one
+  int32_t terms = 1;  // the number of terms that a kernel may add one by one
   uint8_t kinds = kFinite;
-  // It is a sum of terms of both signs. A kernel that multiplies them one by one by an infinity
-  // gets NaN.
+  // Whether the number is a sum of terms of both signs. A kernel that multiplies such terms one by
+  // one by an infinity gets NaN.
   bool has_both_signs = false;
 
   Estimate() = default;
@@ -46,14 +46,15 @@ struct Estimate {
     if (!std::isfinite(x)) value = error = magnitude = 0, kinds = kind_of(x);
   }
 
-  // For a finite number that every kernel computes as a whole before it uses it.
+  // Forgets the separate terms. Use this for a finite number that every kernel sums completely
+  // before using it.
   Estimate as_one_term() const { return {value, error}; }
 
   bool is_zero() const { return value == 0 && error == 0 && kinds == kFinite; }
   bool may_be_zero() const { return kinds & kFinite && fabs(value) <= error; }
   bool may_or_may_not_be_finite() const { return kinds & kFinite && kinds != kFinite; }
 
-  // Calls f with a number of each kind and sign that this one can have.
+  // Calls f with an example of each kind and sign of value that this Estimate can take.
   template <class F>
   void for_each_outcome(F f) const {
     if (kinds & kFinite) f(value - error), f(value + error);
@@ -87,7 +88,7 @@ inline Estimate operator+(const Estimate& a, const Estimate& b) {
   return sum;
 }
 
-// As in the kernels, a factor of exactly zero stops a NaN or an infinity.
+// As in the kernels, an exact zero times NaN or infinity is zero.
 inline Estimate operator*(const Estimate& a, const Estimate& b) {
   Estimate product;
   product.value = a.value * b.value;
@@ -106,14 +107,14 @@ inline bool operator==(const Estimate& a, double b) {
   return a.value == b && a.error == 0 && a.kinds == kFinite;
 }
 
-// Of a finite number that cannot be zero.
+// `a` must be finite, and its error bound must exclude zero.
 inline Estimate reciprocal(const Estimate& a) {
   const double size = fabs(a.value);
   return {1 / a.value, a.error / (size * (size - a.error)) + rounding_of(1 / a.value)};
 }
 
-// What skip_nan makes of two sums over the pixels that are not NaN: of their weighted values, and
-// of their weights.
+// Returns the result of `skip_nan`, given two sums over the pixels that are not NaN: the sum of
+// their weighted values, and the sum of their weights.
 inline Estimate mean_of_present(const Estimate& sum, const Estimate& weights, double min_valid) {
   const double least = min_valid * (1 - 0x1p-17);
   if (weights.is_zero() || weights.value + weights.error < least) return NAN;
@@ -121,7 +122,7 @@ inline Estimate mean_of_present(const Estimate& sum, const Estimate& weights, do
     Estimate anything(0, INFINITY);
     return anything.kinds = kFinite | kNotFinite, anything;
   }
-  // The kernels do not divide by a sum of weights that is one but for rounding.
+  // The kernels skip the division if the weights sum to one within rounding.
   const double skipped = fabs(weights.value - 1) < 16 * unit_roundoff() + weights.error;
   Estimate mean =
       sum * reciprocal({weights.value, weights.error + skipped * fabs(weights.value - 1)});
@@ -129,8 +130,8 @@ inline Estimate mean_of_present(const Estimate& sum, const Estimate& weights, do
   return mean;
 }
 
-// The values that one result may have before it is stored. They are long double, so that a copy of
-// a 64-bit integer can be demanded exactly.
+// The values that one result may have before it is rounded to its dtype. The fields are long
+// double, so that the check can demand an exact copy of a 64-bit integer.
 struct Allowed {
   long double value, error;
   double magnitude;
@@ -144,7 +145,8 @@ struct Allowed {
     return allowed;
   }
 
-  // Rounding and saturation are stated afresh here, since the kernels' own are under test.
+  // Returns whether `found` is an acceptable stored result. Rounding and saturation are implemented
+  // again here, because the kernels' own conversions are under test.
   bool admits(long double found, TfrDtype dtype) const {
     if (dtype > kTfrFloat64) {
       const auto [lowest, highest] = range_of(dtype);
@@ -183,13 +185,14 @@ inline Expected expected_from(const std::vector<Estimate>& estimates) {
   return {estimates.begin(), estimates.end()};
 }
 
-// The largest finite magnitude, or `least`.
+// Returns the largest finite magnitude in `expected`, or `least` if that is larger.
 inline double largest_of(const Expected& expected, double least) {
   for (const Allowed& x : expected) least = std::max(least, fabs(double(x.value)));
   return least;
 }
 
-// The bound for a long sum assumes that all its errors add up. The kernels promise better.
+// Caps the error bounds at `most`. The bound for a long sum assumes that all rounding errors add
+// up, and the kernels promise better accuracy than that.
 inline void limit_errors(Expected& expected, double most) {
   for (Allowed& x : expected) x.error = std::min<long double>(x.error, most);
 }

@@ -1,10 +1,11 @@
-// Runs the kernels over random shapes, options and hostile values, under each instruction set and
-// on the GPU, and compares the results with references that bound their rounding error.
+// The fuzzer. It runs the kernels on random shapes, options and extreme values, under each
+// instruction set and on the GPU. It compares the results with references that carry bounds on
+// rounding error.
 //
 //   fuzz [rounds [seed [gpu]]]
 //
-// Round k uses the seed `seed` + k, so `fuzz 1 S` repeats a failure. With `gpu`, the program fails
-// if it cannot check CUDA.
+// Round k uses the seed `seed` + k, so `fuzz 1 S` repeats a failure of seed S. With `gpu`, the
+// program fails if it cannot check CUDA.
 #include "cc/check/fuzz.h"
 
 #include <signal.h>
@@ -14,7 +15,7 @@
 namespace tfr {
 namespace {
 
-// AddressSanitizer watches both ends of every array by itself.
+// AddressSanitizer checks both ends of every array itself, so it needs no guard pages.
 #ifdef __SANITIZE_ADDRESS__
 constexpr bool kHasGuardPages = false;
 #else
@@ -29,7 +30,8 @@ void report_crash(int) {
 
 }  // namespace
 
-// An array can touch only one of its two guard pages. Most seeds choose the one after it.
+// An array can be adjacent to only one of its two guard pages. Two seeds in three put it against
+// the page that follows it.
 void* allocate_guarded(size_t bytes) {
   if (!kHasGuardPages) return operator new(bytes);
   const size_t usable = divide_up(bytes, kPage) * kPage;
@@ -64,7 +66,7 @@ int main(int count, char** arguments) {
   for (int round = 0; round < rounds; ++round) {
     if (round % 500 == 0) std::printf("round %d of %d\n", round, rounds), std::fflush(stdout);
     current_seed = seed + round;
-    // Each check has its own sequence, so that a change to one leaves the others' cases alone.
+    // Reseed before each check, so that changing one check does not change the other checks' cases.
     const auto run_every = [](int period, void (*check)()) {
       generator.seed(current_seed);
       if (current_seed % period == 0) check();

@@ -1,4 +1,4 @@
-// What the fuzzer's checks share: random values, arrays, and the devices that run them.
+// Helpers that the fuzzer's checks share: random values, guarded arrays, and access to the devices.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,7 @@ namespace tfr {
 
 inline std::mt19937_64 generator;
 
-// What a report of a failure names.
+// The context that `fail` prints with a failure.
 inline int current_seed;
 inline const char* current_device = "no device";
 inline std::string current_case;
@@ -42,15 +42,15 @@ inline std::string shape_text(const int64_t* sizes, int rank) {
   return std::to_string(sizes[0]) + (rank > 1 ? "x" + shape_text(sizes + 1, rank - 1) : "");
 }
 
-// Calls f under each instruction set that the machine and the build have.
+// Calls f under each instruction set that both the machine and the build support.
 inline void for_each_instruction_set(const std::function<void()>& f) {
   for (const char* name : {"baseline", "avx2", "avx512"}) {
     if (!tfr_cpu_select_isa(name)) current_device = name, f();
   }
 }
 
-// An array lies next to a page that cannot be touched, so that optimised code which overruns it
-// crashes.
+// Allocates an array next to an inaccessible page, so that optimised code crashes if it overruns
+// the array.
 void* allocate_guarded(size_t bytes);
 void free_guarded(void* array, size_t bytes);
 
@@ -64,7 +64,7 @@ struct GuardedAllocator {
 };
 using Bytes = std::vector<char, GuardedAllocator<char>>;
 
-// The kernels are emulated, or run on the first GPU if that can run them.
+// The CUDA kernels are either emulated, or run on the first GPU if it is usable.
 inline bool is_emulated() { return tfr_cuda_describe(0) == std::string("emulated"); }
 inline bool checks_cuda() {
   static const bool checks = is_emulated() || !tfr_cuda_obstacle(0);
@@ -81,7 +81,7 @@ T pick(std::initializer_list<T> items) {
   return items.begin()[generator() % items.size()];
 }
 
-// The least and the greatest value of an integer dtype.
+// Returns the least and the greatest value of an integer dtype.
 inline std::pair<long double, long double> range_of(TfrDtype dtype) {
   return with_type(dtype, [](auto s) -> std::pair<long double, long double> {
     using Limits = std::numeric_limits<
@@ -90,9 +90,9 @@ inline std::pair<long double, long double> range_of(TfrDtype dtype) {
   });
 }
 
-// Draws the values of one array. Floats lie between -1 and 1. Integers fill their whole range, or
-// jump between its ends so that a cubic overshoots, or are small enough for every sum to show an
-// error of one.
+// Draws the values of one array. Floats lie between -1 and 1. Integers are drawn in one of three
+// ways: from the whole range; from the range's two ends, so that a cubic overshoots; or from small
+// values, so that an error of one shows in every sum.
 class RandomValues {
  public:
   explicit RandomValues(TfrDtype dtype) : dtype_(dtype), range_(range_of(dtype)) {}
@@ -112,13 +112,14 @@ class RandomValues {
   Spread spread_ = pick({kWhole, kWhole, kEnds, kSmall});
 };
 
-// Few, so that they tie. Some differ only in their low 32 bits, and some only in their high ones.
+// Draws from only a few labels, so that votes tie. Some labels differ only in their low 32 bits,
+// and some only in their high 32 bits.
 inline double random_label() {
   return pick<double>(
       {0, -0.0, 1, 2, -3, 200, 0x1p31, 0x1p40, 0x1p40 + 1, 0x1p41, 0x1p63, -INFINITY, NAN, -NAN});
 }
 
-// Integers are clamped to their range.
+// Returns an array whose element i is value(i). Integers are clamped to the dtype's range.
 template <class F>
 Bytes make_array(TfrDtype dtype, int64_t count, F value) {
   std::vector<long double> values(count);
@@ -151,11 +152,11 @@ Enum any_of() {
 
 inline void* on_host(Bytes& bytes) { return bytes.empty() ? nullptr : bytes.data(); }
 
-// Copies arrays to the GPU, and back when it is done.
+// Copies arrays to the GPU. `fetch` copies them all back.
 class OnGpu {
  public:
   OnGpu() { current_device = "CUDA"; }
-  // An array then starts `shift` bytes after an aligned address.
+  // Returns a device copy of `bytes`, which starts `shift` bytes after an aligned address.
   void* place(Bytes& bytes, int shift = 0) {
     if (bytes.empty()) return nullptr;
     char* copy = memory_.emplace_back(stream_, bytes.size() + shift).get() + shift;
@@ -173,7 +174,8 @@ class OnGpu {
   std::vector<std::pair<Bytes*, void*>> copies_;
 };
 
-// Starts a thread for each piece of work, and waits for them when it goes.
+// A thread pool that starts a thread for each piece of work, and joins the threads in its
+// destructor.
 class Pool {
  public:
   explicit Pool(int count) : threads_{count, this, schedule} {}
@@ -191,15 +193,15 @@ class Pool {
   std::vector<std::thread> helpers_;
 };
 
-// fuzz_sampler.cc has these. The first draws any options. The second draws what most programs ask
-// for, on images large enough for whole blocks of points that lie inside.
+// Defined in fuzz_sampler.cc. check_sampler draws any options. check_everyday_sampler draws the
+// options that most programs use, on images so large that whole blocks of points lie inside.
 void check_sampler();
 void check_everyday_sampler();
-// fuzz_separable.cc has these.
+// Defined in fuzz_separable.cc.
 void check_axis();
 void check_resize();
 void check_prefilter();
-// fuzz_sums.cc has this.
+// Defined in fuzz_sums.cc.
 void check_sums();
 
 }  // namespace tfr

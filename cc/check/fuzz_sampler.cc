@@ -1,5 +1,6 @@
-// Fuzzes the sampler and its gradients. Every path, the general one too, must agree with the
-// reference.
+// Fuzzes the sampler and its gradients. Each case draws a problem and its arrays, and runs them on
+// the general path, under each instruction set and on the GPU. Every path must agree with
+// reference.h, and the number of threads must not change the result.
 #include <array>
 #include <utility>
 
@@ -10,7 +11,7 @@ namespace tfr {
 namespace {
 
 struct Case : SamplerCase {
-  bool finite = true;  // the data and the upstream gradient are
+  bool finite = true;  // whether the data and the upstream gradient are all finite
 };
 
 struct Results {
@@ -26,7 +27,7 @@ bool is_normalised(const TfrProblem& p) {
 
 TfrProblem random_problem() {
   TfrProblem p{};
-  const bool common = one_in(2);  // and so likely to take the unrolled code
+  const bool common = one_in(2);  // common options are likely to take the unrolled code
   p.rank = between(common ? 2 : 1, 3);
   p.dtype = common ? pick({kTfrFloat16, kTfrBfloat16, kTfrFloat32, kTfrFloat32, kTfrFloat64,
                            kTfrFloat64, kTfrUint8, kTfrInt16, kTfrUint16})
@@ -42,7 +43,8 @@ TfrProblem random_problem() {
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) p.coordinates = kTfrPixels;
   p.indexing = any_of<TfrIndexing>();
   p.reflect_ties = one_in(2);
-  // Off the points' lattice where paths may round a coordinate differently.
+  // Paths may round a normalised coordinate differently, so keep the cutoff off the lattice on
+  // which the points lie.
   p.cuts_off = one_in(4), p.cutoff = pick({0.0, 0.5, 1.0, 2.75}) + is_normalised(p) * 0.003;
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
@@ -80,18 +82,20 @@ TfrProblem random_problem() {
   }
   const bool votes = p.interpolation == kTfrMajority;
   p.skips_nan = !votes && p.dtype <= kTfrFloat64 && !p.antialias && !p.margin && one_in(6);
-  // Weights of both signs can cancel, and then no error bound is left at a `min_valid` of zero.
+  // Weights of both signs can cancel, and then a `min_valid` of zero leaves the error unbounded.
   p.min_valid = pick({0.5, 0.5, filter.taps == 2 ? 0.0 : 0.1, 0.8, 1.0});
   if (votes || p.skips_nan) {
     p.results = kTfrOutput, p.converts = p.order[0] = p.order[1] = p.order[2] = 0;
-    // These jump, so every path must find the same coordinates.
+    // `majority` and `skip_nan` are discontinuous, so every path must compute identical
+    // coordinates.
     if (is_normalised(p)) p.coordinates = kTfrPixels;
   }
   return p;
 }
 
-// Has no rare options. As `number` counts up, it goes through every combination of a dtype, a rank,
-// 1 to 4 channels and one of these interpolations, and then again with another fill mode.
+// Returns a problem with no rare options. As `number` counts up, the problems go through every
+// combination of a dtype, a rank, 1 to 4 channels and one of `interpolations`, and then repeat with
+// another fill mode.
 TfrProblem everyday_problem(int64_t number, const std::vector<TfrInterpolation>& interpolations) {
   const auto next_digit = [&](int base) {
     return int(std::exchange(number, number / base) % base);
@@ -114,7 +118,7 @@ TfrProblem everyday_problem(int64_t number, const std::vector<TfrInterpolation>&
   p.fills = pick<int64_t>({0, 1, p.channels});
   p.batch = p.images = p.warps = pick({1, 1, 2});
   const int taps = filter_for<float>(p.interpolation).taps;
-  // The reference takes time for each tap of each channel.
+  // Limit the points, because the reference's time grows with taps times channels.
   int64_t most_points = 150000 / (p.batch * p.channels * int64_t(pow(taps, p.rank))) + 20;
   most_points = std::min<int64_t>(most_points, 1500), p.points = 1;
   const bool has_long_rows = p.rank == 1 || (p.rank == 2 && one_in(3));
@@ -127,8 +131,9 @@ TfrProblem everyday_problem(int64_t number, const std::vector<TfrInterpolation>&
   return p;
 }
 
-// Rows of a matrix from the grid to pixels, x first, with the shift in the last column. It maps the
-// grid onto the image's middle, or a little beyond the image, and may shear it or only shift it.
+// Returns the rows of an affine matrix from the grid to pixels, x first, with the translation in
+// the last column. The matrix maps the grid onto the middle of the image, or a little beyond the
+// image. It may also shear the grid, or only translate it.
 std::array<std::array<double, 4>, 3> gentle_map(const TfrProblem& p) {
   std::array<std::array<double, 4>, 3> map{};
   const bool only_shifts = one_in(6), shears = !only_shifts && !one_in(4);
@@ -145,7 +150,7 @@ std::array<std::array<double, 4>, 3> gentle_map(const TfrProblem& p) {
   return map;
 }
 
-// A gentle map for each batch element, as a matrix, as points or as a flow.
+// Returns a gentle_map for each batch element, stored as a matrix, as points or as a flow.
 Bytes gentle_warp(const TfrProblem& p) {
   const auto axis_of = [&](int k) {
     return k == p.rank ? 3 : p.indexing == kTfrIj ? p.rank - 1 - k : k;
@@ -174,12 +179,13 @@ Bytes gentle_warp(const TfrProblem& p) {
 }
 
 Bytes random_warp(const TfrProblem& p) {
-  // Under `antialias` a rough warp has the largest footprints, which take long in 3-D.
+  // Under `antialias` a rough warp has the largest footprints, which are slow in 3-D.
   const bool gentle = p.antialias && p.rank == 3;
   const bool hostile = !gentle && one_in(3), coherent = gentle || one_in(2), on_centres = one_in(5);
   return make_array(p.warp_dtype, p.warps * p.points * p.rank, [&](int64_t i) {
     if (hostile && one_in(20)) {
-      // Paths may round a normalised coordinate's map differently, which shows when it is large.
+      // Paths may round the conversion of a normalised coordinate differently, which matters if the
+      // coordinate is large.
       if (is_normalised(p)) return pick<double>({NAN, INFINITY, -INFINITY, 0x1p100, -0x1p100});
       return pick<double>(
                  {NAN, INFINITY, 1e30, 0x1p31, 0x1p30, 0x1p22, 0x1p22 - 0.5, 1e-40, 1e300}) *
@@ -188,9 +194,10 @@ Bytes random_warp(const TfrProblem& p) {
     const int a = p.indexing == kTfrIj ? p.rank - 1 - i % p.rank : i % p.rank;
     const int64_t stride = (a > 0 ? p.grid[0] : 1) * (a > 1 ? p.grid[1] : 1);
     const int64_t own = i / p.rank / stride % p.grid[a];
-    // On a lattice, so that no path's rounding puts a point on the other side of a kink.
+    // Put points on a lattice, so that no path's rounding moves a point across a kink.
     double x = on_centres || one_in(2) ? between(-6, 6) / 2.0 : between(-192, 192) / 64.0;
-    // A stretched kernel has its kinks off that lattice, and no point should lie on one.
+    // A stretched kernel has kinks between pixel centres too, so move the points off the lattice to
+    // avoid them.
     if (p.antialias) x = x / (gentle ? 4 : 1) + uniform(0, 0.2);
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
     if (p.coordinates == kTfrFlow)
@@ -199,8 +206,9 @@ Bytes random_warp(const TfrProblem& p) {
   });
 }
 
-// In pixels every path finds the same coordinates, bit for bit. Normalised ones differ by rounding,
-// so they stay away from ties and from the horizon, as do gradients, which it would magnify.
+// In pixel units every path computes the same coordinates, bit for bit. Normalised coordinates
+// differ by rounding, so their matrices avoid ties and the horizon. Cases with gradients avoid the
+// horizon too, because it magnifies their errors.
 Bytes random_matrices(const TfrProblem& p) {
   const int columns = p.rank + 1, rows = p.rank + (p.source != kTfrAffine);
   const bool exact = !is_normalised(p),
@@ -238,7 +246,8 @@ void draw_values(Case& c) {
   c.fill = make_array(output_dtype(p), p.fills, values(4));
 }
 
-// Stale memory shows as a disagreement, since each run's results start with other bytes.
+// Fills the results with junk that differs between runs, so that an element which a kernel fails to
+// write shows as a disagreement.
 Results blank_results(const TfrProblem& p, const Case& c) {
   const char junk = char(between(0x41, 0x5f));
   return {Bytes(p.results & kTfrOutput ? p.batch * p.points * p.channels * bytes_of(output_dtype(p))
@@ -284,7 +293,7 @@ Results run_on_cpu(Case& c, bool general_only, int threads) {
   return results;
 }
 
-// With `general_only`, indices have 64 bits.
+// On the GPU, `general_only` selects 64-bit indices.
 Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
   TfrProblem p = c.p;
   p.general_only = general_only;
@@ -303,7 +312,7 @@ Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
   return results;
 }
 
-// How large the results' terms can be, for data and upstream gradients of size one.
+// The typical size of each result's terms, for data and upstream gradients of size one.
 struct Scales {
   double output = 1, grad_data, grad_warp;
 
@@ -313,17 +322,18 @@ struct Scales {
         is_normalised(p) ? 1 + longest / (p.coordinates >= kTfrUnit ? 1 : 2) : 1;
     for (int a = 0; a < 3; ++a) output *= p.order[a] ? chain_rule : 1;
     grad_data = output * sqrt(1 + p.points / 64.0);
-    // A matrix's gradient sums every point's, times its place in the grid.
+    // A matrix's gradient sums each point's gradient times the point's position in the grid.
     grad_warp = output * chain_rule * (p.source == kTfrPoints ? 1 : 1.0 + p.points);
   }
 };
 
-// The most that a result may err, whatever its own bound says.
+// Returns the largest error that any result may have, even if its own bound is larger.
 double most_error(const Expected& expected, double scale) {
   return largest_of(expected, scale) * (kernel_uses_double ? 1e-12 : 3e-5);
 }
 
-// Whether rounding decides if any point that adds to this entry of the warp's gradient is finite.
+// Returns whether this entry of the warp's gradient has a term from a point whose finiteness
+// depends on rounding.
 bool rounding_decides(const TfrProblem& p, const SamplerReference& reference, int64_t entry,
                       int64_t entries_per_warp) {
   const int64_t own = entry % entries_per_warp / p.rank;
@@ -339,8 +349,9 @@ bool rounding_decides(const TfrProblem& p, const SamplerReference& reference, in
 }
 
 // Under `antialias` the warp's gradient passes through an eigendecomposition, for which the
-// reference has no bound. The general path gives it, with any NaN or infinity that rounding can
-// add or take away. It subtracts values from pixels, so an infinity may become any of those.
+// reference has no error bound. So the general path supplies the expected values, and any NaN or
+// infinity that depends on rounding is allowed. The gradient subtracts the sample from each pixel,
+// so an infinite input may give NaN or an infinity of either sign.
 Expected antialiased_grad_warp(const Case& c, const Results& general,
                                const SamplerReference& reference) {
   const TfrProblem& p = c.p;
@@ -383,7 +394,8 @@ void check(Case& c, bool on_gpu_too) {
   const TfrProblem& p = c.p;
   current_case = describe(p), current_device = "the general path";
   const Results general = run_on_cpu(c, true, 2);
-  // Votes within a margin of each other tie, so every path must elect the same label.
+  // Nearly equal votes count as a tie, so rounding cannot matter, and every path must pick the same
+  // label.
   const bool votes = p.interpolation == kTfrMajority;
   SamplerReference expected = votes ? SamplerReference{} : expected_of(c, general);
   const auto checked = [&](Results found) {
@@ -418,7 +430,8 @@ void check(Case& c, bool on_gpu_too) {
 void check_sampler() {
   Case c;
   TfrProblem& p = c.p = random_problem();
-  // Half-precision entries have few bits, and would put points on ties and kinks.
+  // Half-precision warps and matrices have so few bits that they would put points on ties and
+  // kinks.
   if (((p.source != kTfrPoints && is_normalised(p)) || p.antialias) && is_half(p.warp_dtype))
     p.warp_dtype = kTfrFloat32;
   if (one_in(5) && p.batch > 0) {
@@ -431,8 +444,9 @@ void check_sampler() {
   check(c, true);
 }
 
-// A seed takes four cases with any interpolation, and four with the commonest, which have the most
-// specialised code. So 468 seeds in a row meet every combination, and 108 every common one.
+// Each seed runs four cases with any interpolation, and four with the commonest interpolations,
+// which have the most specialised code. So 468 consecutive seeds cover every combination, and 108
+// cover every common combination.
 void check_everyday_sampler() {
   std::vector<TfrInterpolation> all, commonest{kTfrNearest, kTfrLinear, kTfrCubic};
   for (int k = 0; k < TfrNames<TfrInterpolation>::kCount; ++k) all.push_back(TfrInterpolation(k));

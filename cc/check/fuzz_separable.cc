@@ -1,5 +1,6 @@
-// Fuzzes the ops that work axis by axis. The resize and the prefilter must agree with matrices
-// of cc/core's weights. A transpose is given the transposed matrices, which shows it to be adjoint.
+// Fuzzes the ops that work axis by axis. The reference builds an explicit matrix for each axis from
+// cc/core's weights, and the resize and the prefilter must agree with it. A transposed op is
+// compared with the transposed matrices, which shows that it is the adjoint.
 #include "cc/check/estimate.h"
 #include "cc/core/labels.h"
 #include "cc/core/prefilter.h"
@@ -21,19 +22,21 @@ Image image_of(const Bytes& data, TfrDtype dtype, F value_of) {
   Image image;
   for (size_t i = 0; i < data.size() / bytes_of(dtype); ++i) {
     const double value = value_of(element(data, dtype, i), i);
-    // Wide integers are rounded before they are summed.
+    // The kernels round wide integers to floating point before summing them.
     image.emplace_back(value, dtype >= kTfrInt32 ? rounding_of(value) : 0);
   }
   return image;
 }
 
-// Along the middle axis of [outer, columns, inner], or if `transposed` of [outer, rows, inner].
+// Applies `matrix` to the middle axis of [outer, columns, inner], or its transpose to the middle
+// axis of [outer, rows, inner].
 Image multiply(const Image& image, const std::vector<Entry>& matrix, int64_t rows, int64_t columns,
                int64_t inner, bool transposed) {
   if (transposed) std::swap(rows, columns);
   const int64_t outer = image.empty() ? 0 : image.size() / (columns * inner);
   Image sums(outer * rows * inner);
-  // A kernel may round less often than these sums do, but must be right to this share of the terms.
+  // The bounds of these sums are pessimistic. A kernel's error must also stay within `share` of the
+  // terms' magnitudes.
   std::vector<double> most_error(sums.size());
   const double share = kernel_uses_double ? 1e-13 : 1e-5;
   for (auto [row, column, weight] : matrix) {
@@ -41,7 +44,7 @@ Image multiply(const Image& image, const std::vector<Entry>& matrix, int64_t row
     for (int64_t k = 0; k < outer * inner; ++k) {
       const int64_t to = (k / inner * rows + row) * inner + k % inner;
       const Estimate& value = image[(k / inner * columns + column) * inner + k % inner];
-      // A bad scale gives weights of NaN, which a pixel of zero does not stop.
+      // An invalid scale gives NaN weights, and the result is NaN even where the pixel is zero.
       sums[to] += weight.kinds == kNan ? weight : weight * value;
       most_error[to] += (fabs(weight.value) + 0.01) * (share * fabs(value.value) + value.error);
     }
@@ -51,8 +54,8 @@ Image multiply(const Image& image, const std::vector<Entry>& matrix, int64_t row
   return sums;
 }
 
-// Has every instruction set call on_cpu(output, pool), and the GPU on_gpu(output, the GPU), and
-// passes each result to `verify`.
+// Calls on_cpu(output, pool) under every instruction set, and on_gpu(output, gpu) on the GPU.
+// Passes each result to `verify`.
 template <class Cpu, class Gpu>
 void check_devices(int64_t count, TfrDtype dtype, bool is_finite, bool is_small,
                    const std::function<void(const Bytes&)>& verify, Cpu on_cpu, Gpu on_gpu) {
@@ -78,8 +81,8 @@ void check_devices(int64_t count, TfrDtype dtype, bool is_finite, bool is_small,
   });
 }
 
-// The least of the labels whose votes tie with the most must win. `votes` has an image for each of
-// the sorted `labels`.
+// Checks that the winner is the least of the labels that tie for the most votes. `votes` has one
+// image for each of the sorted `labels`.
 void check_votes(const Bytes& output, TfrDtype dtype, const std::vector<long double>& labels,
                  const std::vector<Image>& votes) {
   for (size_t i = 0; i < votes[0].size(); ++i) {
@@ -110,7 +113,8 @@ TfrResizeProblem random_resize() {
   p.skips_nan = one_in(3), p.min_valid = pick({0.5, 0.5, 0.0, 0.2, 1.0});
   p.batch = one_in(40) ? 0 : between(1, 3);
   p.channels = one_in(40) ? 0 : pick({1, 1, 2, 2, 3, 3, 4, 4, 5, 8, 16, 21});
-  // Now and then an axis is long enough for several threads, and for several of the CPU's segments.
+  // Sometimes make an axis long enough for several threads, and for the CPU kernel to split it into
+  // several segments.
   const int long_axis = one_in(12) ? between(0, p.rank - 1) : -1;
   for (int a = 0; a < p.rank; ++a) {
     const int most = a == long_axis   ? 40000 / greater<int>(p.channels, 1)
@@ -122,7 +126,8 @@ TfrResizeProblem random_resize() {
       *size = between(1, one_in(5) ? lesser(most, 3) : most);
     if (one_in(8)) p.to[a] = p.from[a];
   }
-  if (long_axis >= 0) p.has_parameters = false;  // a hostile scale makes its matrix dense
+  // An extreme scale would make the long axis's matrix dense.
+  if (long_axis >= 0) p.has_parameters = false;
   return tfr_check_resize(&p) ? random_resize() : p;
 }
 
@@ -145,8 +150,8 @@ std::vector<Entry> resize_matrix(const TfrResizeProblem& p, int a, const void* p
     for (int64_t j = row.first; j <= row.last; ++j) total += axis.weight(row, j);
     for (int64_t j = row.first; j <= row.last && axis.divisor(A(total)) != 0; ++j) {
       const double weight = axis.weight(row, j) / total;
-      // A weight near a zero of its kernel is no more exact than the others, and the total that
-      // divides it is a sum of the whole row.
+      // A weight near a zero of the kernel has the same absolute error as the other weights. The
+      // total that divides it adds the error of a sum over the whole row.
       const double error =
           8 * rounding_of(1 / total) + (8 + sqrt(row.last - row.first)) * rounding_of(weight);
       if (weight != 0) matrix.push_back({i, j, {weight, error}});
@@ -155,7 +160,7 @@ std::vector<Entry> resize_matrix(const TfrResizeProblem& p, int a, const void* p
   return matrix;
 }
 
-// The forward pass's, whatever the problem asks for.
+// Returns the forward pass's matrix, even if the problem is transposed.
 template <class A>
 std::vector<Entry> prefilter_matrix(const TfrPrefilterProblem& p) {
   const PrefilterPlan<A> plan = make_prefilter_plan<A>(p);
@@ -200,7 +205,7 @@ void check_resize() {
         (needs_double(p) ? resize_matrix<double> : resize_matrix<float>)(p, a, on_host(parameters));
     taps *= matrix[a].size() + 1;
   }
-  // Resizes the image that holds value_of(an element of the data, its index).
+  // Resizes the image whose element i is value_of(element i of the data, i).
   const auto resized = [&](const std::function<double(long double, size_t)>& value_of) {
     Image image = image_of(data, p.dtype, value_of);
     int64_t inner = p.channels;
@@ -278,7 +283,7 @@ void check_prefilter() {
       });
 }
 
-// The matrix is nonsense, as a caller of the raw op may make it.
+// Checks the sparse op with a malformed matrix, such as a caller of the raw op may pass.
 void check_axis() {
   const TfrAxisProblem p{
       kTfrFloat32,   one_in(3),     between(0, 20), between(0, 9), pick({0, 1, 3, 7, 150}),

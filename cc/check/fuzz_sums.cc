@@ -1,5 +1,5 @@
-// Fuzzes the sums of samples. They must agree with the reference's taps at every point that their
-// arrangement stands for.
+// Fuzzes the sums of samples. The reference expands windows and bins into explicit points, and sums
+// the taps that reference.h gives for each point. The kernels must agree with those sums.
 #include <map>
 
 #include "cc/check/reference.h"
@@ -49,13 +49,13 @@ void choose_problem(Case& c) {
       p.fill_mode[a] = a < p.rank && one_in(2) ? any_of<TfrFillMode>() : kTfrConstant;
       p.points *= p.grid[a] = a < (binned ? p.rank : 1) ? between(!one_in(20), binned ? 3 : 20) : 1;
       if (sums.arrangement == kTfrWindow && a < p.rank) sums.row_points *= 2 * sums.radius + 1;
-      // Powers of two keep the normalised coordinates exact.
+      // Sizes that are powers of two keep the normalised coordinates exact.
       for (int l = 0; l < sums.levels; ++l)
         sums.size[l][a] = a >= p.rank                 ? 1
                           : p.coordinates == kTfrUnit ? 1 << between(0, 3)
                                                       : between(!one_in(30), 9);
     }
-    // Long sums, and pixels with many terms.
+    // Sometimes test long sums, and pixels that receive many terms.
     if (listed && one_in(15)) {
       p.points = p.grid[0] = 1, sums.row_points = 2500 * sums.levels;
       c.width = 2, p.channels = c.width * sums.groups, p.fills = 0;
@@ -66,7 +66,7 @@ void choose_problem(Case& c) {
   c.rows = p.batch * p.points * sums.groups;
 }
 
-// Coordinates are multiples of 1/8, which every dtype holds, so many lie on pixel centres.
+// Coordinates are multiples of 1/8, which every dtype holds exactly. Many lie on pixel centres.
 void choose_arrays(Case& c) {
   const TfrSumsProblem& sums = c.sums;
   TfrProblem& p = c.p;
@@ -109,14 +109,14 @@ void choose_arrays(Case& c) {
   });
 }
 
-// Indexed as the op's outputs are: the levels, the warp, the weights and the queries.
+// One item for each output of the op: the levels, the warp, the weights and the queries.
 template <class T>
 using Results = std::vector<T>;
 
 struct Term {
   int level;
   double x[3], weight;
-  int64_t entry;  // of the warp
+  int64_t entry;  // the offset in the warp of the entries that place this point
   double by_extent[3];
 };
 
@@ -156,7 +156,7 @@ std::vector<Term> terms_of(const Case& c, int64_t row) {
   return terms;
 }
 
-// The taps of a run of terms that lie on one level.
+// Returns the taps of `count` consecutive terms, which must be on one level.
 std::vector<PointTaps> taps_of(const Case& c, const Term* terms, int64_t count) {
   TfrProblem plain = level_problem(c.sums, terms->level);
   plain.warp_dtype = kTfrFloat64;
@@ -167,8 +167,9 @@ std::vector<PointTaps> taps_of(const Case& c, const Term* terms, int64_t count) 
   return taps_of_points(plain, warp.data());
 }
 
-// A kernel may add up the weights that fall on a pixel before it reads the pixel, so this does too.
-// Where they cancel, rounding then decides whether the pixel's NaN is passed on.
+// A kernel may add up the weights that fall on a pixel before it reads the pixel, so the reference
+// does too. Where those weights cancel, rounding decides whether a NaN in the pixel reaches the
+// result.
 Results<Expected> expected_of(const Case& c) {
   const TfrSumsProblem& sums = c.sums;
   const TfrProblem& p = c.p;

@@ -1,3 +1,6 @@
+// Implements reference.h. For each point it lists the taps, with an Estimate of each weight. Values
+// and gradients are then plain sums over those lists.
+
 #include "cc/check/reference.h"
 
 #include <array>
@@ -9,14 +12,15 @@
 namespace tfr {
 namespace {
 
-// The pixel that index `i` of the extended data reads along one axis.
+// Returns the pixel that index `i` of the extended data reads along one axis, or kFillPixel.
 template <class A>
 int64_t pixel_along(const Axis<A>& axis, int64_t i) {
   const int64_t pixel = fold<ScalarMath>(i, axis.fill_mode, axis.size, axis.period);
   return pixel >= 0 && pixel < axis.size ? pixel : kFillPixel;
 }
 
-// With `slope_axis` of 0 or more, the derivative along that axis is one higher.
+// Returns the taps of an unstretched point. Along `slope_axis` the weights are those of the next
+// higher derivative; -1 selects no axis.
 template <class A>
 Taps plain_taps(const Plan<A>& plan, const Site<A>& site, int slope_axis) {
   Taps taps{{0, 1}};
@@ -45,7 +49,8 @@ Taps plain_taps(const Plan<A>& plan, const Site<A>& site, int slope_axis) {
   return taps;
 }
 
-// The kernel at q, whose error its slope passes on. It is exactly zero only well beyond its end.
+// Returns the kernel's value at q, where q is known to within `error`. The result is exactly zero
+// only if q is beyond the kernel's radius by more than that error.
 Estimate profile_weight(const Filter<double>& profile, double q, double error) {
   const double distance = fabs(q), radius = radius_of(profile);
   if (distance - error > radius) return 0;
@@ -63,7 +68,7 @@ Taps stretched_taps(const Plan<A>& plan, const Filter<double>& profile, const Si
     reach[a] = int(footprint.reach[a] * radius_of(profile) + 2);
     inverse_error = std::max(inverse_error, 8 * rounding_of(footprint.inverse.at[a][a]));
   });
-  // The fill value's weight comes first.
+  // Entry 0 is the fill value's weight, and entry k + 1 is pixel k's weight.
   std::vector<Estimate> weights(1 + plan.axis[0].size * (plan.rank > 1 ? plan.axis[1].size : 1) *
                                         (plan.rank > 2 ? plan.axis[2].size : 1));
   double total = 0, total_error = 0;
@@ -214,7 +219,8 @@ class Reference {
   template <class X>
   void add_to_matrix(const PointSource<A>& source, const Estimate* gradient, Estimate* entries) {
     const Projection<X> point = source.template project<X>(point_);
-    // These factors are not guarded: one of zero may turn an infinity into NaN, or pass a NaN on.
+    // The kernels multiply by these factors with no test for zero. So a zero factor may turn an
+    // infinity into NaN, and does not mask a NaN.
     const auto rounded = [](double x) {
       Estimate factor(x, 4 * rounding_of(1 + fabs(x)));
       factor.has_both_signs = factor.may_be_zero();
@@ -230,8 +236,8 @@ class Reference {
     });
   }
 
-  // A stretched point's gradient is finite if its value and its upstream gradient are, or if it
-  // misses the image.
+  // Notes whether rounding decides if a stretched point's gradient is finite. The gradient is
+  // finite if the point's value and upstream gradient are finite, or if the point misses the image.
   void look_for_doubt(const Taps& taps) {
     bool may_reach_image = false, reaches_image = false;
     for (const Tap& tap : taps) {
@@ -250,7 +256,7 @@ class Reference {
   const std::vector<Estimate> data_, fill_, upstream_;
   std::vector<Estimate> grad_data_, grad_warp_;
   SamplerReference found_;
-  int64_t batch_ = 0, image_ = 0, point_ = 0;  // of the point at hand
+  int64_t batch_ = 0, image_ = 0, point_ = 0;  // the point being computed
 };
 
 template <class A>

@@ -1,7 +1,9 @@
-// The sampler, stated as plain sums over taps, with a bound on the rounding error of each result.
+// A reference sampler, written as plain sums over taps, with a bound on each result's rounding
+// error.
 //
-// It takes a point's position and the filter's polynomials from cc/core, which the Python tests
-// compare with an independent reference. It shares no loop and no conversion with the kernels.
+// The reference takes point positions and filter polynomials from cc/core, which the Python tests
+// compare with an independent implementation. It shares no loop and no dtype conversion with the
+// kernels.
 #pragma once
 
 #include "cc/check/estimate.h"
@@ -15,12 +17,12 @@ struct SamplerCase {
 
 inline TfrDtype output_dtype(const TfrProblem& p) { return p.converts ? p.output_dtype : p.dtype; }
 
-// Where a tap reads the fill value, its pixel is this.
+// The `pixel` of a tap that reads the fill value.
 constexpr int64_t kFillPixel = -1;
 
 // Taps that read the same pixel are merged, and those whose weight is exactly zero are left out.
 struct Tap {
-  int64_t pixel;  // counted within its image, x fastest
+  int64_t pixel;  // the pixel's index within its image, x fastest
   Estimate weight;
 };
 using Taps = std::vector<Tap>;
@@ -30,18 +32,20 @@ struct PointTaps {
   Taps slope[3];  // per component of the warp, if the problem asks for the warp's gradient
 };
 
-// The taps of each point of a problem that has one warp and no `antialias`.
+// Returns the taps of each point. The problem must have one warp and no `antialias`.
 std::vector<PointTaps> taps_of_points(const TfrProblem&, const void* warp);
 
 struct SamplerReference {
   Expected output, grad_data;
-  // Under `antialias` this leaves out the stretched points, and the general path stands in.
+  // Under `antialias` this omits the stretched points, so the fuzzer compares with the general path
+  // instead.
   Expected grad_warp;
-  // Per point of each warp: whether rounding decides if a NaN or an infinity reaches its gradient.
+  // For each point of each warp: whether rounding decides if a NaN or an infinity reaches the
+  // point's gradient.
   std::vector<bool> rounding_decides;
 };
 
-// For any interpolation but `majority`.
+// Supports every interpolation except `majority`.
 SamplerReference reference_for(const SamplerCase&);
 
 }  // namespace tfr

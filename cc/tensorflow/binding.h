@@ -1,12 +1,12 @@
 // Code that the two bindings, ops.cc and xla.cc, share. It converts TensorFlow's attributes and
-// shapes to the types of cc/ops/api.h.
+// shapes to the types of cc/ops/api.h, and that interface's errors to statuses.
 #pragma once
 
 #include <cstring>
 #include <string>
 
-// Recent Abseil rejects g++ 9, although the parts that the bindings use compile with it. Defining
-// this include guard skips Abseil's check.
+// Recent Abseil rejects g++ 9, although the parts that the bindings use compile. Defining this
+// include guard skips the check.
 #if !defined(__clang__) && __GNUC__ < 10
 #define ABSL_BASE_POLICY_CHECKS_H_
 #endif
@@ -52,7 +52,7 @@ inline std::string text_of(const tf::AttrValue& value) {
   }
 }
 
-// Reads an op's attributes into `call`. `find(name)` returns the attribute's value, or null.
+// Reads an op's attributes into `call`. `find(name)` returns an attribute, or null.
 template <class Find>
 absl::Status prepare(TfrCall& call, const std::string& op, Find find) {
   struct Reader {
@@ -97,7 +97,8 @@ inline absl::Status resolve(TfrCall& call, const Few<Shape>& inputs, Few<Shape>&
       tfr_call_resolve(&call, views_of(inputs).data(), tf::OpDeterminismRequired(), add, &outputs));
 }
 
-// Registers `Kernel` on `devices`, for Addons' ops if `of_addons` and otherwise for our own ops.
+// Registers Kernel for this library's own ops or, with `of_addons`, for the ops under Addons'
+// names.
 template <class Kernel>
 bool register_kernels(bool of_addons, std::initializer_list<const char*> devices) {
   for (const TfrOp* op = tfr_ops(); op->name; ++op) {

@@ -1,5 +1,6 @@
-// Registers the ops with TensorFlow, with their shape functions and their CPU and GPU kernels. The
-// definitions come from tfr_ops(), and one Kernel class serves every op through cc/ops/api.h.
+// Registers the ops with TensorFlow, with their shape functions and their CPU and GPU kernels. One
+// Kernel class serves every op: it asks cc/ops for the output shapes, allocates the outputs, and
+// runs the call.
 #include <sstream>
 
 #include "cc/tensorflow/binding.h"
@@ -60,8 +61,8 @@ TfrArray array_of(const tf::Tensor& tensor) {
   return {tensor.data(), int64_t(tensor.TotalBytes())};
 }
 
-// The op's CUDA stream, or null on a non-CUDA GPU. TensorFlow's description of such a GPU has no
-// compute capability.
+// Returns the op's CUDA stream, or null on a GPU without CUDA. TensorFlow's description of such a
+// GPU has no compute capability.
 void* cuda_stream_of(tf::OpKernelContext* context) {
   const std::string description(context->device()->attributes().physical_device_desc());
   if (description.find("compute capability") == description.npos) return nullptr;
@@ -75,8 +76,9 @@ void run_on_cpu(tf::OpKernelContext* context, const TfrCall& call, const Few<Tfr
   OP_REQUIRES_OK(context, status_of(tfr_call_run(&call, inputs.data(), outputs.data(), &executor)));
 }
 
-// Runs a GPU op on the CPU. A saved model's ops can be placed on a GPU that cannot run the kernels.
-// The copies go through TensorFlow, because only TensorFlow can copy from any maker's GPU.
+// Runs an op on the CPU although it is placed on a GPU, as happens when a saved model meets a GPU
+// that cannot run the kernels. TensorFlow does the copies, because only it can copy from every kind
+// of GPU.
 void run_through_host(tf::OpKernelContext* context, const TfrCall& call) {
   auto* device = static_cast<tf::Device*>(context->device());
   tf::DeviceContext* copier = context->op_device_context();
@@ -154,7 +156,7 @@ const bool kRegistered = register_ops(false);
 
 }  // namespace
 
-// The caller must make sure that Addons is not loaded, because Addons registers the same op names.
+// The caller must make sure that Addons itself is not loaded.
 extern "C" TFR_EXPORT void tfr_register_addons_ops() { register_ops(true); }
 
 }  // namespace tfr

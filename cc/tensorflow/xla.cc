@@ -1,11 +1,11 @@
-// Registers the ops with XLA. Each op compiles to a custom call, which carries its resolved TfrCall
-// as an attribute. At run time, one FFI handler per platform passes that TfrCall to tfr_call_run.
+// Registers the ops with XLA. At compile time each op becomes a custom call, which carries its
+// TfrCall as an attribute. At run time one FFI handler per platform unpacks the TfrCall and runs
+// it.
 #include "cc/tensorflow/binding.h"
 
-// These headers pull in most of XLA, and would double the time to compile the binding on first
-// import. Defining their include guards skips them, and the declarations below stand in for them in
-// xla_op_kernel.h. XlaOpKernelContext then has the wrong layout, so call only its non-inline
-// methods.
+// These headers include most of XLA, and would double the time of the first import. Defining their
+// guards skips them, and xla_op_kernel.h gets stand-in declarations. XlaOpKernelContext then has
+// the wrong memory layout, so never call its inline methods.
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_COMPILER_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_CONTEXT_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_EXPRESSION_H_
@@ -28,7 +28,7 @@ extern const char *const DEVICE_CPU_XLA_JIT, *const DEVICE_GPU_XLA_JIT;
 #include "xla/hlo/builder/xla_builder.h"
 #include "xla/shape_util.h"
 
-// Declared here because its header conflicts with XLA's header for external FFI code.
+// Declared here because its header conflicts with the FFI header for external code.
 // `tensorflow-cpu` exports this function, but not XLA_FFI_GetApi.
 namespace xla::ffi {
 const XLA_FFI_Api* GetXlaFfiApi();
@@ -41,7 +41,7 @@ namespace ffi = xla::ffi;
 
 constexpr char kTarget[] = "tf_resampler";
 
-// Runs the TfrCall stored in `words`. `results` holds the op's outputs and then the scratch memory.
+// `results` holds the op's outputs, followed by the scratch memory.
 ffi::Error run(ffi::Span<const int64_t> words, ffi::RemainingArgs arguments,
                ffi::RemainingRets results, const TfrThreads* threads, void* stream) {
   TfrCall call;
@@ -93,10 +93,10 @@ XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kTarget, "Host", kOnCpu);
 XLA_FFI_REGISTER_HANDLER(ffi::GetXlaFfiApi(), kTarget, "CUDA", kOnGpu);
 
 // The operands of a custom call, which cannot have dynamic sizes. Each dynamic axis is padded with
-// zeros to its upper bound and given a tag. Output axes that inherit a tag get the dynamic size
+// zeros up to its bound, and gets a tag. Output axes that inherit the tag get the dynamic size
 // back.
 struct Operands {
-  std::vector<xla::XlaOp> values, dynamic_sizes;  // the dynamic size with tag t is at index t - 1
+  std::vector<xla::XlaOp> values, dynamic_sizes;  // the size for tag t is dynamic_sizes[t - 1]
   std::vector<xla::Shape> layouts;
   Few<Shape> shapes;
 
@@ -193,8 +193,8 @@ class Kernel : public tf::XlaOpKernel {
   TfrCall prepared_;
 };
 
-// Registers the kernels directly, because REGISTER_XLA_OP has no effect if XLA has already run when
-// this library is loaded.
+// Registers the kernels directly. REGISTER_XLA_OP would have no effect if XLA had run before this
+// library was loaded.
 bool register_ops(bool of_addons) {
   return register_kernels<Kernel>(of_addons, {tf::DEVICE_CPU_XLA_JIT, tf::DEVICE_GPU_XLA_JIT});
 }
