@@ -1,4 +1,5 @@
-// The geometry of `roi_align`: from a box's corners to what the sums of samples take.
+// The geometry of `roi_align`. Turns each box's corners into the inputs of the sums of samples
+// (sums.h): the box's pyramid level, its start and extent, and the number of samples in a bin.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -8,9 +9,9 @@ namespace tfr {
 
 struct BinsProblem {
   int32_t in_double, rank, aligned, sampling_ratio;
-  int32_t has_levels;  // otherwise the size of a box decides its level
+  int32_t has_levels;  // if 0, the size of a box decides its level
   int64_t levels, boxes;
-  int64_t bins[3];  // ordered as the axes are
+  int64_t bins[3];  // the number of bins along each axis, ordered as in the data
 };
 
 struct BinsCall {
@@ -25,8 +26,9 @@ namespace cuda {
 const char* run_bins(const BinsCall&, void* stream);
 }
 
-// The FPN paper gives a box of 224 pixels the level of scale 1/16, where its side is 14 pixels. A
-// box gets the coarsest level on which it is that large, within rounding, or else the finest.
+// Picks a box's pyramid level. The FPN paper gives a box of 224 pixels the level of scale 1/16,
+// where the box's side is 14 pixels. So a box gets the coarsest level on which its side (the
+// geometric mean) is at least 14 pixels, within rounding, or else the finest level.
 template <class X>
 TFR_INLINE int32_t fpn_level(const BinsProblem& p, const X* corners, const X* scales) {
   constexpr double kLeastSide = 13.999990295942836;  // 14 / 2^0.000001
@@ -45,7 +47,8 @@ TFR_INLINE int32_t fpn_level(const BinsProblem& p, const X* corners, const X* sc
   return level;
 }
 
-// Returns whether the box's bins keep within the limit on their samples.
+// Writes the frame and the counts of box `n`. Returns false if a bin would have more than
+// kTfrMostSamples samples.
 template <class X>
 TFR_INLINE bool make_bins(const BinsCall& call, int64_t n) {
   const BinsProblem& p = call.problem;

@@ -1,6 +1,10 @@
-// From a coordinate in pixels to a cell and a fraction, and from a tap's index to a pixel.
+// Splits a coordinate in pixels into a cell (its whole part) and a fraction, and maps a tap's index
+// to the pixel that the fill mode makes it read.
 //
-// Templates that take a `Math` work on one number or on a vector of them.
+// A "NaN point" is a point that has a NaN coordinate or lies beyond the cutoff. It gives the fill
+// value under every fill mode, and zero gradients.
+//
+// Templates that take a `Math` work on one number or on a SIMD vector of numbers.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -9,9 +13,10 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The cell of a point that samples nothing: it yields the fill value in every mode.
+// The cell that marks a NaN point.
 constexpr int32_t kNanCell = INT32_MIN + 1024;
-// Cells of smaller magnitude convert to int32, and fold, with no further care.
+// A cell of smaller magnitude can be converted to int32 and folded directly. Larger cells go
+// through to_safe_int32.
 constexpr float kMostSafeCell = 1 << 22;
 
 struct ScalarMath {
@@ -39,20 +44,22 @@ struct ScalarMath {
   }
 };
 
-// A place along an axis. A flow's stays apart from the pixel that it counts from, so that it is as
-// exact at the axis's far end as at its start.
+// A position along one axis, which is origin + offset. A flow keeps its displacement (`offset`)
+// apart from its own pixel (`origin`), so that it is as exact at the far end of an axis as at the
+// start.
 template <class V>
 struct Coordinate {
   V offset;
-  V origin = -V{};  // whole; adding this zero costs nothing
+  V origin = -V{};  // a whole number; the compiler can drop an addition of negative zero
 };
 
-// How one axis picks a cell. It is small, so that a loop can keep it in registers.
+// How one axis rounds a coordinate to a cell. The struct is small, so that a loop can keep it in
+// registers.
 struct Splitting {
   Rounding rounding;
-  int32_t mirror_size;  // the axis's size if it reflects ties, and otherwise 0
+  int32_t mirror_size;  // the axis's size if the axis reflects ties, and otherwise 0
   bool has_origin;
-  bool moves_ties;  // whether a tie may go elsewhere than to the nearest even offset
+  bool moves_ties;  // whether a tie may need another rule than rounding the offset to even
 };
 
 template <class A>
@@ -90,14 +97,15 @@ TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   cell = is_tie ? at_tie : nearest;
 }
 
-// A fraction of zero means "on a pixel centre", so narrowing to float must not make one.
+// A fraction of zero means "on a pixel centre". Raises a tiny fraction to the least normal float,
+// so that narrowing to float cannot turn it into zero.
 template <class V>
 TFR_INLINE V keep_off_centre(V fraction) {
   const V least = V{} + 0x1p-126;
   return fraction == 0 ? fraction : greater(fraction, least);
 }
 
-// An int32 cell that reads the same pixels as a huge or non-finite one.
+// Replaces a huge or non-finite cell by an int32 cell that reads the same pixels, or by kNanCell.
 TFR_RARE int32_t to_safe_int32(double cell, int64_t period) {
   if (cell != cell) return kNanCell;
   if (period == 0) return int32_t(greater(lesser(cell, 1.5 * kMaxAxisSize), -1.5 * kMaxAxisSize));
@@ -121,14 +129,14 @@ TFR_INLINE Location<A> locate(Coordinate<X> x, Splitting how, int64_t period) {
   return {to_safe_int32(cell, period), fraction == fraction ? A(fraction) : A(0)};
 }
 
-// Where a point lies.
+// A point's cell and fraction along each axis.
 template <class A>
 struct Site {
   Location<A> at[3];
   bool is_nan_point;
 };
 
-// Of the extended data; 0 unless the fill mode is periodic.
+// Returns the period of the extended data along an axis, or 0 if the fill mode is not periodic.
 TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
   switch (mode) {
     case kTfrWrap: return size;
@@ -138,7 +146,8 @@ TFR_INLINE int64_t period_of(TfrFillMode mode, int64_t size) {
   }
 }
 
-// The pixel that index `i` of the extended data reads. Under `constant` it may lie outside.
+// Returns the pixel that index `i` of the extended data reads. Under `constant` the result may lie
+// outside the image.
 template <class Math, class I, class P>
 TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
   if (mode == kTfrConstant) return i;
@@ -147,7 +156,7 @@ TFR_INLINE I fold(I i, TfrFillMode mode, P size, P period) {
   return phase < size ? phase : (period - P(mode == kTfrReflect)) - phase;
 }
 
-// The image that a batch element samples, or -1 where its index is out of range.
+// Returns the image that a batch element samples, or -1 if its image index is out of range.
 template <class A>
 TFR_INLINE int64_t image_of(const Plan<A>& plan, const TfrBuffers& buffers, int64_t batch) {
   if (!buffers.image_index) return plan.images == 1 ? 0 : batch;

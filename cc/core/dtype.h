@@ -1,4 +1,5 @@
-// Storage types, and their conversion to and from the type that sums are taken in.
+// The types in which values are stored (`S`), and their conversion to and from the type in which
+// sums are computed (`A`, which is float or double).
 #pragma once
 
 #include <math.h>
@@ -41,7 +42,7 @@ constexpr TFR_INLINE T divide_up(T a, T b) {
   return (a + b - 1) / b;
 }
 
-// A product in which a factor of zero stops a NaN or an infinity.
+// Returns a * b, except that zero times NaN or infinity is zero.
 template <class V>
 TFR_INLINE V guarded_product(V a, V b) {
   return (a == 0) | (b == 0) ? V{} : a * b;
@@ -50,7 +51,7 @@ TFR_INLINE V guarded_product(V a, V b) {
 template <class A>
 constexpr A kEpsilon = sizeof(A) == 4 ? 0x1p-23 : 0x1p-52;
 
-// A product that is never fused with a sum.
+// Returns a * b, and stops the compiler from fusing the product with a later addition (FMA).
 template <class V, class X>
 TFR_INLINE V rounded_product(V a, X b) {
 #if defined(__CUDA_ARCH__)
@@ -96,14 +97,15 @@ TFR_INLINE uint16_t float_to_half(float value) {
   const float magnitude = fabsf(value);
   if (value != value) return sign | 0x7e00u;
   if (magnitude >= 65520.0f) return sign | 0x7c00u;
-  // Floats next to 0.5 are spaced as subnormal halves are, so the addition does the rounding.
+  // Floats just above 0.5 have the spacing of subnormal halves, so adding 0.5 does the rounding.
   if (magnitude < 0x1p-14f) return sign | (bit_cast<uint32_t>(magnitude + 0.5f) & 0x7ffu);
   const uint32_t bits = bit_cast<uint32_t>(magnitude) - (112u << 23);
   return sign | (bits + 0xfffu + (bits >> 13 & 1u)) >> 13;
 #endif
 }
 
-// For one float's bits or a vector of them; the result is in the high half.
+// Rounds the bits of a float, or of a vector of floats, to bfloat16. The result is in the high 16
+// bits.
 template <class Bits>
 TFR_INLINE Bits round_to_bfloat(Bits bits, bool maybe_nan = true) {
   const Bits rounded = (bits & 0x10000u) != 0 ? bits + 0x8000u : bits + 0x7fffu;
@@ -117,7 +119,7 @@ struct IntegerRange {
   static constexpr S lowest = S(~highest);
 };
 
-// What sums of a storage type are taken in.
+// The type in which values of storage type S are summed.
 template <class S>
 using SumType =
     std::conditional_t<sizeof(S) == 8 || (std::is_integral_v<S> && sizeof(S) == 4), double, float>;
@@ -133,7 +135,8 @@ TFR_INLINE A widen(S value) {
   }
 }
 
-// On its way to 16 bits, a double is rounded to an odd float, so that it cannot become a false tie.
+// Narrows a double to float with round-to-odd. A second rounding, to 16 bits, then cannot mistake
+// the value for a tie.
 template <class A>
 TFR_INLINE float to_odd_float(A value) {
   const float nearest = float(value);
@@ -141,7 +144,8 @@ TFR_INLINE float to_odd_float(A value) {
   return bit_cast<float>((bit_cast<uint32_t>(nearest) - (fabs(nearest) > fabs(value))) | 1);
 }
 
-// Integers are rounded to even and saturated. A NaN becomes the lowest integer.
+// Converts a sum to storage type S. Integers are rounded to even and saturated, and NaN becomes the
+// lowest integer.
 template <class S, class A>
 TFR_INLINE S narrow(A value) {
   if constexpr (std::is_same_v<S, Half>) {
@@ -157,7 +161,7 @@ TFR_INLINE S narrow(A value) {
   }
 }
 
-// Calls `f` with a value of the storage type.
+// Calls `f` with a value of the dtype's storage type.
 template <class F>
 TFR_INLINE auto with_float_type(TfrDtype dtype, F f) {
   switch (dtype) {

@@ -1,4 +1,4 @@
-// The fill value of each channel.
+// Reads the fill value of each channel.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -17,7 +17,7 @@ class Fill {
   template <class S>
   TFR_INLINE S stored(int64_t channel) const {
     if (count_ == 0) return S{};
-    // One real value, or the two parts of a complex one, or one for each channel.
+    // There is one real value, the two parts of a complex value, or one value for each channel.
     return static_cast<const S*>(values_)[count_ <= 2 ? channel & (count_ - 1) : channel];
   }
 

@@ -1,4 +1,7 @@
-// The interpolation kernels, each as one polynomial per tap.
+// Builds each interpolation kernel as a Filter, which holds one polynomial per tap.
+//
+// Piecewise polynomial kernels are exact. Lanczos and Gaussian kernels are fitted by Chebyshev
+// series. Coefficients are computed in long double on first use, and kept in tables.
 #include "cc/core/filter.h"
 
 #include <cmath>
@@ -11,7 +14,7 @@ using Real = long double;
 using Polynomial = std::vector<Real>;
 constexpr Real kPi = 3.14159265358979323846264338327950288L;
 
-// p(shift + sign * u), as a polynomial in u.
+// Returns p(shift + sign * u), as a polynomial in u.
 Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
   Polynomial result(p.size());
   for (int k = int(p.size()) - 1; k >= 0; --k) {
@@ -22,7 +25,8 @@ Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
   return result;
 }
 
-// `pieces` are polynomials in the distance, for 0..1, 1..2 and so on.
+// `pieces` gives the kernel, times `divisor`, as polynomials in the distance: one for distances 0
+// to 1, one for 1 to 2, and so on.
 template <class A>
 Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int continuity) {
   const int radius = int(pieces.size());
@@ -32,7 +36,8 @@ Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int con
   filter.continuity = continuity;
   filter.max_order = INT32_MAX;
   filter.interpolating = pieces[0][0] == divisor;
-  // About the cell's middle a high degree loses fewer digits; about 0 the centres are exact.
+  // A polynomial of high degree loses fewer digits when expanded about the cell's middle. Low
+  // degrees are expanded about 0, which makes the weights exact at pixel centres.
   if (filter.degree > 3) filter.origin = 0.5;
   for (int tap = 0; tap < filter.taps; ++tap) {
     const int offset = tap + 1 - radius;
@@ -67,7 +72,8 @@ Filter<A> keys(Real a) {
                   piecewise<A>({{1, 0, -(a + 3), a + 2}, {-4 * a, 8 * a, -5 * a, a}}, 1, 1));
 }
 
-// From its truncated powers. About origin 0, the weights that vanish at a knot are exactly zero.
+// Builds a B-spline from its formula in truncated powers. The polynomials are expanded about 0, so
+// that the weights which vanish at a knot are exactly zero.
 template <class A>
 Filter<A> bspline(int degree) {
   Filter<A> filter{};
@@ -92,8 +98,8 @@ Filter<A> bspline(int degree) {
   return filter;
 }
 
-// For a kernel that is analytic within each cell, whose Chebyshev series reaches rounding error in
-// a few terms. No code then needs a sine, a division or a special case near zero.
+// Fits a kernel that is analytic within each cell by a Chebyshev series, which reaches rounding
+// error in a few terms. Sampling then needs no sine, no division and no special case near zero.
 template <class A, class Kernel>
 Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel) {
   constexpr int kNodes = 32;
@@ -119,6 +125,7 @@ Filter<A> analytic(int taps, bool interpolating, bool normalised, Kernel kernel)
         series[n] += weight * std::cos(n * angle) * (n ? 2 : 1) / kNodes;
       }
     }
+    // Convert the series to powers of u, by the Chebyshev recurrence
     // T[n + 1](2u) = 4u T[n](2u) - T[n - 1](2u), starting from T[-1] = T[1].
     Polynomial sum(series.size()), current(series.size()), previous(series.size());
     current[0] = 1;
@@ -143,7 +150,7 @@ Filter<A> lanczos(int lobes, bool normalised) {
   });
 }
 
-// As TensorFlow defines them.
+// The kernels that only resizes have, as TensorFlow defines them.
 template <class A>
 Filter<A> formula(TfrProfile profile) {
   if (profile == kTfrGaussian)

@@ -1,4 +1,5 @@
-// An interpolation kernel, and all that the rest of the code may assume of it.
+// Filter describes an interpolation kernel. The rest of the code may assume nothing about a kernel
+// beyond the fields here.
 #pragma once
 
 #include "cc/core/options.h"
@@ -8,19 +9,20 @@ namespace tfr {
 constexpr int kMaxTaps = 10;
 constexpr int kMaxDegree = 22;
 
-// How a coordinate finds its cell.
+// How a coordinate is rounded to its cell.
 enum class Rounding : int32_t {
-  kNone,    // the pixel below
-  kToEven,  // for one tap: the nearest pixel, and at a tie the even one
-  kAway,    // the same, but the one further from 0
-  kCentred  // for other odd counts: cells lie about the pixels, so the knots lie between them
+  kNone,    // take the pixel below
+  kToEven,  // for one tap: take the nearest pixel, and at a tie the even one
+  kAway,    // as kToEven, but a tie goes away from 0
+  kCentred  // for other odd tap counts: cells are centred on pixels, with knots between them
 };
 
-// The forms that the CPU has unrolled code for. A filter gets that code only by declaring one.
+// The kinds of filter that the CPU has unrolled code for. A filter uses that code only if it
+// declares one of these kinds.
 enum class Unrolled : int32_t {
   kNo,
   kLinear,  // the weights are 1 - fraction and fraction
-  kCubic    // four taps of degree 3 about origin 0, with continuous slopes
+  kCubic    // four taps of degree 3, expanded about 0, with continuous slopes
 };
 
 // Each tap's weight is a polynomial in (fraction - origin), lowest power first. The kernel is even,
@@ -41,7 +43,8 @@ struct Filter {
 template <class A>
 const Filter<A>& filter_for(TfrInterpolation interpolation);
 
-// The same kernel before its weights are normalised, for profile.h. `area` has one tap here.
+// Returns the kernel without normalisation of its weights, for use with profile.h. `area` has one
+// tap here.
 template <class A>
 const Filter<A>& profile_for(TfrInterpolation interpolation, TfrProfile profile = kTfrOwnProfile);
 

@@ -1,19 +1,23 @@
-// Under `antialias`, how far the kernel is stretched at a point, and in which directions.
-// `V` is one A or a vector of them.
+// Under `antialias`, finds a point's footprint: how far the kernel is stretched there, and in which
+// directions.
+//
+// The footprint S is the square root of J Jᵀ, where J is the map's Jacobian. Eigenvalues of S under
+// kLeastStretch become 1, and those over kMostStretch become kMostStretch. A point is "stretched"
+// if S is not the identity. `V` is one number of type A, or a SIMD vector of them.
 #pragma once
 
 #include "cc/core/jacobian.h"
 
 namespace tfr {
 
-// S, the square root of J Jᵀ with its eigenvalues limited.
+// The inverse of the footprint S, and the footprint's bounding box.
 template <class V>
 struct Footprint {
   Square<V> inverse;
-  V reach[3];  // along each axis, of a kernel of radius 1
+  V reach[3];  // how far a stretched kernel of radius 1 extends along each axis
 };
 
-// A stretched point's gradient: to its coordinates, as the warp holds them, and to S⁻¹.
+// The gradients of a stretched point: to its coordinates, in the warp's units, and to S⁻¹.
 template <class V>
 struct Pull {
   V to_point[3];
@@ -24,7 +28,8 @@ inline namespace TFR_ISA {
 
 constexpr double kLeastStretch = 1.01, kMostStretch = 32;
 
-// By Gershgorin's bound on the largest eigenvalue, which settles most points that are not.
+// A cheap test that rules out most unstretched points. It uses Gershgorin's bound on the largest
+// eigenvalue of J Jᵀ.
 template <class Math, class A, class V>
 TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   V largest{};
@@ -40,12 +45,13 @@ TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   return largest != 0;
 }
 
-// The singular values and left singular vectors of a finite Jacobian.
+// Finds the singular values and left singular vectors of a finite Jacobian, by Jacobi rotations.
 template <class Math, class A, class V = A>
 class Stretching {
  public:
   TFR_INLINE Stretching(const Square<V>& jacobian, int rank) : rank_(rank), rows_(jacobian) {
-    // A longer column would overflow, or drown the others, and gives the same footprint.
+    // Limit each column's length. A longer column would overflow or swamp the other columns, and
+    // gives the same footprint.
     constexpr A kLongest = sizeof(A) == 4 ? 0x1p14 : 0x1p30;
     each_axis(rank, [&](int c) {
       V largest = V{} + kLongest;
@@ -64,7 +70,7 @@ class Stretching {
     });
   }
 
-  // Otherwise S is the identity, and the plain sampler serves.
+  // If this returns false, S is the identity, and the point needs no antialiasing.
   TFR_INLINE auto is_stretched() const {
     V most{};
     each_axis(rank_, [&](int k) { most = greater(most, stretch_[k]); });
@@ -86,8 +92,9 @@ class Stretching {
     return f;
   }
 
-  // From the gradient to S⁻¹ to that to J. S⁻¹ is a function of J Jᵀ, so in the basis of the axes
-  // each entry is scaled by the function's divided difference, which equal lengths leave finite.
+  // Turns the gradient to S⁻¹ into the gradient to J. S⁻¹ is a matrix function of J Jᵀ. In the
+  // basis of singular vectors, each entry is therefore scaled by the function's divided difference,
+  // which stays finite when two singular values are equal.
   TFR_INLINE Square<V> pull_back(const Square<V>& to_inverse) const {
     Square<V> result{};
     each_pair(rank_, [&](int i, int k) {
@@ -112,13 +119,13 @@ class Stretching {
     return sum;
   }
 
-  // 1 where the stretch is at neither limit, and otherwise 0.
+  // Returns 1 if stretch `k` is clamped at neither limit, and otherwise 0.
   TFR_INLINE V is_free(int k) const {
     return (stretch_[k] > 1) & (stretch_[k] < A(kMostStretch)) ? V{} + 1 : V{};
   }
 
-  // One of Jacobi's rotations. Rows that are orthogonal but for rounding stay, so that a rotated
-  // uniform scaling has a diagonal footprint.
+  // Applies one Jacobi rotation to rows `i` and `k`. Rows that are already orthogonal within
+  // rounding are left alone, so that a rotated uniform scaling has a diagonal footprint.
   TFR_INLINE void orthogonalise(int i, int k) {
     const V first = dot(rows_.at[i], rows_.at[i]), second = dot(rows_.at[k], rows_.at[k]);
     const V overlap = dot(rows_.at[i], rows_.at[k]), gap = (second - first) / 2;
@@ -137,7 +144,7 @@ class Stretching {
   }
 
   const int rank_;
-  Square<V> rows_, axes_{};  // Uᵀ J, whose rows become orthogonal, and Uᵀ
+  Square<V> rows_, axes_{};  // Uᵀ J, whose rows become orthogonal, and Uᵀ, for J = U Σ Vᵀ
   V length_[3], stretch_[3];
 };
 

@@ -1,18 +1,24 @@
-// The points that a matrix makes of a grid, and the way back from their gradient to the matrix's.
+// Maps the result's grid through a matrix, and passes the points' gradients back to the matrix.
 //
-// Everything here is ordered by axis, x first. `V` is one X or a vector of them.
+// prepare_matrix reads a matrix once, and decides whether float is accurate enough for it.
+// Projection then maps each point. The depth of a point is the divisor that a homography's last row
+// gives it.
+//
+// Everything here is ordered by axis, x first. `V` is one coordinate of type X, or a SIMD vector of
+// them.
 #pragma once
 
 #include "cc/core/coordinates.h"
 
 namespace tfr {
 
-// In pixels. Float serves a matrix where it errs by no more than this, and a snap may add as much.
+// The largest error, in pixels, at which a matrix's points are still computed in float. Snapping to
+// a pixel centre may add the same error again.
 constexpr double kMostError = 0.0025;
-// A float64 matrix's point this near a pixel centre is on it.
+// For a float64 matrix, a point within this distance of a pixel centre is snapped to the centre.
 constexpr double kLeastSnap = 1e-10;
 
-// Row 3 gives the depth, and column 3 is the shift.
+// At any rank, row 3 gives the depth and column 3 holds the translation.
 template <class V>
 struct Matrix {
   static constexpr int kLast = 3;
@@ -21,15 +27,17 @@ struct Matrix {
 
 template <class X>
 struct Transform : Matrix<X> {
-  X snap;         // in pixels; points this near a centre are on it
-  int32_t bends;  // otherwise the depth is 1 everywhere
+  X snap;         // a point within this many pixels of a pixel centre is snapped to the centre
+  int32_t bends;  // if 0, the depth is 1 everywhere, and needs no division
 };
 
-// One matrix, as the kernels use it.
+// One matrix in the form that the kernels use, in both double and float.
 struct PreparedMatrix {
   Transform<double> wide;
   Transform<float> narrow;
-  double divisor;  // of the stored entries; a homography's scale means nothing, and may be extreme
+  // The caller's entries were divided by this number. A homography's scale has no effect on the
+  // map, and may be extreme.
+  double divisor;
   int32_t in_double;
 
   template <class X>
@@ -44,7 +52,8 @@ struct PreparedMatrix {
 
 inline namespace TFR_ISA {
 
-// A GPU's compiler must unroll the loops over axes before it knows the rank.
+// Gives loops over axes a constant bound. A GPU's compiler must unroll them before it knows the
+// rank.
 TFR_INLINE int at_most_three(int rank) { return lesser(rank, 3); }
 
 template <class X, class A>
@@ -62,7 +71,7 @@ TFR_INLINE V snapped(V x, X reach) {
   return Math::magnitude(x - centre) <= reach ? centre : x;
 }
 
-// Calls f(row, column, index in the stored matrix).
+// Calls f(row, column, index in the stored matrix) for each stored entry.
 template <class A, class F>
 TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   const int rank = plan.rank, rows = rank + (plan.source.kind == Source::kProjective);
@@ -75,7 +84,7 @@ TFR_INLINE void for_each_matrix_entry(const Plan<A>& plan, F f) {
   }
 }
 
-// A bound on the error, in pixels, of any point of the grid that float computes.
+// Returns a bound on the error, in pixels, of computing any point of the grid in float.
 template <class A>
 TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m) {
   constexpr int kLast = Matrix<double>::kLast;
@@ -103,11 +112,12 @@ TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m
     const double least_depth = greater(fabs(middle) - swing, 0.0);
     largest *= (1 + magnitude_of_terms(kLast) / least_depth) / least_depth;
   }
-  // An entry, its product and each sum are rounded, and a normalised point thrice more.
+  // The matrix entry, the product and each sum are rounded once. Normalised coordinates add three
+  // more roundings.
   return largest * (plan.rank + 2 + 3 * plan.source.normalised) * (kEpsilon<float> / 2);
 }
 
-// Matrix `n` of those in `warp`.
+// Reads matrix `n` from `warp`, rescales it, and chooses the precision of its points.
 template <class A>
 TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, int64_t n) {
   const Source& source = plan.source;
@@ -122,7 +132,8 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   if (!p.wide.bends) {
     p.divisor = last[3];
   } else if (size >= 0x1p-1022 && size < double(INFINITY)) {
-    p.divisor = bit_cast<double>(bit_cast<uint64_t>(size) >> 52 << 52);  // which rounds nothing
+    // A power of two, so that the division is exact.
+    p.divisor = bit_cast<double>(bit_cast<uint64_t>(size) >> 52 << 52);
   }
   for_each_matrix_entry(plan, [&](int row, int column, int) {
     p.narrow.at[row][column] = float(p.wide.at[row][column] /= p.divisor);
@@ -135,12 +146,12 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   return p;
 }
 
-// A point of the result's grid under a matrix. Products are rounded before they are summed, so that
-// `nearest` picks the same pixel on every device.
+// One point of the result's grid, mapped through a matrix. Products are rounded before they are
+// summed (no FMA), so that `nearest` picks the same pixel on every device.
 template <class V>
 struct Projection {
-  V place[3];   // in the grid
-  V mapped[3];  // after the division by the depth; NaN where the point is void
+  V place[3];   // the point's position in the grid
+  V mapped[3];  // after the division by the depth; NaN where the depth is not allowed
   V depth;
 
   Projection() = default;
@@ -172,7 +183,8 @@ struct Projection {
     for (int a = 0; a < at_most_three(rank); ++a) mapped[a] /= depth;
   }
 
-  // Adds the point's share of the prepared matrix's gradient, given that to `mapped`.
+  // Given the gradient to `mapped`, adds this point's term of the gradient to the PreparedMatrix
+  // into `sums`.
   TFR_INLINE void pull_back(int rank, bool projective, const V* gradient, Matrix<V>& sums,
                             V to_depth = V{}) const {
     const auto add_row = [&](int r, V factor) {
@@ -182,7 +194,8 @@ struct Projection {
     };
     TFR_UNROLL
     for (int a = 0; a < at_most_three(rank); ++a) {
-      // A void or far point has a gradient of zero, which must stop its NaN.
+      // A NaN point or a distant point has a zero gradient. Test for zero, so that a NaN or
+      // infinite factor cannot reach the sums.
       const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;
       add_row(a, factor);
       if (projective) to_depth -= factor == 0 ? V{} : factor * mapped[a];

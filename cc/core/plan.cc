@@ -1,3 +1,5 @@
+// Checks a TfrProblem (tfr_check), and turns its options into a Plan (make_plan).
+
 #include "cc/core/plan.h"
 
 #include <algorithm>
@@ -15,7 +17,8 @@ bool differentiates(const TfrProblem& p) { return p.order[0] || p.order[1] || p.
 
 bool votes(const TfrProblem& p) { return p.interpolation == kTfrMajority; }
 
-// A Gaussian, convolved `order` times with the central difference. Returns the radius.
+// Writes the stencil of the `smooth` gradient: a Gaussian, convolved `order` times with the central
+// difference. Returns the stencil's radius.
 template <class A>
 int make_stencil(double sigma, int order, A* stencil) {
   const int blur = int(std::ceil(sigma)), radius = blur + order;
@@ -45,7 +48,8 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
   rule.radius = smooth ? make_stencil(sigma, order, rule.stencil) : 0;
   rule.lead = (filter.taps - 1) / 2 + rule.two_sided + rule.radius;
   rule.count = filter.taps + rule.two_sided + 2 * rule.radius;
-  // Beyond the degree the weights are zero, and must not meet a scale that has overflowed.
+  // Derivatives beyond the filter's degree have zero weights. The scale's power could overflow and
+  // turn them into NaN, so keep only its sign.
   if (rule.order > filter.degree) scale = scale < 0 ? -1 : 1;
   rule.scale = A(order > 1 ? std::pow(scale, order) : order ? scale : 1);
   rule.total = order == 0;
@@ -90,7 +94,8 @@ Source source_of(const TfrProblem& p) {
   source.reversed = p.indexing == kTfrUsual ? p.coordinates == kTfrFlow : p.indexing == kTfrIj;
   source.shared = p.warps != p.batch;
   source.warps = p.warps, source.repeats = p.warps && p.batch ? p.batch / p.warps : 1;
-  // Which pixel is nearest must not depend on the data's dtype.
+  // The pixel that `nearest` picks, or the label that `majority` picks, must not depend on the
+  // data's dtype.
   const bool rounds = filter_for<float>(p.interpolation).taps == 1 || votes(p);
   const bool is_long_flow =
       source.kind == Source::kFlow && *std::max_element(p.grid, p.grid + 3) > kMostSafeCell;
@@ -125,7 +130,8 @@ const char* check_order(const TfrProblem& p, int64_t order) {
 int margin_of(const TfrProblem& p, int a) { return period_of(p.fill_mode[a], 1) ? 0 : p.margin; }
 
 bool needs_double(const TfrProblem& p) {
-  // Float has twice the lanes, and serves any dtype where nothing is summed.
+  // Copying pixels needs no sums, so float works for any dtype, and has twice the SIMD lanes of
+  // double.
   return sums_in_double(p.dtype) && !(copies_pixels(p) && p.results == kTfrOutput) && !votes(p);
 }
 

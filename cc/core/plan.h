@@ -1,9 +1,13 @@
-// A problem, with its options turned into the facts and tables that the kernels read.
+// A Plan is a TfrProblem with its options turned into the flags and tables that the kernels read.
 //
-// Everything is taps. The Source yields a point's coordinates. Per axis, a coordinate becomes a
-// cell and a fraction, and the fraction becomes a few weights. The interpolation picks the Filter,
-// the derivative order and the gradient rule pick the Rule, and the axis's fill mode only decides
-// which pixel a tap reads.
+// Every result is a weighted sum of taps, where a tap is a pixel that a point reads. The Source
+// gives a point's coordinates. Along each axis, a coordinate is split into a cell (its whole part)
+// and a fraction, and the fraction gives the taps' weights. The interpolation picks the Filter. The
+// derivative order and the gradient rule pick the Rule. The axis's fill mode only decides which
+// pixel a tap reads.
+//
+// Throughout cc/, `A` is the type of sums, `X` the type of coordinates and `S` the type of stored
+// values. A "slope" is a derivative with respect to a coordinate.
 #pragma once
 
 #include "cc/core/api.h"
@@ -15,27 +19,28 @@ constexpr int kMaxRadius = 14;
 constexpr int kMaxWindow = kMaxTaps + 2 * kMaxRadius;
 constexpr int64_t kMaxAxisSize = int64_t{1} << 30;
 
-// How one derivative of the filter, along one axis, becomes weights.
+// How to compute the weights for one derivative of the filter along one axis.
 template <class A>
 struct Rule {
-  int order;       // of the filter's derivative
-  bool two_sided;  // at a pixel centre, average with the cell to the left; costs one more tap
-  int radius;      // of the stencil that the weights are convolved with
-  int lead;        // taps to the left of the cell, less the margin
-  int count;       // taps in all
-  A scale;         // the chain rule through the coordinate map
+  int order;       // the order of the filter's derivative
+  bool two_sided;  // at a pixel centre, average the left and right derivatives; adds one tap
+  int radius;      // the radius of the stencil that the weights are convolved with
+  int lead;        // the number of taps to the left of the cell, minus the margin
+  int count;       // the total number of taps
+  A scale;         // the chain rule's factor for the conversion of coordinates to pixels
   A total;         // the weights' exact sum: 1 for a value, 0 for a derivative
   A stencil[2 * kMaxRadius + 1];
 };
 
-// An axis's two changes of coordinates, in the precision X.
+// The two coordinate conversions of one axis, in the precision X.
 template <class X>
 struct Map {
-  // Normalised coordinate to pixels. Results within `snap` of a pixel centre are on it.
+  // Converts a normalised coordinate to pixels. A result within `snap` of a pixel centre is snapped
+  // to the centre.
   X scale, shift, snap;
-  // Index i of the result's grid to what a matrix multiplies: (i * step + start) / divisor.
+  // Converts index i of the result's grid to a matrix's input: (i * step + start) / divisor.
   X step, start, divisor;
-  bool bounded;  // pixels outside [low, high] are void, in any coordinates
+  bool bounded;  // if set, a position outside [low, high], in pixels, gives the fill value
   X low, high;
 };
 
@@ -44,31 +49,31 @@ struct Axis {
   int64_t size;
   int64_t stride;  // in elements
   TfrFillMode fill_mode;
-  int64_t period;      // of the extended data; 0 unless the fill mode is periodic
-  bool reflects_ties;  // in the mirror images, a filter of one tap rounds the other way
-  int component;       // of the warp, and row and column of a matrix
+  int64_t period;      // the period of the extended data; 0 unless the fill mode is periodic
+  bool reflects_ties;  // in mirrored copies of the data, a one-tap filter rounds ties the other way
+  int component;       // this axis's component of the warp, and its row and column of a matrix
   Map<float> map32;
   Map<double> map64;
-  Rule<A> rule[2];  // the order asked for and, in a plan for slopes, one higher
+  Rule<A> rule[2];  // for the requested order and, under Purpose::kSlopes, for the next order
 };
 
-// Where the points come from. source.h reads them.
+// Describes where the points come from. source.h reads the points.
 struct Source {
   enum Kind : int32_t {
     kWarp,       // one coordinate per point and axis
-    kFlow,       // the same, subtracted from the point's own pixel
-    kAffine,     // a matrix times the point's place in the grid
-    kProjective  // the same, over a depth that the matrix's last row gives
+    kFlow,       // a displacement, subtracted from the point's own pixel
+    kAffine,     // a matrix times the point's position in the grid
+    kProjective  // as kAffine, divided by the depth that the matrix's last row gives
   };
   Kind kind;
   TfrDtype dtype;
   bool normalised;         // coordinates go through each axis's Map
   bool reversed;           // components are ordered (z, y, x)
   bool shared;             // one warp or matrix serves several batch elements
-  bool in_double;          // cells and fractions are found in double; a matrix may need it too
-  bool sees_behind;        // a point of negative depth is not void
-  int64_t warps, repeats;  // how many there are, and the batch elements that each serves
-  int64_t entries;         // of one warp or matrix
+  bool in_double;          // cells and fractions are computed in double; see also PreparedMatrix
+  bool sees_behind;        // a point of negative depth is sampled, and does not give the fill value
+  int64_t warps, repeats;  // the number of warps, and of batch elements that share each warp
+  int64_t entries;         // the number of elements in one warp or matrix
   int64_t grid[3];
 
   TFR_INLINE int64_t warp_of(int64_t batch) const { return shared ? batch / repeats : batch; }
@@ -78,7 +83,7 @@ struct Source {
 template <class A>
 struct Plan {
   int rank;
-  TfrDtype dtype, output_dtype;  // the second is the fill value's too
+  TfrDtype dtype, output_dtype;  // the fill value has `output_dtype` too
   int64_t batch, images, points, channels, fills, image_elements;  // as in TfrProblem
   Source source;
   Axis<A> axis[3];
@@ -89,11 +94,11 @@ struct Plan {
   bool votes;           // every point yields the label that has the most weight
   bool skips_nan;       // see missing.h
   bool antialiases;     // points with a stretched footprint take stretched_point.h
-  bool is_flat;         // in a plan for slopes: they are zero everywhere
-  bool is_crowded;      // a pixel has so many points, on average, that a scatter in float errs
-  bool is_compact;      // an image is not empty, and 32-bit offsets reach all of it
-  A least_weight;       // that a sample needs under `skips_nan`
-  Unrolled unrolled;    // the filter's form, if this is its plain value or first derivative
+  bool is_flat;         // under Purpose::kSlopes: the slopes are zero everywhere
+  bool is_crowded;      // there are so many points per pixel that a scatter in float is inaccurate
+  bool is_compact;      // an image is not empty, and 32-bit offsets can address all of it
+  A least_weight;       // under `skips_nan`, the least weight that a sample needs on valid pixels
+  Unrolled unrolled;    // the filter's unrolled kind, or kNo unless this is a plain value or slope
 
   TFR_INLINE bool wraps() const {
     return axis[0].fill_mode == kTfrWrap || axis[1].fill_mode == kTfrWrap ||
@@ -103,10 +108,10 @@ struct Plan {
 
 enum class Purpose { kValues, kSlopes };
 
-// The pixels before index 0 of an axis, and after its last.
+// Returns the number of extra pixels that the data holds at each end of an axis.
 int margin_of(const TfrProblem& problem, int axis);
 
-// Whether a problem's plans are Plan<double>.
+// Returns whether a problem needs Plan<double> rather than Plan<float>.
 bool needs_double(const TfrProblem& problem);
 
 // The problem must have passed tfr_check.

@@ -1,3 +1,6 @@
+// Computes the prefilter's weights, by inverting the blur that a B-spline applies to its
+// coefficients.
+
 #include "cc/core/prefilter.h"
 
 #include <algorithm>
@@ -10,9 +13,10 @@ namespace tfr {
 namespace {
 
 constexpr int kReach = kMaxPrefilterRadius + 16;
-using Weights = std::array<double, kReach>;  // by distance
+using Weights = std::array<double, kReach>;  // indexed by the distance from the centre
 
-// Solves blur * weights = impulse. The blur's middle outweighs the rest, so relaxation converges.
+// Solves blur * weights = impulse, where * is convolution. The blur's middle weight exceeds the sum
+// of its other weights, so Gauss-Seidel iteration converges.
 Weights inverse_of(const Filter<double>& spline) {
   const double blur[] = {profile_at(spline, 0.0), profile_at(spline, 1.0), profile_at(spline, 2.0)};
   Weights weights{};

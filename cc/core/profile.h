@@ -1,5 +1,5 @@
-// A kernel as a function of the distance, for where it is stretched. `V` is an A or a vector of
-// them.
+// A profile is an interpolation kernel as a function of distance. Stretched kernels need this form,
+// because their taps are not one unit apart. `V` is one number of type A, or a SIMD vector of them.
 #pragma once
 
 #include "cc/core/coordinates.h"
@@ -13,12 +13,13 @@ TFR_INLINE A radius_of(const Filter<A>& profile) {
   return A(profile.taps) / 2;
 }
 
-// The kernel's `order`-th derivative at a distance of 0 or more, and from above at a knot.
+// Returns the kernel's `order`-th derivative at a distance of 0 or more. At a knot it returns the
+// right-hand derivative.
 template <class V, class A>
 TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   if (profile.unrolled == Unrolled::kLinear && order == 0) {
 #ifdef __CUDACC__
-    return fmax(1 - distance, V{});  // one instruction there
+    return fmax(1 - distance, V{});  // a single instruction on the GPU
 #else
     return greater(1 - distance, V{});
 #endif
@@ -41,11 +42,13 @@ TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   }
 }
 
-// A stretch such as 3 is not exact, so a distance this near a kink is on it.
+// A distance this close to a kink counts as on the kink, because dividing by a stretch such as 3 is
+// not exact.
 template <class A>
 constexpr A kKinkWidth = 8 * kEpsilon<A>;
 
-// The kernel's slope at `q`. At the triangle's kinks it is the mean of both sides', or the right's.
+// Returns the kernel's slope at `q`. At a kink of the triangle kernel it returns the mean of the
+// left and right slopes if `two_sided`, and otherwise the right slope.
 template <class Math, class V, class A>
 TFR_INLINE V profile_slope(const Filter<A>& profile, V q, bool two_sided) {
   const V distance = Math::magnitude(q);

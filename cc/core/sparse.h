@@ -1,4 +1,4 @@
-// One row of a TfrAxisProblem's matrix.
+// Reads the sparse matrix of a TfrAxisProblem.
 #pragma once
 
 #include "cc/core/dtype.h"
@@ -6,7 +6,8 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Calls f(column, weight) for each entry that has a weight. No index leads out of bounds.
+// Calls f(column, weight) for each entry of a row that has a non-zero weight. Entries and columns
+// that are out of range are skipped.
 template <class A, class F>
 TFR_INLINE void for_each_entry(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, int64_t row,
                                F f) {
@@ -18,7 +19,8 @@ TFR_INLINE void for_each_entry(const TfrAxisProblem& p, const TfrAxisBuffers& bu
   }
 }
 
-// The part of an entry's product that comes from elements first, first + step and so on.
+// Returns part of the gradient to one entry's weight, which is a dot product over [outer, inner].
+// The part covers elements `first`, `first + step` and so on.
 template <class A>
 TFR_INLINE A entry_product(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, int64_t entry,
                            int first, int step) {

@@ -1,5 +1,9 @@
-// A point whose kernel is stretched. Pixel p of the extended data weighs the product, over the
-// axes, of the profile at q = S⁻¹(x - p), and the weights are normalised to sum to one.
+// The general path for a stretched point: one whose kernel `antialias` has widened.
+//
+// For a point x with footprint S (see footprint.h), let q = S⁻¹(x - p). The weight of pixel p of
+// the extended data is the product of the profile at each component of q, normalised so that the
+// weights sum to one. These weights are not separable, so StretchedPoint evaluates them tap by tap
+// over the footprint's bounding box.
 #pragma once
 
 #include "cc/core/fill.h"
@@ -9,11 +13,11 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The taps along one axis, with those on the kernel's edge, which have slopes. `V` is one A or a
-// vector of them.
+// The range of taps along one axis. It includes taps exactly on the kernel's edge, which have no
+// weight but may have a slope. `V` is one number of type A, or a SIMD vector of them.
 template <class Math, class V>
 struct TapRange {
-  V lead;  // the first, from the cell
+  V lead;  // the first tap's offset from the cell
   V count;
 
   template <class A>
@@ -48,7 +52,8 @@ struct TapWeight {
   }
 };
 
-// Adds to a Pull the gradient to q, summed over taps, and that times x - p.
+// Adds a point's gradients to `pull`. `to_q` is the gradient to q, summed over the taps. `moments`
+// is the sum over the taps of that gradient's outer product with x - p.
 template <class A>
 TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const A* to_q,
                             const Square<A>& moments, Pull<A>& pull) {
@@ -58,16 +63,18 @@ TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const
   });
 }
 
-// Some of a point's taps along x.
+// A subset of a point's taps along x: `first`, `first + step` and so on.
 struct Columns {
   int first = 0, step = 1;
 };
 
-// `I` is a signed type for offsets within an image. Channels go kChunk at a time, as an S.
+// `I` is a signed type for offsets within an image. The methods handle up to kChunk channels at a
+// time, stored as type S.
 template <class A, class I = int64_t>
 class StretchedPoint {
  public:
-  // `origin` and `first_result` are the elements at which its image and its results start.
+  // `origin` is the first element of the point's image, and `first_result` is the first element of
+  // the point's results.
   TFR_INLINE StretchedPoint(const Plan<A>& plan, const Filter<A>& profile,
                             const TfrBuffers& buffers, const Footprint<A>& footprint,
                             const Site<A>& site, int64_t origin, int64_t first_result)
@@ -79,7 +86,7 @@ class StretchedPoint {
         first_result_(first_result),
         misses_(site.is_nan_point) {
     each_axis(plan.rank, [&](int a) {
-      // A pixel has a vote as long as some of it lies within the footprint's box.
+      // Under `majority`, a pixel votes if any part of it lies within the footprint's bounding box.
       reach_[a] = plan.votes ? (footprint.reach[a] + 1) / 2 : footprint.reach[a];
       const TapRange<ScalarMath, A> taps(profile, site.at[a].fraction, reach_[a]);
       first_[a] = site.at[a].cell + int32_t(taps.lead), count_[a] = int32_t(taps.count);
@@ -91,7 +98,8 @@ class StretchedPoint {
     });
   }
 
-  // Gives `count` channels from `first` on, and returns the sum of the weights.
+  // Writes the values of `count` channels from `first` on. Returns the sum of the weights before
+  // normalisation.
   template <class S, int kChunk>
   TFR_INLINE A sample(I first, int count, A* values) const {
     const S* data = static_cast<const S*>(buffers_.data) + origin_ + first;
@@ -108,7 +116,7 @@ class StretchedPoint {
             each_channel([&](int c) { row[c] += weight * widen<A>(data[element + c]); });
           }
         },
-        // Sums by rows stay accurate over many taps.
+        // Summing each row separately keeps the sum accurate over many taps.
         [&] {
           each_channel([&](int c) { values[c] += row[c], row[c] = 0; });
           total += row_total, row_total = 0;
@@ -121,7 +129,8 @@ class StretchedPoint {
     return total;
   }
 
-  // Adds those channels' share. Needs a plan for slopes.
+  // Adds the gradient from `count` channels, starting at `first`, to `pull`. The plan must have
+  // Purpose::kSlopes.
   template <class S, int kChunk>
   TFR_INLINE void differentiate(I first, int count, Pull<A>& pull) const {
     if (misses_) return;
@@ -157,14 +166,14 @@ class StretchedPoint {
     if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
   }
 
-  // For `majority`. Calls f(a tap's element, or -1 for the fill value, the share of its pixel that
-  // the output pixel covers). Along each axis that share is the lesser of two overlaps: with the
-  // footprint, in the footprint's own frame, and with the box about it. Both are exact for a pure
-  // scaling.
+  // For `majority`, calls f(element, share) for each tap. An element of -1 stands for the fill
+  // value, and `share` is how much of the tap's pixel the output pixel covers. Along each axis the
+  // share is the lesser of two overlaps: with the footprint, measured in the footprint's own frame,
+  // and with the footprint's bounding box. Both are exact for a pure scaling.
   template <class F>
   TFR_INLINE void for_each_vote(F f) const {
     if (misses_) return f(-1, 1);
-    A pixel_width[3] = {};  // along each component of q
+    A pixel_width[3] = {};  // a pixel's width along each component of q
     each_pair(plan_.rank, [&](int a, int b) { pixel_width[a] += fabs(inverse_.at[a][b]); });
     for_each_tap([&](const TapWeight<A>& tap, const A* distance, int64_t element, bool is_outside) {
       A share = 1;
@@ -177,13 +186,14 @@ class StretchedPoint {
     });
   }
 
-  // Whether it may touch these pixels of the outermost axis.
+  // Returns whether the point may touch indices [begin, end) of the outermost axis.
   TFR_INLINE bool may_reach(int64_t begin, int64_t end) const {
     const int a = plan_.rank - 1;
     return !misses_ && (!is_inside_ || (first_[a] < end && first_[a] + count_[a] > begin));
   }
 
-  // Calls add(element of grad_data, terms) for those channels of every tap in these columns.
+  // Calls add(element of grad_data, terms) for every tap in `columns`. The terms are for `count`
+  // channels from `first` on.
   template <int kChunk, class Add>
   TFR_INLINE void scatter(I first, int count, Add add, Columns columns = {}) const {
     if (misses_) return;
@@ -215,7 +225,7 @@ class StretchedPoint {
     return read_float<A>(buffers_.grad_output, plan_.dtype, first_result_ + channel);
   }
 
-  // Of tap `k` along an axis; negative where it reads the fill value.
+  // Returns the offset of tap `k` along axis `a`, or -1 if the tap reads the fill value.
   template <bool kMayFold>
   TFR_INLINE I offset_of(int a, int k) const {
     if (a >= plan_.rank) return 0;
@@ -228,8 +238,8 @@ class StretchedPoint {
     return pixel * I(axis.stride);
   }
 
-  // Calls f(tap, x - p, element, whether it reads the fill value instead) for every tap, and
-  // end_row() after each row. Without kElements the last two mean nothing.
+  // Calls f(tap, x - p, element, whether the tap reads the fill value) for every tap, and end_row()
+  // after each row. Without kElements, the last two arguments of f are meaningless.
   template <bool kElements = true, class F, class G>
   TFR_INLINE void for_each_tap(F f, G end_row, Columns columns = {}) const {
     if (misses_) return;
@@ -278,11 +288,11 @@ class StretchedPoint {
   const TfrBuffers& buffers_;
   const Square<A> inverse_;
   int64_t origin_, first_result_;
-  bool misses_;  // the image, with every tap
+  bool misses_;  // no tap lies in the image
   bool is_inside_ = true;
-  int32_t first_[3] = {}, count_[3] = {};  // of the taps along each axis
-  A reach_[3] = {};                        // of a kernel of radius 1
-  A distance_[3] = {};                     // from the first to the point
+  int32_t first_[3] = {}, count_[3] = {};  // the first tap and the number of taps, per axis
+  A reach_[3] = {};                        // how far a stretched kernel of radius 1 extends
+  A distance_[3] = {};                     // the distance from the first tap to the point
 };
 
 }  // namespace TFR_ISA

@@ -1,3 +1,5 @@
+// Checks a TfrSumsProblem, and restates each of its levels as a problem of the plain sampler.
+
 #include "cc/core/sums.h"
 
 #include <algorithm>

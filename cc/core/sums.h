@@ -1,38 +1,46 @@
-// Sums of samples. All are derivatives of one form, which is linear in the data, the weights and
-// the queries: the sum, over points, of a point's weight times its sample's dot product with its
-// query. A row is one group of one query's channels, and has its own points.
+// Sums of samples: the kernels behind `weighted_sum`, `correlate`, `roi_align` and their gradients.
+//
+// Every result is a derivative of one scalar, which is linear in each of the data, the weights and
+// the queries:
+//
+//   sum over points of  weight * dot(sample at the point, query)
+//
+// The derivative by the queries is `weighted_sum`, and the derivative by the weights is
+// `correlate`. The data may have several levels, as in a feature pyramid. The channels are divided
+// into groups. A "row" is one group of one query, and each row has its own points.
 #pragma once
 
 #include "cc/core/dtype.h"
 
 constexpr int kTfrMostLevels = 8;
-constexpr int64_t kTfrMostSamples = 1 << 20;  // in a bin, or in a window
+constexpr int64_t kTfrMostSamples = 1 << 20;  // the limit for one bin or one window
 
-#define TFR_ARRANGEMENTS(X)                                                     \
-  X(kTfrListed, "listed") /* the warp has each point; levels take equal runs */ \
-  X(kTfrWindow, "window") /* it has the centre of the points at whole steps */  \
-  X(kTfrBins, "bins")     /* it has a box's start and extent; a row is a bin */
+#define TFR_ARRANGEMENTS(X)                                                                 \
+  X(kTfrListed, "listed") /* the warp lists every point; each level takes an equal run */   \
+  X(kTfrWindow, "window") /* the warp holds the centre of a grid of points a pixel apart */ \
+  X(kTfrBins, "bins")     /* the warp holds a box's start and extent; each bin is a row */
 TFR_OPTION(TfrArrangement, TFR_ARRANGEMENTS);
 
 extern "C" {
 
 struct TfrSumsProblem {
-  // The options, the dtypes and the counts, but for the sizes. `points` counts a batch element's
-  // queries, which for a box form the `grid` of its bins.
+  // The sampler's options, dtypes and counts. Its `size` is unused, because each level has its own.
+  // `points` is the number of queries per batch element. For a box, the queries are its bins, which
+  // form `grid`.
   TfrProblem sampler;
   TfrArrangement arrangement;
   TfrDtype weight_dtype;
-  int32_t to_data, to_warp, to_weights, to_queries;  // the derivatives that are wanted
+  int32_t to_data, to_warp, to_weights, to_queries;  // which derivatives to compute
   int32_t levels, radius;
-  int64_t groups, row_points;       // a bin has its own number of points
-  int64_t size[kTfrMostLevels][3];  // x first
+  int64_t groups, row_points;       // `row_points` does not apply to bins, whose counts vary
+  int64_t size[kTfrMostLevels][3];  // each level's spatial shape, x first
 };
 
 struct TfrSumsBuffers {
   const void* data[kTfrMostLevels];
-  const void *warp, *weights, *queries, *fill;  // a bin's weights are those of its mean
+  const void *warp, *weights, *queries, *fill;  // bins take no weights: each bin is a mean
   const int32_t* image_index;                   // may be null
-  const int32_t* boxes;  // per box, its level and then a bin's points along each warp component
+  const int32_t* boxes;  // per box: its level, then a bin's samples along each warp component
   void* to_data[kTfrMostLevels];
   void *to_warp, *to_weights, *to_queries;
   void* scratch;  // CUDA only
@@ -48,15 +56,16 @@ TFR_EXPORT const char* tfr_cuda_run_sums(const TfrSumsProblem*, const TfrSumsBuf
 
 namespace tfr {
 
-// The plain sampler's problem at the warp's points, on one level.
+// Returns the problem of sampling one level at the warp's points with the plain sampler.
 TfrProblem level_problem(const TfrSumsProblem&, int level);
 
 inline namespace TFR_ISA {
 
-// What the integers say of one box. A flawed one gives NaN, and no gradients.
+// Reads and validates one box's entries in `boxes`. A box is flawed if its image index, level or
+// counts are out of range. A flawed box gives NaN values and no gradients.
 struct Box {
-  int32_t level, count[3];  // per component of the warp
-  int32_t samples;          // of a bin; none if the box is flawed
+  int32_t level, count[3];  // `count` is a bin's samples along each component of the warp
+  int32_t samples;          // the total for one bin; 0 if the box is flawed
   bool is_flawed;
 
   TFR_INLINE Box(const int32_t* boxes, int64_t n, int rank, int levels, bool has_image)
@@ -73,8 +82,8 @@ struct Box {
   }
 };
 
-// Of sample `index` of `count` along one axis of a box. Dividing last keeps it exactly on a pixel
-// centre wherever it should be on one.
+// Returns the position of sample `index` of `count` along one axis of a box. Dividing last ensures
+// that a sample which should be on a pixel centre is exactly on it.
 template <class V, class X>
 TFR_INLINE V place_in_box(X start, X extent, V index, X count) {
   return start + (index + X(0.5)) * extent / count;

@@ -1,4 +1,5 @@
-// From a fraction to the weights of its taps. `V` is one number or a vector of them.
+// Computes the taps' weights along one axis from a coordinate's fraction. `V` is one number or a
+// SIMD vector of numbers.
 #pragma once
 
 #include "cc/core/plan.h"
@@ -7,7 +8,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// The `order`-th derivative of one tap's polynomial at `u`.
+// Returns the `order`-th derivative of one tap's polynomial at `u`.
 template <class V, class A>
 TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   const auto term = [&](int k) {
@@ -22,7 +23,8 @@ TFR_INLINE V polynomial(const A* coefficient, int degree, int order, V u) {
   return sum;
 }
 
-// The weight, or with `is_slope` the slope, of a tap of an Unrolled filter, inside its cell.
+// Returns the weight of one tap of an Unrolled filter, or with `is_slope` the weight's derivative
+// within the cell.
 template <int kTaps, class V, class A>
 TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A scale, V fraction) {
   if constexpr (kTaps == 2) {
@@ -32,7 +34,8 @@ TFR_INLINE V unrolled_weight(const A* coefficient, int tap, bool is_slope, A sca
   return is_slope ? weight * scale : weight;
 }
 
-// Writes the weights before the stencil: the filter's taps, after one more if two-sided.
+// Writes the filter's weights, before any smoothing stencil is applied. A two-sided rule has one
+// extra tap, which comes first.
 template <class V, class A>
 TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V fraction,
                                V* weight) {
@@ -46,7 +49,8 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   }
   if (!rule.two_sided) return;
   weight[0] = V{};
-  // The filter is even, so the left cell's end mirrors this cell's start.
+  // At a pixel centre, average the left and right derivatives. The filter is even, so the left
+  // cell's weights at its end mirror this cell's weights at its start.
   const A sign = rule.order % 2 ? -1 : 1;
   TFR_UNROLL_ON_GPU
   for (int low = 0; low <= filter.taps / 2; ++low) {
@@ -58,7 +62,8 @@ TFR_INLINE void filter_weights(const Filter<A>& filter, const Rule<A>& rule, V f
   }
 }
 
-// The weight of tap `j` of `rule.count`, given what filter_weights wrote.
+// Returns the final weight of tap `j` of `rule.count`, by applying the rule's stencil to the output
+// of filter_weights.
 template <class V, class A>
 TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
   if (rule.radius == 0) return weight[j];
@@ -70,8 +75,8 @@ TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
   return sum;
 }
 
-// The fill value's weight over several axes, from each axis's weight on taps outside the image.
-// It is exactly 0 well inside and exactly the total well outside.
+// Combines each axis's weight on taps outside the image into the fill value's weight. The result is
+// exactly 0 for a point well inside the image, and exactly the total for a point well outside.
 template <class V, class A>
 struct FillShare {
   V outside{};

@@ -1,3 +1,6 @@
+// Implements api.h. Each function finds the call's op, and forwards to the op's Family (call.h).
+// Exceptions become error strings here, and a call that a GPU cannot run falls back to the CPU.
+
 #include "cc/ops/api.h"
 
 #include <atomic>
@@ -10,7 +13,7 @@
 namespace tfr {
 namespace {
 
-// Never destroyed, since TensorFlow's threads may outlive the library's statics.
+// The list is never destroyed, because TensorFlow's threads may outlive the library's statics.
 const std::vector<Op>& all_ops() {
   static const auto& ops = *new std::vector<Op>([] {
     std::vector<Op> all;
@@ -35,7 +38,8 @@ void warn_of_host(const char* obstacle) {
                  obstacle);
 }
 
-// For callers that cannot copy to the host themselves, as under XLA, and for a kernel that fails.
+// Runs a GPU call on the CPU, by copying its arrays to the host and back. This is for callers that
+// cannot copy for themselves, as under XLA, and for calls whose GPU kernel fails.
 const char* run_through_host(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                              cuda::Stream& stream, const char* obstacle) {
   warn_of_host(obstacle);
@@ -95,7 +99,8 @@ const char* tfr_call_resolve(TfrCall* call, const TfrShape* inputs, int32_t dete
 
 const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                          const TfrExecutor* executor) {
-  // An empty result's other sizes may be huge, and nothing may loop over them.
+  // Return early if every output is empty. An empty tensor's other sizes may be huge, and the
+  // kernels must not loop over them.
   const auto is_empty = [](const TfrArray& array) { return array.bytes == 0; };
   if (std::all_of(outputs, outputs + tfr::inside(call).outputs, is_empty)) return nullptr;
   const auto run = [&] {
@@ -107,7 +112,8 @@ const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrA
     tfr::cuda::Stream stream(executor->stream);
     const char* obstacle = tfr::family_of(call).why_no_cuda;
     if (!obstacle) obstacle = tfr::cuda::obstacle_of(stream);
-    // A kernel that cannot be compiled or launched leaves an obstacle behind.
+    // A kernel that fails to compile or launch marks the GPU as unusable, so ask again after an
+    // error.
     if (!obstacle && (error = run())) obstacle = tfr::cuda::obstacle_of(stream);
     if (obstacle) error = tfr::run_through_host(call, inputs, outputs, stream, obstacle);
   });
@@ -125,7 +131,8 @@ int32_t tfr_serves_stream(void* handle) {
     tfr::cuda::Stream stream(handle);
     obstacle = tfr::cuda::obstacle_of(stream);
   });
-  // A lack of memory says nothing about the GPU. The call itself meets it again, and reports it.
+  // Running out of memory does not make the GPU unusable. The call itself will meet the same error,
+  // and report it.
   if (failure && tfr_is_out_of_memory(failure)) return true;
   if (failure || obstacle) tfr::warn_of_host(failure ? failure : obstacle);
   return !failure && !obstacle;

@@ -1,4 +1,4 @@
-// An op's attributes: how they are declared, and how they are read.
+// Helpers that declare an op's attributes, and read them from a binding.
 #pragma once
 
 #include <algorithm>
@@ -31,10 +31,10 @@ Enum parse(const std::string& word) {
   return Enum(found - names);
 }
 
-// How the kernels see one of TensorFlow's dtypes.
+// One of TensorFlow's dtypes, as the kernels store it.
 struct Storage {
   TfrDtype dtype;
-  int32_t parts;  // 2 for complex numbers
+  int32_t parts;  // real numbers per value: 2 for a complex dtype, and otherwise 1
   bool is_bool;
 };
 
@@ -63,7 +63,7 @@ class Attributes {
     return text ? std::atoll(text) : absent;
   }
 
-  // Floats travel as their bits, which no locale changes.
+  // A float is passed as its bits, so that parsing does not depend on the locale.
   double real(const char* name, float absent = 0) const {
     return bit_cast<float>(uint32_t(integer(name, bit_cast<uint32_t>(absent))));
   }
@@ -81,7 +81,7 @@ class Attributes {
   void* context_;
 };
 
-// For the declarations of dtypes.
+// Lists of dtypes, for declaring type attributes.
 inline const std::string kFloats = "half, bfloat16, float, double";
 inline const std::string kDifferentiable = kFloats + ", complex64, complex128";
 inline const std::string kAnyDtype =

@@ -1,4 +1,6 @@
-// The sampler's ops: values, gradients and the transpose, at a warp's points or a matrix's.
+// The sampler's ops: values, gradients and the transpose (splat), at points that come from a warp
+// or a matrix. All of them share one `prepare`, one `resolve` and one `run`, which fill in a
+// TfrProblem and pass it to the CPU or CUDA kernels.
 #include "cc/core/coordinates.h"
 #include "cc/ops/call.h"
 
@@ -7,8 +9,8 @@ namespace {
 
 using Kind = SamplerCall::Kind;
 
-// Inputs 0 and 1 are the data, or a splat's values, and the warp. Input 2, if it is not the first
-// of the optional ones, is the upstream gradient or a layout.
+// Returns the position of the first optional input. Input 0 is the data, or a splat's values, and
+// input 1 is the warp. Some ops have a third required input: the upstream gradient or a layout.
 int first_optional(const SamplerCall& c) { return c.kind == Kind::kSample && !c.by_matrix ? 2 : 3; }
 
 bool picks_one_pixel(const TfrProblem& p) { return filter_for<float>(p.interpolation).taps == 1; }
@@ -50,7 +52,7 @@ void prepare(Call& call, const Attributes& attributes) {
   call.outputs = kKind == Kind::kGrad ? 2 : 1;
 }
 
-// Returns what is wrong with the pair, or nothing.
+// Returns why the shapes of the data and the warp do not fit together, or an empty string.
 std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp) {
   if (!data.may_have_rank(3, 5)) return "data must be [B, W, C], [B, H, W, C] or [B, D, H, W, C]";
   const char* layout = c.by_matrix ? "matrix must be [B, R, R + 1] or [B, R + 1, R + 1]"
@@ -88,7 +90,7 @@ std::string mismatch(const SamplerCall& c, const Shape& data, const Shape& warp)
   return "";
 }
 
-// A matrix's points have the shape of its op's third input.
+// Returns the shape of the samples. With a matrix, the op's third input gives the grid of points.
 Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) {
   const Shape& points = inputs[c.by_matrix ? 2 : 1];
   if (c.by_matrix && !(points.may_have_rank(3, 5) && !differ(points.rank(), data.rank())))
@@ -101,7 +103,8 @@ Shape samples_of(const SamplerCall& c, const Shapes& inputs, const Shape& data) 
   return points.with(0, batch).with(-1, data.dim(-1));
 }
 
-// An empty tensor's other sizes may have a product that overflows, which the kernels must not meet.
+// Copies fully known shapes into the problem. Products of sizes are checked here, because an empty
+// tensor's other sizes may have a product that would overflow in the kernels.
 void measure(SamplerCall& c, const Shape& data, const Shape& warp, const Shape& samples) {
   TfrProblem& p = c.problem;
   p.rank = data.rank() - 2;
@@ -240,7 +243,8 @@ void read_options(SamplerCall& c, const Attributes& attributes) {
   p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
   p.skips_nan = int32_t(attributes.integer("skip_nan", false));
   p.min_valid = attributes.real("min_valid", 0.5);
-  p.general_only = int32_t(attributes.integer("general_only", false));  // only checks give it
+  // No op declares this attribute. Only checks of the kernels set it.
+  p.general_only = int32_t(attributes.integer("general_only", false));
   const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
   c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
   const TfrFillMode every_axis = attributes.choice("fill_mode", kTfrConstant);
@@ -268,9 +272,9 @@ std::string declare_options() {
          "skip_nan: bool = false\nmin_valid: float = 0.5\n";
 }
 
-// A `layout` is an empty tensor of shape [batch, *size, 0]. Unlike a tensor of sizes, it needs no
-// host memory, no constant folding under XLA and no shape inference of its own. A `cutoff` of -1
-// is none.
+// A `layout` is an empty tensor of shape [batch, *size, 0], which passes sizes by its shape. Unlike
+// a tensor of sizes, it needs no host memory, no constant folding under XLA and no shape inference
+// of its own. A `cutoff` of -1 means no cutoff.
 std::vector<Op> sampler_ops() {
   const std::string options = declare_options();
   const std::string index = "image_index: indices * int32",
@@ -285,7 +289,7 @@ std::vector<Op> sampler_ops() {
        "grad_data: T\ngrad_warp: Twarp", gradients, prepare<Kind::kGrad, false>, &kFamily},
       {"ResamplerV2Splat", "values: T\nwarp: Twarp\nlayout: float\n" + index, "output: T",
        "T: {" + kDifferentiable + "}\n" + options, prepare<Kind::kSplat, false>, &kFamily},
-      // The layout's batch does not count here.
+      // This op ignores the layout's batch size.
       {"ResamplerV2Matrix",
        "data: T\nmatrix: Twarp\nlayout: float\nfill_value: fills * Tfill\n" + index, "output: Tout",
        values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype +

@@ -1,4 +1,4 @@
-// Shapes that may be partly unknown, and the errors that name them.
+// Shapes that may be partly unknown, and checks whose error messages show them.
 #pragma once
 
 #include <stdexcept>
@@ -22,7 +22,7 @@ inline int64_t product(int64_t a, int64_t b) {
   return result;
 }
 
-// Negative axes count from the end.
+// In every method, a negative axis counts from the end.
 class Shape {
  public:
   Shape(TfrShape shape) : ranked_(shape.rank >= 0) {
@@ -47,7 +47,8 @@ class Shape {
     return result;
   }
 
-  // Of axes [begin, end) of a known shape; or 0 if it is empty, when the rest might overflow.
+  // Returns the product of the sizes of axes [begin, end) of a known shape. Returns 0 if any axis
+  // of the shape is empty, because the product of the other sizes might overflow.
   int64_t elements(int begin, int end) const {
     int64_t count = 1;
     for (const TfrDim dim : dims_) count &= dim.size != 0;
@@ -80,7 +81,8 @@ class Shape {
       refuse(name + (" must have shape " + expected.text()) + ", but has " + text());
   }
 
-  // For a size that places pixels, where padding would change the result.
+  // Refuses a size that XLA knows only by an upper bound. Use this for sizes that determine pixel
+  // positions, where padding would change the result.
   void expect_exact(const char* name, int axis) const {
     if (dim(axis).tag == 0) return;
     refuse("under XLA, axis " + std::to_string(axis < 0 ? rank() + axis : axis) + " of " + name +

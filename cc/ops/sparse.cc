@@ -1,5 +1,5 @@
-// The ops that multiply one axis by a sparse matrix, and give the gradient to its weights. Only
-// the stored models of 1.0 and 1.1 hold them.
+// The ops that multiply one axis by a sparse matrix, and give the gradient to the matrix's weights.
+// They exist only to load models saved by versions 1.0 and 1.1.
 #include "cc/ops/call.h"
 
 namespace tfr {
@@ -27,7 +27,7 @@ Shapes resolve(Call& call, const Shapes& inputs, bool) {
   const Shape result = data.with(axis, {p.rows, 0}), weights = Dims{columns.dim(0)};
   if (data.is_known()) {
     p.columns = data[axis];
-    // An empty axis still gives rows of zeros.
+    // If the axis is empty, the result still has rows, which are zero.
     const Shape lines = data.with(axis, {p.rows != 0, 0});
     p.outer = lines.elements(0, axis),
     p.inner = lines.elements(data.rank() + axis + 1, data.rank());
