@@ -155,7 +155,8 @@ class Reference {
           grad_data_[element_of(taps[k].pixel, c)] += taps[k].weight * upstream(c);
       }
     }
-    if (p_.results & kTfrGradWarp) footprint ? look_for_doubt(taps) : differentiate(source, site);
+    if (p_.results & kTfrGradWarp)
+      footprint ? check_for_unsure_taps(taps) : differentiate(source, site);
   }
 
   std::optional<Footprint<A>> stretched_footprint(const PointSource<A>& source) const {
@@ -238,7 +239,7 @@ class Reference {
 
   // Notes whether rounding decides if a stretched point's gradient is finite. The gradient is
   // finite if the point's value and upstream gradient are finite, or if the point misses the image.
-  void look_for_doubt(const Taps& taps) {
+  void check_for_unsure_taps(const Taps& taps) {
     bool may_reach_image = false, reaches_image = false;
     for (const Tap& tap : taps) {
       may_reach_image |= tap.pixel != kFillPixel;

@@ -19,7 +19,7 @@ struct Footprint {
 
 // The gradients of a stretched point: to its coordinates, in the warp's units, and to S⁻¹.
 template <class V>
-struct Pull {
+struct PointGradient {
   V to_point[3];
   Square<V> to_inverse;
 };

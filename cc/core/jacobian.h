@@ -76,7 +76,8 @@ class MatrixJacobian {
  private:
   TFR_INLINE bool projects() const { return plan_.source.kind == Source::kProjective; }
   TFR_INLINE V numerator(int a, int c) const {
-    return m_.at[a][c] - (projects() && m_.bends ? point_.mapped[a] * m_.at[m_.kLast][c] : V{});
+    return m_.at[a][c] -
+           (projects() && m_.has_perspective ? point_.mapped[a] * m_.at[m_.kLast][c] : V{});
   }
   TFR_INLINE A units(int a, int c) const {
     if (!plan_.source.normalised) return 1;
@@ -172,24 +173,25 @@ template <class A>
 TFR_INLINE void collect_neighbour_gradients(const Plan<A>& plan, const A* neighbour_gradients,
                                             int64_t point, const int32_t* index, void* grad_warp) {
   const int rank = plan.rank;
-  A owed[3] = {};
+  A received[3] = {};
   int64_t stride = 1;
   each_axis(rank, [&](int c) {
     for (int k = -2; k <= 2; ++k) {
       if (index[c] + k < 0 || index[c] + k >= plan.source.grid[c]) continue;
-      const A* debt = neighbour_gradients +
-                      (point + k * stride) * neighbour_gradients_per_point(rank) + c * (rank + 1);
-      const A start = A(k) + debt[0];
+      const A* record = neighbour_gradients +
+                        (point + k * stride) * neighbour_gradients_per_point(rank) + c * (rank + 1);
+      const A start = A(k) + record[0];
       if (start == 0 || start == -1)
-        each_axis(rank, [&](int a) { owed[a] += start == 0 ? -debt[1 + a] : debt[1 + a]; });
+        each_axis(rank, [&](int a) { received[a] += start == 0 ? -record[1 + a] : record[1 + a]; });
     }
     stride *= plan.source.grid[c];
   });
   each_axis(rank, [&](int a) {
-    if (owed[a] == 0) return;
+    if (received[a] == 0) return;
     const int64_t entry = point * rank + plan.axis[a].component;
     const A own = read_float<A>(grad_warp, plan.source.dtype, entry);
-    write_float(grad_warp, plan.source.dtype, entry, own + owed[a] * map_in<A>(plan.axis[a]).scale);
+    write_float(grad_warp, plan.source.dtype, entry,
+                own + received[a] * map_in<A>(plan.axis[a]).scale);
   });
 }
 

@@ -27,8 +27,8 @@ struct Matrix {
 
 template <class X>
 struct Transform : Matrix<X> {
-  X snap;         // a point within this many pixels of a pixel centre is snapped to the centre
-  int32_t bends;  // if 0, the depth is 1 everywhere, and needs no division
+  X snap;  // a point within this many pixels of a pixel centre is snapped to the centre
+  int32_t has_perspective;  // if 0, the depth is 1 everywhere, and needs no division
 };
 
 // One matrix in the form that the kernels use, in both double and float.
@@ -108,7 +108,7 @@ TFR_INLINE double error_in_float(const Plan<A>& plan, const Transform<double>& m
     middle += m.at[kLast][a] * (low[a] + high[a]) / 2;
     swing += fabs(m.at[kLast][a]) * (high[a] - low[a]) / 2;
   }
-  if (m.bends) {
+  if (m.has_perspective) {
     const double least_depth = greater(fabs(middle) - swing, 0.0);
     largest *= (1 + magnitude_of_terms(kLast) / least_depth) / least_depth;
   }
@@ -128,8 +128,8 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
     p.wide.at[row][column] = read_float<double>(warp, source.dtype, n * source.entries + k);
   });
   const double tilt = fabs(last[0]) + fabs(last[1]) + fabs(last[2]), size = tilt + fabs(last[3]);
-  p.wide.bends = !(tilt == 0 && (last[3] > 0 || (last[3] < 0 && source.sees_behind)));
-  if (!p.wide.bends) {
+  p.wide.has_perspective = !(tilt == 0 && (last[3] > 0 || (last[3] < 0 && source.sees_behind)));
+  if (!p.wide.has_perspective) {
     p.divisor = last[3];
   } else if (size >= 0x1p-1022 && size < double(INFINITY)) {
     // A power of two, so that the division is exact.
@@ -140,7 +140,7 @@ TFR_INLINE PreparedMatrix prepare_matrix(const Plan<A>& plan, const void* warp, 
   });
   const double error = error_in_float(plan, p.wide);
   p.in_double = source.in_double || !(error <= kMostError);
-  p.narrow.bends = p.wide.bends;
+  p.narrow.has_perspective = p.wide.has_perspective;
   if (source.dtype == kTfrFloat64 && !source.normalised)
     p.wide.snap = kLeastSnap, p.narrow.snap = p.in_double ? 0 : float(error + kLeastSnap);
   return p;
@@ -175,7 +175,7 @@ struct Projection {
     TFR_UNROLL
     for (int a = 0; a < at_most_three(rank); ++a) mapped[a] = row(a);
     depth = V{} + 1;
-    if (!m.bends || plan.source.kind != Source::kProjective) return;
+    if (!m.has_perspective || plan.source.kind != Source::kProjective) return;
     depth = row(m.kLast);
     const V nan = V{} + X(NAN);
     depth = plan.source.sees_behind ? (depth == 0 ? nan : depth) : (depth > 0 ? depth : nan);

@@ -52,14 +52,14 @@ struct TapWeight {
   }
 };
 
-// Adds a point's gradients to `pull`. `to_q` is the gradient to q, summed over the taps. `moments`
-// is the sum over the taps of that gradient's outer product with x - p.
+// Adds a point's gradients to `gradient`. `to_q` is the gradient to q, summed over the taps.
+// `moments` is the sum over the taps of that gradient's outer product with x - p.
 template <class A>
-TFR_INLINE void add_to_pull(const Plan<A>& plan, const Square<A>& inverse, const A* to_q,
-                            const Square<A>& moments, Pull<A>& pull) {
+TFR_INLINE void add_to_gradient(const Plan<A>& plan, const Square<A>& inverse, const A* to_q,
+                                const Square<A>& moments, PointGradient<A>& gradient) {
   each_pair(plan.rank, [&](int a, int b) {
-    pull.to_point[b] += to_q[a] * inverse.at[a][b] * map_in<A>(plan.axis[b]).scale;
-    pull.to_inverse.at[a][b] += moments.at[a][b];
+    gradient.to_point[b] += to_q[a] * inverse.at[a][b] * map_in<A>(plan.axis[b]).scale;
+    gradient.to_inverse.at[a][b] += moments.at[a][b];
   });
 }
 
@@ -129,10 +129,10 @@ class StretchedPoint {
     return total;
   }
 
-  // Adds the gradient from `count` channels, starting at `first`, to `pull`. The plan must have
+  // Adds the gradient from `count` channels, starting at `first`, to `gradient`. The plan must have
   // Purpose::kSlopes.
   template <class S, int kChunk>
-  TFR_INLINE void differentiate(I first, int count, Pull<A>& pull) const {
+  TFR_INLINE void differentiate(I first, int count, PointGradient<A>& gradient) const {
     if (misses_) return;
     const S* data = static_cast<const S*>(buffers_.data) + origin_ + first;
     const auto each_channel = [&](auto f) { for_chunk<kChunk>(count, f); };
@@ -163,7 +163,7 @@ class StretchedPoint {
         each_axis(plan_.rank, [&](int b) { moments.at[a][b] += term * distance[b]; });
       });
     });
-    if (reaches_image) add_to_pull(plan_, inverse_, to_q, moments, pull);
+    if (reaches_image) add_to_gradient(plan_, inverse_, to_q, moments, gradient);
   }
 
   // For `majority`, calls f(element, share) for each tap. An element of -1 stands for the fill

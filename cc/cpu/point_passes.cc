@@ -89,17 +89,17 @@ class PointPasses final : public StretchedPasses<A> {
 
   void differentiate(int64_t begin, int64_t end) const override {
     for_each_point(job_.sharers, begin, end, [&](const Visit& v) {
-      Pull<A> pull{};
+      PointGradient<A> gradient{};
       Square<A> to_jacobian{};
       if (v.near.is_stretched()) {
         for (StretchedTask<A> t = v.task; t.batch < v.task.batch + job_.sharers; ++t.batch)
-          t.differentiate(pull);
-        to_jacobian = v.near.stretching->pull_back(pull.to_inverse);
+          t.differentiate(gradient);
+        to_jacobian = v.near.stretching->pull_back(gradient.to_inverse);
       } else {
-        differentiate_point(job_, v.task.batch, v.task.point, pull.to_point);
+        differentiate_point(job_, v.task.batch, v.task.point, gradient.to_point);
       }
-      plan_.source.is_matrix() ? add_to_matrix(v, pull.to_point, to_jacobian)
-                               : write_entries(v, pull.to_point, to_jacobian);
+      plan_.source.is_matrix() ? add_to_matrix(v, gradient.to_point, to_jacobian)
+                               : write_entries(v, gradient.to_point, to_jacobian);
     });
   }
 
@@ -227,11 +227,11 @@ void StretchedTask<A>::sample(A* values) const {
 }
 
 template <class A>
-void StretchedTask<A>::differentiate(Pull<A>& pull) const {
+void StretchedTask<A>::differentiate(PointGradient<A>& gradient) const {
   const StretchedPoint<A> taps = point_of(job.slopes, *this);
   for_each_chunk(job.values, [&](auto s, int64_t first, int count) {
     if constexpr (!std::is_integral_v<decltype(s)>)
-      taps.template differentiate<decltype(s), kChunk>(first, count, pull);
+      taps.template differentiate<decltype(s), kChunk>(first, count, gradient);
   });
 }
 

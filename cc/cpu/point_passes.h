@@ -23,7 +23,7 @@ struct StretchedTask {
   Footprint<A> footprint;
 
   void sample(A* values) const;
-  void differentiate(Pull<A>&) const;
+  void differentiate(PointGradient<A>&) const;
   void scatter(const Band<A>&) const;
 };
 

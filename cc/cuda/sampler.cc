@@ -55,11 +55,11 @@ int64_t parts_per_entry(const TfrProblem& p, const Source& source) {
 // neighbour gradients. The second region holds either the partial sums of the warp's gradient, or
 // the scatter's sums and its census.
 int64_t bytes_of_maps(const TfrProblem& p) {
-  const bool wide = needs_double(p), owes = p.antialias && p.results & kTfrGradWarp;
-  const int64_t each = p.source != kTfrPoints
-                           ? wide ? sizeof(Prepared<double>) : sizeof(Prepared<float>)
-                       : owes ? p.points * neighbour_gradients_per_point(p.rank) * (wide ? 8 : 4)
-                              : 0;
+  const bool wide = needs_double(p), to_neighbours = p.antialias && p.results & kTfrGradWarp;
+  const int64_t each =
+      p.source != kTfrPoints ? wide ? sizeof(Prepared<double>) : sizeof(Prepared<float>)
+      : to_neighbours ? p.points * neighbour_gradients_per_point(p.rank) * (wide ? 8 : 4)
+                             : 0;
   return divide_up<int64_t>(p.warps * each, 16) * 16;
 }
 
@@ -159,10 +159,10 @@ class Launcher {
 
   void differentiate() {
     if (plan_.is_flat) return stream_.clear(call_.buffers.grad_warp, grad_warp_bytes(p_));
-    const bool owes = plan_.antialiases && !plan_.source.is_matrix();
-    if (owes) stream_.clear(call_.neighbour_gradients, bytes_of_maps(p_));
+    const bool to_neighbours = plan_.antialiases && !plan_.source.is_matrix();
+    if (to_neighbours) stream_.clear(call_.neighbour_gradients, bytes_of_maps(p_));
     differentiate_points();
-    if (owes) launch_for_source("add_neighbour_gradients", p_.warps * p_.points);
+    if (to_neighbours) launch_for_source("add_neighbour_gradients", p_.warps * p_.points);
   }
 
   void scatter() {

@@ -62,20 +62,20 @@ class Worker {
   void differentiate(int64_t begin, int64_t end) {
     for_each_block(job_, b_, job_.sharers, begin, end, [&](int64_t block) {
       if (!prepare()) return;
-      std::fill_n(pulls_, divide_up(b_.count, N), Pull<V>{});
+      std::fill_n(gradients_, divide_up(b_.count, N), PointGradient<V>{});
       for_each_sharer(job_, b_, [&](int64_t) {
         const A* upstream = upstream_of(job_, b_);
         for_each_vector([&](int i, Lanes, Lanes reading) {
           if (!reading) return;
-          Pull<V>& pull = pulls_[i / N];
+          PointGradient<V>& gradient = gradients_[i / N];
           const Lanes undone =
-              taps_.differentiate(boxes_, reading, upstream + i * b_.channels, pull);
+              taps_.differentiate(boxes_, reading, upstream + i * b_.channels, gradient);
           for_each_lane(undone, [&](int lane) {
-            Pull<A> own{};
+            PointGradient<A> own{};
             task_of(i, lane).differentiate(own);
-            each_axis(b_.rank, [&](int a) { pull.to_point[a][lane] += own.to_point[a]; });
+            each_axis(b_.rank, [&](int a) { gradient.to_point[a][lane] += own.to_point[a]; });
             each_pair(b_.rank, [&](int a, int c) {
-              pull.to_inverse.at[a][c][lane] += own.to_inverse.at[a][c];
+              gradient.to_inverse.at[a][c][lane] += own.to_inverse.at[a][c];
             });
           });
         });
@@ -178,13 +178,14 @@ class Worker {
     Matrix<V> sums{};
     Square<V> to_inverse{};
     for (int i = 0; i < b_.count; i += N) {
-      const Pull<V>& pull = pulls_[i / N];
-      each_pair(b_.rank, [&](int a, int c) { to_inverse.at[a][c] += pull.to_inverse.at[a][c]; });
+      const PointGradient<V>& gradient = gradients_[i / N];
+      each_pair(b_.rank,
+                [&](int a, int c) { to_inverse.at[a][c] += gradient.to_inverse.at[a][c]; });
       // An affine map has one footprint, so the block's gradient to it is pulled back only once.
       const bool waits = is_uniform_ && i + N < b_.count;
       const Square<V> to_jacobian =
           waits ? Square<V>{} : to_jacobian_of(i, std::exchange(to_inverse, {}));
-      jacobians_.of_matrix(i).pull_back(pull.to_point, to_jacobian, sums);
+      jacobians_.of_matrix(i).pull_back(gradient.to_point, to_jacobian, sums);
     }
     for_each_matrix_entry(plan_, [&](int row, int column, int) {
       job_.matrix_sums[block].at[row][column] += add_lanes<1>(sums.at[row][column]);
@@ -195,7 +196,7 @@ class Worker {
     const int rank = b_.rank;
     for (int i = 0; i < b_.count; i += N) {
       if (!stretched_[i / N]) continue;
-      const Square<V> to_jacobian = to_jacobian_of(i, pulls_[i / N].to_inverse);
+      const Square<V> to_jacobian = to_jacobian_of(i, gradients_[i / N].to_inverse);
       for_each_lane(stretched_[i / N], [&](int lane) {
         const int64_t point = b_.warp_first + i + lane;
         int start[3];
@@ -204,7 +205,7 @@ class Worker {
         each_axis(rank, [&](int a) {
           start[a] = jacobians_.start[a][lane];
           write_float(job_.buffers.grad_warp, plan_.source.dtype,
-                      point * rank + plan_.axis[a].component, pulls_[i / N].to_point[a][lane]);
+                      point * rank + plan_.axis[a].component, gradients_[i / N].to_point[a][lane]);
         });
         write_neighbour_gradients(
             rank, start, own,
@@ -234,7 +235,7 @@ class Worker {
   Lanes stretched_[kBlockPoints / N], nan_points_[kBlockPoints / N];
   Footprint<V> footprints_[kBlockPoints / N];
   TapBoxes boxes_{{}, {}, {1, 1, 1}, {}, 0};
-  Pull<V> pulls_[kBlockPoints / N];
+  PointGradient<V> gradients_[kBlockPoints / N];
 };
 
 class BlockPasses final : public StretchedPasses<A> {

@@ -165,7 +165,8 @@ class StretchedTaps {
   // Returns a lane's result from `sample`. A whole vector may be read at its last channel.
   TFR_INLINE float* values(int lane) { return sums_ + lane * width_; }
 
-  Lanes differentiate(const TapBoxes& boxes, Lanes wanted, const float* upstream, Pull<V>& pull) {
+  Lanes differentiate(const TapBoxes& boxes, Lanes wanted, const float* upstream,
+                      PointGradient<V>& gradient) {
     Lanes lanes = wanted & ~sample(boxes, wanted, 0);
     V of_fill{}, to_q[3] = {};
     Square<V> moments{};
@@ -191,8 +192,8 @@ class StretchedTaps {
     const auto is_done = mask_of(lanes);
     each_pair(b_.rank, [&](int a, int c) {
       const V term = to_q[a] * boxes.inverse.at[a][c] * plan_.axis[c].map32.scale;
-      pull.to_point[c] += is_done ? term * scale : V{};
-      pull.to_inverse.at[a][c] += is_done ? moments.at[a][c] * scale : V{};
+      gradient.to_point[c] += is_done ? term * scale : V{};
+      gradient.to_inverse.at[a][c] += is_done ? moments.at[a][c] * scale : V{};
     });
     return wanted & ~lanes;
   }

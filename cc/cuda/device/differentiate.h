@@ -11,8 +11,8 @@ namespace tfr::cuda {
 
 // One lane's contribution to the gradient at a point.
 template <class A>
-struct Slopes : Pull<A> {
-  TFR_DEVICE Slopes() : Pull<A>{} {}
+struct Slopes : PointGradient<A> {
+  TFR_DEVICE Slopes() : PointGradient<A>{} {}
 
   TFR_DEVICE void add(const Slopes& other) {
     each_axis(K.rank, [&](int a) { this->to_point[a] += other.to_point[a]; });
@@ -20,11 +20,11 @@ struct Slopes : Pull<A> {
               [&](int a, int b) { this->to_inverse.at[a][b] += other.to_inverse.at[a][b]; });
   }
 
-  TFR_DEVICE bool bends_footprint() const {
-    bool bends = false;
+  TFR_DEVICE bool has_footprint_gradient() const {
+    bool is_nonzero = false;
     each_pair(K.antialiases ? K.rank : 0,
-              [&](int a, int b) { bends |= this->to_inverse.at[a][b] != 0; });
-    return bends;
+              [&](int a, int b) { is_nonzero |= this->to_inverse.at[a][b] != 0; });
+    return is_nonzero;
   }
 };
 
@@ -108,7 +108,8 @@ TFR_DEVICE bool sum_lanes(const Call<A>& call, I index, bool exists, Slopes<A> s
     slopes.to_inverse.at[a][b] = group_sum(slopes.to_inverse.at[a][b], K.lanes);
   });
   if (!exists || threadIdx.x % K.lanes != 0) return false;
-  if (slopes.bends_footprint()) Neighbourhood<A, I>(call, index).owe_neighbours(slopes.to_inverse);
+  if (slopes.has_footprint_gradient())
+    Neighbourhood<A, I>(call, index).record_neighbour_gradients(slopes.to_inverse);
   return true;
 }
 
@@ -214,12 +215,12 @@ TFR_DEVICE void differentiate_matrix(const Call<A>& call) {
           .pull_back(K.rank, K.kind == Source::kProjective, terms, sums);
       if (K.kind == Source::kAffine) {
         uniform.add(slopes);
-      } else if (slopes.bends_footprint()) {
+      } else if (slopes.has_footprint_gradient()) {
         Neighbourhood<A, I>(call, I(batch * points + point))
             .pull_back_to_matrix(slopes.to_inverse, through_footprint);
       }
     }
-    if (uniform.bends_footprint())
+    if (uniform.has_footprint_gradient())
       Neighbourhood<A, I>(call, I(batch * points))
           .pull_back_to_matrix(uniform.to_inverse, through_footprint);
     const LocalPlan<A> plan(call);

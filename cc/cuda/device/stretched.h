@@ -54,7 +54,7 @@ class Neighbourhood {
         none, Stretching<ScalarMath, A>(jacobian.value(), K.rank).pull_back(to_inverse), sums);
   }
 
-  TFR_DEVICE void owe_neighbours(const Square<A>& to_inverse) const {
+  TFR_DEVICE void record_neighbour_gradients(const Square<A>& to_inverse) const {
     const WarpJacobian<A> jacobian = of_warp();
     write_neighbour_gradients(
         K.rank, jacobian.start,
