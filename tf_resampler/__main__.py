@@ -10,7 +10,6 @@ from tf_resampler._native import loader
 
 
 def build(force: bool, user: bool, every_isa: bool) -> None:
-    """Builds the kernels and their TensorFlow binding if they are missing, and then loads them."""
     if cause := recipe.why_no_kernels():
         raise compiler.BuildError(cause)
     in_package = not user and store.is_writable(store.PACKAGE_STORE)
@@ -25,10 +24,10 @@ def build(force: bool, user: bool, every_isa: bool) -> None:
     kernels = loader.open_kernels(add(built[0] if built else targets.kernels(needed)))
     if in_package:
         store.remove_other_kernels(destination)
-    # Without a compiler, fall back on the binding that a release wheel ships.
+    # Without a compiler, the only possible binding is one that came in a release wheel.
     shipped = [] if recipe.find_compiler() else store.find(targets.binding(for_release=True))
     binding = shipped[0] if shipped else add(targets.binding())
-    # Load the binding, since an undefined symbol shows only at load time.
+    # Load the binding, since an undefined symbol shows up only on loading.
     library = loader.library or loader.open_binding(binding, kernels)
     print(f"built for TensorFlow {library.built_for} in {binding.parent}")
     if not library.has_xla:
@@ -41,9 +40,9 @@ def main(words: list[str] | None = None) -> None:
     commands.add_parser("info", help="show what works on this machine")
     commands.add_parser("check", help="test each device, and print a report")
     builder = commands.add_parser("build", help="build what is missing, even if it failed before")
-    builder.add_argument("--force", action="store_true", help="rebuild, even if a build exists")
+    builder.add_argument("--force", action="store_true", help="reuse nothing")
     builder.add_argument("--user", action="store_true", help="build into the per-user cache")
-    builder.add_argument("--every-isa", action="store_true", help="build for every instruction set")
+    builder.add_argument("--every-isa", action="store_true", help="build for other processors too")
     arguments = parser.parse_args(words)
     if arguments.command == "info":
         report.info()

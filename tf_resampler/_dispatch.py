@@ -1,4 +1,4 @@
-"""The operations that front ends are built from. Each picks the backend that suits the call."""
+"""The operations that the front ends are built from. Each chooses the backend for its call."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -48,7 +48,7 @@ def _check_dtype(s: Sampling) -> None:
 
 
 def _convert_afterwards(s: Sampling, sample: _Sampler) -> tf.Tensor:
-    """Samples floats, and then converts them to the result's dtype."""
+    """Samples the data as floats, and then converts the samples to the result's dtype."""
     return narrow(sample(s.in_floats()), s.result_dtype())
 
 
@@ -65,7 +65,7 @@ def _add_batch_axes(s: Sampling, sample: _Sampler) -> tf.Tensor:
 
 
 def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
-    """Samples an interpolating spline, by prefiltering the data and then sampling a B-spline."""
+    """Samples an interpolating spline: prefilters the data, then samples that with a B-spline."""
 
     def of_part(s: Sampling, _: tf.Tensor) -> tf.Tensor:
         return branch_on_rank(s.rank(), lambda rank: splines.sample(s, rank, prefilter, sample))
@@ -74,15 +74,16 @@ def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
 
 
 def _rewrite_for(s: Sampling, native: bool) -> Callable[[Sampling, _Sampler], tf.Tensor] | None:
-    """Returns a function that expresses `s` by simpler calls, or None if none is needed."""
+    """Returns a rewrite that expresses this call by simpler ones, or None if the backend takes it.
+    """
     options = s.options
     is_spline = options.interpolation in SPLINE_DEGREES
     if s.converts_to and (options.votes() or not native):
         return _convert_afterwards
     if options.skip_nan and (options.antialias or s.converts_to or not s.data.dtype.is_floating):
         return _compose_skip_nan
-    # The kernels accept inputs with no batch axis, which saves reshapes in an eager call. A traced
-    # call adds the axes, because the converters for ONNX and `tf.vectorized_map` need them.
+    # The kernels accept inputs with no batch axis, which saves an eager call its reshapes. In a
+    # graph, the converters for ONNX and `tf.vectorized_map` need that axis.
     if (s.single or s.one_matrix) and (is_spline or not (native and tf.executing_eagerly())):
         return _add_batch_axes
     return _sample_coefficients if is_spline else None
@@ -96,14 +97,14 @@ def _sample(s: Sampling, name: str | None = None) -> tf.Tensor:
         return rewrite(s, functools.partial(_sample, name=name))
     if not native:
         return through_a_warp(functools.partial(portable_sampler.sample, name=name), unshared(s))
-    # Under XLA the kernels would see only an upper bound of a dynamic batch size, so they could not
-    # tell whether the warp is shared.
+    # Under XLA the kernels may know only an upper bound of the warp's batch size, and so cannot
+    # tell whether it is 1.
     is_bounded = s.options.shared_warp and not tf.executing_eagerly() and enclosing_xla_context()
     return native_sampler.sample(unshared(s) if is_bounded else s, name)
 
 
 def _channels_first(s: Sampling, sample: _Sampler) -> tf.Tensor:
-    """Samples channels-first data: in place if the kernels can, and otherwise by transposing it."""
+    """Samples channels-first data: in place if the kernels can, and otherwise by transposing."""
     if planes.suit(s) and _backend.is_native(s.data):
         return planes.sample(s, sample)
     return move_channels(sample(s._replace(data=move_channels(s.data, True))), False)
@@ -133,7 +134,7 @@ def sample(
 
     `channels_first` applies to the data and the result.
     """
-    # Skip conversion for eager float32 tensors, since it would slow a small call.
+    # Skip the conversion of eager float32 tensors, which would noticeably slow a small call.
     if not (type(data) is EagerTensor and data.dtype is tf.float32):
         data = arguments.as_data(data)
     if not (type(warp) is EagerTensor and warp.dtype is tf.float32):
@@ -147,7 +148,7 @@ def sample(
 
 
 def _takes_geometry_op(parameters: tf.Tensor) -> bool:
-    """Whether to compute matrices or box geometry with a native op.
+    """Whether to compute matrices or bins by a native op.
 
     Under XLA, standard ops are better: they fuse, and keep static shapes.
     """
@@ -156,16 +157,16 @@ def _takes_geometry_op(parameters: tf.Tensor) -> bool:
 
 
 def frames_and_counts(b: Binning) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the start and extent of each `roi_align` box, and its level and sample counts."""
+    """For `roi_align`: each box's start and extent, and its level and number of samples per bin."""
     return (native_bins if _takes_geometry_op(b.corners) else portable_bins).frames_and_counts(b)
 
 
 def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size] = (1, 1), new: Sequence[Size] = (1, 1)
 ) -> tf.Tensor:
-    """Builds matrices for `sample_by_matrix` from `parameters` of this `form`.
+    """Builds matrices for `sample_by_matrix` from the `parameters` of maps of this `form`.
 
-    `old` and `new` are the spatial sizes of the data and of the result. Only a rotation reads them.
+    `old` and `new` are the spatial shapes of the data and the result. Only a rotation reads them.
     """
     path = native_maps if _takes_geometry_op(parameters) else standard_maps
     return path.matrices(form, parameters, old, new)
@@ -184,8 +185,8 @@ def sample_by_matrix(
 ) -> tf.Tensor:
     """Samples `data` at the points to which `matrix` maps a grid of `sizes`, by default the data's.
 
-    The matrix is [B or 1, R or R + 1, R + 1], or lacks the batch axis. With `sizes` and one matrix,
-    the data may be a `single` example, which also lacks the batch axis.
+    `matrix` is [B or 1, R or R + 1, R + 1], or lacks the batch axis. If `single`, the data lacks
+    the batch axis too; that needs `sizes` and just one matrix.
     """
     matrix_shape = static_shape(matrix) or [None]
     one_matrix = len(matrix_shape) == 2
@@ -218,7 +219,7 @@ def _splat(s: Sampling, values: tf.Tensor, name: str | None) -> tf.Tensor:
 
 
 def slopes(s: Sampling) -> tf.Tensor:
-    """Returns each sample's derivative along each component of the warp, as [B, ..., C, R]."""
+    """Returns [B, ..., C, R]: each sample's derivative along each component of the warp."""
     if s.options.skip_nan:
         return missing.slopes(s, _sample, slopes)
     if s.options.votes():
@@ -227,7 +228,8 @@ def slopes(s: Sampling) -> tf.Tensor:
     def of_coefficients(s: Sampling, rank: int) -> tf.Tensor:
         one_real_channel = static_size(s.data, -1) == 1 and s.data.dtype == s.warp.dtype
         if one_real_channel and not s.options.shared_warp and _backend.is_native(s.data):
-            # With one channel, the gradient kernel finds all R slopes from one reading of the taps.
+            # With one channel, the gradient to the warp is the slopes, and its kernel reads the
+            # taps only once for all components.
             ones = tf.ones_like(s.warp[..., :1])
             return tf.expand_dims(native_sampler.gradients(s, ones, to_data=False)[1], -2)
         return tf.stack([_sample(slope) for slope in s.slopes(rank)], -1)

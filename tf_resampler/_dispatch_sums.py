@@ -1,4 +1,4 @@
-"""Computes sums of samples with their kernels where possible, and otherwise from plain samples."""
+"""Computes sums of samples by the native op where possible, and otherwise from plain samples."""
 
 import tensorflow as tf
 
@@ -17,7 +17,7 @@ def _sample(s: Sampling) -> tf.Tensor:
 
 
 def summed(s: Summing) -> tf.Tensor:
-    """Returns the weighted sums if `s.queries` is None, and otherwise the dot products."""
+    """Returns `weighted_sum`'s result if `s.queries` is None, and otherwise `correlate`'s."""
     data, is_spline = s.levels[0], s.options.interpolation in SPLINE_DEGREES
     if data.dtype.is_complex or (is_spline and len(s.levels) > 1) or not _backend.is_native(data):
         return composed(s, _sample)

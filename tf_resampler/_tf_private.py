@@ -1,6 +1,6 @@
-"""Private TensorFlow APIs that have no public equivalent. Check them for each new version.
+"""The private parts of TensorFlow that have no public equivalent. Check them for each release.
 
-Each name is looked up only when a feature needs it, so a missing name breaks only that feature.
+Each name is looked up when a feature first needs it, so a missing name breaks only that feature.
 """
 
 import contextlib
@@ -17,11 +17,11 @@ _VECTORISING, _ONNX = "tf.vectorized_map", "the export to ONNX"
 
 
 class MissingNameError(RuntimeError):
-    """Raised when the installed TensorFlow lacks a private name that a feature needs."""
+    """The installed TensorFlow lacks a private name that a feature needs."""
 
 
 def private(path: str, feature: str, owner: Any = None) -> Any:
-    """Returns the attribute `path` of `owner`, or of the package `tensorflow` if there is no owner.
+    """Looks up `path` on `owner` or, without one, in the package `tensorflow`.
 
     If the name is missing, the error says that `feature` needs it.
     """
@@ -56,8 +56,9 @@ _eager_context = _function("python.eager.context:context", "GPUs")
 _pack_tangents = _function("python.eager.forwardprop_util:pack_tangents", "traced splines")
 _tape_types = _function("python.ops.gradients_util:PossibleTapeGradientTypes", _PORTABLE)
 _execute = _function("python.pywrap_tfe:TFE_Py_FastPathExecute", "eager calls")
-# These two names only speed up eager calls, where reading a shape or making a constant through the
-# public API takes as long as a small op. So they may be missing.
+# `EagerTensor` serves only fast paths, since the public ways to read a shape or make a constant
+# take as long as a small op. If it stays None, no tensor has that type, and the fast paths are
+# skipped.
 EagerTensor: Any = None
 with contextlib.suppress(MissingNameError):
     eager_shape = private("__internal__:EagerTensor._shape_tuple", "eager calls")
@@ -65,11 +66,10 @@ with contextlib.suppress(MissingNameError):
 
 
 def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:
-    """Runs `op` by TensorFlow's eager fast path, passing only the attributes that are given.
+    """Runs an op eagerly without its generated wrapper, which passes every attribute, at 2 µs each.
 
-    The op's generated wrapper passes every attribute, at 2 µs each. Returns None when tracing or on
-    any failure. The caller should then use the wrapper, which traces the op, converts its inputs or
-    raises a proper error.
+    Returns None in a graph, or on any error. The caller should then use the wrapper, which traces
+    the op, converts its inputs or raises a proper error.
     """
     try:
         context = _eager_context()
@@ -83,10 +83,9 @@ def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:
 
 
 def RegisterPFor(op: str) -> Callable[[Callable[[Any], Any]], Callable[[Any], Any]]:
-    """Returns a decorator that registers a `tf.vectorized_map` converter for `op`.
+    """Registers a `tf.vectorized_map` converter for `op`, if this TensorFlow has the registry.
 
-    If TensorFlow lacks the registry, the decorator does nothing. `tf.vectorized_map` then runs the
-    op in a loop, and says so.
+    Without a converter, `tf.vectorized_map` warns and runs the op in a loop.
     """
 
     def register(converter: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -107,51 +106,56 @@ def eager_device() -> str:
 
 
 def scoped_devices() -> Iterator[str]:
-    """Yields the `tf.device` scopes around the graph that is being built, innermost first."""
+    """Yields the devices of the `tf.device` scopes around the graph being built, innermost first.
+    """
     graph = tf.compat.v1.get_default_graph()
     while graph is not None:
         for scope in private("_device_function_stack.peek_objs", "GPUs", graph)():
-            if scope.fast_string_merge:  # skips device functions that a user supplied
+            if scope.fast_string_merge:  # False for a user's device function, which is skipped.
                 yield scope.string_merge(tf.compat.v1.NodeDef())
         if graph.building_function and graph.name.startswith("Dataset_"):
-            yield "CPU"  # tf.data runs its functions on the CPU
+            yield "CPU"  # tf.data runs its functions on the CPU.
         graph = graph.outer_graph if graph.building_function else None
     yield eager_device()
 
 
 def variable_creators() -> list[Any]:
-    """Returns this thread's variable creators, innermost last. A replica's thread inherits them."""
+    """The variable creators of this thread's open scopes, innermost last.
+
+    The thread of a `tf.distribute` replica inherits them.
+    """
     graph = tf.compat.v1.get_default_graph()
     return [creator for _, creator in private("_variable_creator_stack", "replicas", graph)]
 
 
 def wanted_inputs(op: Any) -> list[bool]:
-    """Returns, for each input of `op`, whether its gradient is needed.
+    """For each input of `op`, whether its gradient is needed.
 
-    Only a tape says which inputs to skip. In a graph all count as needed, and unused ones are
-    pruned.
+    Only a tape says which to skip. In a graph all count as needed, and unused ones are pruned
+    later.
     """
     skipped = getattr(op, "skip_input_indices", None) or ()
     return [i not in skipped for i in range(len(op.inputs))]
 
 
 def has_tangents(*tensors: tf.Tensor) -> bool:
-    """Whether forward-mode differentiation is tracking any of `tensors`."""
+    """Whether a forward-mode accumulator holds a tangent for any of `tensors`."""
     return bool(_pack_tangents(list(tensors)).tangents)
 
 
 def attribute_reader(op: Any) -> Callable[[str], Any]:
-    """Returns a function that reads the attributes of `op` by name.
+    """Returns a function that reads `op`'s attributes by name.
 
-    In eager mode a tape passes a stand-in for the op, which lists only the attributes that were
-    given. The others read as None.
+    Under a tape, `op` is a stand-in that lists only the attributes that the call passed. The others
+    read as None.
     """
     taped = getattr(op, "attrs", None)
     return dict(zip(taped[::2], taped[1::2], strict=True)).get if taped else op.get_attr
 
 
 def add_conversion(pfor: Any, tensor: tf.Tensor, stacked: tf.Tensor) -> None:
-    """Tells `tf.vectorized_map` the result of an op that it has not yet converted."""
+    """Gives `tf.vectorized_map` the `stacked` value of `tensor`, whose op it has not yet converted.
+    """
     private("_add_conversion", _VECTORISING, pfor)(tensor, wrap(stacked, True))
 
 
@@ -166,22 +170,22 @@ def in_control_flow_graph() -> bool:
 
 
 def is_watched(tensor: tf.Tensor) -> bool:
-    """Whether a tape or a forward accumulator would record an op on it."""
+    """Whether a tape or a forward-mode accumulator would record an op on `tensor`."""
     return bool(_tape_types([tensor]))
 
 
 def hide_from_autograph(function: Callable[..., Any]) -> None:
-    """Stops AutoGraph from converting `function`. The public decorator would slow eager calls."""
+    """Like `tf.autograph.experimental.do_not_convert`, but with no wrapper to slow eager calls."""
     function.__dict__["autograph_info__"] = None
 
 
 def loop_graphs(op: tf.Operation) -> tuple[Any, Any]:
-    """Returns the graphs of the condition and the body of a while loop that was just traced."""
+    """The condition and the body of a while loop that was just traced."""
     return op._cond_graph, op._body_graph
 
 
 def called_graph(op: tf.Operation) -> Any:
-    """Returns the graph of the function that `op` calls."""
+    """The body of the function that an op calls."""
     definition = op.graph._get_function(op.get_attr("f").name).cached_definition
     return private("python.framework.function_def_to_graph:function_def_to_graph", _ONNX)(
         definition, input_shapes=[x.shape for x in op.inputs]
@@ -189,12 +193,12 @@ def called_graph(op: tf.Operation) -> Any:
 
 
 def branch_graphs(op: tf.Operation) -> tuple[Any, Any]:
-    """Returns the graphs of the two branches of a `tf.cond` that was just traced."""
+    """The two branches of a `tf.cond` that was just traced."""
     return op._true_graph, op._false_graph
 
 
 def op_types_of(graph: tf.Graph) -> set[str]:
-    """Returns the types of all ops in `graph`, including its functions, branches and loops."""
+    """The types of the ops in `graph`, including those in its functions, branches and loops."""
     functions = private("_functions", "backend('portable')", graph)
     inner = (function.cached_definition.node_def for function in functions.values())
     return {op.type for op in graph.get_operations()} | {n.op for nodes in inner for n in nodes}

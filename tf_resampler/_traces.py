@@ -1,8 +1,8 @@
-"""Stops `backend("portable")` from reusing `tf.function` traces that contain the native ops.
+"""Stops `backend("portable")` from reusing cached traces that contain native ops.
 
-A `tf.function` in a layer, or around a model, is usually traced in training, and an export would
-reuse that trace. TensorFlow has no public way to extend the key of its trace cache, so the cache's
-methods are wrapped for as long as a `backend("portable")` block is open.
+A `tf.function` in a layer, or around a model, may have been traced with native ops in training, and
+an export would reuse that trace. TensorFlow has no public way to extend its cache's key. So the
+cache's methods are wrapped for as long as a `backend` block is open.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from tf_resampler._tf_private import op_types_of, private
 
 _CACHES, _FEATURE = "core.function.polymorphism.function_cache", "backend('portable')"
 _lock = threading.Lock()
-# The cache's original `lookup` and `add` methods, once for each open block on any thread.
+# One entry per open block, on any thread: the cache's original `lookup` and `add`.
 _blocks: list[tuple[Any, Any]] = []
 _known = weakref.WeakKeyDictionary[Any, bool]()
 
@@ -29,7 +29,7 @@ def _holds_kernels(trace: Any) -> bool:
 
 
 def _aside(context: Any) -> Any:
-    """Returns the separate cache context under which portable traces are stored."""
+    """The cache context under which a portable trace is stored beside a native one."""
     return private(f"{_CACHES}:FunctionContext", _FEATURE)(("tf_resampler portable", context))
 
 
@@ -60,9 +60,9 @@ def _wrapped(lookup: Any, add: Any, is_portable: Callable[[], bool]) -> tuple[An
 
 @contextlib.contextmanager
 def kept_apart(is_portable: Callable[[], bool]) -> Iterator[None]:
-    """While `is_portable()`, retraces any function whose cached trace contains the native ops.
+    """Within the block, retraces functions whose cached trace has native ops, if `is_portable()`.
 
-    The old trace stays in the cache for later calls.
+    The native trace stays in the cache for later calls.
     """
     cache = private(f"{_CACHES}:FunctionCache", _FEATURE)
     with _lock:

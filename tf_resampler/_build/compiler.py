@@ -16,7 +16,7 @@ class BuildError(RuntimeError):
 
 
 class CompilerError(BuildError):
-    """The compiler ran to completion and reported an error, so trying again would not help."""
+    """The compiler finished and reported an error, so running it again would not help."""
 
 
 def _run(*arguments: str | Path) -> None:
@@ -24,7 +24,7 @@ def _run(*arguments: str | Path) -> None:
     if compiler is None:
         raise BuildError(recipe.MISSING_COMPILER)
     command = [*compiler, *map(str, arguments)]
-    # Source paths, includes and `.incbin` are all relative to the source root.
+    # The paths of sources, includes and `.incbin` files are relative to the source root.
     result = subprocess.run(command, cwd=recipe.SOURCE_ROOT, capture_output=True, errors="replace")
     if result.returncode < 0:
         raise BuildError(f"the compiler was stopped by signal {-result.returncode}")
@@ -35,9 +35,10 @@ def _run(*arguments: str | Path) -> None:
 def compile_units(
     units: Sequence[recipe.Unit], folder: Path, optional: Collection[str] = ()
 ) -> dict[str, Path]:
-    """Compiles `units` into `folder`, and returns the object files by name.
+    """Compiles `units` into `folder`, and returns the object files by unit name.
 
-    An `optional` unit that fails raises nothing, and leaves only its log, `name.log`.
+    If a unit named in `optional` fails, it leaves `<name>.log` and no object, and nothing is
+    raised.
     """
     objects = {unit.name: folder.resolve() / f"{unit.name}.o" for unit in units}
 
@@ -57,29 +58,29 @@ def compile_units(
 
 
 def link(inputs: Sequence[Path], output: Path, flags: Sequence[str]) -> Path:
-    """Links a shared library if `output` is named like one, and otherwise a program."""
+    """Links a shared library if `output` has the suffix .so, and otherwise a program."""
     shared = ["-shared", f"-Wl,-soname,{output.name}"] if ".so" in output.suffixes else []
     _run(*shared, *(path.resolve() for path in inputs), *flags, "-o", output.resolve())
     return output
 
 
 def link_for_loading(inputs: Sequence[Path], output: Path, flags: Sequence[str]) -> None:
-    """Links a library for Python to load, with a static libstdc++ if one is installed.
+    """Links a library for Python to load, with a static libstdc++ if the compiler has one.
 
-    The libstdc++ that Python loads may be older than the compiler's, as in conda.
+    The libstdc++ that Python loads may be older than the compiler's, as it is in conda.
     """
     own_libstdcxx = ("-static-libstdc++", "-Wl,--exclude-libs,ALL", "-Wl,--gc-sections")
     try:
         link(inputs, output, [*flags, *own_libstdcxx])
     except CompilerError:
-        link(inputs, output, flags)  # Fedora ships the static libstdc++ in a separate package
+        link(inputs, output, flags)  # Fedora ships the static libstdc++ in a separate package.
 
 
 def link_by_names(unit: Path, output: Path, libraries: Sequence[str]) -> None:
-    """Links against `libraries` by name only. They must be loaded before `output` is.
+    """Links `unit` against `libraries` by name only. They must be loaded before the result is.
 
-    Reading TensorFlow's symbols would take the linker as long as the compiler, so it is given empty
-    libraries of the same names. With `-z now` a missing symbol then fails the load, before any of
+    Reading TensorFlow's symbols would make linking as slow as compiling, so the linker gets empty
+    libraries of the same names. With `-z now`, a missing symbol then fails the load, before any of
     the library's code has run.
     """
     empty = ["-nostdlib", "-xc++", os.devnull]

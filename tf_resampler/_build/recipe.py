@@ -1,4 +1,4 @@
-"""The sources and compiler flags, shared by setuptools, Bazel and the checks."""
+"""What is compiled, and with which flags. Setuptools, Bazel and the tools all use this recipe."""
 
 import hashlib
 import os
@@ -24,12 +24,12 @@ COMMON_FLAGS = ("-std=c++17", "-fPIC", "-DNDEBUG")
 # No fast-math: the documented results depend on NaN, infinity and the order of sums.
 KERNEL_FLAGS = ("-fvisibility=hidden", "-fno-math-errno", "-Wno-psabi")
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
-# The instruction sets beyond the baseline, fastest first. Without its `-m`, each flag is also the
-# name of its feature in /proc/cpuinfo.
+# The instruction sets beyond the baseline, fastest first. Without its "-m", each flag is also the
+# feature's name in /proc/cpuinfo.
 _INSTRUCTION_SETS = {
     "x86_64": {"avx512": (*_AVX2, "-mavx512vl", "-mavx512bw", "-mavx512dq"), "avx2": _AVX2}
 }
-# Outside cpu/vector, only these sources have hot loops, so only they are compiled with -O3.
+# Outside cpu/vector, only these files have hot loops. They get -O3, and the others -O1.
 _HOT_SOURCES = (
     "cc/cpu/prefilter.cc",
     "cc/cpu/resize.cc",
@@ -39,7 +39,8 @@ _HOT_SOURCES = (
 
 KERNEL_LINK_FLAGS = ("-pthread", "-ldl")
 
-# Paths under cc/. A binding sees only the C interface, so changing a kernel does not rebuild it.
+# Paths under cc/. A binding uses only the kernels' C interface, so a change to the kernels does not
+# force a rebuild of the binding.
 KERNEL_SOURCES = ("core", "cpu", "cuda", "ops")
 BINDING_SOURCES = ("tensorflow", "ops/api.h", "cpu/threads.h")
 
@@ -50,7 +51,7 @@ SOURCE_ROOT = _PACKAGE if (_PACKAGE / "cc").is_dir() else _PACKAGE.parent
 
 @dataclass(frozen=True)
 class Unit:
-    """One compiler run."""
+    """One source file to compile, with its flags and the name of its object file."""
 
     name: str
     source: str
@@ -62,7 +63,7 @@ def on_linux() -> bool:
 
 
 def why_no_kernels() -> str:
-    """Returns why no kernels can be built or loaded here with any compiler, or "" if they can."""
+    """The reason why no compiler could give this installation kernels, or "" if there is none."""
     if not on_linux():
         return NOT_LINUX
     if not all(map(_sources, KERNEL_SOURCES)):
@@ -81,7 +82,7 @@ def find_compiler() -> list[str] | None:
 
 
 def source_digest(*folders: str) -> str:
-    """Returns a hash of the sources in these folders, or files, of cc/."""
+    """A hash of the sources in `folders`, which name folders or files under cc/."""
     digest = hashlib.sha256()
     for top in (SOURCE_ROOT / "cc" / name for name in folders):
         for path in (top, *sorted(top.rglob("[!.]*"))):
@@ -95,7 +96,7 @@ def instruction_sets(machine: str = platform.machine()) -> dict[str, tuple[str, 
 
 
 def runnable_sets() -> list[str]:
-    """Returns the instruction sets that this processor supports, fastest first, then "baseline"."""
+    """The instruction sets that this processor supports, fastest first, ending with "baseline"."""
     features = set(Path("/proc/cpuinfo").read_text().split())
     found = [
         name for name, flags in instruction_sets().items() if {f[2:] for f in flags} <= features
@@ -106,9 +107,9 @@ def runnable_sets() -> list[str]:
 def kernel_units(
     sets: Collection[str] | None = None, machine: str = platform.machine()
 ) -> list[Unit]:
-    """Returns the kernels' compiler runs, for the baseline and `sets`, by default all of them.
+    """The kernels' units, for the baseline and the instruction sets in `sets`, by default all.
 
-    The slowest runs come first, so that no core is left with a long one at the end.
+    The slowest to compile come first, so that a parallel build does not end by waiting for one.
     """
     flags = (*COMMON_FLAGS, *KERNEL_FLAGS)
     faster = instruction_sets(machine)
@@ -116,7 +117,7 @@ def kernel_units(
         name: ("-O3", *extra) for name, extra in faster.items() if sets is None or name in sets
     }
     builds["baseline"] = ("-O1" if faster else "-O3",)
-    # cpu/vector uses explicit SIMD, and auto-vectorising its remaining loops makes them slower.
+    # cpu/vector is vectorised by hand, and auto-vectorising its other loops makes them slower.
     by_hand = (*flags, "-fno-tree-vectorize")
     units = [
         Unit(f"{isa}_{Path(source).stem}", source, (*by_hand, *extra, f"-DTFR_ISA={isa}"))
@@ -142,12 +143,12 @@ def binding_units() -> list[Unit]:
 
     extra = ("highwayhash", "farmhash_archive/src", "llvm-project/mlir/include")
     includes = [f"-I{tf.sysconfig.get_include()}/external/{folder}" for folder in extra]
-    # conda's TensorFlow leaves abseil and protobuf to packages of their own.
+    # conda's TensorFlow has no headers for abseil and protobuf: separate packages provide them.
     if Path(sys.base_prefix, "conda-meta").is_dir():
         includes.append(f"-I{sys.base_prefix}/include")
     flags = (*COMMON_FLAGS, "-w", *tf.sysconfig.get_compile_flags(), *includes)
     has_xla = Path(tf.sysconfig.get_include(), "xla/ffi/api/ffi.h").exists()
-    # The XLA binding is the slower to compile and does little per call, so it is not optimised.
+    # The XLA binding is slower to compile, and does little work per call, so it is unoptimised.
     levels = {"xla": "-O0", "ops": "-O1"} if has_xla else {"ops": "-O1"}
     return [
         Unit(name, f"cc/tensorflow/{name}.cc", (*flags, level)) for name, level in levels.items()

@@ -1,4 +1,4 @@
-"""Where builds are kept, and how one is added while other processes look for it."""
+"""The stores, which are the folders that keep finished builds, and safe concurrent use of them."""
 
 import contextlib
 import hashlib
@@ -20,15 +20,14 @@ _SEAL = "sha256.json"
 
 
 def cache_root() -> Path:
-    """This user's cache. It need not exist, or be writable."""
+    """This user's cache folder. It need not exist, or be writable."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(cache, "tf_resampler").absolute()
 
 
 def user_store() -> Path:
-    """Returns this user's store for this architecture and C library.
-
-    Machines that share a home folder may differ in both.
+    """The user's store for this processor type and C library, since machines may share a home
+    folder.
     """
     return cache_root() / "-".join((platform.machine(), *platform.libc_ver()))
 
@@ -38,15 +37,17 @@ def _spare_store() -> Path:
 
 
 def _is_private(folder: Path) -> bool:
-    """Whether `folder` is private to this user, so nobody else can have put a library there."""
+    """Whether only this user has access to `folder`, so that nobody else can have put a library
+    there.
+    """
     status = os.path.lexists(folder) and folder.lstat()
     return bool(status and status.st_uid == os.getuid() and not status.st_mode & 0o077)
 
 
 def stores() -> list[Path]:
-    """Returns the folders to search for builds, in order of preference."""
-    # Run from a checkout, Python imports the checkout, so also search the package that pip
-    # installed.
+    """The folders that are searched for builds, in order."""
+    # In a checkout, Python imports the checkout and not the package that pip built from it. So also
+    # search the installed package's builds.
     installed = metadata.distributions(name="tf_resampler")
     elsewhere = [Path(str(found.locate_file("tf_resampler/_built"))) for found in installed]
     spare = [_spare_store()] if _is_private(_spare_store()) else []
@@ -59,12 +60,15 @@ def _digests(folder: Path) -> str:
 
 
 def seal(folder: Path) -> None:
-    """Records the checksums of a finished build, for `_is_whole` to verify."""
+    """Records the checksums of a finished build, which `_is_whole` verifies."""
     (folder / _SEAL).write_text(_digests(folder))
 
 
 def _is_whole(folder: Path) -> bool:
-    """Whether the build matches its checksums. Loading a truncated library would crash Python."""
+    """Whether `folder` matches its checksums.
+
+    Loading a truncated library would crash the process.
+    """
     try:
         return (folder / _SEAL).read_bytes() == _digests(folder).encode()
     except OSError:
@@ -84,9 +88,9 @@ def is_writable(store: Path) -> bool:
 
 
 def store_for_imports() -> Path:
-    """Returns a writable store for builds that an import starts.
+    """The store that an import builds into: the user's cache, or else a private temporary folder.
 
-    It is never inside the package, where pip would leave the files behind when it uninstalls.
+    It is never the package's own folder, where pip would leave the files behind on uninstalling.
     """
     if is_writable(user_store()):
         return user_store()
@@ -98,7 +102,8 @@ def store_for_imports() -> Path:
 
 
 def first_error(log: Path) -> str:
-    """Returns the first error in a compiler's log, or "" if the log is missing or damaged."""
+    """The first error in a compiler's log, with the log's path; or "" if it is missing or damaged.
+    """
     lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
     causes = [line for line in lines if "error" in line] or lines
     return f"{causes[0]} (see {log})" if causes and causes[0].isprintable() else ""
@@ -123,7 +128,10 @@ def add_once(target: Target, store: Path) -> Path:
 
 
 def add(target: Target, store: Path, force: bool = False, source: Path | None = None) -> Path:
-    """Builds the target, or copies it from `source`, unless the store has it."""
+    """Builds `target` into `store`, or copies it from `source`, and returns its folder.
+
+    An intact build that is already in the store is kept, unless `force` is set.
+    """
     if force or not _is_whole(store / target.name):
         with _turn(target, store):
             if force or not _is_whole(store / target.name):
@@ -144,9 +152,10 @@ def remove_other_kernels(store: Path) -> None:
 
 @contextlib.contextmanager
 def _turn(target: Target, store: Path) -> Iterator[None]:
-    """Holds the target's lock, after waiting for any other process that is building it.
+    """Holds a file lock on `target`, waiting for any other process that is building it.
 
-    The lock only avoids duplicate work, so it is optional: many clusters have no file locks.
+    The lock only avoids duplicate work. Many clusters' file systems have no locks, so the build
+    goes ahead if locking fails.
     """
     import fcntl
 
@@ -174,9 +183,10 @@ def _make(target: Target, store: Path, force: bool = False, source: Path | None 
 
 
 def _publish(source: Path, destination: Path, force: bool) -> None:
-    """Copies a finished build into the store, and puts it in place by renaming.
+    """Copies a finished build next to `destination`, and renames it into place.
 
-    So no process sees half a build, and none loses a build that it has loaded.
+    Renaming ensures that no process sees half a build, and that loaded libraries are not
+    overwritten.
     """
     beside = destination.parent
     with tempfile.TemporaryDirectory(
@@ -189,7 +199,7 @@ def _publish(source: Path, destination: Path, force: bool) -> None:
         try:
             staged.rename(destination)
         except OSError:
-            if not _is_whole(destination):  # otherwise another process finished first
+            if not _is_whole(destination):  # If it is intact, another builder finished first.
                 raise
 
 

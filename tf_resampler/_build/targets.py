@@ -1,6 +1,6 @@
 """The two build targets: the kernels, and their binding to TensorFlow.
 
-Each is built into a folder whose name identifies everything that the build depends on.
+Each is built into a folder whose name has a hash of everything that the build depends on.
 """
 
 import functools
@@ -22,7 +22,7 @@ XLA_LOG = "xla.log"
 class Target:
     name: str
     description: str
-    make: Callable[[Path, Path], None]  # takes the output folder and a scratch folder
+    make: Callable[[Path, Path], None]  # takes the output folder, then a scratch folder
 
 
 def _digest(*facts: object) -> str:
@@ -30,12 +30,13 @@ def _digest(*facts: object) -> str:
 
 
 def kernels_prefix() -> str:
-    """Returns the prefix that names every build of the kernels from the current sources."""
+    """The start of the folder name of every build of the kernels from the current sources."""
     return f"kernels-{_digest(recipe.source_digest(*recipe.KERNEL_SOURCES), recipe.kernel_units())}"
 
 
 def kernels(sets: Collection[str] | None = None) -> Target:
-    """Returns the kernels' target for the baseline and `sets`, or this processor's fastest set."""
+    """The kernels for the baseline and the instruction `sets`, by default this processor's fastest.
+    """
     wanted = recipe.runnable_sets()[:1] if sets is None else sets
     return _kernels(kernels_prefix(), tuple(s for s in recipe.instruction_sets() if s in wanted))
 
@@ -45,7 +46,8 @@ def _kernels(prefix: str, sets: tuple[str, ...]) -> Target:
 
 
 def kernels_with(*needed: str) -> list[Target]:
-    """Returns all targets with the `needed` instruction sets, best for this processor first."""
+    """Every possible build that has the `needed` instruction sets, best for this processor first.
+    """
     names, runnable, prefix = recipe.instruction_sets(), recipe.runnable_sets(), kernels_prefix()
     builds = [sets for n in range(len(names) + 1) for sets in itertools.combinations(names, n)]
     builds.sort(key=lambda sets: [name not in sets for name in runnable])
@@ -53,11 +55,11 @@ def kernels_with(*needed: str) -> list[Target]:
 
 
 def binding(for_release: bool = False) -> Target:
-    """Returns the target that binds the kernels to the installed TensorFlow.
+    """The binding to the installed TensorFlow, whose C++ interface may change with every build.
 
-    TensorFlow's C++ interface changes with every build, so a binding normally serves only one. A
-    binding `for_release` also serves the other patch releases and distributions of the same minor
-    version, as far as they were compiled alike.
+    With `for_release`, the name identifies only the minor version and how it was compiled. So a
+    release wheel's binding also serves other patch releases and distributions that were compiled
+    alike.
     """
     import tensorflow as tf
 

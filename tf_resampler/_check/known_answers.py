@@ -1,6 +1,7 @@
-"""The calls that `check` makes where there are no kernels to compare the portable path with.
+"""The trials that `check` runs when there are no kernels: the portable path against NumPy.
 
-NumPy gives each answer from the interpolation's formula, and each gradient by central differences.
+NumPy computes each value from the interpolation's formula, and each gradient by central
+differences.
 """
 
 from collections.abc import Callable
@@ -28,7 +29,10 @@ def _keys_cubic(distance: Array) -> Array:
 
 
 def _sample(data: Array, warp: Array, kernel: Kernel = _triangle) -> Array:
-    """Samples by weighing every pixel with `kernel` along each axis. The fill value is zero."""
+    """Samples by weighting every pixel with `kernel` of its distance along each axis.
+
+    The fill is 0.
+    """
     pixels = np.indices(data.shape[1:-1])[::-1].reshape(warp.shape[-1], -1).T
     points = warp.reshape(len(warp), -1, 1, warp.shape[-1])
     weights = kernel(np.abs(points - pixels)).prod(-1)
@@ -42,7 +46,8 @@ def _transform(data: Array, matrix: Array) -> Array:
 
 
 def _shrink(data: Array, size: tuple[int, int]) -> Array:
-    """Resizes with a normalised triangle that is stretched by the step between outputs."""
+    """An antialiased linear resize: widens the triangle kernel by the step between output pixels.
+    """
     for axis, count in enumerate(size, 1):
         step = data.shape[axis] / count
         centres = (np.arange(count)[:, None] + 0.5) * step - 0.5
@@ -53,7 +58,7 @@ def _shrink(data: Array, size: tuple[int, int]) -> Array:
 
 
 def _weighted_sum(data: Array, warp: Array, weights: Array) -> Array:
-    """Computes `weighted_sum` for a single group of channels."""
+    """`weighted_sum`, for a single group of channels."""
     return np.asarray(np.einsum("bqgkc,bqgk->bqc", _sample(data, warp), weights))
 
 
@@ -64,10 +69,7 @@ def every_trial() -> list[Trial]:
         return random.uniform(0, 100, shape).astype(dtype)
 
     def points(*shape: int) -> Array:
-        """Returns random points.
-
-        Some lie outside, and a quarter of the coordinates are integers.
-        """
+        """Random points. Some lie outside the data, and a quarter of coordinates are integers."""
         return (random.integers(-4, 20, shape) / 4).astype(np.float32)
 
     image, warp = noise(2, 5, 6, 3), points(2, 12, 2)

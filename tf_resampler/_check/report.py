@@ -43,7 +43,7 @@ def _outcome(trial: trials.Trial, device: str, xla: bool) -> tuple[bool, str]:
         error = trial.error_on(device, xla)
     except tf.errors.OpError as failure:
         return False, f"FAILED: {failure.message}"
-    except RuntimeError as failure:  # an earlier trial found that this GPU cannot run the kernels
+    except RuntimeError as failure:  # An earlier trial found that this GPU cannot run the kernels.
         return False, f"FAILED: {failure}"
     passed = error <= trial.tolerance
     return passed, f"{'ok' if passed else 'FAILED'} ({error:.0e})"
@@ -67,7 +67,8 @@ def _check_kernels(library: loader.Library) -> list[bool]:
     for index, ordinal in enumerate(gpu.ordinals()):
         if not gpu.obstacle(ordinal):
             results += _run_trials(every_trial, f"GPU:{index}", library.has_xla)
-        # A trial may have found a kernel that cannot run, and got its result from the CPU.
+        # Ask again: if a kernel failed on the GPU, a trial may have passed by falling back to the
+        # CPU.
         if obstacle := gpu.obstacle(ordinal):
             print(f"\nGPU:{index} FAILED: {obstacle}")
             results.append(False)
@@ -85,9 +86,9 @@ def _check_portable_path() -> list[bool]:
 
 
 def check() -> bool:
-    """Prints `info`, and tests the backend in use on each device.
+    """Prints `info`, then tests the backend in use on each device.
 
-    Returns True if all tests pass.
+    Returns whether all tests passed.
     """
     info()
     results = _check_kernels(loader.library) if loader.library else _check_portable_path()

@@ -1,4 +1,4 @@
-"""The calls that `check` makes. Between them they launch every GPU kernel."""
+"""The trials that `check` runs on the kernels. Together they launch every GPU kernel."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ def _upstream(shape: tuple[int, ...]) -> Array:
 
 
 def _central_differences(function: Callable[..., Array], inputs: list[Array], source: int) -> Array:
-    """Estimates the gradient to `inputs[source]`, for the upstream gradient that all trials use."""
+    """The gradient to `inputs[source]`, for the upstream gradient that every trial uses."""
     step, gradient = 2.0**-20, np.zeros(inputs[source].shape)
     for index in np.ndindex(gradient.shape):
         above, below = ([x.copy() for x in inputs] for _ in range(2))
@@ -32,7 +32,10 @@ def _central_differences(function: Callable[..., Array], inputs: list[Array], so
 
 @dataclass
 class Trial:
-    """Tests the kernels against the portable path, or the portable path against a `reference`."""
+    """One call that tests the kernels against the portable path.
+
+    With a `reference`, it tests the portable path against NumPy instead.
+    """
 
     name: str
     function: Callable[..., tf.Tensor]
@@ -56,17 +59,16 @@ class Trial:
             exact = [x.astype(float) for x in self.inputs]
             gradients = [_central_differences(self.reference, exact, k) for k in self.sources]
             return [self.reference(*exact), *gradients]
-        # The portable path shares no code with the kernels.
+        # The portable path is an independent reference: it shares no code with the kernels.
         with tfr.backend("portable"), tf.device("CPU:0"):
             return [x.numpy().astype(float) for x in self._call(*map(tf.constant, self.inputs))]
 
     def error_on(self, device: str, xla: bool) -> float:
-        """Runs the trial, and returns the largest error relative to the largest expected value.
+        """The largest error in the result or a gradient, relative to that tensor's largest value.
 
-        The error is NaN if a result is NaN where it should not be.
+        The error is NaN if a result has a NaN where none is expected.
         """
-        # Use a fresh callable, since TensorFlow warns about retracing if one method is traced
-        # often.
+        # Wrap the method afresh, or TensorFlow would warn that one function is retraced too often.
         call: Any = partial(self._call)
         call = tf.function(call, jit_compile=True, autograph=False) if xla else call
         if self.deterministic:
@@ -94,9 +96,9 @@ def every_trial() -> list[Trial]:
     def scene(
         size: tuple[int, ...], channels: int, batch: int = 2, dtype: type = np.float32
     ) -> list[Array]:
-        """Returns random data, and a warp whose points lie within two pixels of their own.
+        """Data, and a warp that moves each pixel by up to 2, so that some points fall outside.
 
-        Some points fall outside the data, and a quarter of the coordinates are integers.
+        About a quarter of the coordinates are integers.
         """
         grid = np.moveaxis(np.indices(size)[::-1], 0, -1)
         warp = grid + random.integers(-8, 9, (batch, *grid.shape)) / 4
@@ -120,7 +122,7 @@ def every_trial() -> list[Trial]:
     lookup = partial(tfr.correlation_lookup, radius=2)
     align = partial(tfr.roi_align, box_indices=[1, 0], size=(2, 3))
     boxes = np.array([[0.5, -1.25, 5, 6.5], [1, 2, 3.25, 4]], np.float32)
-    # This many points in a 2 x 2 patch of a larger image make the GPU use its unbiased scatter.
+    # So many points in a 2 x 2 patch of a larger image make the GPU use its unbiased scatter.
     piled = [noise(1, 12, 12, 1), noise(1, 400, 1, 100, 2) // 25 / 4 + 5]
     return [
         Trial("3 channels", sample, photo, both),

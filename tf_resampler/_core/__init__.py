@@ -1,1 +1,1 @@
-"""Code shared by the front ends and both backends. None of it depends on which backend runs."""
+"""Code that the front ends and both backends share. Nothing here knows which backend runs."""

@@ -33,8 +33,11 @@ _REAL_DTYPES |= {tf.as_dtype(f"{sign}int{bits}") for sign in ("", "u") for bits 
 
 
 def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
-    """Returns `tensor` after checking it against `shape`, in which a string matches any size."""
-    # Try plain lists first, since comparing TensorShapes takes as long as a small eager op.
+    """Returns `tensor` after checking it against `shape`.
+
+    An int in `shape` is a required size. A string allows any size, and names the axis in the error.
+    """
+    # Try plain lists first: TensorShape's comparisons take as long as a small eager op.
     actual = static_shape(tensor)
     if actual is not None and len(actual) == len(shape):
         for size, wanted in zip(actual, shape, strict=True):
@@ -52,19 +55,23 @@ def shaped(tensor: tf.Tensor, name: str, *shape: int | str) -> tf.Tensor:
 def holds_tensors(values: Any) -> bool:
     if isinstance(values, list | tuple):
         return any(map(holds_tensors, values))
-    # `tf.is_tensor` does not recognise Keras 3's variables, so look for `trainable` too.
+    # Keras 3's variables are not TensorFlow tensors, so recognise them by `trainable`.
     return not isinstance(values, _PLAIN) and (is_tensor(values) or hasattr(values, "trainable"))
 
 
 def is_masked(value: Any) -> bool:
-    """Whether `value` is a masked array. NumPy's and astropy's share no class, only a `mask`."""
+    """Whether `value` is a masked array.
+
+    NumPy's and astropy's share no class, but both have a `mask`.
+    """
     return isinstance(getattr(value, "mask", None), np.ndarray | np.bool_)
 
 
 def unmasked(values: Any, name: str) -> Any:
-    """Fills the masked entries of every masked array in the nest `values` with NaN.
+    """Replaces each masked array in the nest `values` by a plain array, with NaN where it is
+    masked.
 
-    TensorFlow would otherwise ignore the masks and read the values beneath them.
+    TensorFlow ignores masks, and would read the hidden values.
     """
 
     def filled(array: Any) -> Any:
@@ -85,9 +92,9 @@ def unmasked(values: Any, name: str) -> Any:
 
 
 def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf.Tensor:
-    """Converts `values`, which may be a nested list of tensors and numbers, to one tensor.
+    """Converts an array, or nested lists that may mix tensors and numbers, to one tensor.
 
-    Python's real numbers get the dtype `numbers_as`, if it is given.
+    Real Python numbers get the dtype `numbers_as`, if one is given. `name` is for error messages.
     """
     if not isinstance(values, list | tuple) or not holds_tensors(values):
         try:
@@ -114,7 +121,6 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
 
 
 def as_whole(value: TensorLike, name: str, least: int, most: float = np.inf) -> int:
-    """Returns `value` as a Python int, after checking that it is a whole number within limits."""
     if type(value) is int and least <= value <= most:
         return value
     known = static_value(tf.convert_to_tensor(value)) if is_tensor(value) else value
@@ -128,9 +134,9 @@ def as_whole(value: TensorLike, name: str, least: int, most: float = np.inf) -> 
 
 
 def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 0) -> list[Size]:
-    """Checks a spatial shape, and returns one int or int32 scalar per axis.
+    """Checks a spatial shape, and returns one int or int32 scalar tensor per axis.
 
-    `lengths` lists the numbers of axes that are allowed.
+    `lengths` lists the numbers of axes that are allowed, and `least` is the smallest allowed size.
     """
     items = sizes
     if isinstance(sizes, list | tuple):
@@ -159,7 +165,8 @@ def _as_size(item: TensorLike, name: str, least: int) -> Size:
             wide = tf.cast(shaped(item, f"each of {name}'s entries"), tf.int64)
             fits = (wide >= least) & (wide <= MAX_SIZE)
             require(fits, message, item)
-            # Other ops may run before the check does, so the cast must not make a bad size valid.
+            # Other ops may run before the assertion, so an invalid size becomes -1 and does not
+            # wrap around when it is narrowed to int32.
             return item if item.dtype == tf.int32 else tf.cast(tf.where(fits, wide, -1), tf.int32)
         item = static_value(item)
     if item is None:
@@ -195,7 +202,10 @@ def as_data(data: TensorLike, name: str = "data") -> tf.Tensor:
 
 
 def as_result_dtype(dtype: Any, data: tf.Tensor) -> tf.DType | None:
-    """Checks the argument `dtype`. It may convert the data, but never drops an imaginary part."""
+    """Checks the user's `dtype` argument.
+
+    Complex data needs a complex result, and real data a real one.
+    """
     if dtype is None or dtype is data.dtype:
         return dtype
     try:
@@ -219,10 +229,10 @@ def check_rank(data: tf.Tensor, name: str = "data") -> None:
 
 
 def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
-    """Returns the dtype for coordinates that are given as Python numbers.
+    """The dtype that coordinates given as Python numbers are converted to.
 
-    It is always float32 for label interpolations such as `nearest`, so that the pixel they pick
-    does not depend on the data's dtype.
+    It is float64 for double-precision data, except under `nearest` and `majority`: which pixel
+    those pick must not depend on the data's dtype.
     """
     dtype = data.dtype
     wide = (dtype is tf.float64 or dtype is tf.complex128) and not options.keeps_labels()
@@ -230,13 +240,17 @@ def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
 
 
 def _outgrows_float32(values: TensorLike) -> bool:
-    """Whether `values` holds a Python number too large for float32 to keep its fraction well."""
+    """Whether `values` holds a Python number so large that float32 would blur its fractional part.
+    """
     items = [] if hasattr(values, "dtype") else tf.nest.flatten(values)
     return any(isinstance(x, int | float) and SHORT_AXIS < abs(x) < np.inf for x in items)
 
 
 def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
-    """Converts `values` to a float tensor. Integers get a float dtype wide enough to hold them."""
+    """Converts coordinates to a float tensor.
+
+    Integers become floats wide enough to lose nothing.
+    """
     if type(values) is not EagerTensor:
         wide = precision.real_dtype == tf.float64 or _outgrows_float32(values)
         values = _as_tensor(values, name, tf.float64 if wide else None)
@@ -250,7 +264,8 @@ def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float
 def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float32) -> tf.Tensor:
     """Converts angles, boxes or matrices to a float tensor.
 
-    The result is float64 if `precision` or any tensor in `values` is, and otherwise float32.
+    The result is float64 if `precision` or any tensor in `values` is float64, and otherwise
+    float32.
     """
     if type(values) is EagerTensor and values.dtype is precision is tf.float32:
         return values
@@ -261,11 +276,13 @@ def as_parameters(values: TensorLike, name: str, precision: tf.DType = tf.float3
 
 
 def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
-    """Whether float32 is precise enough for the parameters `values`, on axes of these `sizes`.
+    """Whether float32 is precise enough for a map with the parameters `values`.
 
-    Sizes that are not known statically are ignored.
+    The parameters, and those axis lengths in `sizes` that are known, must not exceed `SHORT_AXIS`.
+    Nor may the parameters all be tiny, unless they are zero.
     """
-    if values.ndim == 0 and math.isfinite(values):  # NumPy's reductions would take far longer.
+    # For a scalar, NumPy's reductions are far slower.
+    if values.ndim == 0 and math.isfinite(values):
         largest = abs(float(values))
     else:
         largest = np.abs(values[np.isfinite(values)]).max(initial=0)
@@ -276,10 +293,11 @@ def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
 def as_map(
     values: TensorLike, name: str, data: tf.Tensor | None = None, options: Options | None = None
 ) -> tf.Tensor:
-    """Converts the parameters of a geometric map of `data`, such as a matrix, to a tensor.
+    """Converts the parameters of a map that will be applied to `data`, such as a matrix or angles.
 
-    Python and NumPy numbers keep their precision. The exception is label interpolation such as
-    `nearest`, which must break ties as TensorFlow's float32 ops do.
+    Python numbers and float64 arrays stay float64. Under `nearest` and `majority` they become
+    float32 where that is precise enough, so that ties round as in TensorFlow's float32 image ops.
+    Without `data` and `options` they always become float32.
     """
     precision = tf.float32 if data is None or options is None else precision_of(data, options)
     if type(values) is EagerTensor and (values.dtype is precision or values.dtype is tf.float64):
@@ -292,23 +310,24 @@ def as_map(
         or (array.dtype.kind == "f" and array.itemsize <= 4)
         or (options.keeps_labels() and float32_serves(array, static_shape(data) or ()))
     )
-    # `astype` makes a copy, which matters since the user may change the array before a tape reads
-    # it.
+    # `astype` copies, which matters: the user may change the array before a tape reads it.
     array = array.astype(np.float32 if narrows else np.float64)
     is_eager = type(data) is EagerTensor and tf.executing_eagerly()
     return EagerTensor(array, None) if is_eager else tf.constant(array)
 
 
 def constant_fold(build: Callable[[], Any], *inputs: TensorLike) -> Any:
-    """Calls `build`. While tracing, runs it eagerly if possible and returns constants.
+    """Returns `build()`, computed at trace time if `inputs` holds no tensors.
 
-    `inputs` lists all that `build` reads, and folding needs them to hold no tensors. An exported
-    model then need not compute in float64, which LiteRT lacks.
+    `inputs` must list all that `build` reads. The graph then gets the results as constants, so an
+    exported model need not compute in float64, which LiteRT lacks.
     """
     if tf.executing_eagerly() or holds_tensors(inputs):
         return build()
     if not tf.compat.v1.executing_eagerly_outside_functions():
-        return build()  # an eager op would claim the GPUs before a Session chooses among them
+        # In TensorFlow 1's graph mode, an eager op would claim the GPUs before a Session could
+        # choose among them.
+        return build()
     with eager_mode():
         arrays = tf.nest.map_structure(np.asarray, build())
     return tf.nest.map_structure(tf.constant, arrays)
@@ -317,10 +336,9 @@ def constant_fold(build: Callable[[], Any], *inputs: TensorLike) -> Any:
 def check_coordinate_precision(
     result: tf.Tensor, points: TensorLike, name: str, sizes: Sequence[Size], span: int = 1
 ) -> tf.Tensor:
-    """Refuses half-precision `points` that cannot tell apart the pixels of axes of these `sizes`.
+    """Returns `result`, after checking that `points` can tell apart the pixels of axes of `sizes`.
 
-    Returns `result`, with any run-time check attached. `span` is 2 for normalised coordinates,
-    which run from -1 to 1.
+    Only float16 and bfloat16 points can fail. `span` is 2 for coordinates that run from -1 to 1.
     """
     dtype = getattr(points, "dtype", None)
     if dtype is tf.float32 or dtype not in ("float16", "bfloat16"):
@@ -340,14 +358,14 @@ def check_coordinate_precision(
 
 
 def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.Tensor | None:
-    """Converts a fill value to a scalar or per-channel tensor of `dtype`. A plain 0 gives None."""
+    """Converts a fill value, a scalar or one per channel, to `dtype`. A Python zero gives None."""
     if isinstance(value, int | float) and value == 0:
         return None
     whole = dtype.is_integer or dtype.is_bool
     not_nan = f"{name} cannot be NaN for data of dtype {dtype.name}"
     items = value if isinstance(value, list | tuple) else [value]
     if dtype.is_integer and all(isinstance(x, numbers.Real) for x in items):
-        # Clip and round in Python, since float64 cannot hold every 64-bit integer.
+        # Round and saturate in Python, since float64 cannot hold every 64-bit integer.
         require(all(x == x for x in items), not_nan)
         bounded = [round(min(max(x, dtype.min), dtype.max)) for x in items]
         return tf.constant(
@@ -367,7 +385,10 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
 
 
 def check_pair(data: tf.Tensor, points: tf.Tensor, names: tuple[str, str], shared: bool) -> None:
-    """Makes the op's checks of static shapes early, so that errors use the caller's `names`."""
+    """Repeats the op's checks of static shapes, so that errors use the caller's argument `names`.
+
+    If `shared`, points of batch 1 may serve any batch of data.
+    """
     ours, theirs = static_shape(data), static_shape(points)
     if ours is None or theirs is None:
         return

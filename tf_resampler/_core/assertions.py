@@ -1,4 +1,4 @@
-"""Checks of conditions that may be known only at run time."""
+"""Checks of conditions that may be known at trace time, or only at run time."""
 
 import contextvars
 from collections.abc import Callable
@@ -14,7 +14,10 @@ _assertions = contextvars.ContextVar[list[tf.Operation] | None]("assertions", de
 
 
 def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) -> None:
-    """Raises `ValueError` if `condition` is known to be false, or asserts it if it is unknown."""
+    """Raises `ValueError` if `condition` is known to be false; if unknown, asserts it in the graph.
+
+    The values in `evidence` are appended to the message.
+    """
     if condition is True:
         return
     known = static_value(condition)
@@ -30,9 +33,10 @@ def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) ->
 def checked(
     values: tf.Tensor, condition: bool | tf.Tensor, message: str, *evidence: TensorLike
 ) -> tf.Tensor:
-    """Calls `require`, and returns `values` with NaN wherever `condition` is false.
+    """Calls `require`, and returns `values`, turned to NaN wherever the condition fails at run
+    time.
 
-    XLA and exported models drop assertions, so there the NaN is the only sign of a failure.
+    XLA and model exports drop assertions, so the NaN is their only sign of the failure.
     """
     require(condition, message, *evidence)
     if isinstance(condition, bool) or static_value(condition) is not None:
@@ -43,15 +47,15 @@ def checked(
 def nan_unless(condition: tf.Tensor) -> tf.Tensor:
     """Returns zero where `condition` is true, and NaN elsewhere.
 
-    The NaN is computed, since a constant NaN would trigger `enable_check_numerics`.
+    The NaN is computed, since a NaN constant would trip `tf.debugging.enable_check_numerics`.
     """
     return tf.sqrt(tf.cast(condition, tf.float32) - 1)
 
 
 def with_assertions(build: Callable[[], _T]) -> _T:
-    """Calls `build`, and makes its result depend on the assertions that `require` adds in it.
+    """Returns `build()`, with a control dependency on the assertions that it made by `require`.
 
-    A Session runs only the ops that a result depends on, so it would otherwise skip them.
+    A TensorFlow 1 Session runs only the ops that a result depends on, so it would skip them.
     """
     pending: list[tf.Operation] = []
     token = _assertions.set(pending)

@@ -19,7 +19,7 @@ def _shape_tensor(shape: tuple[int, ...]) -> tf.Tensor:
 
 
 def reshape(tensor: tf.Tensor, shape: Sequence[Size]) -> tf.Tensor:
-    """Like `tf.reshape`, but faster in eager mode, and keeps all statically known sizes."""
+    """`tf.reshape`, with a faster eager path, that keeps the known sizes in the static shape."""
     if tf.executing_eagerly():
         result = try_eagerly("Reshape", None, tensor, _shape_tensor(tuple(map(int, shape))))
         if result is not None:
@@ -42,7 +42,7 @@ def move_channels(tensor: tf.Tensor, to_last: bool) -> tf.Tensor:
 
 
 def branch_on_rank(rank: Size, build: Callable[[int], _T]) -> _T:
-    """Returns `build(rank)`. If `rank` is a tensor, builds branches for 1, 2 and 3 spatial axes."""
+    """Returns `build(rank)`. If `rank` is a tensor, builds ranks 1 to 3 and selects at run time."""
     if isinstance(rank, int):
         return build(rank)
     branches = [lambda n=n: with_assertions(lambda: build(n)) for n in (1, 2, 3)]

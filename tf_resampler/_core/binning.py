@@ -1,4 +1,4 @@
-"""The boxes of one `roi_align` call, in the form that both backends take."""
+"""The arguments that describe the boxes of one `roi_align` call, for either backend."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,6 @@ class Binning(NamedTuple):
     corners: tf.Tensor  # [N, 2 R]
     scales: tf.Tensor  # one per level, in the corners' dtype
     bins: list[int]  # the number of bins along each axis
-    levels: tf.Tensor | None  # [N]; if None, the size of a box decides its level
+    levels: tf.Tensor | None  # [N]; if None, the size of each box decides its level
     aligned: bool
     sampling_ratio: int

@@ -1,8 +1,8 @@
-"""Custom gradients for the portable path.
+"""Custom derivatives for the portable path.
 
-`tf.custom_gradient` is not enough: `tf.vectorized_map` silently drops it, forward mode ignores it,
-and its closures fail in control flow. Here the gradient function, called a pull-back, gets the
-inputs as arguments instead of capturing them.
+`tf.custom_gradient` does not serve: `tf.vectorized_map` silently drops it, forward mode ignores it,
+and its closures fail in control flow. Here a pull-back (a vector-Jacobian product) receives the
+inputs as arguments, so it needs no closure over tensors.
 """
 
 import uuid
@@ -41,10 +41,11 @@ class PullBack(Protocol):
         plain: bool,
         /,
     ) -> Gradients:
-        """Returns the gradient to each input that is `wanted`, and None for the others.
+        """Returns the gradient to each of `inputs` that is `wanted`, and None for the others.
 
-        If `plain`, the gradients must be differentiable by TensorFlow's own rules, without
-        `with_derivative`.
+        If `plain`, the gradients must be differentiable by TensorFlow alone, without
+        `with_derivative`. A SavedModel asks for that, since it stores no custom gradient of a
+        gradient.
         """
 
 
@@ -55,16 +56,15 @@ def _is_differentiable(tensor: tf.Tensor) -> bool:
 def with_derivative(
     value: Callable[[], tf.Tensor], inputs: Sequence[tf.Tensor], pull_back: PullBack
 ) -> tf.Tensor:
-    """Returns `value()`, whose gradients to `inputs` are computed by `pull_back`."""
-
+    """Returns `value()`, with `pull_back` as its gradient with respect to `inputs`."""
     def mark(*tensors: tf.Tensor) -> tf.Tensor:
         return _mark(tensors[0], tensors[1:], pull_back)
 
     with stop_recording():
         result = value()
         if not tf.executing_eagerly():
-            # In a loaded SavedModel, a custom gradient can reach the tensors of a function but not
-            # those of a branch. So inside control flow, wrap the mark in a function.
+            # In a loaded SavedModel, a custom gradient can read the tensors of a function, but not
+            # those of a branch or a loop's body. So wrap the marker in a function there.
             marking = tf.function(mark, autograph=False) if in_control_flow_graph() else mark
             result = marking(result, *inputs)
     wanted = [_is_differentiable(x) and is_watched(x) for x in inputs]
@@ -78,7 +78,10 @@ def with_derivative(
 
 
 def _kahan_step(total: tf.Tensor, excess: tf.Tensor, term: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """Adds `term` by Kahan summation. Returns the new total, and its excess due to rounding."""
+    """One step of Kahan summation.
+
+    Returns the new total, and the excess that rounding put in it.
+    """
     corrected = term - excess
     new_total = total + corrected
     error = tf.stop_gradient((new_total - total) - corrected)
@@ -93,14 +96,16 @@ def summed_loop(
     plain: bool = False,
     compensated: bool = False,
 ) -> tf.Tensor:
-    """Sums `term(k, inputs)` for k from 0 to `count - 1`, in a `tf.while_loop`.
+    """Returns the sum of `term(k, inputs)` for k below `count`, computed in a `tf.while_loop`.
 
-    `term` must capture no tensors. Each derivative is another such loop, so no values are stored
-    per step. If `plain`, TensorFlow differentiates the loop itself instead. `compensated` selects
-    Kahan summation, which stays accurate over thousands of steps.
+    `term` may read no tensor but `inputs`, and `zeros` has the shape of the sum. Each derivative is
+    again such a loop, so no tensors are saved per step. If `plain`, differentiation is left to
+    TensorFlow instead. If `compensated`, Kahan summation keeps the sum accurate over thousands of
+    steps.
     """
 
-    # Hide the inputs from outer tapes. `stop_recording` would also stop a tape inside `term`.
+    # Outer tapes must not record the loop, but `term` may use a tape of its own. So hide the inputs
+    # with `stop_gradient`, and do not turn recording off.
     hidden = inputs if plain else [tf.stop_gradient(x) for x in inputs]
 
     def step(k: tf.Tensor, total: tf.Tensor, *excess: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -111,7 +116,8 @@ def summed_loop(
         return k + 1, *sums
 
     start = 0, *[tf.stop_gradient(zeros)] * (2 if compensated else 1)
-    # Without a fresh state, forward mode would stop a tape inside `term` from recording.
+    # While forward mode computes a tangent it suspends recording, which would also silence a tape
+    # in `term`. A fresh forward-mode state avoids that.
     with push_forwardprop_state():
         result = tf.while_loop(lambda k, *_: k < count, step, start, parallel_iterations=1)[1]
 
@@ -137,7 +143,11 @@ def gradients_of(
     upstream: Any,
     wanted: Sequence[bool],
 ) -> Gradients:
-    """Returns the gradients of `function(*inputs)`, with None for inputs not `wanted`."""
+    """Backpropagates `upstream` through `function(*inputs)`.
+
+    Returns a dense gradient for each input that is `wanted`, zero if unconnected, and None for the
+    others.
+    """
     inputs = [tf.identity(tensor) for tensor in inputs]
     sources = [tensor for tensor, needed in zip(inputs, wanted, strict=False) if needed]
     with tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -148,25 +158,27 @@ def gradients_of(
 
 
 def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) -> tf.Tensor:
-    """Passes `value` through an op whose gradient is `pull_back`, for graphs."""
-    # If the custom gradient is ever lost, differentiating fails instead of giving a wrong result.
+    """In a graph, passes `value` through an IdentityN op whose gradient is `pull_back`."""
+    # If the gradient override below is ever lost, differentiation raises an error here, and does
+    # not return a wrong gradient.
     value = tf.raw_ops.PreventGradient(input=value, message=_LOST, name=OWN_NODE)
     set_pfor_converter(value.op, lambda op: op.inputs[0])
     name = f"ResamplerPortable{uuid.uuid4().hex}"
-    # Without the identities, a SavedModel would follow a captured tensor back to its origin.
+    # Use fresh tensors, since a SavedModel would replace a captured input by its origin.
     inputs = [tf.identity(x) for x in inputs]
     with value.graph.gradient_override_map({"IdentityN": name}):
         result = tf.identity_n([value, *inputs])[0]
     set_pfor_converter(result.op, lambda op: _vectorized(op, pull_back))
-    # A SavedModel needs a unique name for each gradient. Unregister the name when the graph dies.
+    # A SavedModel looks up each custom gradient by name, so every marker registers its own.
+    # Unregister the name when the graph is freed.
     weakref.finalize(value.graph, forget_gradient, name).atexit = False
     graph, op_name = weakref.ref(value.graph), result.op.name
 
     @tf.RegisterGradient(name)
     @tf.autograph.experimental.do_not_convert
     def gradient(op: Any, upstream: tf.Tensor, *unused: tf.Tensor) -> Gradients:
-        # Saving a SavedModel calls this function with `op=None`, and stores no custom gradients for
-        # the ops that the call creates. So those ops must be `plain`.
+        # Saving a model traces this function with `op=None`, and stores no custom gradients for the
+        # ops traced here. So find the op by name, and ask for a plain pull-back.
         saving = op is None
         _, *inputs = (graph().get_operation_by_name(op_name) if saving else op).inputs  # type: ignore[union-attr]
         wanted = [_is_differentiable(x) for x in inputs]
@@ -176,7 +188,10 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
 
 
 def _vectorized(op: Any, pull_back: PullBack) -> list[Any]:
-    """Converts the op of `_mark` for `tf.vectorized_map`, giving it a vectorised `pull_back`."""
+    """The `tf.vectorized_map` converter for `_mark`: marks the stacked values of all iterations.
+
+    Their gradient is `pull_back`, vectorised, and summed for inputs that the iterations share.
+    """
     op.stack_inputs([0])
     value, *items = op.inputs
     varies = [item.is_stacked for item in items]

@@ -1,7 +1,8 @@
 """Numbers held as the sum of two float32s, which gives about 45 bits where float64 is missing.
 
-This is Dekker's double-word arithmetic. The leading products multiply 12-bit halves, and so are
-exact. The results therefore hold even if a compiler uses fused multiply-adds.
+This is Dekker's double-word arithmetic. The products that must be exact are taken between 12-bit
+halves, which float32 multiplies without rounding. So the results stay right if a compiler fuses a
+multiplication with an addition.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ class DoubleWord(NamedTuple):
 
     @staticmethod
     def of_integers(whole: Size, like: tf.Tensor) -> "DoubleWord":
-        """Converts any int32 but the largest 127 exactly. `like` is passed to `as_floats`."""
+        """Converts any int32 exactly, except the largest 127. `like` is passed to `as_floats`."""
         low = whole % 128
         return _exact_sum(as_floats(whole - low, like), as_floats(low, like))
 

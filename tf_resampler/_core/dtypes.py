@@ -1,4 +1,4 @@
-"""The dtypes that sums are taken in, and conversions to and from them."""
+"""The dtypes in which sums are accumulated, and conversions to and from them."""
 
 import functools
 
@@ -12,7 +12,9 @@ def sum_dtype(dtype: tf.DType) -> tf.DType:
 
 
 def common_floats(data: tf.DType, result: tf.DType) -> tf.DType:
-    """Returns the dtype to compute in, when data of one dtype gives a result of another."""
+    """The float or complex dtype in which to compute when data of one dtype gives a result of
+    another.
+    """
     is_wide = data.real_dtype == tf.float64 or sum_dtype(result) == tf.float64
     if data.is_complex:
         return tf.complex128 if is_wide else tf.complex64
@@ -20,17 +22,17 @@ def common_floats(data: tf.DType, result: tf.DType) -> tf.DType:
 
 
 def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Casts `values` to `dtype`, rounding and saturating if `dtype` is an integer type."""
+    """Casts `values` to `dtype`. A cast to an integer type rounds and saturates."""
     if values.dtype == dtype:
         return values
     if not dtype.is_integer or values.dtype.is_bool:
         return tf.cast(values, dtype)
-    if values.dtype.is_integer:  # clip as integers, since float64 would round 64-bit values
+    if values.dtype.is_integer:  # Clip as integers, since float64 would round 64-bit values.
         low, high = max(values.dtype.min, dtype.min), min(values.dtype.max, dtype.max)
         bounds = (tf.constant(bound, values.dtype) for bound in (low, high))
         return tf.cast(tf.minimum(tf.maximum(values, next(bounds)), next(bounds)), dtype)
     values = tf.round(tf.cast(values, common_floats(values.dtype, dtype)))
-    # A float cannot hold the largest 64-bit integer, so select that value instead of clipping.
+    # float64 cannot represent the largest 64-bit integer, so select it instead of clipping to it.
     too_high = values >= float(dtype.max)
     bounded = tf.where(too_high, tf.zeros((), values.dtype), tf.maximum(values, float(dtype.min)))
     return tf.where(too_high, tf.constant(dtype.max, dtype), tf.cast(bounded, dtype))
@@ -38,7 +40,7 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 @functools.cache
 def promoted(dtype: tf.DType) -> tf.DType:
-    """Returns float32, as `tf.image` does, unless `dtype` is float64 or complex."""
+    """The default result dtype, as in `tf.image`: float32, unless `dtype` is float64 or complex."""
     return dtype if dtype == tf.float64 or dtype.is_complex else tf.float32
 
 
@@ -47,12 +49,12 @@ def promote(data: tf.Tensor) -> tf.Tensor:
 
 
 def to_real(values: tf.Tensor) -> tf.Tensor:
-    """Complex channels become real ones: all real parts, then all imaginary parts."""
+    """Turns C complex channels into 2 C real ones: all real parts, then all imaginary parts."""
     if not values.dtype.is_complex:
         return values
     return tf.concat([tf.math.real(values), tf.math.imag(values)], -1)
 
 
 def from_real(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """Undoes `to_real`, and casts real values to `dtype`."""
+    """Converts real sums to `dtype`. For a complex `dtype` this undoes `to_real`."""
     return tf.complex(*tf.split(values, 2, -1)) if dtype.is_complex else narrow(values, dtype)

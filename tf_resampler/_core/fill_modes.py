@@ -7,7 +7,7 @@ from tf_resampler._core.shapes import Size
 
 
 def period_of(fill_mode: str, size: Size) -> Size | None:
-    """Returns the period of an axis extended by `fill_mode`, or None if it does not repeat."""
+    """The period, in pixels, of an axis extended by `fill_mode`, or None if it does not repeat."""
     if fill_mode in ("constant", "nearest"):
         return None
     return at_least_one(size if fill_mode == "wrap" else 2 * size - 2 * (fill_mode == "mirror"))
@@ -16,10 +16,10 @@ def period_of(fill_mode: str, size: Size) -> Size | None:
 def fold(
     indices: list[tf.Tensor], size: Size, fill_mode: str
 ) -> list[tuple[tf.Tensor, tf.Tensor | None]]:
-    """Maps indices that may lie beyond the edges to pixels of the axis.
+    """Maps indices that may lie outside an axis of `size` pixels to the pixels that they read.
 
-    Returns a pair (pixel, inside) for each index. `inside` is false where the fill value is read
-    instead, and is None for every mode but `constant`.
+    Returns a pair (pixel, inside) for each tensor of `indices`. Under `constant`, `inside` is false
+    where the index reads the fill value instead. Under the other modes it is None.
     """
     period = period_of(fill_mode, size)
     if period is None:

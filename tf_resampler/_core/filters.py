@@ -1,8 +1,9 @@
 """The interpolation kernels, for the paths that are built from TensorFlow ops.
 
-A kernel of n taps is even, n pixels wide, and smooth between knots that are one pixel apart: at the
-integers if n is even, and halfway between them if it is odd. A cell runs from one knot to the next,
-and within it each tap's weight is a polynomial in the fraction.
+A tap is one pixel that a sample reads along an axis. A kernel of n taps is symmetric, n pixels
+wide, and smooth between knots that are one pixel apart: at the integers if n is even, and halfway
+between them if n is odd. A cell runs from one knot to the next. Within a cell, each tap's weight is
+a polynomial in the fraction, which is the point's position in the cell, from 0 to 1.
 """
 
 import functools
@@ -20,9 +21,9 @@ Table = NDArray[np.float64]
 
 
 class Filter(NamedTuple):
-    """An interpolation kernel, as a function of the distance from its centre.
+    """An interpolation kernel, as a function of distance.
 
-    It is given either by polynomial `pieces`, to be divided by `divisor`, or by a `formula`.
+    It is either a piecewise polynomial, `pieces` divided by `divisor`, or a `formula`.
     """
 
     taps: int
@@ -34,25 +35,25 @@ class Filter(NamedTuple):
 
     @property
     def lead(self) -> int:
-        """How many taps lie left of the cell's own pixel."""
+        """The number of taps to the left of the pixel that has the cell's index."""
         return (self.taps - 1) // 2
 
     @property
     def shift(self) -> float:
-        """The cell of x is floor(x + shift)."""
+        """The offset of the cells from the integers: a point x lies in cell floor(x + shift)."""
         return self.taps % 2 / 2
 
 
 def _keys(a: float) -> list[list[float]]:
-    """Returns the pieces of Keys' cubic kernel with parameter `a`.
-
-    See Keys, "Cubic convolution interpolation for digital image processing", 1981.
-    """
+    """Keys, "Cubic convolution interpolation for digital image processing", 1981."""
     return [[1, 0, -a - 3, a + 2], [-4 * a, 8 * a, -5 * a, a]]
 
 
 def _bspline(degree: int) -> Filter:
-    """Builds a B-spline from truncated powers. Each piece nearer the centre adds one more power."""
+    """Builds the B-spline kernel as a sum of truncated powers.
+
+    The outermost piece is a single power, and each piece further in adds one more.
+    """
     taps = degree + 1
     powers = [
         (-1) ** j * math.comb(taps, j) * Polynomial([taps / 2 - j, -1]) ** degree
@@ -91,7 +92,8 @@ FILTERS = {
     "gaussian": Filter(3, formula=lambda d: np.exp(-2 * d * d), resize_only=True),
     "mitchellcubic": Filter(4, [[16, 0, -36, 21], [32, -60, 36, -7]], 18, resize_only=True),
 }
-# Maps each accepted name to its key in `FILTERS`. `nearest` has no kernel, and is not listed.
+# These map each accepted name, aliases included, to its key in `FILTERS`. `nearest` has no kernel,
+# and so is not listed.
 RESIZE_NAMES = {alias: name for name, row in FILTERS.items() for alias in (name, *row.aliases)}
 SAMPLER_NAMES = {
     alias: name for alias, name in RESIZE_NAMES.items() if not FILTERS[name].resize_only
@@ -99,12 +101,13 @@ SAMPLER_NAMES = {
 
 
 def _series(row: Filter, degree: int, normalised: bool) -> Table:
-    """Approximates each tap of a `formula` kernel by a polynomial about the cell's middle.
+    """Approximates each tap's weight under `row.formula` by a polynomial about the cell's middle.
 
-    A short Chebyshev series is accurate to rounding error, and avoids the formula's 0 / 0.
+    Returns coefficients as [power, tap]. A short Chebyshev series is accurate to rounding error
+    and, unlike Lanczos's formula, has no 0 / 0.
     """
     assert row.formula
-    # Work in extended precision, since derivatives magnify the rounding errors of the high terms.
+    # Use extended precision, since derivatives magnify the rounding error of the high terms.
     nodes = 32
     angles = 4 * np.arctan(np.longdouble(1)) * (np.arange(nodes) + 0.5) / nodes
     middles = 0.5 - row.shift + row.lead - np.arange(row.taps)
@@ -123,10 +126,10 @@ def _series(row: Filter, degree: int, normalised: bool) -> Table:
 def polynomials(
     name: str, order: int = 0, dtype: tf.DType = tf.float64, normalised: bool = True
 ) -> tuple[Table, float]:
-    """Returns the polynomials that give each tap's weight, or its derivative of this `order`.
+    """Returns the `order`-th derivative of each tap's weight as a polynomial: (table, origin).
 
-    The result is a table of coefficients, [power, tap], and an origin. The polynomials' variable is
-    (fraction - origin). If `normalised`, the weights of a `formula` are divided by their sum.
+    `table[power, tap]` is the coefficient of (fraction - origin)^power. If `normalised`, the
+    weights of a kernel that has a `formula` are divided by their sum.
     """
     row = FILTERS[name]
     if row.formula:
@@ -134,7 +137,7 @@ def polynomials(
     else:
         powers = max(map(len, row.pieces))
         # Expanding about the cell's middle loses fewer digits at a high degree. Expanding about 0
-        # keeps the values on the knots exact.
+        # gives exact weights on the knots.
         table, origin = np.zeros((powers, row.taps)), 0.5 if powers > 4 else 0.0
         for tap in range(row.taps):
             start = row.lead - row.shift - tap
@@ -146,9 +149,9 @@ def polynomials(
 
 @functools.cache
 def at_knot(name: str, order: int = 0, normalised: bool = True) -> tuple[Table, Table]:
-    """Returns the weights, or their derivatives, on a knot: the limits from the left and right.
+    """The left and right limits, on a knot, of the `order`-th derivative of the weights.
 
-    Each limit covers taps + 1 pixels.
+    Each has taps + 1 entries, which cover the pixels of the cells on both sides of the knot.
     """
     table, origin = polynomials(name, order, tf.float64, normalised)
     values = polynomial.polyval(-origin, table)
@@ -159,19 +162,20 @@ def at_knot(name: str, order: int = 0, normalised: bool = True) -> tuple[Table, 
 
 @functools.cache
 def has_kink(name: str, order: int) -> bool:
-    """Whether the kernel's derivative of this order is discontinuous at the knots."""
+    """Whether the kernel's derivative of this `order` jumps at the knots."""
     return not np.allclose(*at_knot(name, order), rtol=0, atol=1e-9)
 
 
 def is_interpolating(name: str) -> bool:
-    """Whether a sample on a pixel centre equals that pixel's value."""
+    """Whether a sample on a pixel's centre equals that pixel, as it does unless the kernel blurs.
+    """
     return name not in FILTERS or (not FILTERS[name].shift and 1 in at_knot(name)[1])
 
 
 def horner(coefficients: Sequence[Any], u: Any) -> Any:
-    """Evaluates a polynomial at `u` by Horner's rule, with the lowest power listed first.
+    """Evaluates a polynomial at `u` by Horner's rule. `coefficients` starts at the lowest power.
 
-    No op is created for a Python float coefficient of 0, or for a leading coefficient of 1.
+    Coefficients that are the Python float 0, and a leading 1, add no op to the graph.
     """
     result = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
@@ -185,12 +189,12 @@ def horner(coefficients: Sequence[Any], u: Any) -> Any:
 
 
 def weights(name: str, fraction: tf.Tensor, order: int = 0) -> list[tf.Tensor]:
-    """Returns each tap's weight at this `fraction` of the cell, or the weight's derivative."""
+    """Returns each tap's weight, or its `order`-th derivative, at `fraction` within the cell."""
     table, origin = polynomials(name, order, fraction.dtype)
     if not origin:
         found = [horner(tap, fraction) for tap in table.T.tolist()]
         return [tf.zeros_like(fraction) + w if isinstance(w, float) else w for w in found]
-    # At high degrees, evaluate all taps in one tensor, which takes far fewer ops.
+    # For a high degree, evaluate all taps in one stacked tensor, which takes far fewer ops.
     rows = table.reshape(*table.shape, *[1] * fraction.shape.rank)
     padding = [np.zeros_like(rows[0])] * (len(rows) == 1)
     coefficients = [tf.constant(row, fraction.dtype) for row in (*rows, *padding)]
@@ -198,7 +202,8 @@ def weights(name: str, fraction: tf.Tensor, order: int = 0) -> list[tf.Tensor]:
 
 
 def stencil(smoothing: float, order: int) -> Table:
-    """Returns the `smooth` rule's Gaussian, convolved `order` times with a central difference."""
+    """The stencil of `gradient="smooth"`: a Gaussian, convolved `order` times with [-1/2, 0, 1/2].
+    """
     reach = math.ceil(smoothing)
     result = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (smoothing or 1)) ** 2)
     result /= result.sum()

@@ -1,4 +1,4 @@
-"""The matrices of rotations, shifts, shears, Addons' flat transforms and boxes."""
+"""Builds matrices from rotation angles, shifts, shears, Addons' flat transforms and boxes."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,13 @@ from tf_resampler._core.shapes import Size
 
 
 def _cos_and_sin(angles: tf.Tensor) -> list[tf.Tensor]:
-    """Returns the cosines and sines, made exact at right angles without changing their gradients.
+    """The cosine and sine, made exact for angles within rounding of a multiple of 90°.
 
-    No float is exactly a right angle, so angles within float32 rounding of one count as one.
+    No float is exactly such a multiple. The derivatives are unchanged.
     """
     cos, sin = tf.cos(angles), tf.sin(angles)
-    distance = tf.abs(cos * sin)  # approximates the distance to a nearby right angle
+    # For small values, this is the distance in radians to the nearest multiple of 90°.
+    distance = tf.abs(cos * sin)
     right = (distance < 2.0**-10) & (distance <= tf.abs(angles) * 2.0**-23)
     return [exactly(value, right, tf.round(value)) for value in (cos, sin)]
 
@@ -27,16 +28,17 @@ def _rotation(angles: tf.Tensor, old: Sequence[Size], new: Sequence[Size]) -> li
 
 
 def item_shape(form: str, rank: int) -> list[int]:
-    """Returns the shape of one map's parameters in this `form`."""
+    """The shape of one map's parameters in this `form`. An angle or a shear is a scalar."""
     return {"translation": [2], "flat": [8], "box": [2 * rank]}.get(form, [])
 
 
 def matrices(
     form: str, parameters: tf.Tensor, old: Sequence[Size], new: Sequence[Size]
 ) -> tf.Tensor:
-    """Builds matrices of shape [N, R or R + 1, R + 1] from the parameters of one map or N maps.
+    """Builds matrices, [N, R or R + 1, R + 1], from the parameters of one map or of N maps.
 
-    `old` and `new` are the spatial sizes of the data and of the result.
+    `form` says what the parameters are. `old` and `new` are the spatial shapes of the input and of
+    the result.
     """
     rank, item = len(old), item_shape(form, len(old))
     parameters = (
@@ -52,7 +54,7 @@ def matrices(
         entries = [one, zero, -p[0], zero, one, -p[1]]
     elif form == "flat":
         entries = [*p, one]
-    elif form == "box":  # maps the coordinates 0 and 1 to the box's two ends
+    elif form == "box":  # Along each axis, 0 and 1 map to the two ends of the box.
         ends = list(zip(p[:rank], p[rank:], strict=True))[::-1]
         rows = (
             [zero] * a + [high - low] + [zero] * (rank - 1 - a) + [low]

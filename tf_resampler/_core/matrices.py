@@ -1,9 +1,9 @@
-"""Turns matrices into an explicit warp, in standard ops. The kernels read matrices directly.
+"""Turns matrices into a warp tensor, for code that cannot sample by a matrix as the kernels do.
 
 Like the kernels, this module computes in float32 only where an error bound shows the points to be
-right to 0.0025 pixels. Otherwise an eager call uses float64. A graph may be converted for LiteRT,
-which has no float64, and often learns its matrices or sizes only when it runs. So a graph stays in
-float32, and refines the points in double-word arithmetic if the bound is exceeded.
+right to 0.0025 pixels. Otherwise an eager call uses float64. A graph cannot: it may be converted
+for LiteRT, which has no float64, and often learns its matrices or sizes only when it runs. So a
+graph keeps float32 and, where the bound is too large, refines the points in double-word arithmetic.
 """
 
 import functools
@@ -31,12 +31,14 @@ from tf_resampler._core.shapes import (
 )
 
 _LONG_AXIS = 4 * SHORT_AXIS
-# Both are in pixels, and equal `kMostError` and `kLeastSnap` of the kernels.
+# In pixels: the largest error allowed in a float32 point, and the distance within which a float64
+# point snaps to a pixel's centre. They equal the kernels' `kMostError` and `kLeastSnap`.
 _MOST_ERROR, _LEAST_SNAP = 0.0025, 1e-10
 
 
 def _lattice(count: Size, coordinates: str) -> tuple[Size, Size]:
-    """Returns (start, divisor): pixel i has the normalised coordinate (2 i + start) / divisor.
+    """Returns (start, divisor): pixel i of `count` has the normalised coordinate (2 i + start) /
+    divisor.
 
     Using whole numbers and one division makes each coordinate the nearest float to its true value.
     """
@@ -54,7 +56,10 @@ def places(count: Size, coordinates: str, like: tf.Tensor) -> tf.Tensor:
 
 
 def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | None) -> tf.Tensor:
-    """Returns the warp's derivative along each grid axis, as [B, ..., grid axis, component]."""
+    """The derivative of `warp` along each axis of the output grid, which antialiasing needs.
+
+    The shape broadcasts to [B, *grid, grid axis, component]. `depth` is a homography's denominator.
+    """
     rank = size_of(warp, -1)
     columns = tf.transpose(matrix, [0, 2, 1])[(slice(None), *[None] * rank, slice(rank))]
     steps = columns[..., :rank]
@@ -67,10 +72,12 @@ def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | N
 
 
 def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
-    """Multiplies `matrix` [B, K, R + 1] by (x, y, z, 1) at each grid point, giving [B, *size, K].
+    """Multiplies `matrix`, [B, K, R + 1], by (x, y, z, 1) at every grid point, giving
+    [B, *size, K].
 
-    `axes` holds the grid's coordinates, x first. A matmul is avoided because GPUs round it to TF32.
-    A row's points and their K components share one axis, since short axes broadcast slowly.
+    `axes` holds the grid's coordinates, x first. This avoids matmul, which GPUs round to TF32. The
+    x axis is merged with the K components while computing, since broadcasts along a short last axis
+    are slow.
     """
     rank, components = len(axes), size_of(matrix, 1)
     sizes = [size_of(axis, 0) for axis in axes]
@@ -84,11 +91,12 @@ def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
 
 
 def _safe_from_quantisation(matrix: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
-    """Returns `matrix` unchanged, in a form that survives an export with float16 weights.
+    """Returns the values of `matrix`, computed so that an export with float16 weights keeps them.
 
     A converter folds whatever depends only on constants and weights, and then rounds the result. So
-    the float32 matrix is split into digits of base 4096, which float16 holds exactly. The base that
-    joins them again has a dummy dependency on `data`, so that no converter can fold the sum.
+    the matrix is split into digits of base 4096, which float16 holds exactly. The digits are
+    recombined with a base that appears to depend on `data`, so that the converter cannot fold the
+    recombination.
     """
     base = as_floats(4096, tf.cast(to_real(tf.reshape(data, [-1])[:1]), tf.float32))
     finite = is_finite(matrix)
@@ -105,7 +113,7 @@ def _safe_from_quantisation(matrix: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
 
 
 def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.Tensor:
-    """Returns `sample(s)`, after replacing any matrices in `s` by the warp that they describe."""
+    """Calls `sample(s)`, after replacing any matrices in `s` by the warp that they produce."""
     if s.grid is None:
         return sample(s)
     rank = s.rank_by_warp()
@@ -117,7 +125,7 @@ def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.T
 def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
     """Gives matrices a static number of rows and columns.
 
-    If either was unknown, they become square.
+    If either is unknown, they become square.
     """
     if static_size(matrix, 1) is not None and static_size(matrix, 2) is not None:
         return matrix
@@ -126,7 +134,7 @@ def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
     message += f"[{rank + 1}, {rank + 1}]; got"
     fits = (same(rows, rank) | same(rows, rank + 1)) & same(columns, rank + 1)
     require(fits, message, tf.shape(matrix)[1:])
-    # Unlike a reshape, these gathers cannot fail ahead of the check that names the cause.
+    # Gather instead of reshaping: a reshape could fail, obscurely, before the check above runs.
     matrix = tf.gather(matrix, tf.minimum(tf.range(rank + 1), columns - 1), axis=2)
     matrix.set_shape([None, None, rank + 1])
     last_row = tf.eye(rank + 1, batch_shape=[count], dtype=matrix.dtype)[:, rank:]
@@ -138,7 +146,10 @@ def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
 
 
 def _x_first(matrix: tf.Tensor, options: Options, rank: int) -> tf.Tensor:
-    """Reorders the matrix's columns to x first, for `map_grid`. The rows keep the warp's order."""
+    """Puts the matrix's columns in x-first order, for `map_grid`.
+
+    The rows keep the warp's order.
+    """
     if not options.component_of(0, rank):
         return matrix
     return tf.concat([tf.reverse(matrix[..., :rank], [2]), matrix[..., rank:]], 2)
@@ -147,10 +158,10 @@ def _x_first(matrix: tf.Tensor, options: Options, rank: int) -> tf.Tensor:
 def _error_in_float32(
     matrix: tf.Tensor, grid: Sequence[Size], sizes: Sequence[Size], coordinates: str
 ) -> tf.Tensor:
-    """Returns, for each matrix, a bound in pixels on the error of points computed in float32.
+    """For each matrix, bounds the error, in pixels, of any grid point computed in float32.
 
-    The kernels compute the same bound in `error_in_float`. `grid` lists the result's sizes, x
-    first. `sizes` lists the data's, in the order of the matrix's rows.
+    This mirrors the kernels' `error_in_float`. `grid` is the result's spatial shape, x first.
+    `sizes` is the data's spatial shape, ordered as the matrix's rows are.
     """
     rank, matrix = len(grid), tf.stop_gradient(matrix)
     if coordinates == "pixels":
@@ -166,7 +177,7 @@ def _error_in_float32(
     if static_size(matrix, 1) != rank:
         middle = tf.reduce_sum(matrix[:, rank] * (high + low), 1) / 2
         swing = tf.reduce_sum(tf.abs(matrix[:, rank]) * (high - low), 1) / 2
-        # A depth that comes near zero gives a large bound, but not an infinite one.
+        # Limit the least depth, so that a depth near zero gives a large but finite bound.
         most_depth = tf.where(terms[:, rank] > 0, terms[:, rank], 1.0)
         least_depth = tf.maximum(tf.abs(middle) - swing, most_depth / 4096)
         largest *= tf.where(swing > 0, 1 + most_depth / least_depth, 1.0) / least_depth
@@ -178,8 +189,8 @@ def _points_in_double_words(
 ) -> DoubleWord:
     """Maps the grid by `matrix` in double-word arithmetic, giving points [B, *grid, R] in pixels.
 
-    `grid` lists the result's sizes, x first. `sizes` lists the data's, in the order of the matrix's
-    rows.
+    `grid` is the result's spatial shape, x first. `sizes` is the data's spatial shape, ordered as
+    the matrix's rows are.
     """
     rank = len(grid)
     integers = functools.partial(DoubleWord.of_integers, like=matrix.high)
@@ -213,16 +224,18 @@ def _points_in_double_words(
 def _refinement(
     warp: tf.Tensor, is_coarse: tf.Tensor, points: Callable[[], DoubleWord], snap: tf.Tensor
 ) -> Refinement:
-    """Computes precise `points` for the examples that `is_coarse` marks.
+    """Splits the precise `points` into a whole pixel and an offset, for the examples in
+    `is_coarse`.
 
-    A point within `snap` of a pixel centre is moved onto the centre.
+    `points` runs only if some example needs it. A point within `snap` of a pixel's centre is moved
+    onto that centre.
     """
     warp = tf.stop_gradient(warp)
 
     def refined() -> list[tf.Tensor]:
         high, low = points()
-        # Skip points beyond `far`: refining them would not change what they read, or they have no
-        # fractional digits left.
+        # Skip points beyond `far`: they read the same value as any distant point, or have no
+        # fractional digits left to recover.
         used = is_coarse & is_finite(warp) & is_finite(low) & (tf.abs(high) <= far)
         high, low = tf.where(used, high, 0.0), tf.where(used, low, 0.0)
         offset = (high - tf.round(high)) + low
@@ -241,27 +254,27 @@ def _refinement(
 
 
 def _may_take_float32(s: Sampling, sizes: Sequence[Size]) -> bool:
-    """Whether the warp may be computed in float32, subject to the error bound."""
     if precision_of(s.data, s.options) == tf.float64:
         return False
     if s.warp.dtype != tf.float64:
         return not any(isinstance(size, int) and size > _LONG_AXIS for size in sizes)
-    # Python numbers arrive as float64, which should not stop a model from converting for LiteRT.
+    # Python numbers arrive as float64. Narrow them where that is safe, since float64 would stop the
+    # model from converting for LiteRT.
     known = None if tf.executing_eagerly() or s.options.keeps_labels() else static_value(s.warp)
     return known is not None and float32_serves(known, sizes)
 
 
 def _project(s: Sampling, matrix: tf.Tensor, grid: list[Size], snap: tf.Tensor | float) -> Sampling:
-    """Returns `s` with the warp that `matrix` makes of the grid, in the matrix's dtype.
+    """Returns `s` with its matrices replaced by the warp that `matrix` makes, in `matrix`'s dtype.
 
-    If the caller's matrices are float64, a point within `snap` of a pixel centre is moved onto it.
+    If the user's matrices were float64, a point within `snap` of a pixel's centre is moved onto it.
     """
     rank, options = len(grid), s.options
     axes = [places(size, options.coordinates, matrix) for size in grid]
     depth = void = None
     if static_size(matrix, 1) != rank:
-        # Divide out the scale of an affine matrix, so that any multiple of it gives the same
-        # points.
+        # Normalise a homography that is a multiple of an affine map, so that it gives exactly the
+        # affine map's points.
         tilt, last = tf.split(tf.stop_gradient(matrix[:, rank:]), [rank, 1], 2)
         is_affine = tf.equal(tf.reduce_sum(tf.abs(tilt), 2, True), 0) & tf.not_equal(last, 0)
         matrix /= tf.where(is_affine, tf.abs(last), tf.ones((), matrix.dtype))
@@ -279,7 +292,6 @@ def _project(s: Sampling, matrix: tf.Tensor, grid: list[Size], snap: tf.Tensor |
 
 
 def _with_warp(s: Sampling, rank: int) -> Sampling:
-    """Replaces the matrices in `s` by a warp, in the precision that the error bound calls for."""
     options, coordinates = s.options, s.options.coordinates
     grid = [size_of(s.grid, -2 - a) for a in range(rank)]
     sizes = [size_of(s.data, -2 - a) - 2 * options.margin_of(a) for a in range(rank)]
@@ -304,7 +316,8 @@ def _with_warp(s: Sampling, rank: int) -> Sampling:
         narrow = _project(s, matrix, grid, 0.0)
         if serves:
             return narrow
-        # Choose the precision per example, so that its ties do not depend on the rest of the batch.
+        # Choose the precision per example, so that how one example's ties round does not depend on
+        # the rest of the batch.
         wide = _project(s, tf.cast(matrix, tf.float64), grid, 0.0)
         warp = tf.where(error > _MOST_ERROR, wide.warp, tf.cast(narrow.warp, tf.float64))
         return wide._replace(warp=warp)
@@ -320,7 +333,8 @@ def _with_warp(s: Sampling, rank: int) -> Sampling:
         snap = tf.minimum(error * 2.0**-20, _MOST_ERROR)
     else:
         low, snap = tf.zeros_like(high), tf.constant(0.0)
-        if coordinates != "pixels":  # as in `coordinates._unnormalised`
+        # Snap to centres as `_unnormalised` in _portable/coordinates.py does.
+        if coordinates != "pixels":
             snap = tf.minimum(1.5 * 2.0**-23 * as_floats(tf.stack(sizes), high), _MOST_ERROR)
     refinement = _refinement(
         sampling.warp,

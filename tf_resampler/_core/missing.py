@@ -1,4 +1,4 @@
-"""`skip_nan`, as the quotient of two plain samples over the pixels that are not NaN."""
+"""Implements `skip_nan` as a quotient: a sample of the valid pixels over a sample of their mask."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,12 +13,12 @@ from tf_resampler._core.sampling import Sampling
 
 
 class Parts(NamedTuple):
-    values: tf.Tensor  # the data, with zero for NaN
-    weights: tf.Tensor  # zero for NaN, and otherwise one
+    values: tf.Tensor  # the data, with NaN replaced by zero
+    weights: tf.Tensor  # the mask: zero where the data is NaN, and otherwise one
 
 
 def parts_of(data: tf.Tensor) -> Parts:
-    """Splits `data` into values and weights, both in the precision that sums are taken in."""
+    """Splits `data` into its valid values and their mask, in the dtype in which they are summed."""
     data = data if data.dtype.is_complex else tf.cast(data, sum_dtype(data.dtype))
     is_valid = tf.equal(data, data)
     return Parts(
@@ -27,9 +27,10 @@ def parts_of(data: tf.Tensor) -> Parts:
 
 
 def _gain(weights: tf.Tensor, min_valid: float, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the factor that normalises the weight of the valid pixels, and whether it suffices.
+    """Returns 1 / `weights`, and whether `weights` reaches `min_valid`.
 
-    The tolerances for rounding match those in cc/core/missing.h.
+    `weights` is the share of each sample's weight that lies on valid pixels. The allowances for
+    rounding match those in cc/core/missing.h.
     """
     one = tf.ones((), weights.dtype)
     enough = weights >= max(min_valid * (1 - 2.0**-17), 2.0**-126)
@@ -38,19 +39,18 @@ def _gain(weights: tf.Tensor, min_valid: float, dtype: tf.DType) -> tuple[tf.Ten
 
 
 def _mean_of_the_rest(sums: Parts, min_valid: float) -> tf.Tensor:
-    """Divides the sampled values by the sampled weights.
+    """Divides the sampled values by the sampled mask.
 
-    Gives NaN where too little weight is left.
+    Gives NaN where too little weight is valid.
     """
     gain, enough = _gain(sums.weights, min_valid, sums.values.dtype)
-    # Keep infinities out of the product, where a zero upstream gradient would turn them into NaN.
+    # Keep infinities out of the product: in its gradient, an upstream zero times infinity is NaN.
     finite, dtype = is_finite(sums.values), gain.dtype
     means = tf.where(finite, tf.where(finite, sums.values, tf.zeros((), dtype)) * gain, sums.values)
     return tf.where(enough, means, tf.constant(float("nan"), dtype))
 
 
 def _sums(s: Sampling, plain: Callable[[Sampling], tf.Tensor]) -> Parts:
-    """Applies the `plain` sampler to each of the two `Parts` of the data and the fill value."""
     parts = parts_of(s.data)
     fills = (None, tf.ones((), parts.weights.dtype)) if s.fill is None else parts_of(s.fill)
     s = s._replace(options=s.options._replace(skip_nan=False), converts_to=None)
@@ -74,9 +74,9 @@ def slopes(
     plain_sample: Callable[[Sampling], tf.Tensor],
     plain_slopes: Callable[[Sampling], tf.Tensor],
 ) -> tf.Tensor:
-    """Returns the slopes under `skip_nan`, by the quotient rule.
+    """The slopes of a `skip_nan` sample, by the quotient rule.
 
-    A NaN sample has slopes of zero.
+    They are zero where the sample is NaN.
     """
     sums, rates = _sums(s, plain_sample), _sums(s, plain_slopes)
     gain, enough = _gain(sums.weights[..., None], s.options.min_valid, sums.values.dtype)

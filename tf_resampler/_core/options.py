@@ -1,6 +1,6 @@
-"""The sampler's options: declared once, parsed once, and then passed around as one value.
+"""The sampler's options: declared once, parsed once, and then carried as one value.
 
-To add an option, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
+To add one, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
 """
 
 import functools
@@ -16,10 +16,11 @@ from tf_resampler._core.shapes import TensorLike, is_tensor
 
 _T = TypeVar("_T")
 
-# These interpolations never reach an op: splines.py rewrites them as a prefilter and a B-spline.
+# These are rewritten as a prefilter and a B-spline before any op sees them: see splines.py.
 SPLINE_DEGREES = {f"spline{degree}": degree for degree in (2, 3, 4, 5)}
 ONE_PIXEL = ("nearest", "nearest_away")
-FOR_LABELS = (*ONE_PIXEL, "majority")  # these return one of the data's values, in any dtype
+# These interpolations return one of the data's own values, whatever its dtype.
+FOR_LABELS = (*ONE_PIXEL, "majority")
 INTERPOLATIONS = {name: name for name in FOR_LABELS} | SAMPLER_NAMES
 INTERPOLATIONS |= {name: name for name in SPLINE_DEGREES}
 FILL_MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
@@ -30,9 +31,9 @@ MAX_SMOOTHING = 8
 
 
 class CommonOptions(TypedDict, total=False):
-    """The options that are always passed by keyword.
+    """The options that no function takes by position.
 
-    Each lists its type, default and description.
+    Each annotation holds the option's type, its default, and the description that users see.
     """
 
     gradient: Annotated[
@@ -115,32 +116,37 @@ DEFAULTS = {name: hint.__metadata__[0] for name, hint in SamplerOptions.__annota
 
 
 class Options(NamedTuple):
-    """The parsed options. Each field has the name of the attribute that the ops share."""
+    """The parsed options. Each field has the name and the default of an attribute of the ops."""
 
     interpolation: str = "linear"
     fill_mode: str = "constant"
     gradient: str = "symmetric"
     smoothing: float = 0.0
     coordinates: str = "pixels"
-    order: tuple[int, ...] = ()  # derivative order per component of the warp; empty for none
+    # the order of the derivative along each component of the warp; empty for a plain sample
+    order: tuple[int, ...] = ()
     fill_modes: tuple[str, ...] = ()  # per spatial axis, ordered as in data; replaces `fill_mode`
-    indexing: str = "usual"  # "usual" means "xy", except that it means "ij" for a flow
+    indexing: str = "usual"  # "usual" means "ij" for a flow, and otherwise "xy"
     shared_warp: bool = False  # a warp of batch 1 serves every image
-    reflect_ties: bool = False  # under `reflect`, round a tie as its mirror image inside the data
-    sees_behind: bool = False  # if true, a homography's points of negative depth are sampled too
-    repeats: int = 1  # each warp serves this many consecutive images; kernels only
+    # Under `reflect`, reflect a coordinate into the data before rounding a tie.
+    reflect_ties: bool = False
+    # Sample a homography's points of negative depth too, instead of giving them the fill value.
+    sees_behind: bool = False
+    # Each warp serves this many consecutive images. Only the native kernels support it.
+    repeats: int = 1
     antialias: bool = False
-    margin: int = 0  # axes that are not periodic hold this many extra pixels at each end
+    # For spline coefficients: the extra pixels at each end of every axis that is not periodic.
+    margin: int = 0
     cutoff: float = -1.0  # negative for no cutoff
     skip_nan: bool = False
     min_valid: float = 0.5
 
     def fill_mode_of(self, axis: int) -> str:
-        """Returns the fill mode along `axis`, where axis 0 is x, the data's last spatial axis."""
+        """The fill mode along `axis`. Axis 0 is x, which is the data's last spatial axis."""
         return self.fill_modes[-1 - axis] if self.fill_modes else self.fill_mode
 
     def component_of(self, axis: int, rank: int) -> int:
-        """Returns the index of the warp's component for `axis`, where axis 0 is x."""
+        """The index of the warp's component that holds the coordinate along `axis`. Axis 0 is x."""
         usual = "ij" if self.coordinates == "flow" else "xy"
         rows_first = (usual if self.indexing == "usual" else self.indexing) == "ij"
         return rank - 1 - axis if rows_first else axis
@@ -158,7 +164,7 @@ class Options(NamedTuple):
         return self.interpolation in FOR_LABELS
 
     def flat(self) -> "Options":
-        """Returns options under which every slope is zero.
+        """Options for a sample whose slopes are all zero.
 
         They stand in for `majority` in gradients.
         """
@@ -167,7 +173,7 @@ class Options(NamedTuple):
         )
 
     def edge(self) -> float | None:
-        """Returns the cutoff in pixels, or None if there is none. For boxes the default is 0."""
+        """The cutoff in effect, or None. Box coordinates have a cutoff of 0 by default."""
         return self.cutoff if self.cutoff >= 0 else 0.0 if self.coordinates == "box" else None
 
     def derivative_along(self, component: int, rank: int) -> "Options":
@@ -176,9 +182,8 @@ class Options(NamedTuple):
         return self._replace(order=tuple(n + (i == component) for i, n in enumerate(order)))
 
     def ties_away(self) -> "Options":
-        """Returns options under which `nearest` breaks ties as TensorFlow's image ops do.
-
-        Those ops reflect a coordinate first, and then round ties away from zero.
+        """Makes `nearest` round as TensorFlow's image ops do: reflect first, then ties away from
+        zero.
         """
         if self.interpolation != "nearest":
             return self
@@ -187,22 +192,21 @@ class Options(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def changed(options: Options, **fields: Any) -> Options:
-    """Caches `options._replace`, which is slow enough to matter in a small eager call."""
+    """A cached `options._replace`. Uncached, it would noticeably slow a small eager call."""
     return options._replace(**fields)
 
 
 def with_default_fill_mode(given: Mapping[str, Any], default: str) -> dict[str, Any]:
-    """Returns the caller's options, with a fill mode added if they lack one.
+    """Returns the caller's options, with `default` as the fill mode if they name none.
 
     Without a cutoff, only `"constant"` reads the fill value outside the data. So a `fill_value`
-    that is given alone selects that mode, and is never ignored.
+    given with no fill mode and no cutoff selects `"constant"` instead, and is never ignored.
     """
     has_lone_fill_value = "fill_value" in given and given.get("cutoff") is None
     return {"fill_mode": "constant" if has_lone_fill_value else default, **given}
 
 
 def choose(argument: str, value: Any, choices: Iterable[str]) -> str:
-    """Returns `value` in lower case, after checking that it is one of `choices`."""
     if not isinstance(value, str) or value.lower() not in choices:
         raise ValueError(
             f"{argument} must be one of {', '.join(map(repr, choices))}; got {value!r}"
@@ -223,14 +227,14 @@ def flag(argument: str, value: Any) -> bool:
 
 
 def _known(value: Any) -> Any:
-    """Returns a constant scalar tensor as a Python float, and any other value unchanged."""
+    """Converts a constant scalar tensor to a float, and returns any other value unchanged."""
     if hasattr(value, "dtype") and np.ndim(known := tf.get_static_value(value)) == 0:
         return value if known is None else float(known)
     return value
 
 
 def _cutoff(value: Any) -> float:
-    """Checks `cutoff`, and rounds it to float32 as the ops' attribute does. None becomes -1."""
+    """Checks a cutoff and rounds it to float32, as the ops' attribute does. None becomes -1."""
     if value is None:
         return -1.0
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
@@ -242,14 +246,14 @@ def check_skip_nan(interpolation: str) -> None:
     if interpolation in SPLINE_DEGREES:
         raise ValueError(
             f"skip_nan=True cannot go with {interpolation!r}, whose prefilter spreads a NaN along "
-            "whole lines; use 'cubic' instead"
+            "whole lines; 'cubic' takes it"
         )
     if interpolation == "majority":
         raise ValueError("skip_nan=True cannot go with 'majority', which counts NaN as a label")
 
 
 def parse_min_valid(value: Any, skip_nan: bool) -> float:
-    """Checks `min_valid`, and rounds it to float32 as the ops' attribute does."""
+    """Checks `min_valid` and rounds it to float32, as the ops' attribute does."""
     if type(value) is float and value == DEFAULTS["min_valid"]:
         return value
     value = _known(value)
@@ -279,7 +283,7 @@ def _parse(coordinates: str, **given: Any) -> Options:
         raise ValueError("antialias=True cannot go with gradient='smooth'")
     if antialias and interpolation in SPLINE_DEGREES:
         raise ValueError(
-            f"antialias=True cannot go with {interpolation!r}; use 'b{interpolation}' instead"
+            f"antialias=True cannot go with {interpolation!r}; 'b{interpolation}' takes it"
         )
     if skip_nan := flag("skip_nan", given["skip_nan"]):
         check_skip_nan(interpolation)
@@ -303,15 +307,16 @@ _parse_cached = functools.lru_cache(maxsize=256, typed=True)(_parse)
 
 
 def parse(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) -> Options:
-    """Checks a caller's keyword `options`, and returns them as `Options`.
+    """Checks the user's keyword `options`, and returns them as `Options`.
 
-    `more` holds the options that the calling function takes by position, or sets itself. The fill
-    value may be a tensor, so it is left out of the result.
+    `more` holds options that the calling function takes by position, or sets itself. The fill value
+    may be a tensor, so it is left out of the result.
     """
     given = {**options, **more, "fill_value": None}
     if type(given.get("fill_mode")) is list:
         given["fill_mode"] = tuple(given["fill_mode"])
     try:
         return _parse_cached(coordinates, **given)
-    except TypeError:  # a value is unhashable, so parse without the cache
+    # A value is unhashable. Parse uncached, so that an invalid one gets its own error.
+    except TypeError:
         return _parse(coordinates, **given)

@@ -1,4 +1,4 @@
-"""Samples channels-first data without a transpose, as a batch of images with one channel each."""
+"""Samples channels-first data without a transpose, by treating each channel as its own image."""
 
 from collections.abc import Callable
 
@@ -12,9 +12,9 @@ from tf_resampler._core.shapes import same, shape_of, size_of, static_size
 
 
 def suit(s: Sampling) -> bool:
-    """Whether `s` can be sampled as a batch of one-channel planes.
+    """Whether `s`, with channels-first data, can be sampled as a batch of one-channel images.
 
-    The kernels must do all of the work, treat every channel alike, and need no copy of the data.
+    The kernels must do all the work, treat every channel alike, and need no copy of the data.
     """
     o = s.options
     return (
@@ -27,9 +27,9 @@ def suit(s: Sampling) -> bool:
 
 
 def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Tensor:
-    """Samples each channel as an image of its own.
+    """Samples channels-first data by passing each channel to `channels_last` as a separate image.
 
-    An image's channels share its warp and weights.
+    The channels of one image share its warp, and so their interpolation weights.
     """
     s = unshared(s)
     (images, channels, *spatial), warps = shape_of(s.data), size_of(s.warp, 0)
@@ -42,7 +42,8 @@ def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Te
             require(same(images, warps) | same(images, 1), message, images, "and", warps)
             return s.data
 
-        data = with_assertions(checked_data)  # so that this check fails before the broadcast does
+        # Check before broadcasting, or the broadcast's less helpful error might come first.
+        data = with_assertions(checked_data)
         if same(images, warps) is not True:
             data = tf.broadcast_to(data, [warps, channels, *spatial])
         batch, options = warps, s.options._replace(repeats=int(channels))

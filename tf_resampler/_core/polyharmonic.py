@@ -1,7 +1,7 @@
 """Polyharmonic splines through scattered points: f(x) = Σ wᵢ φ(|x - cᵢ|) + v · x + b.
 
-Everything is computed in float64, because the terms of the sum are far larger than the sum, and
-because GPUs round float32 matmuls to TF32.
+Everything is computed in float64, since the sum's terms are far larger than the sum, and since GPUs
+round float32 matmuls to TF32.
 """
 
 from typing import NamedTuple
@@ -15,17 +15,19 @@ from tf_resampler._core.axes import reshape
 from tf_resampler._core.shapes import size_of
 from tf_resampler._tf_private import enclosing_xla_context, has_tangents
 
-# The most pairs of a query and a centre that are held in memory at once.
+# The most (query, centre) pairs that `evaluate` holds in memory at once.
 PAIRS_AT_ONCE = 2**21
-# Points count as flat along a direction if they differ by at most this share of their extent.
+# The points count as flat along a direction if they differ by at most this share of their extent.
 _FLAT = 3e-7
-_TINY = np.float64(2e-38)  # onnxruntime drops an added constant that is zero in float32
+# Keeps squared distances positive. onnxruntime drops the addition of any constant that float32
+# would round to zero, so this cannot be much smaller.
+_TINY = np.float64(2e-38)
 
 
 def _squared_distances(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """Returns squared distances [B, n, m] between points [B, n, d] and [B, m, d].
+    """The squared distances, [B, n, m], between points [B, n, d] and [B, m, d].
 
-    They are computed from differences, and so are exactly zero where points coincide.
+    Subtracting before squaring gives exactly zero where two points coincide.
     """
     pairs = zip(tf.unstack(rows, axis=2), tf.unstack(columns, axis=2), strict=True)
     squares = (tf.math.squared_difference(a[:, :, None], b[:, None]) for a, b in pairs)
@@ -33,7 +35,10 @@ def _squared_distances(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
 
 
 def _basis(squared: tf.Tensor, order: int, has_zeros: bool = True) -> tf.Tensor:
-    """Returns φ(r) from r²: r^order, times log r² if the order is even. Its slope at 0 is 0."""
+    """The radial basis φ(r), given r²: r^order, times log r² if `order` is even.
+
+    Its slope at 0 is 0.
+    """
     positive = squared + tf.cast(tf.equal(squared, 0), tf.float64) if has_zeros else squared
     result = tf.math.rsqrt(positive) if order % 2 else tf.math.log(positive)
     for _ in range((order + 1) // 2):
@@ -42,16 +47,16 @@ def _basis(squared: tf.Tensor, order: int, has_zeros: bool = True) -> tf.Tensor:
 
 
 def _basis_between(centres: tf.Tensor, points: tf.Tensor, order: int) -> tf.Tensor:
-    """Returns φ for every pair of a centre and a point, as [B, n, m].
+    """The radial basis, [B, n, m], between n centres and m points.
 
-    A matmul gives r² far faster than differences do. Its rounding matters only at order 1, where φ
-    has a kink.
+    A single matmul gives r² far faster than differences do. Its rounding matters only for order 1,
+    whose basis has a kink at zero.
     """
     if order == 1:
         return _basis(_squared_distances(centres, points), order)
     left = _with_ones(tf.concat([-2 * centres, tf.reduce_sum(tf.square(centres), 2, True)], 2))
     right = tf.concat([_with_ones(points), tf.reduce_sum(tf.square(points), 2, True)], 2)
-    # Keep r² positive with `abs`, since ONNX would compute a maximum in float32.
+    # Use `abs` and not `maximum`, which the ONNX export computes in float32.
     squared = tf.abs(tf.matmul(left, right, transpose_b=True)) + _TINY
     return _basis(squared, order, has_zeros=False)
 
@@ -70,26 +75,27 @@ def _with_ones(points: tf.Tensor) -> tf.Tensor:
 
 
 def _onto_repeats(squared: tf.Tensor, identity: tf.Tensor) -> tf.Tensor:
-    """Returns the projector onto weights that sum to zero within each set of coinciding centres."""
+    """The projector onto weights that cancel among coinciding centres, and so affect no value."""
     together = tf.cast(tf.equal(squared, 0), tf.float64)
     return identity - together / tf.reduce_sum(together, 2, keepdims=True)
 
 
 def _onto_flat_directions(centres: tf.Tensor, units: tf.Tensor) -> tf.Tensor:
-    """Returns a matrix whose range is the directions across any line or plane holding all centres.
+    """Finds the directions perpendicular to a line or plane that holds every centre.
 
-    `centres` is measured in `units`, the least difference that counts along each axis.
+    Returns a matrix whose range is those directions; it is about zero if there are none. `centres`
+    is measured in `units`, the smallest difference that counts along each axis.
     """
     centres, identity = tf.stop_gradient(centres), np.eye(size_of(centres, 2))
     spread = tf.matmul(centres, centres, transpose_a=True) / tf.cast(
         size_of(centres, 1), tf.float64
     )
-    # Powers of `flat` keep the directions whose variance is about one unit or less, and suppress
-    # the others.
+    # Raising this matrix to the 8th power keeps the directions whose variance is about one unit or
+    # less, and suppresses all others.
     flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread), name=OWN_NODE)
     for _ in range(3):
         flat = tf.matmul(flat, flat)
-    # Rescale, so that the directions are perpendicular in the points' original units.
+    # Rescale, so that the directions are perpendicular in the points' original coordinates.
     factors = tf.square(_magnitude(units) / units)
     across = flat * factors * tf.linalg.matrix_transpose(factors)
     return across / _magnitude(across) * _largest(flat, [1, 2])
@@ -106,22 +112,22 @@ class Spline(NamedTuple):
 def fit(
     points: tf.Tensor, values: tf.Tensor, order: int, regularization: tf.Tensor, epsilon: float
 ) -> Spline:
-    """Solves (Φ + λ I) w + P (v, b) = values and Pᵀ w = 0, where P is `points` with a column of 1s.
+    """Fits a spline: solves (Φ + λ I) w + P (v, b) = values and Pᵀ w = 0, with P = [points, 1].
 
-    Repeated or collinear points make this system singular, so projectors onto its null space are
-    added. The solution then takes the mean of a repeated point's values, and has no slope across
-    the line. For other points the projectors are zero. `epsilon` is the machine epsilon of the
-    dtype in which the points were given.
+    Repeated or collinear points make that system singular. So projectors onto its null space are
+    added: a repeated point then gets the mean of its values, and collinear points get no slope
+    across their line. For other points the projectors are zero. `epsilon` is the machine epsilon of
+    the dtype in which the user gave the points.
     """
     origin = tf.stop_gradient(points[:, :1])
     centres = points - origin
     count, rank = size_of(points, 1), size_of(points, 2)
     identity = tf.eye(count, dtype=tf.float64)
     squared = _squared_distances(centres, centres)
-    # λ is defined for a basis with log r, but `_basis` uses log r², which is twice as large.
+    # For even orders λ is defined for a basis with log r, but `_basis` has log r², so double λ.
     kernel = _basis(squared, order) + (1 if order % 2 else 2) * regularization * identity
 
-    # Scale the blocks of the system to similar magnitudes, since XLA solves without pivoting.
+    # Scale the system's blocks to similar magnitudes, since XLA solves without pivoting.
     height = _magnitude(kernel)
     units = _FLAT * _largest(centres, [1]) + 2 * epsilon * _largest(points, [1])
     units += 1e-13 * _magnitude(centres)
@@ -140,9 +146,10 @@ def fit(
 
 
 def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
-    """Evaluates `spline` at `queries` [B or 1, m, d], giving [B, m, k].
+    """Evaluates `spline` at `queries`, [B or 1, m, d], giving [B, m, k].
 
-    The queries are taken in chunks, so all n × m pairs are in memory only if a gradient needs them.
+    The queries are taken in chunks, so all n × m pairs with the centres are kept only for a
+    gradient.
     """
 
     @tf.autograph.experimental.do_not_convert
@@ -159,9 +166,9 @@ def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
     fitted, centres, channels = (size_of(spline.weights, a) for a in range(3))
     longest = larger(PAIRS_AT_ONCE // larger(larger(fitted, own_batch) * centres, 1), 1)
     pieces = larger(-(-count // longest), 1)
-    # TensorFlow cannot trace a loop while forward mode follows its inputs.
+    # TensorFlow cannot trace a loop whose inputs carry forward-mode tangents.
     cannot_loop = not tf.executing_eagerly() and has_tangents(spline.weights, queries)
-    # XLA cannot split an axis of dynamic size, such as a masked one, into chunks.
+    # XLA cannot split an axis of dynamic size into chunks.
     cannot_loop |= bool(enclosing_xla_context()) and not isinstance(pieces, int)
     if cannot_loop or (isinstance(pieces, int) and pieces == 1):
         return at(queries)

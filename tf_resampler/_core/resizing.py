@@ -1,4 +1,4 @@
-"""The arguments of one resize, in the form that both backends take."""
+"""The arguments of one resize, as both backends take them."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Resizing(NamedTuple):
     gradient: str = "symmetric"
     skip_nan: bool = False
     min_valid: float = 0.5
-    dtype: tf.DType | None = None  # the result's dtype, if the caller chose one
+    dtype: tf.DType | None = None  # of the result, if the caller chose one
 
     def result_dtype(self) -> tf.DType:
         if self.dtype is not None:

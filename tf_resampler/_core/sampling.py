@@ -1,4 +1,4 @@
-"""The arguments of one sampler call, in the form that both backends take."""
+"""The arguments of one call of the sampler, as both backends take them."""
 
 import functools
 from collections.abc import Sequence
@@ -14,37 +14,36 @@ from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size
 
 
 class Refinement(NamedTuple):
-    """Precise positions for the points that a float32 warp holds too coarsely.
+    """Precise positions, in pixels, for points that a float32 warp holds too coarsely.
 
-    Where `used` is true, a point lies at `origin + offset`. Positions are in pixels, and their
-    components are ordered as in the warp.
+    Each field has the warp's shape. Where `used` is true, the coordinate is `origin + offset`.
     """
 
     used: tf.Tensor
-    origin: tf.Tensor  # int32, and zero where `used` is false
+    origin: tf.Tensor  # int32; zero where `used` is false
     offset: tf.Tensor  # about -0.5 to 0.5
 
 
 class Sampling(NamedTuple):
-    """All the inputs and options of one sampler call."""
+    """Everything that a sample depends on."""
 
     data: tf.Tensor
     warp: tf.Tensor
     options: Options
     fill: tf.Tensor | None = None
     image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
-    # Set if `warp` holds matrices: a tensor whose shape gives the result's spatial sizes.
+    # Set if `warp` holds matrices: an empty tensor whose shape gives the result's spatial sizes.
     grid: tf.Tensor | None = None
-    # With matrices only: the dtype of the result and of the fill value, if it is not the data's.
+    # With matrices: the dtype of the result and the fill value, if it is not the data's.
     converts_to: tf.DType | None = None
-    # With one matrix only: whether the data and the result lack the batch axis (see `as_example`).
+    # With one matrix: the data and the result lack the batch axis, and perhaps the channel axis.
     single: bool = False
     one_matrix: bool = False  # whether the matrix lacks the batch axis
     # The last three fields describe a warp that was computed from matrices. `steps` is the warp's
-    # derivative along each axis of the grid, for `antialias`.
+    # derivative along each axis of the grid, which `antialias` needs.
     steps: tf.Tensor | None = None
     matrix_dtype: tf.DType | None = None  # the matrices' dtype, if the warp is float64
-    refinement: Refinement | None = None  # precise positions, if the warp is float32
+    refinement: Refinement | None = None  # more precise positions, if the warp is float32
 
     def rank(self) -> Size:
         """The number of spatial axes."""
@@ -53,17 +52,17 @@ class Sampling(NamedTuple):
         return self.rank_by_warp()
 
     def rank_by_warp(self) -> Size:
-        """Returns the number of spatial axes that the warp implies.
+        """The number of spatial axes, read from the warp's last axis.
 
-        If that is not known statically, a list of fill modes or derivative orders decides it, since
-        no other rank would be valid.
+        If that size is not static, a per-axis list of fill modes or derivative orders gives the
+        rank.
         """
         rank = size_of(self.warp, -1) - (self.grid is not None)
         listed = len(self.options.fill_modes or self.options.order)
         return listed if listed and not isinstance(rank, int) else rank
 
     def sizes(self) -> list[Size]:
-        """Returns the data's spatial sizes, or only the largest if the rank is unknown."""
+        """The data's spatial sizes or, if its rank is unknown, only the largest of them."""
         if self.data.shape.rank is None:
             return [tf.reduce_max(tf.shape(self.data)[1:-1])]
         return shape_of(self.data)[1:-1]
@@ -72,23 +71,26 @@ class Sampling(NamedTuple):
         return self.converts_to or self.data.dtype
 
     def in_floats(self) -> "Sampling":
-        """Returns a copy that samples in a float dtype fit for both the data and the result."""
+        """Returns this sampling with data and fill cast to floats that hold both data and result.
+        """
         dtype = common_floats(self.data.dtype, self.result_dtype())
         fill = None if self.fill is None else tf.cast(self.fill, dtype)
         return self._replace(data=tf.cast(self.data, dtype), fill=fill, converts_to=None)
 
     def slopes(self, rank: int) -> list["Sampling"]:
-        """Returns one `Sampling` per component of the warp, which gives the derivative along it."""
+        """Returns one sampling per component of the warp, which gives the derivative along it."""
         return [self._replace(options=self.options.derivative_along(i, rank)) for i in range(rank)]
 
 
 def as_batch_of_one(example: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
-    """Adds a batch axis to one example, and also a channel axis if it has none."""
+    """Gives one example a batch axis and, if it then has fewer axes than `grid`, a channel axis."""
     return reshape(example, [1, *shape_of(example), 1][: grid.shape.rank])
 
 
 def with_batch_axes(s: Sampling) -> Sampling:
-    """Adds the batch axes that are missing where `s.single` or `s.one_matrix` is set."""
+    """Adds the batch axes that the data lacks under `s.single`, and the matrix under
+    `s.one_matrix`.
+    """
     return s._replace(
         data=as_batch_of_one(s.data, s.grid) if s.single else s.data,
         warp=tf.expand_dims(s.warp, 0) if s.one_matrix else s.warp,
@@ -98,14 +100,14 @@ def with_batch_axes(s: Sampling) -> Sampling:
 
 
 def as_example(batch: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    """Undoes `as_batch_of_one`: removes the batch axis, and the channel axis if `like` has none."""
+    """Undoes `as_batch_of_one`: drops the batch axis, and the channel axis if `like` has none."""
     return reshape(batch, shape_of(batch)[1 : 1 + like.shape.rank])
 
 
 def unshared(s: Sampling) -> Sampling:
-    """Turns `shared_warp` off, unless the warp's batch is statically known to be 1.
+    """Turns `shared_warp` off, unless the warp's batch size is known to be 1.
 
-    A warp of unknown batch size is then broadcast to the data's, as TensorFlow's own ops would do.
+    A warp whose batch size is unknown is broadcast against the data's batch.
     """
     if not s.options.shared_warp or static_size(s.warp, 0) == 1:
         return s
@@ -122,7 +124,7 @@ def unshared(s: Sampling) -> Sampling:
 
 
 def layout_of(data: tf.Tensor, channels: int = 0, dtype: tf.DType = tf.float32) -> tf.Tensor:
-    """Returns zeros with `data`'s batch and spatial shape, and by default no channels."""
+    """Returns zeros with `data`'s batch and spatial shape. By default they have no channels."""
     layout = tf.zeros(tf.concat([tf.shape(data)[:-1], [channels]], 0), dtype)
     layout.set_shape(data.shape[:-1].concatenate([channels]))
     return layout
@@ -135,7 +137,7 @@ def _eager_layout(shape: tuple[int, ...]) -> tf.Tensor:
 
 
 def layout_with(batch: Size, sizes: Sequence[Size]) -> tf.Tensor:
-    """Returns a layout: an empty tensor of shape [batch, *sizes, 0] that passes sizes to an op."""
+    """Returns a layout: an empty tensor, [batch, *sizes, 0], whose shape passes sizes to an op."""
     shape = (batch, *sizes, 0)
     if tf.executing_eagerly():
         return _eager_layout(tuple(map(int, shape)))

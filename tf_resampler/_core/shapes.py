@@ -19,21 +19,21 @@ _NEVER_TENSORS = frozenset({bool, int, float, str, list, tuple, dict, type(None)
 
 
 def is_tensor(value: Any) -> bool:
-    """Like `tf.is_tensor`, which takes as long as a small op to reject a number or a list."""
+    """A faster `tf.is_tensor`, which takes as long as a small op to reject a number or a list."""
     return type(value) not in _NEVER_TENSORS and bool(tf.is_tensor(value))
 
 
 def static_value(value: TensorLike) -> Any:
-    """Like `tf.get_static_value`, but skips its slow type checks for eager tensors and arrays."""
+    """`tf.get_static_value`, without its slow type checks for eager tensors and NumPy values."""
     if type(value) is EagerTensor:
         return value.numpy()
     return value if isinstance(value, np.ndarray | np.generic) else tf.get_static_value(value)
 
 
 def static_shape(tensor: tf.Tensor) -> list[int | None] | None:
-    """Returns the static shape as a list of ints and Nones, or None if the rank is unknown.
+    """The static shape as a list of ints and Nones, or None if the rank is unknown.
 
-    Indexing a TensorShape would not give plain ints under TensorFlow 1's behaviour.
+    Indexing a `TensorShape` would give `Dimension` objects under TensorFlow 1's behaviour.
     """
     if type(tensor) is EagerTensor:
         return list(_tf_private.eager_shape(tensor))
@@ -47,13 +47,13 @@ def static_size(tensor: tf.Tensor, axis: int) -> int | None:
 
 
 def size_of(tensor: tf.Tensor, axis: int) -> Size:
-    """Returns the size of `axis`: an int if it is known statically, and otherwise a tensor."""
+    """The size of one axis: an int if it is static, and otherwise a scalar tensor."""
     static = static_size(tensor, axis)
     return tf.shape(tensor)[axis] if static is None else static
 
 
 def shape_of(tensor: tf.Tensor) -> list[Size]:
-    """Returns the size of each axis, as `size_of` does. The rank must be known."""
+    """The size of every axis, each an int or a scalar tensor. The rank must be known."""
     if type(tensor) is EagerTensor:
         return list(_tf_private.eager_shape(tensor))
     sizes = enumerate(static_shape(tensor) or ())

@@ -1,4 +1,4 @@
-"""The interpolating splines, `spline2` to `spline5`: a prefilter, followed by a B-spline."""
+"""Interpolating splines, `spline2` to `spline5`: a prefilter, then the B-spline of that degree."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -15,8 +15,8 @@ from tf_resampler._core.options import PERIODIC, SPLINE_DEGREES, Options
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_size, static_value
 
-# A prefilter takes the data, an axis counted from the end, the degree, a periodic fill mode, and
-# whether to apply the transpose.
+# A backend's prefilter. It takes the data, an axis counted from the end, the degree, a periodic
+# fill mode, and whether to apply the transpose.
 Prefilter = Callable[[tf.Tensor, int, int, str, bool], tf.Tensor]
 
 
@@ -26,12 +26,13 @@ def bspline_of(degree: int) -> str:
 
 @functools.cache
 def prefilter_weights(degree: int, dtype: tf.DType) -> filters.Table:
-    """Returns the filter that undoes the B-spline's blur, truncated at the precision of `dtype`."""
+    """The prefilter's weights: the inverse of the B-spline's blur, cut off at `dtype`'s precision.
+    """
     name, middle = bspline_of(degree), 64
     row, (table, origin) = filters.FILTERS[name], filters.polynomials(name)
     blur = filters.horner(list(table), row.shift - origin)
-    # Solve by iteration, since LAPACK overflows a small stack. Each round leaves at most 13/15 of
-    # the error.
+    # Invert by iteration, since LAPACK overflows a small thread stack. Each round leaves at most
+    # 13/15 of the error.
     weights = np.zeros(2 * middle + 1)
     for _ in range(400):
         weights -= np.convolve(weights, blur[: 2 * row.lead + 1], "same")
@@ -55,11 +56,15 @@ def _is_margin(data: tf.Tensor, axis: int, margin: int) -> tf.Tensor:
 
 
 def _extended(data: tf.Tensor, axis: int, margin: int, fill: tf.Tensor | None) -> tf.Tensor:
-    """Pads both ends of `axis` with `fill` if it is finite, or else with the edge pixels."""
+    """Pads both ends of `axis` with `margin` pixels of `fill`.
+
+    If `fill` is None or not finite, the edge pixels are repeated instead.
+    """
     size = size_of(data, axis)
     if fill is None:
         require(size > 0, "an empty spatial axis can only be extended with fill_mode='constant'")
-    if static_size(data, axis) in (0, None):  # so that an empty axis has a pixel to repeat
+    # Append a zero, so that an empty axis has a pixel to repeat.
+    if static_size(data, axis) in (0, None):
         data = tf.concat([data, tf.reduce_sum(data[_along(axis, slice(0))], axis, True)], axis)
     pixels = clipped(tf.range(-margin, size + margin), at_least_one(size) - 1)
     extended = take(data, pixels, axis)
@@ -69,9 +74,9 @@ def _extended(data: tf.Tensor, axis: int, margin: int, fill: tf.Tensor | None) -
 
 
 def _as_bspline(options: Options, dtype: tf.DType) -> Options:
-    """Returns the options for sampling a spline's coefficients with the matching B-spline.
+    """The options for sampling a spline's coefficients with the B-spline of the same degree.
 
-    Under `constant` and `nearest` the coefficients reach beyond the image, so they get a margin.
+    Under `constant` and `nearest` the coefficients extend beyond the image, so they get a margin.
     """
     degree = SPLINE_DEGREES[options.interpolation]
     margin = len(prefilter_weights(degree, dtype.real_dtype)) // 2 + 2
@@ -91,7 +96,6 @@ def coefficient_sizes(options: Options, dtype: tf.DType, sizes: Sequence[Size]) 
 
 
 def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling:
-    """Returns `s` with the spline's coefficients in place of the data, to be read by a B-spline."""
     check_modes(s.options.fill_modes, rank)
     degree, wide = SPLINE_DEGREES[s.options.interpolation], coefficient_dtype(s.data.dtype)
     data, options = tf.cast(s.data, wide), _as_bspline(s.options, wide)
@@ -103,7 +107,8 @@ def _with_coefficients(s: Sampling, rank: int, prefilter: Prefilter) -> Sampling
         data = prefilter(data, -2 - axis, degree, mode if mode in PERIODIC else "mirror", False)
     known = 0 if s.fill is None else static_value(s.fill)
     for axis in range(rank) if known is None or not np.isfinite(known).all() else ():
-        # Put a non-finite fill value into the margin, so that it marks the taps outside.
+        # A fill value that is not finite was kept out of the prefilter. Write it into the margin,
+        # so that it reaches the samples with a tap outside the image.
         if options.fill_mode_of(axis) == "constant":
             data = tf.where(
                 _is_margin(data, -2 - axis, options.margin) & ~is_finite(fill), fill, data
@@ -127,7 +132,8 @@ def splat(
     prefilter: Prefilter,
     splat_bspline: Callable[[Sampling, tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
-    """Computes the transpose of `sample`: the B-spline's splat, then the transposed prefilter."""
+    """The transpose of `sample`: splats with the B-spline, then transposes prefilter and padding.
+    """
     wide, rank = coefficient_dtype(values.dtype), s.data.shape.rank - 2
     degree, options = SPLINE_DEGREES[s.options.interpolation], _as_bspline(s.options, wide)
     batch, *sizes, _ = shape_of(s.data)

@@ -1,8 +1,8 @@
-"""The arguments of a sum of samples, in the form that both backends take.
+"""The arguments of a sum of samples, as both backends take them.
 
-Every such sum is a derivative of one trilinear form: the sum, over all points, of the weight times
-the dot product of the sample and the query. The derivative with respect to the queries is
-`weighted_sum`, and with respect to the weights it is `correlate`.
+Every such sum is a derivative of one scalar, the trilinear form Σ weight · (sample · query), summed
+over all points. Its derivative with respect to the queries is `weighted_sum`, and with respect to
+the weights `correlate`.
 """
 
 from typing import NamedTuple
@@ -16,16 +16,17 @@ from tf_resampler._core.options import Options
 from tf_resampler._core.shapes import LONG_AXIS, known_to_exceed, shape_of
 
 MOST_LEVELS = 8
-MOST_SAMPLES = 2**20  # the limit for one bin or one window
+MOST_SAMPLES = 2**20  # the most points in one bin, or in one window
 
 
 class Summing(NamedTuple):
-    """The `arrangement` of the points says what `warp` holds.
+    """Everything that a sum of samples depends on. `arrangement` says what `warp` holds.
 
-    - "listed": every point, as [B, ..., G, K, R]. The levels take equal runs of K.
-    - "window": [B, ..., R], the centres of the points at whole steps up to `radius`.
-    - "bins": [N, 2, R], each box's start and extent. `weights` is then a layout with the numbers
-      of bins, and each bin is a mean.
+    - "listed": every point, as [B, ..., G, K, R]. The K points are split evenly among the levels.
+    - "window": the centres of windows, [B, ..., R]. A window's points lie at whole offsets from its
+      centre, up to `radius`.
+    - "bins": each box's start and extent, [N, 2, R]. Each bin gives the mean of its samples, and
+      `weights` is an empty tensor whose shape gives the numbers of bins.
     """
 
     levels: tuple[tf.Tensor, ...]
@@ -37,16 +38,14 @@ class Summing(NamedTuple):
     image_index: tf.Tensor | None = None
     arrangement: str = "listed"
     radius: int = 0
-    # [N, 1 + R]: each box's level, then its samples per bin along each axis
+    # [N, 1 + R]: each box's level, then its number of points per bin along each axis
     boxes: tf.Tensor | None = None
-    # the samples per bin along each axis, if all boxes have the same number
+    # the points per bin along an axis, if known and equal for all boxes; otherwise 0
     sampling_ratio: int = 0
 
 
 def window_points(s: Summing, step: int = 1) -> tf.Tensor:
-    """Lists the points of the window around each point of `s.warp`, as [B, ..., 1, K, R].
-
-    Within a window, x varies fastest.
+    """Lists every point of the window about each point of `s.warp`: [B, ..., 1, K, R], x fastest.
     """
     sizes = shape_of(s.levels[0])[1:-1]
     steps = np.indices([2 * s.radius + 1] * len(sizes)).reshape(len(sizes), -1).T - s.radius
