@@ -1,7 +1,7 @@
 """Prepares a Bazel build for the TensorFlow that this Python imports.
 
-It writes the repository `configured/`: links to TensorFlow's files, and the flags that setuptools
-uses too.
+It writes the Bazel repository `configured/`, which holds a link to TensorFlow's headers, and the
+compiler flags that setuptools also uses.
 """
 
 import pprint
@@ -31,7 +31,7 @@ def main() -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
 
-    # Bazel lets a compiler read only what is declared, and so inside a repository.
+    # Bazel lets the compiler read only declared files, which must lie inside a repository.
     include = tf.sysconfig.get_include()
     (folder / "include").symlink_to(include)
 

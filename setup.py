@@ -1,7 +1,7 @@
 """Adds the C++ sources, and on Linux the compiled kernels, to what setuptools builds.
 
-A wheel from any other system holds only sources, so it serves everywhere: on Linux its first import
-compiles them.
+A wheel built on another system holds only sources, so it can be installed anywhere. On Linux, its
+first import compiles them.
 """
 
 import shutil
@@ -38,7 +38,7 @@ class BuildNative(Command):
             shutil.rmtree(package / stale, ignore_errors=True)
         for_developers = shutil.ignore_patterns("check", "*.md")
         shutil.copytree(ROOT / "cc", package / "cc", ignore=for_developers)
-        # This folder outlasts the install, so the next one from this tree compiles nothing.
+        # `build_temp` outlasts the install, so the next install from this tree reuses the kernels.
         if kernels := self.build_kernels(Path(self.build_temp).resolve()):
             shutil.copytree(kernels, package / "_built" / kernels.name)
 
@@ -47,7 +47,7 @@ class BuildNative(Command):
             return None
         store.remove_other_kernels(folder)
         if not recipe.may_build() or not recipe.find_compiler():
-            return None  # the first import says what is missing
+            return None  # The first import will say what is missing.
         try:
             return store.add(targets.kernels(), folder)
         except compiler.BuildError as error:
@@ -69,7 +69,7 @@ class NativeDistribution(Distribution):
 
 class Wheel(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
-        # The libraries belong to a platform, but use nothing of Python's.
+        # The libraries depend on the platform, but do not use Python's C API.
         return "py3", "none", super().get_tag()[2]
 
 

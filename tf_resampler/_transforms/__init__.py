@@ -1,1 +1,1 @@
-"""`Transform`, and the rules by which pictures and their annotations follow one."""
+"""`Transform`, and the code that applies one to images, masks, keypoints and boxes."""

@@ -1,4 +1,7 @@
-"""Keras's formats of bounding boxes. Their coordinates run from 0 to the picture's size."""
+"""Converts between Keras's formats of bounding boxes and corners.
+
+Box coordinates run from 0 to the picture's size, or from 0 to 1 in the `rel_` formats.
+"""
 
 import tensorflow as tf
 
@@ -7,12 +10,15 @@ BOX_FORMATS = (*_ABSOLUTE, *(f"rel_{name}" for name in _ABSOLUTE))
 
 
 def _reordered(values: tf.Tensor, box_format: str) -> tf.Tensor:
-    """From the format's order to (x, y, z), or back."""
+    """Converts a corner or a size from the format's axis order to (x, y, z), or back."""
     return values[..., ::-1] if box_format.rpartition("_")[2].startswith("y") else values
 
 
 def to_corners(boxes: tf.Tensor, box_format: str, extents: tf.Tensor) -> list[tf.Tensor]:
-    """The low and the high corner, in pixels, ordered (x, y, z)."""
+    """Returns each box's low and high corner, in pixels, ordered (x, y, z).
+
+    `extents` is the picture's size, in that order too.
+    """
     low, high = (_reordered(half, box_format) for half in tf.split(boxes, 2, -1))
     if "center" in box_format:
         low -= high / 2

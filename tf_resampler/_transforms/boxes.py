@@ -1,9 +1,9 @@
-"""The rule for bounding boxes: the box about the part of the moved box that is in the picture.
+"""Moves bounding boxes. The new box encloses the part of the moved box that is in the picture.
 
 Each corner of that part lies on an edge of the moved box, or on an edge of the picture. So the
 box's edges are clipped to the picture, the picture's edges are clipped to the box, and the new box
-is the one about the ends of what is left. An elastic field bends the edges, so they are first cut
-into short segments.
+encloses the ends of the clipped edges. An elastic field bends the edges, so they are first cut into
+short segments.
 """
 
 import functools
@@ -23,15 +23,17 @@ from tf_resampler._transforms import box_formats, ragged
 from tf_resampler._transforms.maps import Homogeneous, Maps
 
 LABEL_KEYS = ("labels", "classes")
-_MOST_PER_EDGE = {2: 129, 3: 17}  # points on an edge, by rank
-_ROUNDING = 2.0**-20  # of a coordinate, as a share of the picture's size
+_MOST_PER_EDGE = {2: 129, 3: 17}  # the most points along one edge, for each rank
+_ROUNDING = 2.0**-20  # a coordinate's rounding error, as a share of the picture's size
 
 
 class _Outline(NamedTuple):
     """Points on the surface of the unit square or cube, and the segments that join them."""
 
     points: np.ndarray  # [K, R]
-    ends: np.ndarray  # [2, S]: indices into the box's points, which the picture's follow
+    # [2, S]: the two ends of each segment. They index a list of 2 K points: the box's outline, and
+    # then the picture's.
+    ends: np.ndarray
 
 
 @functools.cache
@@ -47,7 +49,10 @@ def _outline(rank: int, per_edge: int) -> _Outline:
 
 
 def _points_per_edge(maps: Maps) -> int:
-    """An elastic field needs four points for each span of its spline."""
+    """The number of points along each edge of an outline.
+
+    A straight edge needs two. Under an elastic field, an edge gets four per span of the spline.
+    """
     if maps.controls is None:
         return 2
     sizes = (maps.size if maps.undoes_field else maps.new_size).known
@@ -58,26 +63,34 @@ def _points_per_edge(maps: Maps) -> int:
 
 
 def _sources(maps: Maps, corners: tf.Tensor) -> Homogeneous:
-    """As `Maps.sources`, for coordinates that count from the picture's edge."""
+    """Like `Maps.sources`, for box coordinates: 0 is the picture's edge, not a pixel's centre."""
     scaled, depth = maps.sources(corners - 0.5)
     return Homogeneous(scaled + (0.5 if depth is None else 0.5 * depth), depth)
 
 
 def _margins(at: Homogeneous, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
-    """How far inside each side of a box the points lie. That is linear along a segment."""
+    """The signed distance of the points `at` from each side of a box, positive inside.
+
+    For a homography the distances are multiplied by the depth, which keeps them linear along a
+    segment.
+    """
     if at.depth is not None:
         low, high = low * at.depth, high * at.depth
     return tf.concat([at.scaled - low, high - at.scaled], -1)
 
 
 def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> list[tf.Tensor]:
-    """The corners of the new boxes, and whether each has left. The old corners are [B, N, R]."""
+    """Moves boxes with the corners `low` and `high`, each [B, N, R], and clips them to the picture.
+
+    Returns the new low and high corners, and whether each box has left the picture.
+    """
     (batch, count, rank), dtype = shape_of(low), low.dtype
     outline = _outline(rank, _points_per_edge(maps))
     unit, length = tf.constant(outline.points, dtype), len(outline.points)
     extents = maps.new_size.extents(dtype)[:, None]
     low, high = low[:, :, None], high[:, :, None]
-    if (depth := maps.depth_at_centre()) is not None:  # Depths are then positive in the picture.
+    # Choose each homography's sign so that its depth is positive at the picture's centre.
+    if (depth := maps.depth_at_centre()) is not None:
         sign = tf.where(depth < 0, -tf.ones_like(depth), tf.ones_like(depth))[:, None, None]
         maps, back = (m._replace(matrix=m.matrix * sign) for m in (maps, back))
 
@@ -87,7 +100,8 @@ def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> li
     )
     rim = _sources(maps, unit * extents)
     rim = Homogeneous(*(x[:, None] for x in rim if x is not None))
-    # The allowance keeps an edge of the box that lies on the picture's edge, within rounding.
+    # The allowance keeps an edge of the box that lies on the picture's edge, even if rounding has
+    # put it just outside.
     allowance = extents[:, None] * _ROUNDING
     margins = [_margins(moved, -allowance, extents[:, None] + allowance), _margins(rim, low, high)]
     points = [moved.scaled, (unit * extents)[:, None] + tf.zeros_like(moved.scaled)]
@@ -97,7 +111,7 @@ def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> li
             tf.concat([points[1], tf.ones_like(moved.depth)], -1),
         ]
 
-    # Liang and Barsky's clipping: a segment enters and leaves where a margin changes its sign.
+    # Liang-Barsky clipping: a segment enters or leaves the region where a margin changes sign.
     first, last = tf.unstack(take(tf.concat(margins, 2), outline.ends, 2), axis=2)
     zero, one = tf.zeros((), dtype), tf.ones((), dtype)
     crossing = first / tf.where(tf.equal(first, last), one, first - last)
@@ -116,7 +130,7 @@ def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> li
 
 
 def _as_labels(labels: tf.Tensor, key: str, boxes: tf.Tensor) -> tf.Tensor:
-    """As [B, N, 1]."""
+    """Checks that there is one label per box and that it can hold -1. Returns them as [B, N, 1]."""
     dtype, shape = labels.dtype, labels.shape
     if not (dtype.is_floating or (dtype.is_integer and not dtype.is_unsigned)):
         raise TypeError(
@@ -137,7 +151,10 @@ def _as_labels(labels: tf.Tensor, key: str, boxes: tf.Tensor) -> tf.Tensor:
 def moved_boxes(
     maps: Maps, back: Maps, given: Mapping[str, Any], box_format: str
 ) -> dict[str, Any]:
-    """Moves `given["boxes"]` and marks their labels. `back` is the inverse of `maps`."""
+    """Moves `given["boxes"]`, and sets the label of each box that leaves the picture to -1.
+
+    `back` is the inverse of `maps`.
+    """
     width = 2 * maps.rank
     boxes, unpadded = ragged.padded(given["boxes"], "boxes", [width])
     if boxes.shape.rank != 3 or static_size(boxes, -1) not in (None, width):
@@ -153,7 +170,7 @@ def moved_boxes(
     is_padding |= ~is_finite(tf.reduce_sum(boxes, -1, True))
     for column in labels.values():
         is_padding |= column < 0
-    # Padding is moved as a box of no size, since a NaN would spread to the map's gradient.
+    # Replace padding by an empty box while moving it, so that no NaN reaches the map's gradient.
     zero = tf.zeros((), boxes.dtype)
     old, new = (sizes.extents(boxes.dtype)[:, None] for sizes in (maps.size, maps.new_size))
     corners = box_formats.to_corners(tf.where(is_padding, zero, boxes), box_format, old)

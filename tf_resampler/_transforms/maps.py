@@ -1,4 +1,4 @@
-"""The geometry of a `Transform`: where each pixel of a result reads the input, and the way back.
+"""The geometry of a `Transform`: where each pixel of a result reads the input, and the inverse.
 
 Points and matrices are ordered (x, y, z). Sizes and spacings are ordered as the axes are.
 """
@@ -21,14 +21,14 @@ from tf_resampler._core.shapes import Size, shape_of, size_of, static_size, stat
 from tf_resampler._frontends import inverse
 
 _FIELD_OPTIONS = Options(interpolation="bspline", fill_mode="nearest")
-_TOLERANCE = 1e-3  # in pixels, of a point that is followed back through an elastic field
+_TOLERANCE = 1e-3  # in pixels, for inverting an elastic field at a point
 
 
 class Sizes(NamedTuple):
     """The spatial shape of each example."""
 
     values: tf.Tensor  # int32, [B or 1, R]
-    known: tuple[int | None, ...]  # the sizes that all examples have, if known when traced
+    known: tuple[int | None, ...]  # per axis, the static size that all examples share, or None
 
     @classmethod
     def of(cls, sizes: Sequence[Size]) -> "Sizes":
@@ -43,14 +43,14 @@ class Sizes(NamedTuple):
         ]
 
     def extents(self, dtype: tf.DType) -> tf.Tensor:
-        """As floats, ordered (x, y, z)."""
+        """The sizes as floats, [B or 1, R], ordered (x, y, z)."""
         if None not in self.known:
             return tf.constant([self.known[::-1]], dtype)
         return tf.cast(self.values[:, ::-1], dtype)
 
 
 class Homogeneous(NamedTuple):
-    """The points `scaled / depth`. An affine map has no depth."""
+    """Points in homogeneous coordinates, equal to `scaled / depth`. Affine maps have no `depth`."""
 
     scaled: tf.Tensor  # [B, N, R]
     depth: tf.Tensor | None = None  # [B, N, 1]
@@ -61,7 +61,10 @@ class Homogeneous(NamedTuple):
 
 @functools.cache
 def _cofactor_terms(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Leibniz's formula for the adjugate of a flat n × n matrix: its factors, and their signs."""
+    """Tables for the adjugate of a flattened n × n matrix, by Leibniz's formula.
+
+    Returns the indices of each term's factors, and each term's sign.
+    """
     factors, signs = np.zeros((n, n, math.factorial(n - 1), n - 1), np.int32), []
     for i, j in itertools.product(range(n), repeat=2):
         orders = [order for order in itertools.permutations(range(n)) if order[j] == i]
@@ -71,7 +74,10 @@ def _cofactor_terms(n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def adjugates_and_determinants(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Of [B, R or R + 1, R + 1]. Unlike `tf.linalg.inv`, this converts for ONNX and LiteRT."""
+    """The adjugates and determinants of `matrices`, [B, R or R + 1, R + 1].
+
+    Their quotient is the inverse. Unlike `tf.linalg.inv`, this converts for ONNX and LiteRT.
+    """
     rows, n = matrices.shape[1:]
     flat = tf.reshape(matrices, [-1, rows * n])
     if rows < n:
@@ -83,7 +89,10 @@ def adjugates_and_determinants(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 
 
 def _project(matrices: tf.Tensor, points: tf.Tensor) -> Homogeneous:
-    """This is no matmul, which a GPU would round to TF32."""
+    """Applies `matrices` to `points`, [B or 1, N, R].
+
+    It avoids matmul, which GPUs round to TF32.
+    """
     matrices, rank = tf.cast(matrices, points.dtype)[:, None], matrices.shape[-1] - 1
     padded = tf.pad(points, [[0, 0], [0, 0], [0, 1]], constant_values=1)
     mapped = tf.reduce_sum(matrices * padded[:, :, None], -1)
@@ -96,8 +105,8 @@ class Maps(NamedTuple):
     """One map for each example, or one for all.
 
     Pixel p of a result reads the input at `matrix · (p + e(p))`, where the elastic field e is the
-    cubic B-spline of `controls`. The inverse of such a map has `undoes_field` set. Its pixel q
-    reads the point p for which `p + e(p) = matrix · q`.
+    cubic B-spline of `controls`. The inverse of such a map has `undoes_field` set. Pixel q of its
+    result reads the point p for which `p + e(p) = matrix · q`.
     """
 
     matrix: tf.Tensor  # [B or 1, R, R + 1], or square for a homography
@@ -133,7 +142,9 @@ class Maps(NamedTuple):
         )
 
     def sources(self, points: tf.Tensor) -> Homogeneous:
-        """Where these points of the result, [B or 1, N, R], lie in the input."""
+        """Maps `points` of the result, [B or 1, N, R], to the positions in the input that they
+        read.
+        """
         if self.controls is None:
             return _project(self.matrix, points)
         spacing = tf.cast(tf.stack(self._spacings()[::-1]), points.dtype)
@@ -148,27 +159,31 @@ class Maps(NamedTuple):
         return Homogeneous((found - 1) * spacing)
 
     def mirrors(self) -> tf.Tensor:
-        """Whether each map turns a left hand into a right one, at the centre of the result."""
+        """Whether each map is a mirror image, judged by its matrix at the centre of the result."""
         determinants = adjugates_and_determinants(self.matrix)[1]
         depth = self.depth_at_centre()
         return (determinants if depth is None else determinants * depth ** (self.rank + 1)) < 0
 
     def depth_at_centre(self) -> tf.Tensor | None:
-        """What the last row of each homography gives at the centre of the result."""
+        """Each homography's depth (its denominator) at the centre of the result; None for affine
+        maps.
+        """
         if static_size(self.matrix, 1) == self.rank:
             return None
         centre = (self.new_size.extents(self.matrix.dtype)[:, None] - 1) / 2
         return tf.reshape(_project(self.matrix, centre).depth, [-1])
 
     def displacements(self, sizes: Sequence[Size]) -> tf.Tensor:
-        """For an elastic map: how far from itself each pixel of the result reads the input."""
+        """For an elastic map, the offset from each pixel of the result to the point that it reads.
+        """
         assert self.controls is not None
         if self.undoes_field:
             pixels = pixel_grid(sizes, self.matrix)
             listed = reshape(pixels, [1, math.prod(sizes), self.rank])
             found = self.sources(listed).scaled
             return reshape(found, [size_of(found, 0), *sizes, self.rank]) - pixels
-        # A B-spline reproduces an affine map, so the matrix and the field are one spline.
+        # A B-spline reproduces an affine map exactly, so apply the matrix to the control points,
+        # and evaluate one spline.
         batch, *counts, rank = shape_of(self.controls)
         spacings = self._spacings()
         lattice = (pixel_grid(counts, self.controls) - 1) * tf.stack(spacings[::-1])
@@ -177,7 +192,10 @@ class Maps(NamedTuple):
         return fields.from_control_points(moves, sizes, spacings)
 
     def _spacings(self) -> list[float | tf.Tensor]:
-        """A field that is constant along an axis has one span there, as long as the picture."""
+        """The spacing of the control points along each axis.
+
+        Along an axis where the field is constant, one span covers the whole picture.
+        """
         sizes = (self.size if self.undoes_field else self.new_size).largest()
         return [
             float(step) if step else tf.cast(tf.maximum(size, 1), tf.float32)
@@ -186,6 +204,6 @@ class Maps(NamedTuple):
 
 
 def pixel_grid(sizes: Sequence[Size], like: tf.Tensor) -> tf.Tensor:
-    """[1, *sizes, R]: each pixel's own coordinates, in the dtype of `like`."""
+    """Returns each pixel's own coordinates, [1, *sizes, R], x first, in the dtype of `like`."""
     identity = tf.eye(len(sizes), len(sizes) + 1, [1], like.dtype)
     return map_grid(identity, [places(size, "pixels", like) for size in sizes[::-1]])

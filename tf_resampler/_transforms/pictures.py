@@ -1,4 +1,4 @@
-"""The rules for images and for masks. Each is resampled once."""
+"""Moves images and segmentation masks. Each is resampled only once."""
 
 import numbers
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from tf_resampler._transforms.maps import Maps, pixel_grid
 
 
 class Resampler:
-    """Resamples dense batches of pictures by one set of maps. They share the elastic field."""
+    """Resamples dense batches of pictures by one set of maps, computing any elastic field once."""
 
     def __init__(self, maps: Maps, channels_first: bool) -> None:
         self.maps, self.channels_first = maps, channels_first
@@ -26,9 +26,11 @@ class Resampler:
         self._displacements: tf.Tensor | None = None
 
     def images(self, batch: tf.Tensor, options: Mapping[str, Any], dtype: tf.DType) -> tf.Tensor:
-        """Under `constant`, a pixel gets the fill value only if its centre is outside the picture.
+        """Resamples a batch of images.
 
-        The sampler's own `constant` would blend the fill into the rim, which an enlargement shows.
+        Under `constant`, a pixel gets the fill value only if its centre maps outside the picture.
+        The sampler's own `constant` would blend the fill into the edge pixels, which shows when
+        enlarging.
         """
         parsed, fill = parse(options, indexing="xy"), options["fill_value"]
         modes = parsed.fill_modes or (parsed.fill_mode,)
@@ -39,7 +41,8 @@ class Resampler:
                 fill_mode="nearest", fill_modes=("nearest",) * len(parsed.fill_modes), cutoff=0.5
             )
             return self._sample(batch, clamped, fill, dtype)
-        # A cutoff would act on every axis, so a picture of ones finds the outside instead.
+        # Only some axes are `constant`, but a cutoff would act on all of them. So find the pixels
+        # that lie outside by sampling a picture of ones.
         extended = tuple("nearest" if mode == "constant" else mode for mode in modes)
         result = self._sample(batch, parsed._replace(fill_modes=extended), fill, dtype)
         ones = tf.ones_like(batch[:, :1] if self.channels_first else batch[..., :1], tf.bool)
@@ -51,9 +54,13 @@ class Resampler:
         return tf.where(inside, result, fill)
 
     def masks(self, batch: tf.Tensor, options: Mapping[str, Any], fill: TensorLike) -> tf.Tensor:
-        """Each pixel takes its nearest label, and `fill` where the images take their fill value."""
+        """Resamples masks by the nearest label.
+
+        Pixels get `fill` where images get their fill value.
+        """
         _check_label(fill, batch.dtype)
-        if self.maps.is_resize and not self.channels_first:  # Its ties are exactly TensorFlow's.
+        # `resize` rounds ties exactly as TensorFlow's does.
+        if self.maps.is_resize and not self.channels_first:
             return resize(batch, self.sizes, "nearest")
         own = {name: options[name] for name in ("fill_mode", "cutoff")}
         return self.images(
@@ -84,7 +91,7 @@ class Resampler:
 
 
 def _check_label(fill: TensorLike, dtype: tf.DType) -> None:
-    """An image's fill value is saturated, but a label must not turn into another one."""
+    """Raises unless masks of `dtype` can hold `fill` exactly. Saturating would change the label."""
     if not isinstance(fill, numbers.Real) or dtype.is_floating or dtype.is_complex:
         return
     least, most = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
@@ -103,7 +110,10 @@ def moved_pictures(
     rule: Callable[[Resampler, tf.Tensor], tf.Tensor],
     dtype: tf.DType,
 ) -> Any:
-    """Applies `Resampler.images` or `masks` to a batch, which may be ragged or lack channels."""
+    """Moves a batch of pictures by `rule`, which calls `Resampler.images` or `Resampler.masks`.
+
+    The batch may be ragged, and may lack the channel axis.
+    """
     maps, first = resampler.maps, resampler.channels_first
     has_channels = batch.shape.rank == maps.rank + 2
     known = static_value(maps.new_size.values)
@@ -133,7 +143,10 @@ def _one_by_one(
     rule: Callable[[Resampler, tf.Tensor], tf.Tensor],
     dtype: tf.DType,
 ) -> Any:
-    """For pictures that differ in size. The result is ragged unless its size is known."""
+    """Moves pictures of different sizes in a loop.
+
+    The result is ragged unless its size is static.
+    """
     maps, first = resampler.maps, resampler.channels_first
     shape, is_ragged = list(maps.new_size.known), None in maps.new_size.known
     if batch.shape.rank == maps.rank + 2:
