@@ -10,6 +10,7 @@ from tf_resampler._native import loader
 
 
 def build(force: bool, user: bool, every_isa: bool) -> None:
+    """Builds the kernels and their TensorFlow binding if they are missing, and then loads them."""
     if cause := recipe.why_no_kernels():
         raise compiler.BuildError(cause)
     in_package = not user and store.is_writable(store.PACKAGE_STORE)
@@ -40,9 +41,9 @@ def main(words: list[str] | None = None) -> None:
     commands.add_parser("info", help="show what works on this machine")
     commands.add_parser("check", help="test each device, and print a report")
     builder = commands.add_parser("build", help="build what is missing, even if it failed before")
-    builder.add_argument("--force", action="store_true", help="reuse nothing")
+    builder.add_argument("--force", action="store_true", help="rebuild, even if a build exists")
     builder.add_argument("--user", action="store_true", help="build into the per-user cache")
-    builder.add_argument("--every-isa", action="store_true", help="build for other processors too")
+    builder.add_argument("--every-isa", action="store_true", help="build for every instruction set")
     arguments = parser.parse_args(words)
     if arguments.command == "info":
         report.info()

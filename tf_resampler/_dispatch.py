@@ -44,7 +44,10 @@ def _check_dtype(s: Sampling) -> None:
             f"{s.options.interpolation!r}"
         )
     if s.options.votes() and s.data.dtype.is_complex:
-        raise TypeError("complex numbers have no order, and so no 'majority'")
+        raise TypeError(
+            "'majority' cannot sample complex data, which has no order by which to break ties: "
+            "use 'nearest'"
+        )
 
 
 def _convert_afterwards(s: Sampling, sample: _Sampler) -> tf.Tensor:
@@ -74,8 +77,7 @@ def _sample_coefficients(s: Sampling, sample: _Sampler) -> tf.Tensor:
 
 
 def _rewrite_for(s: Sampling, native: bool) -> Callable[[Sampling, _Sampler], tf.Tensor] | None:
-    """Returns a rewrite that expresses this call by simpler ones, or None if the backend takes it.
-    """
+    """Returns a rewrite that expresses this call by simpler ones, or None if it needs none."""
     options = s.options
     is_spline = options.interpolation in SPLINE_DEGREES
     if s.converts_to and (options.votes() or not native):

@@ -106,8 +106,7 @@ def eager_device() -> str:
 
 
 def scoped_devices() -> Iterator[str]:
-    """Yields the devices of the `tf.device` scopes around the graph being built, innermost first.
-    """
+    """Yields the devices of the `tf.device` scopes around the current graph, innermost first."""
     graph = tf.compat.v1.get_default_graph()
     while graph is not None:
         for scope in private("_device_function_stack.peek_objs", "GPUs", graph)():
@@ -154,8 +153,7 @@ def attribute_reader(op: Any) -> Callable[[str], Any]:
 
 
 def add_conversion(pfor: Any, tensor: tf.Tensor, stacked: tf.Tensor) -> None:
-    """Gives `tf.vectorized_map` the `stacked` value of `tensor`, whose op it has not yet converted.
-    """
+    """Gives `tf.vectorized_map` the `stacked` value of `tensor`, before its op is converted."""
     private("_add_conversion", _VECTORISING, pfor)(tensor, wrap(stacked, True))
 
 

@@ -91,7 +91,7 @@ def main() -> None:
         usual = [*environments.RELEASED_FOR, *_OTHER_PATCHES]
         cases += [("wheel", wheel, r) for r in arguments.requirements or usual]
     for kind, package, requirement in cases:
-        # Naming the installed TensorFlow keeps pip to a NumPy that it accepts.
+        # Request the installed TensorFlow too, so that pip picks a NumPy that TensorFlow accepts.
         extra = "tensorflow-cpu" if "tensorflow-cpu" in requirement else "tensorflow"
         wanted = f"tf_resampler[{extra},examples] @ {package}"
         with environments.with_packages(

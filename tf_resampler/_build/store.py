@@ -102,8 +102,7 @@ def store_for_imports() -> Path:
 
 
 def first_error(log: Path) -> str:
-    """The first error in a compiler's log, with the log's path; or "" if it is missing or damaged.
-    """
+    """The first error in a compiler's log, with its path; or "" if the log is unreadable."""
     lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
     causes = [line for line in lines if "error" in line] or lines
     return f"{causes[0]} (see {log})" if causes and causes[0].isprintable() else ""

@@ -35,8 +35,7 @@ def kernels_prefix() -> str:
 
 
 def kernels(sets: Collection[str] | None = None) -> Target:
-    """The kernels for the baseline and the instruction `sets`, by default this processor's fastest.
-    """
+    """The kernels for the baseline and instruction `sets`, by default this CPU's fastest."""
     wanted = recipe.runnable_sets()[:1] if sets is None else sets
     return _kernels(kernels_prefix(), tuple(s for s in recipe.instruction_sets() if s in wanted))
 
@@ -46,8 +45,7 @@ def _kernels(prefix: str, sets: tuple[str, ...]) -> Target:
 
 
 def kernels_with(*needed: str) -> list[Target]:
-    """Every possible build that has the `needed` instruction sets, best for this processor first.
-    """
+    """Every possible build that has the `needed` instruction sets, best for this CPU first."""
     names, runnable, prefix = recipe.instruction_sets(), recipe.runnable_sets(), kernels_prefix()
     builds = [sets for n in range(len(names) + 1) for sets in itertools.combinations(names, n)]
     builds.sort(key=lambda sets: [name not in sets for name in runnable])

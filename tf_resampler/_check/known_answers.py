@@ -46,8 +46,7 @@ def _transform(data: Array, matrix: Array) -> Array:
 
 
 def _shrink(data: Array, size: tuple[int, int]) -> Array:
-    """An antialiased linear resize: widens the triangle kernel by the step between output pixels.
-    """
+    """An antialiased linear resize: widens the triangle by the step between output pixels."""
     for axis, count in enumerate(size, 1):
         step = data.shape[axis] / count
         centres = (np.arange(count)[:, None] + 0.5) * step - 0.5

@@ -240,8 +240,7 @@ def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
 
 
 def _outgrows_float32(values: TensorLike) -> bool:
-    """Whether `values` holds a Python number so large that float32 would blur its fractional part.
-    """
+    """Whether `values` holds a Python number so large that float32 would lose its fraction."""
     items = [] if hasattr(values, "dtype") else tf.nest.flatten(values)
     return any(isinstance(x, int | float) and SHORT_AXIS < abs(x) < np.inf for x in items)
 

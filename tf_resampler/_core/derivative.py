@@ -57,6 +57,7 @@ def with_derivative(
     value: Callable[[], tf.Tensor], inputs: Sequence[tf.Tensor], pull_back: PullBack
 ) -> tf.Tensor:
     """Returns `value()`, with `pull_back` as its gradient with respect to `inputs`."""
+
     def mark(*tensors: tf.Tensor) -> tf.Tensor:
         return _mark(tensors[0], tensors[1:], pull_back)
 

@@ -167,8 +167,7 @@ def has_kink(name: str, order: int) -> bool:
 
 
 def is_interpolating(name: str) -> bool:
-    """Whether a sample on a pixel's centre equals that pixel, as it does unless the kernel blurs.
-    """
+    """Whether a sample on a pixel's centre equals that pixel. A kernel that blurs gives False."""
     return name not in FILTERS or (not FILTERS[name].shift and 1 in at_knot(name)[1])
 
 
@@ -202,8 +201,7 @@ def weights(name: str, fraction: tf.Tensor, order: int = 0) -> list[tf.Tensor]:
 
 
 def stencil(smoothing: float, order: int) -> Table:
-    """The stencil of `gradient="smooth"`: a Gaussian, convolved `order` times with [-1/2, 0, 1/2].
-    """
+    """The stencil of the `smooth` rule: a Gaussian, convolved `order` times with [-1/2, 0, 1/2]."""
     reach = math.ceil(smoothing)
     result = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (smoothing or 1)) ** 2)
     result /= result.sum()

@@ -1,6 +1,6 @@
 """The sampler's options: declared once, parsed once, and then carried as one value.
 
-To add one, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
+To add an option, declare it in `CommonOptions`, and read it in `_parse` into a field of `Options`.
 """
 
 import functools
@@ -16,7 +16,7 @@ from tf_resampler._core.shapes import TensorLike, is_tensor
 
 _T = TypeVar("_T")
 
-# These are rewritten as a prefilter and a B-spline before any op sees them: see splines.py.
+# These interpolations never reach an op: splines.py rewrites them as a prefilter and a B-spline.
 SPLINE_DEGREES = {f"spline{degree}": degree for degree in (2, 3, 4, 5)}
 ONE_PIXEL = ("nearest", "nearest_away")
 # These interpolations return one of the data's own values, whatever its dtype.
@@ -246,7 +246,7 @@ def check_skip_nan(interpolation: str) -> None:
     if interpolation in SPLINE_DEGREES:
         raise ValueError(
             f"skip_nan=True cannot go with {interpolation!r}, whose prefilter spreads a NaN along "
-            "whole lines; 'cubic' takes it"
+            "whole lines: use another interpolation, such as 'cubic'"
         )
     if interpolation == "majority":
         raise ValueError("skip_nan=True cannot go with 'majority', which counts NaN as a label")
@@ -283,7 +283,8 @@ def _parse(coordinates: str, **given: Any) -> Options:
         raise ValueError("antialias=True cannot go with gradient='smooth'")
     if antialias and interpolation in SPLINE_DEGREES:
         raise ValueError(
-            f"antialias=True cannot go with {interpolation!r}; 'b{interpolation}' takes it"
+            f"antialias=True cannot go with {interpolation!r}, which prefilters the data: use "
+            f"another interpolation, such as 'cubic' or 'b{interpolation}'"
         )
     if skip_nan := flag("skip_nan", given["skip_nan"]):
         check_skip_nan(interpolation)

@@ -71,8 +71,7 @@ class Sampling(NamedTuple):
         return self.converts_to or self.data.dtype
 
     def in_floats(self) -> "Sampling":
-        """Returns this sampling with data and fill cast to floats that hold both data and result.
-        """
+        """Casts the data and the fill value to floats that hold both the data and the result."""
         dtype = common_floats(self.data.dtype, self.result_dtype())
         fill = None if self.fill is None else tf.cast(self.fill, dtype)
         return self._replace(data=tf.cast(self.data, dtype), fill=fill, converts_to=None)
@@ -116,7 +115,8 @@ def unshared(s: Sampling) -> Sampling:
         return own
     images, warps = size_of(s.data, 0), size_of(s.warp, 0)
     fits = same(images, warps) | same(warps, 1) | same(images, 1)
-    require(fits, "data's batch must be warp's, or either 1; got", images, "and", warps)
+    message = "data's batch must be warp's, unless one of the two is 1; got"
+    require(fits, message, images, "and", warps)
     rest = tf.ones([tf.rank(s.warp) - 1], tf.int32)
     warp = s.warp * tf.ones(tf.concat([[images], rest], 0), s.warp.dtype)
     warp.set_shape(tf.TensorShape([None]).concatenate(s.warp.shape[1:]))

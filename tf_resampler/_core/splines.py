@@ -26,8 +26,7 @@ def bspline_of(degree: int) -> str:
 
 @functools.cache
 def prefilter_weights(degree: int, dtype: tf.DType) -> filters.Table:
-    """The prefilter's weights: the inverse of the B-spline's blur, cut off at `dtype`'s precision.
-    """
+    """The prefilter's weights: the inverse of the B-spline's blur, cut at `dtype`'s precision."""
     name, middle = bspline_of(degree), 64
     row, (table, origin) = filters.FILTERS[name], filters.polynomials(name)
     blur = filters.horner(list(table), row.shift - origin)
@@ -132,8 +131,7 @@ def splat(
     prefilter: Prefilter,
     splat_bspline: Callable[[Sampling, tf.Tensor], tf.Tensor],
 ) -> tf.Tensor:
-    """The transpose of `sample`: splats with the B-spline, then transposes prefilter and padding.
-    """
+    """Transposes `sample`: splats with the B-spline, then transposes the prefilter and padding."""
     wide, rank = coefficient_dtype(values.dtype), s.data.shape.rank - 2
     degree, options = SPLINE_DEGREES[s.options.interpolation], _as_bspline(s.options, wide)
     batch, *sizes, _ = shape_of(s.data)

@@ -45,8 +45,7 @@ class Summing(NamedTuple):
 
 
 def window_points(s: Summing, step: int = 1) -> tf.Tensor:
-    """Lists every point of the window about each point of `s.warp`: [B, ..., 1, K, R], x fastest.
-    """
+    """Lists the points of the window about each point of `s.warp`: [B, ..., 1, K, R], x fastest."""
     sizes = shape_of(s.levels[0])[1:-1]
     steps = np.indices([2 * s.radius + 1] * len(sizes)).reshape(len(sizes), -1).T - s.radius
     steps = step * (steps if s.options.indexing == "ij" else steps[:, ::-1])

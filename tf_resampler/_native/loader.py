@@ -51,7 +51,10 @@ class Library:
 
     def select_isa(self, name: str) -> None:
         if self.kernels.tfr_cpu_select_isa(name.lower().encode()):
-            raise ValueError(f"these kernels run here as {self.supported_isas}, not as {name!r}")
+            raise ValueError(
+                f"the instruction set {name!r} is missing from this processor or from this build "
+                f"of the kernels: choose one of {self.supported_isas}"
+            )
 
 
 class UnavailableError(Exception):

@@ -19,7 +19,7 @@ from tf_resampler._tf_private import RegisterPFor, add_conversion, wrap
 class Iterations:
     """The inputs of an op under `tf.vectorized_map`.
 
-    Those that vary lead with an iteration axis.
+    An input that differs between iterations has a leading axis of iterations.
     """
 
     def __init__(self, pfor_input: Any) -> None:

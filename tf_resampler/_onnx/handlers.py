@@ -39,9 +39,9 @@ def _dtype(graph: Any, name: str) -> tf.DType:
 def _spec(graph: Any, name: str) -> tf.TensorSpec:
     shape, dtype = graph.get_shape(name), _dtype(graph, name)
     if shape is None:
-        raise Inexpressible("an input of unknown rank")
+        raise Inexpressible("an input has unknown rank: give it a shape with tf.ensure_shape")
     if dtype.is_complex:
-        raise Inexpressible(f"{dtype.name} data")
+        raise Inexpressible(f"{dtype.name} data is not supported: use real channels instead")
     return tf.TensorSpec([None if size is None or size < 0 else size for size in shape], dtype)
 
 
@@ -49,7 +49,7 @@ def _replace(graph: Any, node: Any) -> None:
     if node.type in twins.REFUSED:
         raise Inexpressible(twins.REFUSED[node.type])
     if graph.opset < _LEAST_OPSET:
-        raise Inexpressible(f"opset {graph.opset}; the least is {_LEAST_OPSET}")
+        raise Inexpressible(f"opset {graph.opset} is too old: use opset {_LEAST_OPSET} or later")
     op, specs = _Op(graph, node), [_spec(graph, name) for name in node.input]
     constants = {
         k: source.get_tensor_value(as_list=False)

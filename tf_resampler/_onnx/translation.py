@@ -117,7 +117,7 @@ class Translation:
 
     def _by_tf2onnx(self, op: tf.Operation) -> list[str]:
         if not (found := tf_op.find_effective_op(op.type)):
-            raise Inexpressible(f"TensorFlow's {op.type}")
+            raise Inexpressible(f"it needs TensorFlow's {op.type}, which tf2onnx cannot convert")
         handler, settings = found
         kind, inputs = settings.get("onnx_op", op.type), [self.name(x) for x in op.inputs]
         node = self._like(op.outputs, kind, inputs, attr=read_tf_node_attrs(op)[0])

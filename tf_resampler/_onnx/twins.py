@@ -71,7 +71,7 @@ def _sums(op: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
 def _resize(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     (data, layout, *parameters), method = inputs, read(Method, op)
     if method.transposed:
-        raise Inexpressible("the gradient of a resize")
+        raise Inexpressible("the gradient of a resize is not supported")
     r = method.resizing(data, layout, layout.shape.rank - 2, *parameters)
     if not direct.suits_resize(r):
         return resize.resize(r)
@@ -83,8 +83,11 @@ def _prefilter(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
     return prefilter.prefilter(inputs[0], *prefilter_attributes(op))
 
 
-_OLD_RESIZE = "a resize that 1.0 or 1.1 stored; export from the Python model or its .keras file"
-_GRADIENT = "a gradient of the sampler; `slopes` and `splat` can be exported"
+_OLD_RESIZE = (
+    "it is a resize saved by tf_resampler 1.0 or 1.1, which is not supported: export from the "
+    "Python model or its .keras file"
+)
+_GRADIENT = "a gradient of the sampler is not supported, but `slopes` and `splat` can be exported"
 
 TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
     "Addons>Resampler": _sample,

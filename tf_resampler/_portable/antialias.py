@@ -51,7 +51,7 @@ class _Boxes(NamedTuple):
         weights = tf.cast(tap < self.tap_counts, dtype)
         for a in range(rank):
             q = tf.add_n([frames[..., a, b : b + 1] * distances[b] for b in range(rank)])
-            # weigh by overlap, as in `for_each_vote` of cc/core/stretched_point.h
+            # `majority` weighs by overlap, as `for_each_vote` in cc/core/stretched_point.h does.
             if options.votes():
                 pixel_width = tf.reduce_sum(tf.abs(frames[..., a, :]), -1, keepdims=True)
                 in_footprint = (0.5 - tf.abs(q)) / pixel_width + 0.5

@@ -11,8 +11,8 @@ from tf_resampler._core.binning import Binning
 from tf_resampler._core.shapes import size_of
 from tf_resampler._core.summing import MOST_SAMPLES
 
-# The FPN paper gives a box of 224 pixels the level of scale 1/16, where its side is 14 pixels. A
-# box that rounding leaves just short of that gets the level too.
+# The Feature Pyramid Networks paper assigns a box of 224 pixels to the level of scale 1/16, where
+# its side is 14 pixels. The last factor gives that level to a box that rounding leaves just short.
 _LEAST_SIDE = 224 / 16 * 2**-1e-6
 
 

@@ -111,7 +111,8 @@ def resize(r: Resizing) -> tf.Tensor:
     data = tf.cast(to_real(r.data), sums) if given.is_floating or given.is_complex else r.data
 
     def turn(a: int) -> tuple[bool, int]:
-        # Shrink first and grow last, and let the slowest axis, the innermost, see the least data.
+        # Resize shrinking axes first and growing axes last. The innermost axis is the slowest to
+        # resize, so handle it when the data is smallest.
         old, new = size_of(r.data, a - 1 - rank), r.sizes[a]
         grows = isinstance(old, int) and isinstance(new, int) and new > old
         return grows, -a if grows else a

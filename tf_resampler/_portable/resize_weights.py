@@ -314,7 +314,7 @@ def for_scale(r: Resizing, axis: int, old: Size, new: Size, dtype: tf.DType) -> 
         step = tf.abs(1 / scale)
         if two_sided and r.method == "linear":
             tilt = _masked(tf.equal(step, 1), tf.abs(scale) - 1)
-        # max(step, 1), with the mean of both slopes at 1.
+        # The stretch is max(step, 1). At its kink, the symmetric rule takes the mean slope.
         stretch = tf.maximum(stretch, step)
         stretch = tf.where(tf.equal(step, 1), (step + 1) / 2, stretch) if two_sided else stretch
         known = tf.get_static_value(r.scale)

@@ -140,7 +140,7 @@ def _sample_integers(s: Sampling) -> tf.Tensor:
     samples = sums.gather(s.data, axes)
     samples = _plus_fill(s, samples, lambda: tf.expand_dims(taps.fill_weight(s, wide), -1))
     result = from_real(samples, dtype)
-    # float64 rounds 64-bit integers, so copy on pixel centres
+    # float64 would round 64-bit integers, so a point on a pixel's centre copies that pixel.
     if dtype.size == 8 and copies_centres:
         used = sum(tf.cast(tf.not_equal(tap.weight, 0), tf.int32) for axis in axes for tap in axis)
         nearest = options._replace(interpolation="nearest")

@@ -86,7 +86,10 @@ def moved_keypoints(maps: Maps, back: Maps, given: Any, indexing: str, pairs: Fl
 
     if pairs:
         if not lists:
-            raise ValueError(f"flip_pairs needs lists of keypoints; got {given.shape}")
+            raise ValueError(
+                "flip_pairs needs several keypoints per example, as [B, ..., N, R], but there is "
+                f"only one; got {given.shape}"
+            )
         mirrors = maps.mirrors()[(..., *[None] * (len(lists) + 1))]
         result = tf.where(mirrors, _swapped(result, pairs, given), result)
     return unpadded(result)

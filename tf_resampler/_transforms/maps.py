@@ -174,8 +174,7 @@ class Maps(NamedTuple):
         return tf.reshape(_project(self.matrix, centre).depth, [-1])
 
     def displacements(self, sizes: Sequence[Size]) -> tf.Tensor:
-        """For an elastic map, the offset from each pixel of the result to the point that it reads.
-        """
+        """For an elastic map, the offset from each pixel of the result to the point it reads."""
         assert self.controls is not None
         if self.undoes_field:
             pixels = pixel_grid(sizes, self.matrix)

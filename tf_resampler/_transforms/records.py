@@ -167,10 +167,11 @@ def moved(record: Record, maps: Maps, single: bool, rules: Rules) -> Record:
                 values, [*([] if single else counts[:1] or shape[:1]), 0, *[width] * bool(width)]
             )
         if _rank_of(values, name) == 0 and not single:
-            raise ValueError(f"{name} must have a batch axis if, and as, the images do")
+            raise ValueError(f"{name} must have a batch axis, as the images do; got a scalar")
         batch = tf.expand_dims(values, 0) if single else values
         counts.append(_batch_size(batch))
-        message = f"{name} must have a batch axis if, and as, the images do; got {values.shape}"
+        message = f"{name} must have a batch axis of the images' size, or none if the images have "
+        message += f"none; got {values.shape}"
         require(same(counts[-1], counts[0]), message)
         if len(counts) == 1:
             own = size_of(maps.matrix, 0)
