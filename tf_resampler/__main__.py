@@ -25,10 +25,10 @@ def build(force: bool, user: bool, every_isa: bool) -> None:
     kernels = loader.open_kernels(add(built[0] if built else targets.kernels(needed)))
     if in_package:
         store.remove_other_kernels(destination)
-    # Without a compiler, fall back on the binding that a release wheel ships.
+    # Without a compiler, the only possible binding is one that came in a release wheel.
     shipped = [] if recipe.find_compiler() else store.find(targets.binding(for_release=True))
     binding = shipped[0] if shipped else add(targets.binding())
-    # Load the binding, since an undefined symbol shows only at load time.
+    # Load the binding, since an undefined symbol shows up only on loading.
     library = loader.library or loader.open_binding(binding, kernels)
     print(f"built for TensorFlow {library.built_for} in {binding.parent}")
     if not library.has_xla:
