@@ -124,7 +124,7 @@ class MatricesTest(Case):
     backend = BEST_BACKEND
 
     @needs_kernels
-    def test_the_op_equals_its_twin(self):
+    def test_the_op_equals_its_portable_equivalent(self):
         forms = [(form, 2) for form in ("rotation", "translation", "shear_x", "shear_y", "flat")]
         for form, rank in (*forms, ("box", 1), ("box", 2), ("box", 3)):
             for count, dtype in (((), np.float32), ((0,), np.float32), ((5,), np.float64)):

@@ -165,11 +165,11 @@ class FunctionsTest(OnnxCase):
         self.assertEqual(names - set(EVERY) - {name.split()[0] for name in SUMS}, set())
 
     def test_every_op_has_a_converter_or_a_refusal(self):
-        from tf_resampler._onnx import twins
+        from tf_resampler._onnx import equivalents
 
         sources = "".join(path.read_text("utf-8") for path in (ROOT / "cc" / "ops").glob("*.cc"))
         declared = re.findall(r'\{\s*"([\w>]+)",\s*(?:"\w+: |\w+ \+ ")', sources)
-        self.assertCountEqual([*twins.TWINS, *twins.REFUSED], declared)
+        self.assertCountEqual([*equivalents.EQUIVALENTS, *equivalents.REFUSED], declared)
 
     @parameterized.parameters(_QUICK)
     def test_function(self, name, opset):

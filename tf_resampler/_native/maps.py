@@ -22,7 +22,7 @@ def matrices(
     return ops.run("ResamplerV2Matrices", inputs, None, "form", form)
 
 
-def twin(op: Any, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
+def equivalent(op: Any, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
     """Computes the result of the ResamplerV2Matrices `op` in standard ops, from these `inputs`."""
     old, new = (shape_of(layout)[1:-1] for layout in inputs[1:])
     return portable.matrices(ops.plain(op.get_attr("form")), inputs[0], old, new)
@@ -30,7 +30,7 @@ def twin(op: Any, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
 
 @tf.RegisterGradient("ResamplerV2Matrices")
 def _gradient(op: Any, upstream: tf.Tensor) -> Gradients:
-    return gradients_of(lambda *x: twin(op, x), op.inputs, upstream, [True, False, False])
+    return gradients_of(lambda *x: equivalent(op, x), op.inputs, upstream, [True, False, False])
 
 
 @RegisterPFor("ResamplerV2Matrices")

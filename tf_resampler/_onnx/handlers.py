@@ -10,14 +10,14 @@ from tf2onnx.handler import tf_op
 from tf2onnx.utils import map_onnx_to_numpy_type
 
 from tf_resampler._core.algebra import OWN_NODE
-from tf_resampler._onnx import linalg, twins
+from tf_resampler._onnx import equivalents, linalg
 from tf_resampler._onnx.rules import RULES
 from tf_resampler._onnx.translation import Inexpressible, Translation
 
 _LEAST_OPSET = 15
 _SMALL = 16  # constants of up to this many elements are passed to the trace by value
 _STANDARD = {"MatrixSolve": linalg.solve, "PreventGradient": lambda _, inputs: inputs[0]}
-_TWINS = twins.TWINS | _STANDARD
+_EQUIVALENTS = equivalents.EQUIVALENTS | _STANDARD
 
 
 class _Op:
@@ -46,8 +46,8 @@ def _spec(graph: Any, name: str) -> tf.TensorSpec:
 
 
 def _replace(graph: Any, node: Any) -> None:
-    if node.type in twins.REFUSED:
-        raise Inexpressible(twins.REFUSED[node.type])
+    if node.type in equivalents.REFUSED:
+        raise Inexpressible(equivalents.REFUSED[node.type])
     if graph.opset < _LEAST_OPSET:
         raise Inexpressible(f"opset {graph.opset} is too old: use opset {_LEAST_OPSET} or later")
     op, specs = _Op(graph, node), [_spec(graph, name) for name in node.input]
@@ -57,11 +57,11 @@ def _replace(graph: Any, node: Any) -> None:
         if source is not None and source.is_const() and specs[k].shape.num_elements() <= _SMALL
     }
 
-    def twin(*inputs: tf.Tensor) -> Any:
+    def equivalent(*inputs: tf.Tensor) -> Any:
         known = [tf.constant(constants[k]) if k in constants else x for k, x in enumerate(inputs)]
-        return _TWINS[op.type](op, known)
+        return _EQUIVALENTS[op.type](op, known)
 
-    results = Translation(graph, RULES).trace(twin, specs, node.input)
+    results = Translation(graph, RULES).trace(equivalent, specs, node.input)
     outputs, shapes, dtypes = list(node.output), node.output_shapes, node.output_dtypes
     graph.remove_node(node.name)
     for result, output, shape, dtype in zip(results, outputs, shapes, dtypes, strict=True):
@@ -95,7 +95,7 @@ def _if_ours(otherwise: Any, graph: Any, node: Any, **settings: Any) -> None:
 
 @functools.cache
 def register() -> None:
-    tf_op.register_handler(_handle, 1, [*twins.TWINS, *twins.REFUSED], "", {})
+    tf_op.register_handler(_handle, 1, [*equivalents.EQUIVALENTS, *equivalents.REFUSED], "", {})
     earlier = {kind: entry for opset in tf_op.get_opsets()[""] for kind, entry in opset.items()}
     # tf2onnx picks handlers by op type, so pass the model's own nodes on to the earlier handler.
     for kind in _STANDARD:

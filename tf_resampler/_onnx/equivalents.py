@@ -89,12 +89,12 @@ _OLD_RESIZE = (
 )
 _GRADIENT = "a gradient of the sampler is not supported, but `slopes` and `splat` can be exported"
 
-TWINS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
+EQUIVALENTS: dict[str, Callable[[Any, list[tf.Tensor]], Any]] = {
     "Addons>Resampler": _sample,
     "ResamplerV2": _sample,
     "ResamplerV2Bins": bins.in_standard_ops,
     "ResamplerV2Grad": _gradients,
-    "ResamplerV2Matrices": maps.twin,
+    "ResamplerV2Matrices": maps.equivalent,
     "ResamplerV2Matrix": _sample,
     "ResamplerV2Prefilter": _prefilter,
     "ResamplerV2Resize": _resize,
