@@ -195,12 +195,15 @@ const char* tfr_check(const TfrProblem* problem) {
   if (p.cuts_off && !(p.cutoff >= 0)) return "cutoff must be 0 or more";
   if (!(p.min_valid >= 0 && p.min_valid <= 1)) return "min_valid must lie between 0 and 1";
   if (p.results != kTfrOutput && p.dtype > kTfrFloat64) return "integer data has no gradient";
-  if (p.converts && p.results != kTfrOutput) return "only values can change their dtype";
-  if (p.source != kTfrPoints && p.coordinates == kTfrFlow) return "a matrix cannot give a flow";
+  if (p.converts && p.results != kTfrOutput)
+    return "the output dtype can be set for values, but not for gradients";
+  if (p.source != kTfrPoints && p.coordinates == kTfrFlow)
+    return "coordinates='flow' needs a warp of points, not a matrix";
   const tfr::Filter<float>& filter = tfr::filter_for<float>(p.interpolation);
   if (p.antialias && filter.taps > 1) {
     if (p.gradient == kTfrSmooth) return "antialias cannot go with gradient='smooth'";
-    if (tfr::differentiates(p) || p.margin) return "antialias cannot go with an order or a margin";
+    if (tfr::differentiates(p) || p.margin)
+      return "antialias cannot go with a derivative's order or a spline's margin";
     if (p.rank < 3 && (p.grid[2] != 1 || (p.rank == 1 && p.grid[1] != 1)))
       return "under antialias, the points must form a grid of one axis per spatial axis";
   }

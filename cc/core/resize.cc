@@ -65,7 +65,7 @@ const char* tfr_check_resize(const TfrResizeProblem* p) {
     return "a scale cannot go with align_corners, 'nearest' or 'area'";
   if (p->align_corners && p->profile == kTfrArea) return "'area' cannot go with align_corners";
   if (tfr::votes(*p) && (p->has_parameters || p->transposed || p->profile != kTfrOwnProfile))
-    return "majority cannot go with a scale or a profile, and has no transpose";
+    return "majority cannot go with a scale or a second kernel, and has no transpose";
   if (p->skips_nan &&
       (p->has_parameters || p->transposed || p->dtype > kTfrFloat64 || tfr::votes(*p)))
     return "skip_nan is for floats, and cannot go with a scale, the transpose or majority";

@@ -48,7 +48,7 @@ const char* run(const Call& call, const TfrArray* inputs, const TfrArray* output
 }
 
 constexpr Family kFamily{resolve, run, nullptr, nullptr,
-                         "a resize that 1.0 or 1.1 stored has no GPU kernel"};
+                         "this resize was saved by version 1.0 or 1.1, and has no GPU kernel"};
 
 }  // namespace
 

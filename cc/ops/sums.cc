@@ -11,7 +11,8 @@ void prepare(Call& call, const Attributes& attributes) {
   TfrSumsProblem& p = c.problem;
   SamplerCall options{};
   read_options(options, attributes);
-  if (options.shared_warp || options.repeats > 1) refuse("sums of samples share no warp");
+  if (options.shared_warp || options.repeats > 1)
+    refuse("sums of samples cannot go with shared_warp or repeats");
   p.sampler = options.problem;
   c.fills = options.fills, c.indices = options.indices, c.fill_modes = options.fill_modes;
   std::copy_n(options.listed_modes, 3, c.listed_modes);
@@ -27,7 +28,7 @@ void prepare(Call& call, const Attributes& attributes) {
   p.levels = int32_t(levels), p.radius = int32_t(radius);
   const bool has_bins = p.arrangement == kTfrBins;
   if (attributes.integer("binned", 0) != has_bins || (has_bins && (!c.indices || p.to_weights)))
-    refuse("bins, and only bins, take `boxes`; they need an image index, and have no weights");
+    refuse("arrangement='bins' needs boxes and image_index, and no weights; others take no boxes");
   call.inputs = p.levels + 3 + c.fills + has_bins + c.indices, call.outputs = p.levels + 3;
 }
 

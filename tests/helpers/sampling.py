@@ -37,7 +37,7 @@ def sampled_when_portable(test):
 
 
 def exhaustive_when_portable(test):
-    """Leaves the portable equivalent of a test to CI, where it is slow and has no cases to sample."""
+    """Leaves a test's portable variant to CI, because it is slow and has no cases to sample."""
     test.exhaustive_under = ("portable",)
     return test
 
