@@ -1,11 +1,11 @@
 """Displacement fields, for registration.
 
 A displacement `u` is `[B, *spatial, R]`, in pixels. Its components are ordered as the axes are,
-(z, y, x), or with `indexing="xy"` the other way round. Pixel p of a warped image shows the data at
-`p + u(p)`: that is VoxelMorph's sign, and the opposite of Addons' flows.
+(z, y, x), or as (x, y, z) with `indexing="xy"`. Pixel p of a warped image shows the data at
+`p + u(p)`. This sign is VoxelMorph's, and the opposite of the sign of Addons' flows.
 
-Every function also takes one example with no batch axis, `[*spatial, R]`. Its result then has no
-batch axis either, unless another argument has one.
+Every function also takes one example with no batch axis, `[*spatial, R]`. The result then has no
+batch axis either, unless another argument has one. Only `from_matrix` always returns a batch.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,6 +57,7 @@ __all__ = [
     "warp_points",
 ]
 
+# The arguments of `public` for functions that sample data, that sample a field, and that invert.
 _OF_DATA: dict[str, Any] = {"without": ("shared_warp",), "fill_mode": "nearest", "indexing": "ij"}
 _OF_FIELDS: dict[str, Any] = _OF_DATA | {"without": ("shared_warp", "fill_value", "antialias")}
 _OF_INVERSES: dict[str, Any] = _OF_DATA | {
@@ -65,7 +66,7 @@ _OF_INVERSES: dict[str, Any] = _OF_DATA | {
 
 
 def _as_field(values: TensorLike, name: str) -> tuple[tf.Tensor, int, bool]:
-    """A batch of fields, their number of spatial axes, and whether the batch axis was left out."""
+    """Returns a batch of fields, the number of spatial axes, and whether a batch axis was added."""
     field = as_coordinates(values, name)
     single = field.shape.rank in (2, 3, 4) and static_size(field, -1) == field.shape.rank - 1
     field = field[None] if single else field
@@ -83,7 +84,7 @@ def _as_given(batch: tf.Tensor, single: bool) -> tf.Tensor:
 
 
 def _ordered(items: Sequence[Any], indexing: str) -> list[Any]:
-    """From the order of the axes to that of the components, or back."""
+    """Reorders `items` from the order of the axes to the order of the components, or back."""
     return list(items)[:: translate("indexing", indexing, {"ij": 1, "xy": -1})]
 
 
@@ -95,6 +96,7 @@ def _pixels(sizes: Sequence[Size], like: tf.Tensor, indexing: str) -> tf.Tensor:
 def _warp(
     data: tf.Tensor, u: tf.Tensor, names: tuple[str, str], options: Mapping[str, Any]
 ) -> tf.Tensor:
+    """Samples `data` at p + u(p): by a flow if the two share a grid, or else by listed points."""
     check_pair(data, u, names, shared=True)
     data = shaped(data, names[0], "B", *"DHW"[2 - u.shape.rank :], "C")
     ours, theirs = shape_of(u)[1:-1], shape_of(data)[1:-1]
@@ -124,18 +126,24 @@ def _warp(
 
 @public("fields.warp", **_OF_DATA)
 def warp(data: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> tf.Tensor:
-    """Gives `data(p + u(p))`, with clamped edges by default.
+    """Warps `data` by a displacement field: returns `data(p + u(p))` at each pixel p.
 
-    A positive component reads from further along its axis, so the picture moves the other way.
-    A `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+    A positive component reads from further along its axis, so the picture moves the other way. The
+    edges are clamped by default. Giving a `fill_value` with neither `fill_mode` nor `cutoff`
+    selects `"constant"`.
+
+    >>> image = np.float32([[1, 2, 3]])[..., None]
+    >>> u = np.tile(np.float32([0, 1]), (1, 3, 1))  # (dy, dx) at each pixel
+    >>> tf_resampler.fields.warp(image, u).numpy().ravel().tolist()
+    [2.0, 3.0, 3.0]
 
     Args:
-        data: `[B, *spatial, C]`, on any grid.
+        data: `[B, *spatial, C]`. The spatial shape may differ from u's.
         u: `[B, *size, R]`, in pixels, ordered as the axes are: (y, x) or (z, y, x). Either argument
             may have a batch of 1, or no batch axis.
 
     Returns:
-        `[B, *size, C]`, of data's dtype. It lacks the batch axis if both arguments do.
+        `[B, *size, C]`, of data's dtype. The batch axis is left out if both arguments lack it.
     """
     data, (u, rank, one_field) = as_data(data), _as_field(u, "u")
     one_image = data.shape.rank == rank + 1
@@ -149,9 +157,13 @@ def warp(data: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> 
 
 @public("fields.warp_points", **_OF_FIELDS)
 def warp_points(points: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> tf.Tensor:
-    """Gives `p + u(p)`: where `warp` reads the data for these points of its result.
+    """Returns `p + u(p)`: the place in the data that `warp` reads for each point p of its result.
 
-    To carry the data's landmarks into the result, pass `invert(u)`.
+    To carry landmarks the other way, from the data into the warped result, pass `invert(u)`.
+
+    >>> u = np.tile(np.float32([0, 1]), (4, 4, 1))  # (dy, dx) at each pixel
+    >>> tf_resampler.fields.warp_points([[2.0, 0.5]], u).numpy().tolist()
+    [[2.0, 1.5]]
 
     Args:
         points: `[B, ..., R]`, in pixels, ordered as u's components are.
@@ -173,7 +185,12 @@ def compose(
     v: TensorLike,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """Gives `v + warp(u, v)`: the field that warps as `u` and then `v` do, on `v`'s grid."""
+    """Returns `v + warp(u, v)`: one field that warps as `u` and then `v` do, on `v`'s grid.
+
+    >>> u, v = np.float32([[0], [2], [4]]), np.float32([[1], [1], [0]])  # 1-D fields
+    >>> tf_resampler.fields.compose(u, v).numpy().ravel().tolist()
+    [3.0, 5.0, 4.0]
+    """
     (u, _, one_u), (v, _, one_v) = _as_field(u, "u"), _as_field(v, "v")
     wider = u.dtype if u.dtype.size > v.dtype.size else v.dtype
     u, v = tf.cast(u, wider), tf.cast(v, wider)
@@ -186,17 +203,21 @@ def integrate(
     steps: int = 7,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """The displacement after unit time in a stationary velocity field, by scaling and squaring.
+    """Integrates a stationary velocity field over unit time, by scaling and squaring.
 
-    `integrate(-velocity)` is its inverse, up to interpolation.
+    The result is a displacement. `integrate(-velocity)` is its inverse, up to interpolation error.
+
+    >>> velocity = np.float32([[1], [1], [2], [2]])  # a 1-D field
+    >>> tf_resampler.fields.integrate(velocity, steps=1).numpy().ravel().tolist()
+    [1.0, 1.25, 2.0, 2.0]
 
     Args:
         velocity: `[B, *spatial, R]`, in pixels.
-        steps: How often `velocity / 2**steps` is composed with itself: 0 to 64.
+        steps: How many times `velocity / 2**steps` is composed with itself: 0 to 64.
     """
     velocity, _, single = _as_field(velocity, "velocity")
     count = as_whole(steps, "steps", 0, 64)
-    # Negated, it is a flow, which the sampler takes as it is.
+    # The sampler reads at p - flow, so work with the negated field and negate the result.
     parsed = parse(options, "flow")
     flow = tf.cast(velocity, sum_dtype(velocity.dtype)) * -(0.5**count)
     for _ in range(count):
@@ -208,16 +229,21 @@ def integrate(
 def invert(
     u: TensorLike, *, tolerance: TensorLike = 1e-3, **options: Unpack[SamplerOptions]
 ) -> tf.Tensor:
-    """The field `v` with `v + warp(u, v) = 0`, so that warping by `u` and then `v` undoes it.
+    """Returns the field `v` with `v + warp(u, v) = 0`: warping by `v` undoes warping by `u`.
 
-    It converges for any field that does not fold, however much that expands. Where a field has a
-    few folds, `v` is one of several solutions, and a field with many folds is refused at once.
-    Gradients are those of the exact solution, and keep nothing of the search for it.
+    The search converges for any field that does not fold, however much the field expands. Where a
+    field has a few folds, `v` is one of several solutions. A field with many folds is refused at
+    once. Gradients are those of the exact solution, and hold no step of the search in memory.
+
+    >>> u = np.full((3, 1), 0.5, np.float32)  # a 1-D field
+    >>> [round(v, 2) for v in tf_resampler.fields.invert(u).numpy().ravel().tolist()]
+    [-0.5, -0.5, -0.5]
 
     Args:
         u: `[B, *spatial, R]`.
-        tolerance: The most that `v + warp(u, v)` may be at any pixel, in pixels. If that cannot be
-            reached it is an error, or under XLA and in exports NaN at those pixels.
+        tolerance: The greatest length, in pixels, that `v + warp(u, v)` may have at any pixel.
+            Missing the tolerance raises an error. Under XLA and in exports, which cannot raise, the
+            pixels that miss get NaN.
 
     Returns:
         A field of u's shape: float64 if u is, and otherwise float32.
@@ -237,22 +263,26 @@ def invert(
 def from_matrix(
     matrix: TensorLike, size: TensorLike, *, centred: bool = False, indexing: str = "ij"
 ) -> tf.Tensor:
-    """The displacement of the map that `matrix` describes.
+    """Returns the displacement field of an affine or a perspective matrix.
 
     The matrix's coordinates are ordered as the axes are, like a field's, whereas `affine_transform`
     puts x first by default. So `warp(data, from_matrix(matrix, size))` gives the values of
     `affine_transform(data, matrix, size, indexing="ij", fill_mode="nearest")`.
 
+    >>> matrix = [[1.0, 0.0, 0.0], [0.0, 2.0, 0.0]]  # pixel (y, x) reads (y, 2 x)
+    >>> tf_resampler.fields.from_matrix(matrix, (1, 3))[0, 0, :, 1].numpy().tolist()
+    [0.0, 1.0, 2.0]
+
     Args:
-        matrix: `[R, R + 1]` or `[R + 1, R + 1]`, with or without a batch axis. It maps a pixel of
-            the result to the data.
+        matrix: `[R, R + 1]` or `[R + 1, R + 1]`, with or without a batch axis. The matrix maps a
+            pixel of the result to the data.
         size: The field's spatial shape.
         centred: Whether the matrix acts about the grid's centre, `(size - 1) / 2`, as VoxelMorph's
             do, and not about pixel 0.
         indexing: The order of the matrix's coordinates, and of the field's components.
 
     Returns:
-        `[B, *size, R]`, with B = 1 for a single matrix: float64 if that is, or else float32.
+        `[B, *size, R]`, with B = 1 for a single matrix: float64 if the matrix is, or else float32.
     """
     matrix = as_coordinates(matrix, "matrix")
     columns = static_size(matrix, -1)
@@ -278,6 +308,7 @@ def from_matrix(
 
 
 def _differences(u: tf.Tensor, axis: int) -> tf.Tensor:
+    """Differentiates along a negative `axis` as `numpy.gradient` does. One pixel gives zero."""
     pixels = tf.range(size_of(u, axis))
     before, after = tf.maximum(pixels - 1, 0), tf.minimum(pixels + 1, size_of(u, axis) - 1)
     steps = tf.cast(tf.maximum(after - before, 1), u.dtype)
@@ -285,7 +316,7 @@ def _differences(u: tf.Tensor, axis: int) -> tf.Tensor:
 
 
 def _determinant(rows: list[list[tf.Tensor]]) -> tf.Tensor:
-    """By cofactors, which unlike `tf.linalg.det` have a gradient where the map folds."""
+    """Expands a determinant by cofactors, which unlike `tf.linalg.det` have a gradient at zero."""
     if len(rows) == 1:
         return rows[0][0]
     minors = ([row[:k] + row[k + 1 :] for row in rows[1:]] for k in range(len(rows)))
@@ -298,9 +329,13 @@ def _determinant(rows: list[list[tf.Tensor]]) -> tf.Tensor:
 
 @public("fields.jacobian_determinant")
 def jacobian_determinant(u: TensorLike, *, indexing: str = "ij") -> tf.Tensor:
-    """Gives det(I + ∇u) as `[B, *spatial]`. Where it is zero or less, the map folds.
+    """Returns det(I + ∇u) as `[B, *spatial]`. The map folds where the result is zero or less.
 
     The differences are those of `numpy.gradient`: central inside, and one-sided at the edges.
+
+    >>> u = np.float32([[0], [1], [2]])  # a 1-D field that maps p to 2 p
+    >>> tf_resampler.fields.jacobian_determinant(u).numpy().tolist()
+    [2.0, 2.0, 2.0]
     """
     u, rank, single = _as_field(u, "u")
     wide = tf.cast(u, sum_dtype(u.dtype))
@@ -315,12 +350,16 @@ def jacobian_determinant(u: TensorLike, *, indexing: str = "ij") -> tf.Tensor:
 def resize(
     u: TensorLike, size: TensorLike, *, align_corners: bool = False, indexing: str = "ij"
 ) -> tf.Tensor:
-    """The same motion on a grid of another `size`: the vectors are rescaled too.
+    """Resizes a field to another `size`, and rescales its vectors so that the motion is kept.
+
+    >>> u = np.float32([[1], [1]])  # a 1-D field
+    >>> tf_resampler.fields.resize(u, [4]).numpy().ravel().tolist()
+    [2.0, 2.0, 2.0, 2.0]
 
     Args:
         u: `[B, *spatial, R]`.
         size: The new spatial shape.
-        align_corners: As for `tf_resampler.resize`; give the images the same value.
+        align_corners: As for `tf_resampler.resize`. Resize the images with the same value.
         indexing: The order of the components.
     """
     u, rank, single = _as_field(u, "u")
@@ -338,13 +377,17 @@ def resize(
 
 @public("fields.from_control_points")
 def from_control_points(points: TensorLike, size: TensorLike, spacing: TensorLike) -> tf.Tensor:
-    """The cubic B-spline field whose control point i sits at pixel `(i - 1) * spacing`.
+    """Returns the cubic B-spline field whose control point i sits at pixel `(i - 1) * spacing`.
+
+    >>> points = tf.zeros((1, 7, 7, 2))
+    >>> tf_resampler.fields.from_control_points(points, (32, 32), spacing=8).shape
+    TensorShape([1, 32, 32, 2])
 
     Args:
-        points: `[B, *counts, R]`, in pixels. An axis of n pixels needs
-            `ceil((n - 1) / spacing) + 3` of them.
+        points: `[B, *counts, R]`: the control points' displacements, in pixels. An axis of n pixels
+            needs `ceil((n - 1) / spacing) + 3` control points.
         size: The field's spatial shape.
-        spacing: In pixels: one number, or one per axis.
+        spacing: The distance between control points, in pixels: one number, or one per axis.
     """
     points, rank, single = _as_field(points, "points")
     sizes = as_sizes(size, "size", [rank], least=1)

@@ -1,4 +1,4 @@
-"""Transforms by a matrix, in 1-D to 3-D."""
+"""`affine_transform`: resampling by an affine or a perspective matrix, in 1-D to 3-D."""
 
 import functools
 
@@ -16,7 +16,7 @@ from tf_resampler._frontends.public import public
 
 @functools.lru_cache(maxsize=256)
 def _ranks_that_fit(data_axes: int | None, matrix_shape: tuple[int | None, ...]) -> list[int]:
-    """The numbers of spatial axes that the data and the matrix may have."""
+    """Lists the numbers of spatial axes that fit both the data's rank and the matrix's shape."""
     return [
         rank
         for rank in (1, 2, 3)
@@ -36,23 +36,29 @@ def affine_transform(
     clip_behind: bool = False,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """Samples `data` where `matrix` sends each pixel of the result, with no warp in memory.
+    """Samples `data` where `matrix` sends each pixel of the result.
 
-    This is `scipy.ndimage.affine_transform` with `indexing="ij"`, and OpenCV's `warpAffine` and
+    No tensor of coordinates is held in memory. With `indexing="ij"` the matrix is that of
+    `scipy.ndimage.affine_transform`. By default it is that of OpenCV's `warpAffine` and
     `warpPerspective` with an inverse map.
+
+    >>> image = np.float32([[1, 2, 3], [4, 5, 6]])[..., None]
+    >>> matrix = [[1, 0, 1], [0, 1, 0]]  # pixel (x, y) reads (x + 1, y)
+    >>> tf_resampler.affine_transform(image, matrix)[..., 0].numpy().tolist()
+    [[2.0, 3.0, 0.0], [5.0, 6.0, 0.0]]
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
         matrix: `[R, R + 1]`, or `[R + 1, R + 1]` for a perspective, with or without a batch axis.
-            It multiplies (x, y, z, 1), in pixels. Any multiple of a perspective matrix, a negative
-            one too, gives the same result. Where its last row gives zero, a point gets
+            The matrix multiplies (x, y, z, 1), in pixels. Any multiple of a perspective matrix, a
+            negative one too, gives the same result. A pixel for which the last row gives zero gets
             `fill_value`.
         size: The result's spatial shape; by default data's.
-        clip_behind: For a camera's matrix, whose sign has a meaning: a point whose last row gives
-            less than zero lies behind the camera, and gets `fill_value` too.
+        clip_behind: Set this for a camera matrix, whose sign has a meaning. A pixel for which the
+            last row gives less than zero then lies behind the camera, and gets `fill_value` too.
 
     Returns:
-        `[B, *size, C]`, of data's dtype. It lacks the batch axis if both arguments do.
+        `[B, *size, C]`, of data's dtype. The batch axis is left out if both arguments lack it.
     """
     parsed = changed(parse(options), sees_behind=not flag("clip_behind", clip_behind))
     data, is_constant = as_data(data), not holds_tensors(matrix)
@@ -71,7 +77,9 @@ def affine_transform(
             f"got data {data.shape} and matrix {shape}"
         )
     rank, sizes = ranks[0], None if size is None else as_sizes(size, "size", ranks)
-    if is_constant and not tf.executing_eagerly():  # which an export then knows
+    # Embed a constant matrix in the graph, where an export can read it. A last row of
+    # (0, ..., 0, 1) is dropped, which marks the matrix as affine.
+    if is_constant and not tf.executing_eagerly():
         known = static_value(matrix).reshape(-1, *shape[-2:])
         matrix = tf.constant(
             known[:, :rank] if (known[:, rank:] == np.eye(rank + 1)[rank]).all() else known

@@ -1,4 +1,4 @@
-"""The deformable convolution: the sampler's columns, and a matrix product."""
+"""The deformable convolution: samples each tap as im2col does, then multiplies by the filters."""
 
 import math
 from collections.abc import Sequence
@@ -29,9 +29,10 @@ from tf_resampler._frontends.sums import (
 
 
 def per_axis(value: Any, name: str, rank: int, least: int) -> list[int]:
+    """Returns one integer per axis, each at least `least`, from one integer or a list."""
     values = list(value) if isinstance(value, list | tuple) else [value] * rank
     if len(values) != rank:
-        raise ValueError(f"{name} must be one integer, or {rank}; got {value!r}")
+        raise ValueError(f"{name} must be one integer, or a list of {rank}; got {value!r}")
     return [as_whole(item, name, least) for item in values]
 
 
@@ -41,15 +42,17 @@ class Sliding(NamedTuple):
     taps: int
     stride: int
     dilation: int
-    padding: int | None  # at each end; None for "same"
+    padding: int | None  # pixels at each end of the axis; None for "same"
 
     def places(self, size: Size) -> tuple[Size, Size]:
-        """How many there are, and the padding before the first."""
+        """Returns the number of filter positions, and the padding before the first position."""
         span = (self.taps - 1) * self.dilation + 1
         if self.padding is not None:
             count = (size + 2 * self.padding - span) // self.stride + 1
             require(
-                count >= 0, f"the filters span {span} pixels, more than the padded data's", size
+                count >= 0,
+                f"the filters span {span} pixels, more than fit the padded size of",
+                size,
             )
             return count, self.padding
         count = (size + self.stride - 1) // self.stride
@@ -58,6 +61,7 @@ class Sliding(NamedTuple):
 
 
 def slidings(window: Sequence[int], strides: Any, padding: Any, dilations: Any) -> list[Sliding]:
+    """Checks a convolution's arguments, and returns a `Sliding` for each spatial axis."""
     rank = len(window)
     if isinstance(padding, str):
         paddings = [None if choose("padding", padding, ("same", "valid")) == "same" else 0] * rank
@@ -68,7 +72,10 @@ def slidings(window: Sequence[int], strides: Any, padding: Any, dilations: Any) 
 
 
 def _tap_pixels(axes: list[Sliding], places: list[tuple[Size, Size]]) -> tf.Tensor:
-    """[*places, taps * R], with the components ordered as the axes are."""
+    """Returns the pixel that each tap reads before its offset is added.
+
+    The result is [*places, taps * R], with the components ordered as the axes are.
+    """
     rank, pixels = len(axes), 0
     taps = np.indices([axis.taps for axis in axes], np.int32).reshape(rank, -1).T
     for a, (axis, (count, before)) in enumerate(zip(axes, places, strict=True)):
@@ -90,21 +97,28 @@ def deformable_conv(
     dilations: int | Sequence[int] = 1,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """A convolution whose taps each move by an offset, as torchvision's `deform_conv2d`.
+    """Convolves with taps that each move by an offset, as torchvision's `deform_conv2d` does.
 
-    Offsets of zero put every tap on a pixel centre, where the `gradient` rule decides how they
-    start to learn.
+    Offsets of zero put every tap on a pixel centre, where linear interpolation has a kink. The
+    `gradient` option then decides the offsets' gradient, and so how they start to learn.
+
+    >>> image = np.float32([[1, 2, 3]])[None, ..., None]
+    >>> offsets = np.tile(np.float32([0, 1]), (1, 1, 3, 1))  # (dy, dx): read one pixel to the right
+    >>> tf_resampler.deformable_conv(image, offsets, tf.ones((1, 1, 1, 1))).numpy().ravel().tolist()
+    [2.0, 3.0, 0.0]
 
     Args:
         data: `[B, *spatial, C]`, with 1 to 3 spatial axes. Integers become float32.
-        offsets: `[B, *places, G * taps * R]`, in pixels, with the result's spatial shape. The
-            channels run over G groups of the data's channels, the taps, and then (dy, dx).
-        filters: `[*window, C, F]`, as in `tf.nn.convolution`. As there, fewer input channels than
-            C make a grouped convolution.
+        offsets: `[B, *places, G * taps * R]`, in pixels, where `places` is the result's spatial
+            shape. The channels run over G groups of the data's channels, then over the taps, and
+            then over (dy, dx).
+        filters: `[*window, C, F]`, as in `tf.nn.convolution`. Filters with fewer input channels
+            than C make a grouped convolution.
         mask: `[B, *places, G * taps]`: a factor for each tap.
-        strides: One for all axes, or one for each.
-        padding: `"same"`, `"valid"`, or the pixels at each end: for all axes, or for each.
-        dilations: One for all axes, or one for each.
+        strides: One stride for all axes, or one per axis.
+        padding: `"same"`, `"valid"`, or the number of pixels to add at each end: one number for all
+            axes, or one per axis.
+        dilations: One dilation for all axes, or one per axis.
 
     Returns:
         `[B, *places, F]`, of data's dtype.
@@ -145,7 +159,7 @@ def deformable_conv(
     count = math.prod(grid[1:])
 
     def by_tap(tensor: tf.Tensor, *last: int) -> tf.Tensor:
-        """A tap is a query, whose groups have one point each."""
+        """Reshapes for `weighted_sum`: each tap becomes a query with one point per group."""
         if groups > 1:
             tensor = reshape(tensor, [batch, count, groups, taps, math.prod(last)])
             tensor = tf.transpose(tensor, [0, 1, 3, 2, 4])
@@ -163,7 +177,7 @@ def deformable_conv(
 
     filters = tf.cast(filters, data.dtype)
     parts = channels // inputs if isinstance(channels, int) else 1
-    message = f"filters {filters.shape} do not divide data's channels into equal groups; they are"
+    message = f"filters {filters.shape} do not divide data's channels into equal groups; data has"
     require(
         same(parts * inputs, channels) & (parts > 0 and outputs % parts == 0), message, channels
     )

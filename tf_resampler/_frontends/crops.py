@@ -1,4 +1,4 @@
-"""Boxes cut from a batch of images."""
+"""`crop_and_resize`, and the check of box indices that `roi_align` shares."""
 
 from typing import Any
 
@@ -38,6 +38,7 @@ from tf_resampler._tf_private import EagerTensor
 
 
 def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tensor:
+    """Checks the boxes, and converts each to the matrix that maps its crop into the image."""
     boxes, rank = as_map(boxes, "boxes", image, options), image.shape.rank - 2
     boxes = reshape(boxes, [0, 2 * rank]) if static_shape(boxes) == [0] else boxes
     return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), [1] * rank, [1] * rank)
@@ -63,26 +64,32 @@ def crop_and_resize(
     dtype: Any = None,
     **options: Unpack[CommonOptions],
 ) -> tf.Tensor:
-    """Cuts boxes from signals, images or volumes and resizes them, as TensorFlow does images.
+    """Cuts boxes out and resizes them: `tf.image.crop_and_resize` for 1-D to 3-D data.
 
-    No image is copied per box, and both gradients are deterministic on a GPU too.
+    No image is copied per box. The gradients to the image and to the boxes are deterministic, on a
+    GPU too.
+
+    >>> image = np.float32([[1, 2, 3], [4, 5, 6]])[None, ..., None]
+    >>> crops = tf_resampler.crop_and_resize(image, [[0, 0.5, 1, 1]], [0], (2, 3))
+    >>> crops[0, ..., 0].numpy().tolist()
+    [[2.0, 2.5, 3.0], [5.0, 5.5, 6.0]]
 
     Args:
-        image: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out,
-            which makes it image 0.
+        image: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out; the
+            image then has index 0.
         boxes: `[N, 2 R]`: one corner and then the other, ordered as the axes are, as in
             (y1, x1, y2, x2). 0 and 1 are the centres of the outermost pixels.
-        box_indices: `[N]`: the image of each box.
+        box_indices: `[N]`: the index of each box's image in the batch.
         crop_size: The crops' spatial shape.
         method: `"bilinear"`, `"nearest"`, or another of `resampler`'s interpolations.
-        extrapolation_value: The value of points beyond the outermost centres, or beyond `cutoff`
-            if that is given: a scalar, or one per channel.
+        extrapolation_value: The value of points beyond the outermost pixel centres, or beyond
+            `cutoff` if a cutoff is given: a scalar, or one value per channel.
         name: A scope for the ops.
         dtype: The result's dtype, as for `resize`.
 
     Returns:
-        `[N, *crop_size, C]`. Without `dtype` it is float32, or image's dtype if that is float64,
-        complex or bool.
+        `[N, *crop_size, C]`. Without `dtype` the crops are float32, but float64, complex and bool
+        images keep their dtype.
     """
     interpolation = translate("method", method, INTERPOLATIONS)
     parsed = parse(options, "box", interpolation=interpolation, fill_mode="nearest").ties_away()
@@ -119,6 +126,10 @@ def as_indices(
     name: str = "box_indices",
     bound: str = "the batch size",
 ) -> tf.Tensor:
+    """Returns int32 indices, after checking that each box has one from 0 to `images - 1`.
+
+    `boxes` and `images` are counts. Error messages call the indices `name` and the limit `bound`.
+    """
     if isinstance(box_indices, list | tuple) and any(map(is_tensor, box_indices)):
         parts = [tf.convert_to_tensor(index) for index in box_indices]
         box_indices = [tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts]
@@ -129,7 +140,7 @@ def as_indices(
     count = size_of(indices, 0)
     require(same(count, boxes), f"{name} must have one entry per box; got", count, "for", boxes)
     known = static_value(indices)
-    # Negative indices are large as unsigned ones, so one quick reduction accepts the usual call.
+    # A negative index is large when read as unsigned, so one reduction checks both bounds.
     is_usual = known is not None and indices.dtype is tf.int32 and isinstance(images, int)
     if is_usual and known.size and known.view(np.uint32).max() < images:
         return indices
@@ -140,5 +151,5 @@ def as_indices(
     require(in_range, message, images, "; got", indices)
     if indices.dtype == tf.int32:
         return indices
-    # XLA drops the check, and a bad index must not wrap round to a good one.
+    # XLA drops the check above, so keep a bad int64 index from wrapping round to a valid int32.
     return tf.where(in_range, tf.cast(indices, tf.int32), -1)

@@ -32,7 +32,7 @@ from tf_resampler._core.options import (
 from tf_resampler._core.shapes import TensorLike, size_of, static_size, static_sizes
 from tf_resampler._frontends.public import public
 
-# PyTorch and ONNX mean a = -0.75 by these two.
+# In PyTorch and ONNX, "bicubic" and "cubic" mean the Keys kernel with a = -0.75.
 _MODES = {**INTERPOLATIONS, "bicubic": "cubic_sharp", "cubic": "cubic_sharp"}
 _PADDINGS = {"zeros": "constant", "border": "nearest", "reflection": "reflect", "wrap": "wrap"}
 
@@ -40,6 +40,7 @@ _PADDINGS = {"zeros": "constant", "border": "nearest", "reflection": "reflect", 
 def grid_options(
     mode: str, padding_mode: str | Sequence[str], align_corners: bool, options: Mapping[str, Any]
 ) -> Options:
+    """Translates PyTorch's names for `grid_sample`'s settings into the sampler's options."""
     corners = flag("align_corners", align_corners)
     paddings = {**_PADDINGS, "reflection": "mirror"} if corners else _PADDINGS
     fill_mode: str | list[str]
@@ -66,8 +67,13 @@ def grid_sample(
 ) -> tf.Tensor:
     """Samples `input` on a normalised grid, as PyTorch and ONNX do.
 
-    A coordinate that misses a pixel centre only by rounding is on it, so an identity grid returns
-    the input exactly.
+    A coordinate that misses a pixel centre only by rounding is snapped to that centre, so an
+    identity grid returns the input exactly.
+
+    >>> image = np.float32([[1, 2], [3, 4]])[None, ..., None]
+    >>> grid = [[[[0.0, 0.0], [0.5, -0.5]]]]  # the image's centre, and the top right pixel's
+    >>> tf_resampler.grid_sample(image, grid).numpy().ravel().tolist()
+    [2.5, 2.0]
 
     Args:
         input: `[B, H, W, C]` or `[B, D, H, W, C]`.
@@ -77,10 +83,11 @@ def grid_sample(
             and ONNX. For a = -0.5, use `"keyscubic"`.
         padding_mode: `"zeros"`, `"border"`, `"reflection"` or `"wrap"`; or a list of one per
             spatial axis.
-        align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their edges.
+        align_corners: If true, -1 and 1 are the centres of the outermost pixels. If false, -1 and 1
+            are the outer edges of those pixels.
         data_format: With `"channels_first"`, `input` and the result have PyTorch's layout. The
-            kernels read it in place; `antialias`, `skip_nan`, a prefiltered spline, a fill per
-            channel or one image for many grids cost two transposes.
+            kernels read that layout in place. Two transposes are needed only with `antialias`,
+            `skip_nan`, a prefiltered spline, a fill value per channel, or one image for many grids.
 
     Returns:
         `[B, h, w, C]` or `[B, d, h, w, C]`, of input's dtype.
@@ -97,11 +104,15 @@ def grid_sample(
 def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False) -> tf.Tensor:
     """Makes the grid for `grid_sample` from affine matrices, as PyTorch does.
 
+    >>> identity = [[[1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]]
+    >>> tf_resampler.affine_grid(identity, (1, 2)).numpy().tolist()
+    [[[[-0.5, 0.0], [0.5, 0.0]]]]
+
     Args:
-        theta: `[B, 2, 3]` or `[B, 3, 4]`. It maps the output's normalised (x, y, z, 1) to the
-            input's.
+        theta: `[B, 2, 3]` or `[B, 3, 4]`: matrices that map the output's normalised (x, y, z, 1) to
+            the input's normalised coordinates.
         size: The output's spatial shape: `[H, W]` or `[D, H, W]`.
-        align_corners: As for `grid_sample`; give both the same value.
+        align_corners: As for `grid_sample`. Give both functions the same value.
 
     Returns:
         `[B, H, W, 2]` or `[B, D, H, W, 3]`: float64 if theta is, and otherwise float32.
@@ -126,6 +137,11 @@ def spatial_transformer_sampler(
 ) -> tf.Tensor:
     """Samples `x` on a normalised grid, as Chainer and cuDNN do.
 
+    >>> x = np.float32([[1, 2], [3, 4]])[None, None]
+    >>> grid = np.float32([1, -1]).reshape(1, 2, 1, 1)  # the centre of the top right pixel
+    >>> tf_resampler.spatial_transformer_sampler(x, grid).numpy().tolist()
+    [[[[2.0]]]]
+
     Args:
         x: `[B, C, H, W]`.
         grid: `[B, 2, h, w]`, ordered (x, y); -1 and 1 are the centres of the outermost pixels.
@@ -149,7 +165,10 @@ def sample_by_theta(
     fill_value: TensorLike,
     channels_first: bool,
 ) -> tf.Tensor:
-    """`grid_sample` of `affine_grid`, with no grid in memory. `theta`'s matrices may be flat."""
+    """Computes `grid_sample(image, affine_grid(theta, size))` with no grid in memory.
+
+    Each matrix in `theta` may be flattened to a row.
+    """
     theta = as_coordinates(theta, "theta")
     theta, fill = tf.cast(theta, sum_dtype(theta.dtype)), as_fill(fill_value, image.dtype)
     check_rank(image, "image")

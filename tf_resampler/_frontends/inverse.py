@@ -1,6 +1,10 @@
-"""The inverse of a displacement u, as a flow w: the root of u(p - w) - w at each pixel or point p.
+"""Inverts a displacement field u by Newton's method.
 
-Components come first here, since elementwise ops are slow along a short last axis.
+The unknown is a flow w, which is the negated inverse. At each pixel or point p, w is the root of
+the residual u(p - w) - w. A point is "open" until the length of its residual meets the goal.
+
+The solver keeps vectors as planes, [R, B, ...], since elementwise ops are slow along a short last
+axis.
 """
 
 import functools
@@ -20,38 +24,47 @@ from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, size_of
 
+# The limits on the Newton steps of the first round, and on the number of rounds.
 _FIRST_STEPS, _MOST_ROUNDS = 24, 200
-_NARROWINGS, _FEW = (4, 8), 2**14  # the search goes on with such shares of over so many points
-# A field that folds may have this share of its points open after one round, or this many points.
-# The allowance then halves every few rounds.
+# In a field of at least `_FEW` pixels, the search narrows to a list of the open points once they
+# are a quarter of all points, and narrows again once they are an eighth of that list.
+_NARROWINGS, _FEW = (4, 8), 2**14
+# The search gives up on a field that folds if too many points stay open. The allowance starts at
+# `_OPEN_SHARE` of the points, or `_OPEN_POINTS` if that is more, and halves every
+# `_ROUNDS_TO_HALVE` rounds.
 _OPEN_SHARE, _OPEN_POINTS, _ROUNDS_TO_HALVE = 0.02, 200.0, 5
+# Fixed random numbers for each round's restarts, so that the search is repeatable.
 _DRAWS = np.random.default_rng(0).random((_MOST_ROUNDS, 3))
 _Rows = list[list[tf.Tensor]]
 
 
 def _planes(field: tf.Tensor) -> tf.Tensor:
+    """Moves the components from the last axis to the first."""
     return tf.transpose(field, [field.shape.rank - 1, *range(field.shape.rank - 1)])
 
 
 def _field(planes: tf.Tensor) -> tf.Tensor:
+    """Moves the components from the first axis back to the last."""
     return tf.transpose(planes, [*range(1, planes.shape.rank), 0])
 
 
 class _Equation(NamedTuple):
+    """The equation u(p - w) - w = 0 for the flow w, at every pixel or at listed points p."""
+
     u: tf.Tensor
     options: Options
-    points: tf.Tensor | None = None  # or else the pixels, and the options are a flow's
+    points: tf.Tensor | None = None  # None for every pixel; `options` then describe a flow
 
     def _warp(self, flow: tf.Tensor) -> tf.Tensor:
         return _field(flow) if self.points is None else self.points - _field(flow)
 
     def residual(self, flow: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The flow, the residual, and its length."""
+        """Returns the flow unchanged, its residual, and the residual's length."""
         rest = _planes(_dispatch.sample(self.u, self._warp(flow), self.options)) - flow
         return flow, rest, _length(rest)
 
     def rows(self, flow: tf.Tensor) -> _Rows:
-        """Of the residual's Jacobian, -(I + ∇u). The slopes of one channel take one pass."""
+        """Returns the rows of the residual's Jacobian, -(I + ∇u). Each row takes one pass."""
         rank, warp, rows = size_of(self.u, -1), self._warp(flow), []
         for i in range(rank):
             slopes = _dispatch.slopes(Sampling(self.u[..., i : i + 1], warp, self.options))
@@ -61,7 +74,7 @@ class _Equation(NamedTuple):
         return rows
 
     def at(self, chosen: tf.Tensor) -> "_Equation":
-        """For some of the points: [B, K] indices into all of the batch's."""
+        """Restricts the equation to `chosen`: [B, K] indices into the batch's flattened points."""
         rank = size_of(self.u, -1)
         if self.points is not None:
             return self._replace(points=tf.gather(tf.reshape(self.points, [-1, rank]), chosen))
@@ -79,7 +92,10 @@ def _dot(a: Sequence[tf.Tensor], b: Sequence[tf.Tensor]) -> tf.Tensor:
 
 
 def solve(rows: _Rows, sides: tf.Tensor) -> tf.Tensor:
-    """By Cramer's rule, which for many tiny systems is far quicker than `tf.linalg.solve`."""
+    """Solves one linear system per point by Cramer's rule.
+
+    For many tiny systems, Cramer's rule is far quicker than `tf.linalg.solve`.
+    """
     columns = list(zip(*rows, strict=True))
     if len(columns) == 1:
         return sides / columns[0][0]
@@ -99,8 +115,10 @@ def _length(planes: tf.Tensor) -> tf.Tensor:
 
 
 def _largest(u: tf.Tensor, axes: int) -> tf.Tensor:
-    """Each example's largest magnitude, as [B, 1, ...] with that many axes. It is NaN for an
-    example that is not finite."""
+    """Returns each example's largest magnitude, or NaN for an example that is not finite.
+
+    The result has shape [B, 1, ...], with `axes` axes in all.
+    """
     within = list(range(1, u.shape.rank))
     largest = tf.maximum(tf.reduce_max(tf.abs(u), within), 0) + 0 * tf.reduce_sum(u, within)
     return largest[(..., *[None] * (axes - 1))]
@@ -112,14 +130,18 @@ def _splat(values: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
 
 
 def _first_guess(u: tf.Tensor, options: Options) -> tf.Tensor:
-    """The mean displacement of the pixels that land about each pixel, or zero if none does."""
+    """Gives each pixel the mean displacement of the pixels that land near it, or else zero."""
     plain = Options(coordinates="flow", indexing=options.indexing)
     sums = _planes(_splat(tf.concat([u, tf.ones_like(u[..., :1])], -1), -u, plain))
     return sums[:-1] / tf.maximum(sums[-1], 1e-6)
 
 
 def _other_guess(flow: tf.Tensor, turn: tf.Tensor, options: Options) -> tf.Tensor:
-    """In turn a near pixel's flow, and a point before, within or after the grid on each axis."""
+    """Returns the flow from which a stuck point restarts in round `turn`.
+
+    Even rounds copy a nearby pixel's flow. Odd rounds aim at a point that lies, on each axis,
+    either before the grid, within it or after it.
+    """
     rank, draws = size_of(flow, 0), tf.gather(tf.constant(_DRAWS, flow.dtype), turn)
     near, parts, region = flow, [flow] * rank, turn // 2
     for axis in range(rank):
@@ -134,7 +156,7 @@ def _other_guess(flow: tf.Tensor, turn: tf.Tensor, options: Options) -> tf.Tenso
 
 
 def _loop(goes_on: Callable[..., tf.Tensor], step: Callable[..., Any], *start: tf.Tensor) -> Any:
-    """Both functions take a count, and then the state."""
+    """Runs a `tf.while_loop` whose `goes_on` and `step` take the step count, then the state."""
 
     def body(k: tf.Tensor, *state: tf.Tensor) -> Any:
         return k + 1, *map(tf.ensure_shape, step(k, *state), (x.shape for x in start))
@@ -150,7 +172,12 @@ def _descend(
     narrowings: Sequence[int],
     least: Size = 0,
 ) -> Sequence[tf.Tensor]:
-    """Newton's steps, within a radius for each point. The state is a residual's and that."""
+    """Takes Newton steps, each limited to a trust radius of the point's own.
+
+    `state` and the result are (flow, residual, residual's length, radius). Once at most 1 /
+    `narrowings[0]` of the points are open, the search continues on a list of only those points. The
+    first `least` steps are still taken on all points, if any point is open.
+    """
 
     def step(
         _: tf.Tensor, flow: tf.Tensor, rest: tf.Tensor, miss: tf.Tensor, radius: tf.Tensor
@@ -178,7 +205,8 @@ def _descend(
     state = _loop(goes_on, step, *state)
     if not narrowings:
         return list(state)
-    # The open points move to a list of a fixed size, which XLA needs.
+    # Gather the open points into a list. XLA needs the list to have a fixed size. Slot 0 is a dummy
+    # for the points that are not listed.
     marks = is_open(state[2])
     places = tf.cumsum(marks, 1) * marks
     places = tf.where(places > room, 0, places)
@@ -189,7 +217,7 @@ def _descend(
     flow, radius = tf.reshape(state[0], [rank, -1]), tf.reshape(state[3], [-1])
     few = equation.at(chosen)
     start = *few.residual(tf.gather(flow, chosen, axis=1)), tf.gather(radius, chosen)
-    # A list rounds its points, and so aims lower.
+    # Listed points lose precision, so tighten their goal.
     used = (tf.range(room + 1) > 0) & (tf.range(room + 1) <= tf.reduce_max(places, 1, True))
     own_goal = tf.reduce_min(goal, list(range(1, goal.shape.rank)))[:, None]
     found = _descend(few, tf.where(used, 0.8 * own_goal, 1e30), steps, start, narrowings[1:])
@@ -208,13 +236,13 @@ def _search(
     other_guess: Callable[..., tf.Tensor],
     folds: tf.Tensor | None = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The flow, and how far it misses.
+    """Finds the root of `equation`. Returns the flow, and the length of its residual.
 
     Where the map is one to one, short steps lead to the root from anywhere. But clamping may fold
-    it beyond the edges, so a point that gets no nearer starts again elsewhere.
+    the map beyond the field's edges, so a point that stops improving restarts from `other_guess`.
 
     `folds` marks the examples whose map is not one to one. Their roots are found only by luck, so
-    the search gives such an example up unless its open points are few, and keep getting fewer.
+    the search gives up on such an example unless its open points are few and keep getting fewer.
     """
     u, count = equation.u, guess.shape[2:].num_elements()
     # The goal of an example that is not finite is NaN, which ends its search and no other's.
@@ -223,7 +251,7 @@ def _search(
     narrowings = _NARROWINGS if equation.points is None and (count or _FEW) >= _FEW else ()
 
     def goal_at(turn: tf.Tensor, miss: tf.Tensor) -> tf.Tensor:
-        """For an example that is given up, this is a goal that every point meets."""
+        """Returns the round's goal. A hopeless example gets a goal that every point meets."""
         if folds is None:
             return goal
         within = list(range(1, miss.shape.rank))
@@ -243,7 +271,8 @@ def _search(
             tf.where(turn > 0, 4 + turn // 16, _FIRST_STEPS),
             (*start, tf.where(stuck, widest, radius)),
         )
-        # A list of points is less exact than a flow, so each later round has one step of those.
+        # Listed points are less exact than a flow over the whole grid, so each later round starts
+        # with one step on the whole grid.
         return start[2], *_descend(equation, goal, steps, state, narrowings, tf.minimum(turn, 1))
 
     def goes_on(turn: tf.Tensor, *state: tf.Tensor) -> tf.Tensor:
@@ -255,7 +284,10 @@ def _search(
 
 
 def _as_root(u: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
-    """Gives `flow` the derivatives of the root, to any order, so that no step is kept."""
+    """Gives `flow` the derivatives of the exact root with respect to `u`, to any order.
+
+    The derivatives come from implicit differentiation, so no step of the search is kept.
+    """
 
     def pull_back(
         inputs: Sequence[tf.Tensor], upstream: tf.Tensor, _: Sequence[bool], plain: bool
@@ -277,7 +309,7 @@ def _as_root(u: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
 
 
 def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor, folds: tf.Tensor) -> tf.Tensor:
-    """`folds` tells for each example whether its map folds."""
+    """Returns the displacement that undoes `u`. `folds` marks the examples whose map folds."""
     fixed, other_guess = tf.stop_gradient(u), functools.partial(_other_guess, options=options)
     flow, miss = _search(
         _Equation(fixed, options),
@@ -296,7 +328,10 @@ def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor, folds: tf.Tens
 
 
 def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: float) -> tf.Tensor:
-    """The p with p + u(p) = `points`, for a smooth u. A last step gives them their gradient."""
+    """Finds each p with p + u(p) = `points`, for a smooth field u.
+
+    The gradient comes from one last Newton step, which leaves the values unchanged.
+    """
     fixed, rank = tf.stop_gradient(points), size_of(u, -1)
     offsets = tf.constant(2 * _DRAWS[:, :rank] - 1, u.dtype)
     largest = _largest(u, points.shape.rank - 1)
@@ -311,5 +346,5 @@ def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: floa
     rest = _Equation(u, options, points).residual(_planes(flow))[1]
     back = solve(_Equation(u, options, fixed).rows(_planes(flow)), rest - tf.stop_gradient(rest))
     rounding = 1e-5 * largest * tf.cast(tf.reduce_max(tf.shape(u)[1:]), u.dtype)
-    message = "a point cannot be followed through a field that folds so much"
+    message = "the elastic field folds too much for a point to be followed back through it"
     return checked(points - flow + _field(back), (miss <= tolerance + rounding)[..., None], message)

@@ -1,4 +1,4 @@
-"""What every public function shares: options, assertions, masked arrays and Keras's tensors."""
+"""The `public` decorator, which handles options, assertions, masked arrays and Keras tensors."""
 
 import contextlib
 import functools
@@ -18,12 +18,16 @@ from tf_resampler._tf_private import EagerTensor, hide_from_autograph
 
 _P = ParamSpec("_P")
 OPTIONS_HEADING = "\n\nOptions:\n"
-# Arguments of these types need no closer look, which a small eager call would notice.
+# Arguments of these types skip the search for masked arrays and Keras tensors. The search would
+# measurably slow a small eager call.
 _ORDINARY = frozenset({EagerTensor, np.ndarray, str, bool, int, float, type(None)})
 
 
 def options_of(function: Any, without: Collection[str] = (), **defaults: Any) -> dict[str, Any]:
-    """The defaults of the options that its `**options` is annotated with."""
+    """Returns the default of each sampler option in the annotation of `function`'s `**options`.
+
+    Options in `without` are left out, and `defaults` replaces the usual defaults.
+    """
     without = [*without, "min_valid"] if "skip_nan" in without else without
     kinds = get_args(function.__annotations__.get("options"))
     names = [name for kind in kinds for name in kind.__annotations__ if name in DEFAULTS]
@@ -31,7 +35,7 @@ def options_of(function: Any, without: Collection[str] = (), **defaults: Any) ->
 
 
 def documented(docstring: str | None, options: Mapping[str, Any]) -> str | None:
-    """With a section on these options."""
+    """Returns `docstring` with an appended section that describes `options`."""
     hints, indents = (
         SamplerOptions.__annotations__,
         {"initial_indent": " " * 4, "subsequent_indent": " " * 8},
@@ -55,6 +59,7 @@ def unknown_keywords(caller: str, given: Iterable[str], accepted: Collection[str
 
 
 def _holds_masks_or_symbols(value: Any) -> bool:
+    """Whether an argument holds NumPy masked arrays or symbolic Keras tensors."""
     if type(value) in (list, tuple) and _ORDINARY.issuperset(map(type, value)):
         return False
     return is_layer_input(value) or any(map(is_masked, tf.nest.flatten(value)))
@@ -63,11 +68,18 @@ def _holds_masks_or_symbols(value: Any) -> bool:
 def public(
     key: str, without: Collection[str] = (), scoped: bool = False, **defaults: Any
 ) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
-    """Stored `.keras` files name the function by `key`, so that never changes.
+    """Returns the decorator that makes a function part of the public API.
 
-    The function gets all of its `**options` but those in `without`, with `defaults` in place of
-    the usual ones. They stay out of its signature, where a `tf.function` would bind them. If
-    `scoped`, its ops are traced in a scope of its `name` argument, or else of its own name.
+    The function receives every one of its `**options`, with defaults filled in. The options stay
+    out of the signature, where a `tf.function` would bind them. Masked arrays are converted, and a
+    call on symbolic Keras tensors becomes a layer.
+
+    Args:
+        key: The function's name in stored `.keras` files. A key must never change.
+        without: The options that the function does not take.
+        scoped: Whether to trace the ops in a name scope: the function's `name` argument, or else
+            the function's own name.
+        **defaults: Defaults that replace the options' usual ones.
     """
 
     def decorate(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:
@@ -103,7 +115,8 @@ def public(
         assert key not in FUNCTIONS, key
         FUNCTIONS[key] = wrapper
         wrapper.__doc__ = documented(function.__doc__, options)
-        # A `tf.function` that gets this as an argument would call what it wraps.
+        # A `tf.function` that receives the wrapper as an argument would follow `__wrapped__`, and
+        # call the undecorated function.
         del wrapper.__wrapped__
         wrapper.__dict__.update(option_defaults=options, __signature__=signature)
         hide_from_autograph(wrapper)

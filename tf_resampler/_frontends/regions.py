@@ -37,6 +37,7 @@ from tf_resampler._frontends.sums import NOT_FOR_SUMS, as_features, as_levels, s
 
 
 def _as_scales(scale: TensorLike, dtype: tf.DType, count: int, orders_levels: bool) -> tf.Tensor:
+    """Checks that there is one scale per level. With `orders_levels`, the scales must decrease."""
     if type(scale) is float and count == 1 and tf.executing_eagerly():
         return _eager_scale(scale, dtype)
     scales = tf.cast(as_parameters(scale, "scale", dtype), dtype)
@@ -51,7 +52,7 @@ def _as_scales(scale: TensorLike, dtype: tf.DType, count: int, orders_levels: bo
 
 @functools.lru_cache(maxsize=64)
 def _eager_scale(scale: float, dtype: tf.DType) -> tf.Tensor:
-    """Making a tensor takes as long as a small op."""
+    """Returns `scale` as a cached tensor, since making one takes as long as running a small op."""
     with tf.device("/CPU:0"):
         return tf.constant(scale, dtype)
 
@@ -69,24 +70,30 @@ def roi_align(
     levels: TensorLike | None = None,
     **options: Unpack[CommonOptions],
 ) -> tf.Tensor:
-    """Divides boxes into bins, and gives the mean of linear samples in each, as torchvision does.
+    """Divides boxes into bins, and averages linear samples in each bin, as torchvision does.
 
-    It is differentiable in the boxes too. A sample more than a pixel beyond the outermost centres
-    counts as zero, and so does every sample of a box with a NaN.
+    The result is differentiable in the boxes too. A sample more than a pixel beyond the outermost
+    pixel centres counts as zero, and so does every sample of a box that has a NaN.
+
+    >>> image = np.float32([[1, 2, 3, 4], [5, 6, 7, 8]])[None, ..., None]
+    >>> tf_resampler.roi_align(image, [[0, 0, 2, 4]], [0], (1, 2)).numpy().ravel().tolist()
+    [3.5, 5.5]
 
     Args:
         data: `[B, *spatial, C]`, with 1 to 3 spatial axes; or a list of up to 8, for a pyramid.
             Integers become float32.
-        boxes: `[N, 2R]`: the low corner and then the high one, ordered as the axes are. For an
-            image that is (y1, x1, y2, x2), where torchvision has x first.
-        box_indices: `[N]`: the image of each box.
+        boxes: `[N, 2 R]`: the low corner and then the high one, ordered as the axes are. For an
+            image the order is (y1, x1, y2, x2), whereas torchvision has x first.
+        box_indices: `[N]`: the index of each box's image in the batch.
         size: The number of bins along each axis.
-        scale: Turns the boxes' pixels into the data's. For a pyramid it lists one per level.
-        sampling_ratio: A bin's samples along each axis, or 0 for about one per pixel. A bin is
-            limited to 2^20 samples.
-        aligned: Whether pixel i spans i to i + 1. Otherwise its centre is i, and a box is at least
-            a pixel long.
-        levels: `[N]`: each box's place in the pyramid. By default it is that of the FPN paper.
+        scale: The factor that converts the boxes' coordinates to the data's pixels. For a pyramid,
+            give a list of one factor per level.
+        sampling_ratio: The number of samples in a bin along each axis, or 0 for about one per
+            pixel. A bin is limited to 2^20 samples.
+        aligned: If true, pixel i spans i to i + 1. If false, the pixel's centre is i, and a box is
+            at least a pixel long.
+        levels: `[N]`: each box's level in the pyramid. By default the level follows from the box's
+            size, by the rule of the Feature Pyramid Network paper.
 
     Returns:
         `[N, *size, C]`, of data's dtype.

@@ -1,4 +1,7 @@
-"""Separable resizing, whose cost follows the sum of the axes' taps."""
+"""`resize` and `scale_and_translate`.
+
+Both are separable, so their cost follows the sum of the axes' taps and not the product.
+"""
 
 import math
 from collections.abc import Iterable, Sequence, Sized
@@ -47,10 +50,11 @@ _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES
 _RESIZE_METHODS = {name: name for name in ("nearest", "majority", "area", *SPLINE_DEGREES)}
 _RESIZE_METHODS |= filters.RESIZE_NAMES | _JAX_NAMES | {"nearest_away": "nearest"}
-_SPLINE_MARGIN = 3  # which the taps of degree 5 reach, from half a pixel outside
+_SPLINE_MARGIN = 3  # pixels: the reach of degree 5, from half a pixel outside the data
 
 
 def _length(size: TensorLike) -> int | None:
+    """The number of entries in a spatial shape, if that number is known."""
     if hasattr(size, "shape"):
         shape = tf.TensorShape(size.shape)
         return shape.as_list()[0] if shape.rank == 1 else None
@@ -58,7 +62,7 @@ def _length(size: TensorLike) -> int | None:
 
 
 def _check_room(sizes: list[Size]) -> None:
-    """Fails before gigabytes go into the first axis of a result that no machine could hold."""
+    """Refuses an impossibly large result, before resizing the first axis allocates gigabytes."""
     known = {*map(type, sizes)} == {int}
     pixels = math.prod(sizes if known else [tf.cast(size, tf.float32) for size in sizes])
     require(pixels <= 2.0**40, "size is limited to 2^40 pixels in all; got", *sizes)
@@ -67,6 +71,7 @@ def _check_room(sizes: list[Size]) -> None:
 def _prepare(
     data: TensorLike, size: TensorLike, method: str, dtype: Any
 ) -> tuple[tf.Tensor, tuple[Size, ...], tf.DType | None]:
+    """Checks the arguments that both functions share. Returns the data, new sizes and dtype."""
     data = as_data(data)
     dtype = as_result_dtype(dtype, data)
     given = data.dtype
@@ -80,8 +85,8 @@ def _prepare(
     rank = None if shape is None else len(shape)
     if rank in (1, 2, 3) and _length(size) == rank:
         raise ValueError(
-            f"data {data.shape} has no channel axis after the {rank} that size lists; "
-            "pass data[..., None]"
+            f"data {data.shape} has no channel axis after the {rank} spatial axes that size "
+            "lists; pass data[..., None]"
         )
     lengths = [n for n in (1, 2, 3) if rank is None or n + 1 <= rank <= n + 2]
     if not lengths:
@@ -91,7 +96,9 @@ def _prepare(
     sizes = as_sizes(size, "size", lengths, least=1)
     _check_room(sizes)
     for axis in () if shape and all(shape) else range(-1 - len(sizes), -1):
-        require(size_of(data, axis) > 0, f"an empty axis cannot be resized; got size 0 at {axis}")
+        require(
+            size_of(data, axis) > 0, f"an empty axis cannot be resized; got size 0 on axis {axis}"
+        )
     if given is tf.bool and dtype not in (None, tf.bool):
         data = tf.cast(data, tf.uint8)
     return data, tuple(sizes), dtype
@@ -102,11 +109,15 @@ def _old_sizes(data: tf.Tensor, sizes: Sequence[Size]) -> list[Size]:
 
 
 def _are_short(lengths: Iterable[Size]) -> bool:
+    """Whether every length is known, and is small enough for float32 coordinates."""
     return all(isinstance(n, int) and n <= SHORT_AXIS for n in lengths)
 
 
 def _fitted(old: Sequence[Size], limits: Sequence[Size]) -> tuple[Size, ...]:
-    """The largest sizes in `old`'s proportions, rounded in float32 as `tf.image.resize` does."""
+    """Returns the largest sizes that have `old`'s proportions and fit within `limits`.
+
+    The sizes are rounded in float32, as `tf.image.resize` rounds them.
+    """
 
     def build() -> tf.Tensor:
         have, most = (tf.cast(tf.stack(sizes), tf.float32) for sizes in (old, limits))
@@ -117,12 +128,15 @@ def _fitted(old: Sequence[Size], limits: Sequence[Size]) -> tuple[Size, ...]:
 
 
 def _by_spline(r: Resizing, old: Sequence[Size]) -> tf.Tensor:
-    """The coefficients get a margin, since a resize would drop the taps that lie outside."""
+    """Resizes by a prefiltered spline: finds the coefficients, and resizes those by a B-spline.
+
+    The coefficients get a margin, since a resize would drop the taps that lie outside the data.
+    """
     new, degree, corners = r.sizes, SPLINE_DEGREES[r.method], r.align_corners
     data = tf.cast(r.data, common_floats(r.data.dtype, r.result_dtype()))
     mode, margin = "mirror" if corners else "reflect", _SPLINE_MARGIN
     for axis, size in enumerate(old, -1 - len(old)):
-        # Not negative, since tf2onnx takes the remainders of those wrongly.
+        # Reflect negative indices first, since tf2onnx computes their remainders wrongly.
         indices = tf.range(-margin, size + margin)
         ((pixels, _),) = fold([tf.maximum(indices, -indices - int(not corners))], size, mode)
         data = take(_dispatch.prefilter(data, axis, degree, mode), pixels, axis)
@@ -138,7 +152,7 @@ def _by_spline(r: Resizing, old: Sequence[Size]) -> tf.Tensor:
 
 
 def _each_of(batch: tf.RaggedTensor, size: TensorLike, method: str, **options: Any) -> Any:
-    """The result is ragged only if the sizes can differ."""
+    """Resizes each item of a ragged batch. The result is ragged only if its sizes can differ."""
     rank = batch.shape.rank
     if rank not in (3, 4, 5):
         raise ValueError(f"ragged data must be [B, *spatial, C]; got {batch.shape}")
@@ -186,7 +200,13 @@ def resize(
     dtype: Any = None,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Resizes signals, images or volumes, as `tf.image.resize` does images.
+    """Resizes signals, images or volumes: `tf.image.resize` for 1-D to 3-D data.
+
+    >>> image = np.uint8([[0, 100]])[..., None]
+    >>> tf_resampler.resize(image, (1, 4)).numpy().ravel().tolist()
+    [0.0, 25.0, 75.0, 100.0]
+    >>> tf_resampler.resize(image, (1, 4), dtype=tf.uint8).numpy().ravel().tolist()
+    [0, 25, 75, 100]
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
@@ -198,23 +218,24 @@ def resize(
             by `"mirror"` with `align_corners`, and by `"reflect"` without. `"cubic_sharp"` without
             `antialias` repeats the edge pixels, as OpenCV and PyTorch do. Every other kernel drops
             the taps that lie outside, and normalises the rest.
-        antialias: Whether to stretch the kernel when shrinking. It has no effect on `"nearest"` and
-            `"area"`, and the prefiltered splines refuse it.
+        antialias: Whether to widen the kernel when shrinking. `"nearest"` and `"area"` ignore this
+            option, and the prefiltered splines refuse it.
         align_corners: Whether the first and last samples lie on the first and last pixels' centres.
-            `"area"` refuses it.
+            `"area"` refuses this option.
         preserve_aspect_ratio: Whether to take the largest size in data's proportions that fits
             into `size`. A ragged batch then gives a ragged result.
-        skip_nan: Whether a NaN pixel loses its weight. A result is then NaN only where less than
-            `min_valid` of the weight is left.
-        min_valid: From 0 to 1. At 0.5 holes neither grow nor shrink. At 0 one pixel that is not NaN
-            is enough, which suits sparse data and makes `"area"` a `numpy.nanmean`.
+        skip_nan: Whether to leave NaN pixels out and normalise the remaining weights. A result is
+            then NaN only where less than `min_valid` of the weight is left.
+        min_valid: A share of the weight, from 0 to 1. At 0.5, holes of NaN neither grow nor shrink.
+            At 0, one pixel that is not NaN is enough, which suits sparse data and makes `"area"` a
+            `numpy.nanmean`.
         dtype: The result's dtype. Integers are rounded once and saturated, and no float32 image is
             held in memory. Pass `dtype=data.dtype` to resize uint8 pictures to uint8.
         name: A scope for the ops.
 
     Returns:
-        `[B, *size, C]`. Without `dtype` it is float32, as in TensorFlow; but it keeps data's dtype
-        if that is float64 or complex, or if the method is `"nearest"` or `"majority"`.
+        `[B, *size, C]`. Without `dtype` the result is float32, as in TensorFlow. But float64 and
+        complex data keep their dtype, and so does any data under `"nearest"` or `"majority"`.
     """
     method = translate("method", method, _RESIZE_METHODS)
     antialias, align_corners = flag("antialias", antialias), flag("align_corners", align_corners)
@@ -256,12 +277,16 @@ def resize(
 
 
 def _fill_outside(r: Resizing, result: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
-    """Puts `fill` where the resize gives zero because a pixel's centre comes from outside."""
+    """Puts `fill` in the output pixels whose centres map outside the input.
+
+    The resize itself leaves zeros in those pixels.
+    """
     assert r.scale is not None and r.translation is not None
     check_fill(fill, r.data)
     inside, scale, translation = True, tf.stop_gradient(r.scale), tf.stop_gradient(r.translation)
     for a, (old, new) in enumerate(zip(_old_sizes(r.data, r.sizes), r.sizes, strict=True)):
-        # A line of ones meets the same roundings as the data, so the two agree on every pixel.
+        # Resize a line of ones to find the outside. The line is rounded as the data is, so the two
+        # agree on every pixel.
         ones = tf.ones([old, 1], common_floats(r.data.dtype, r.result_dtype()).real_dtype)
         own = {"scale": scale[a : a + 1], "translation": translation[a : a + 1]}
         line = _dispatch.resize(r._replace(data=ones, sizes=(new,), dtype=None, **own))
@@ -287,21 +312,26 @@ def scale_and_translate(
     Position x of the input, measured from its edge, lands at `x * scale + translation`. Output
     pixels whose centres come from outside the input get `fill_value`.
 
+    >>> signal = np.float32([1, 2, 3])[:, None]
+    >>> tf_resampler.scale_and_translate(signal, [3], [1.0], [1.0]).numpy().ravel().tolist()
+    [0.0, 1.0, 2.0]
+
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
         size: The result's spatial shape.
-        scale: One per spatial axis, ordered as in data. It cannot be zero.
-        translation: One per spatial axis, in output pixels.
+        scale: One factor per spatial axis, ordered as the axes are. No factor may be zero.
+        translation: One shift per spatial axis, in output pixels.
         method: `"bilinear"`, `"bicubic"`, `"lanczos3"`, `"lanczos5"`, or another of `resampler`'s
-            interpolations but `"nearest"` and the prefiltered splines.
-        antialias: Whether to stretch the kernel when shrinking.
-        gradient: `"symmetric"` or `"right"`: the rule for scale and translation at a kink.
+            interpolations, except `"nearest"` and the prefiltered splines.
+        antialias: Whether to widen the kernel when shrinking.
+        gradient: `"symmetric"` or `"right"`: the rule for the gradient to `scale` and `translation`
+            where the kernel has a kink.
         fill_value: A scalar, or one per channel.
         dtype: The result's dtype, as for `resize`.
 
     Returns:
-        `[B, *size, C]`. Without `dtype` it is float32, or data's dtype if that is float64 or
-        complex.
+        `[B, *size, C]`. Without `dtype` the result is float32, but float64 and complex data keep
+        their dtype.
     """
     method = translate("method", method, _SCALE_METHODS)
     gradient = choose("gradient", gradient, ("symmetric", "right"))

@@ -1,4 +1,4 @@
-"""The sampler and its transpose."""
+"""The sampler, `resampler`, with its transpose `splat` and its derivative `slopes`."""
 
 import tensorflow as tf
 from typing_extensions import Unpack
@@ -20,6 +20,7 @@ from tf_resampler._frontends.public import public
 
 
 def _check_name(name: str | None) -> None:
+    """Catches an interpolation that was passed by position, where `name` is expected."""
     if isinstance(name, str) and name.lower() in INTERPOLATIONS:
         raise ValueError(f"{name!r} was passed as the op's name; write interpolation={name!r}")
 
@@ -35,10 +36,15 @@ def resampler(
 
     With no options this is `tfa.image.resampler`, apart from the gradient at integer coordinates.
 
+    >>> image = np.float32([[1, 2], [3, 4]])[None, ..., None]
+    >>> points = [[[1.0, 0.0], [0.5, 0.5]]]  # (x, y)
+    >>> tf_resampler.resampler(image, points).numpy().tolist()
+    [[[2.0], [2.5]]]
+
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`, of a float, complex or integer
-            dtype, or bool under `"nearest"` and `"majority"`.
-            A batch of 1 serves any batch of warps.
+            dtype. `"nearest"` and `"majority"` also take bool. Data of batch 1 is broadcast to any
+            batch of warps.
         warp: `[B, ..., R]`, with one coordinate per spatial axis, ordered (x, y, z), in pixels.
             Pixel centres are the integers.
         name: The op's name.
@@ -61,9 +67,12 @@ def splat(
 ) -> tf.Tensor:
     """Adds `values` into zeros at the coordinates in `warp`: the exact transpose of `resampler`.
 
-    `fill_mode` says where the parts that fall outside go: `"constant"` drops them. With
-    `antialias=True` each value is spread over its footprint, so a finer grid gets no holes and the
-    total is kept. That is how flux is moved to another grid.
+    `fill_mode` decides where the share of a value that falls outside goes: `"constant"` drops that
+    share. With `antialias=True` each value is spread over the area that its pixel maps to, so a
+    finer grid gets no holes and the total is kept. Use this option to move flux to another grid.
+
+    >>> tf_resampler.splat([[[8.0]]], [[[1.25]]], size=[4]).numpy().ravel().tolist()
+    [0.0, 6.0, 2.0, 0.0]
 
     Args:
         values: `[B, ..., C]`, of a float or complex dtype.
@@ -96,13 +105,18 @@ def slopes(
     warp: TensorLike,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """Each of `resampler`'s samples' derivatives to its coordinates, under the `gradient` rule.
+    """Returns the derivative of each of `resampler`'s samples with respect to its coordinates.
 
-    The arguments are those of `resampler`. The result is differentiable in turn.
+    The arguments are those of `resampler`, and the `gradient` option selects the rule at a kink.
+    The result is itself differentiable.
+
+    >>> image = np.float32([[1, 2], [11, 12]])[None, ..., None]
+    >>> tf_resampler.slopes(image, [[[0.5, 0.5]]]).numpy().ravel().tolist()  # along x, along y
+    [1.0, 10.0]
 
     Returns:
-        `[B, ..., C, R]`, with the last axis ordered as the warp's. It has data's dtype, or float32
-        if that is an integer's.
+        `[B, ..., C, R]`, with the last axis ordered as the warp's. The dtype is data's, or float32
+        for integer data.
     """
     parsed = parse(options)
     data = as_data(data)

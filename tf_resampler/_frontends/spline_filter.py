@@ -1,4 +1,4 @@
-"""The prefilter of the splines, on its own."""
+"""`spline_filter`: the prefilter of the interpolating splines, as a function of its own."""
 
 from collections.abc import Sequence
 
@@ -23,22 +23,27 @@ def spline_filter(
     fill_mode: str | Sequence[str] = "mirror",
     rank: int | None = None,
 ) -> tf.Tensor:
-    """The coefficients of the spline through `data`, for data that is sampled many times.
+    """Computes the B-spline coefficients of `data`, for data that is sampled many times.
 
-    Sampling them with `"bspline3"` and the same `fill_mode` gives what `"spline3"` gives of the
-    data, and so for each degree.
+    Sampling the coefficients with `"bspline3"` and the same `fill_mode` equals sampling the data
+    with `"spline3"`, but does not repeat the prefilter. The other degrees work alike.
+
+    >>> coefficients = tf_resampler.spline_filter(np.float32([1, 5, 2, 4])[None, :, None])
+    >>> options = {"interpolation": "bspline3", "fill_mode": "mirror"}
+    >>> round(float(tf_resampler.resampler(coefficients, [[1.0]], **options)[0, 0]), 3)
+    5.0
 
     Args:
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. Given `rank`, the batch axis may be
             left out.
-        degree: 2 to 5.
-        fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under the
-            other two modes the coefficients do not fit the data's shape.
-        rank: The number of spatial axes. Without it the first axis is the batch, so an image
-            `[H, W, C]` needs `rank=2`, or it is filtered as H signals.
+        degree: The spline's degree, from 2 to 5.
+        fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under
+            `"constant"` and `"nearest"` the coefficients would not fit the data's shape.
+        rank: The number of spatial axes. Without `rank` the first axis is the batch, so an image
+            `[H, W, C]` needs `rank=2`, or is filtered as H signals.
 
     Returns:
-        A tensor of data's shape, in float32, or in data's dtype if that is float64 or complex.
+        A tensor of data's shape, in float32. Float64 and complex data keep their dtype.
     """
     if is_tensor(degree) or degree not in (2, 3, 4, 5):
         raise ValueError(f"degree must be 2, 3, 4 or 5; got {degree!r}")

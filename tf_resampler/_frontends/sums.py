@@ -1,4 +1,4 @@
-"""Sums over each query's points: weighted, or multiplied by the query."""
+"""Functions that sample K points per query, and either sum them or multiply them by the query."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,11 +32,12 @@ from tf_resampler._core.summing import MOST_LEVELS, MOST_SAMPLES, Summing, windo
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.public import public
 
-# These act on a sample as a whole, which never exists here.
+# The sums do not take these options. Each acts on a whole sample, which a sum never forms.
 NOT_FOR_SUMS = ("antialias", "skip_nan")
 
 
 def sum_options(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) -> Options:
+    """Parses the options of a sum of samples, and refuses `"majority"`."""
     parsed = parse(options, coordinates, **more)
     if parsed.votes():
         raise ValueError("interpolation='majority' is for labels, which cannot be summed")
@@ -44,7 +45,7 @@ def sum_options(options: Mapping[str, Any], coordinates: str = "pixels", **more:
 
 
 def as_features(data: TensorLike, name: str = "data") -> tf.Tensor:
-    """Integers become floats, since a sum of them need not fit."""
+    """Checks the data's rank, and converts integers to floats, since their sum may not fit."""
     data = as_data(data, name)
     if data.shape.rank not in (3, 4, 5):
         raise ValueError(
@@ -54,6 +55,7 @@ def as_features(data: TensorLike, name: str = "data") -> tf.Tensor:
 
 
 def as_levels(levels: Sequence[TensorLike], name: str) -> tuple[tf.Tensor, ...]:
+    """Checks a pyramid: a list of feature maps that differ only in their spatial sizes."""
     if not isinstance(levels, list | tuple) or not 1 <= len(levels) <= MOST_LEVELS:
         raise ValueError(f"{name} must be a list of 1 to {MOST_LEVELS} tensors")
     first, *others = (as_features(data, f"each of {name}") for data in levels)
@@ -67,7 +69,10 @@ def as_levels(levels: Sequence[TensorLike], name: str) -> tuple[tf.Tensor, ...]:
 
 
 def with_shape(tensor: tf.Tensor, name: str, shape: Sequence[Size], layout: str) -> tf.Tensor:
-    """Checks every size, when it becomes known."""
+    """Checks that `tensor` has `shape`: when traced, or at run time for unknown sizes.
+
+    `layout` describes the expected shape in the error message.
+    """
     known = [size if isinstance(size, int) else None for size in shape]
     if static_shape(tensor) == known and None not in known:
         return tensor
@@ -84,6 +89,10 @@ def with_shape(tensor: tf.Tensor, name: str, shape: Sequence[Size], layout: str)
 def _as_points(
     warp: TensorLike, name: str, data: tf.Tensor, options: Options, last: Sequence[str]
 ) -> tf.Tensor:
+    """Checks a warp against `data`, and repeats a shared warp for each image.
+
+    `last` names the axes that must come just before the coordinates.
+    """
     warp, rank = as_coordinates(warp, name, precision_of(data, options)), data.shape.rank - 2
     if (warp.shape.rank or 0) < len(last) + 2:
         raise ValueError(f"{name} must be [B, ..., {', '.join([*last, 'R'])}]; got {warp.shape}")
@@ -101,12 +110,12 @@ def check_groups(groups: int | None, data: tf.Tensor, what: str) -> None:
     if groups is None:
         raise ValueError(f"the number of {what} must be known when the call is traced")
     channels = size_of(data, -1)
-    message = f"the {groups} {what} must divide the channels of data, which are"
+    message = f"the {groups} {what} must divide the channels of data; data has"
     require(groups > 0 and same(channels % groups, 0), message, channels)
 
 
 def as_factors(values: TensorLike, name: str, data: tf.Tensor) -> tf.Tensor:
-    """What samples are multiplied by. It is complex only for complex data."""
+    """Converts weights, queries or filters. They may be complex only if the data is."""
     if data.dtype.is_complex:
         return tf.cast(as_data(values, name), data.dtype)
     return as_coordinates(values, name, precision_of(data, Options()))
@@ -119,6 +128,7 @@ def _as_queries(queries: TensorLike, data: tf.Tensor, places: Sequence[Size]) ->
 
 
 def _with_fill(s: Summing, fill_value: TensorLike, name: str = "warp") -> tf.Tensor:
+    """Runs the sum with `fill_value`, and checks that a half-precision warp is precise enough."""
     fill, data = as_fill(fill_value, s.levels[0].dtype), s.levels[0]
     if fill is not None and fill.shape.rank != 0:
         fill = with_shape(fill, "fill_value", [size_of(data, -1)], "a scalar or [C]")
@@ -134,13 +144,19 @@ def _with_fill(s: Summing, fill_value: TensorLike, name: str = "warp") -> tf.Ten
 def weighted_sum(
     data: TensorLike, warp: TensorLike, weights: TensorLike, **options: Unpack[SamplerOptions]
 ) -> tf.Tensor:
-    """Samples each group of channels at its own points, and sums the samples with these weights.
+    """Samples each group of channels at its own points, and returns the samples' weighted sum.
 
-    No sample is kept in memory. A point of weight zero does not reach the result.
+    No sample is kept in memory. A point of weight zero does not affect the result, even if its
+    sample is NaN.
+
+    >>> signal = np.float32([10, 20, 30])[None, :, None]
+    >>> warp = [[[[0.0], [1.5]]]]  # one group of two points
+    >>> tf_resampler.weighted_sum(signal, warp, [[[1.0, 2.0]]]).numpy().tolist()
+    [[60.0]]
 
     Args:
         data: `[B, *spatial, C]`, with 1 to 3 spatial axes. The channels form G groups of equal
-            size. Integers become float32. A batch of 1 serves any batch of warps.
+            size. Integers become float32. Data of batch 1 is broadcast to any batch of warps.
         warp: `[B, ..., G, K, R]`: K points per group, as in `resampler`.
         weights: `[B, ..., G, K]`.
 
@@ -163,9 +179,15 @@ def weighted_sum(
 def correlate(
     data: TensorLike, warp: TensorLike, queries: TensorLike, **options: Unpack[SamplerOptions]
 ) -> tf.Tensor:
-    """Gives the dot product of each sample with its group of a query's channels.
+    """Returns the dot product of each sample with the matching group of a query's channels.
 
-    No sample is kept in memory. A channel in which the query is zero does not reach the result.
+    No sample is kept in memory. A channel in which the query is zero does not affect the result,
+    even if the data is NaN there.
+
+    >>> signal = np.float32([[[1, 2], [3, 4]]])  # two pixels of two channels
+    >>> warp = [[[[0.0], [1.0]]]]  # one group of two points
+    >>> tf_resampler.correlate(signal, warp, [[1.0, 10.0]]).numpy().tolist()
+    [[[21.0, 43.0]]]
 
     Args:
         data: As in `weighted_sum`.
@@ -190,9 +212,14 @@ def correlation_lookup(
     radius: int,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """Correlates each query with the data at every whole offset from its point, as RAFT does.
+    """Correlates each query with the data in a window about its point, as RAFT does.
 
-    The volume of all pairs is never built. The result is not scaled.
+    The window holds every integer offset from the point, up to `radius` along each axis. The
+    correlation volume of all pairs is never built. The result is not scaled.
+
+    >>> signal = np.float32([1, 2, 3, 4])[None, :, None]
+    >>> tf_resampler.correlation_lookup(signal, [[1.5]], [[10.0]], radius=1).numpy().tolist()
+    [[15.0, 25.0, 35.0]]
 
     Args:
         data: `[B, *spatial, C]`, with 1 to 3 spatial axes. Integers become float32.
@@ -201,7 +228,7 @@ def correlation_lookup(
         radius: The largest offset along an axis. A window has at most 2^20 points.
 
     Returns:
-        `[B, ..., (2 * radius + 1) ** R]`, with x fastest, of data's dtype.
+        `[B, ..., (2 * radius + 1) ** R]`, of data's dtype. The offset along x varies fastest.
     """
     data, parsed, radius = as_features(data), sum_options(options), as_whole(radius, "radius", 0)
     if (2 * radius + 1) ** (data.shape.rank - 2) > MOST_SAMPLES:
@@ -209,7 +236,8 @@ def correlation_lookup(
     warp = _as_points(warp, "warp", data, parsed, "")
     s = Summing((data,), warp, None, _as_queries(queries, data, shape_of(warp)[:-1]), parsed)
     fill = as_fill(options["fill_value"], data.dtype)
-    # Otherwise the points of a window do not all have the same weights.
+    # The "window" arrangement shares one set of interpolation weights among a window's points. A
+    # fill value, a cutoff or `nearest` needs each point to be listed instead.
     if fill is None and parsed.cutoff < 0 and not parsed.picks_one_pixel():
         return _with_fill(s._replace(arrangement="window", radius=radius), 0)
     listed = s._replace(warp=window_points(s._replace(radius=radius)))
@@ -224,13 +252,19 @@ def deformable_attention(
     weights: TensorLike,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """The multi-scale deformable attention of Deformable DETR, without its projections.
+    """Computes the multi-scale deformable attention of Deformable DETR, without the projections.
+
+    >>> levels = [tf.ones((1, 8, 8, 6)), tf.ones((1, 4, 4, 6))]
+    >>> points = tf.fill((1, 5, 2, 2, 4, 2), 0.5)  # 5 queries, 2 heads, 2 levels, 4 points
+    >>> tf_resampler.deformable_attention(levels, points, tf.ones((1, 5, 2, 2, 4))).shape
+    TensorShape([1, 5, 6])
 
     Args:
-        levels: Up to 8 tensors of values, each `[B, *spatial, heads * D]`.
+        levels: Up to 8 tensors of values, each `[B, *spatial, heads * D]`, with D channels per
+            head.
         points: `[B, Q, heads, levels, K, R]`, ordered (x, y, z). 0 and 1 are a level's edges. A
-            point within rounding of a pixel centre is on it.
-        weights: `[B, Q, heads, levels, K]`. They are not normalised here.
+            point that misses a pixel centre only by rounding is snapped to that centre.
+        weights: `[B, Q, heads, levels, K]`. The weights are used as given, with no softmax.
 
     Returns:
         `[B, Q, heads * D]`, of the levels' dtype.

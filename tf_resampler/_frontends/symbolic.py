@@ -1,4 +1,7 @@
-"""The layer that a call on Keras's symbolic tensors becomes. Stored files name this module."""
+"""Turns a public function's call on symbolic Keras tensors into a layer.
+
+Stored `.keras` files refer to this module by name, so the module must not move.
+"""
 
 import base64
 from collections.abc import Callable
@@ -10,13 +13,18 @@ import tensorflow as tf
 from tf_resampler._core.arguments import unmasked
 from tf_resampler._core.shapes import is_tensor
 
+# Every public function, under the key that it gave to `public`.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-# A larger constant becomes a weight, and its configuration holds bytes in place of a list.
+# A constant with more elements than this becomes a weight of the layer, and the layer's
+# configuration holds its bytes in place of a list.
 _MOST_INLINE = 1024
 
 
 class SamplingLayer(tf.keras.layers.Layer):
-    """Keras's automatic cast is off, since it would narrow coordinates under mixed precision."""
+    """The base class of every layer in the package.
+
+    Keras's automatic cast is off, since it would narrow coordinates under mixed precision.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
@@ -41,7 +49,7 @@ class SamplingLayer(tf.keras.layers.Layer):
 
 
 def _in_own_dtype(value: Any) -> Any:
-    """Converts an array, which early versions of Keras 3 would cast even with `autocast` off."""
+    """Converts a NumPy array to a tensor, since early Keras 3 casts arrays despite `autocast`."""
     return tf.convert_to_tensor(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -51,10 +59,14 @@ def _package_of(kind: type) -> str:
 
 @tf.keras.utils.register_keras_serializable("tf_resampler")
 class FunctionCall(SamplingLayer):
-    """Calls `function` with `constants`, and with its inputs as the arguments in `symbolic`.
+    """A layer that calls the public function whose key is `function`.
 
-    A constant array has its dtype and either its `parts`, real and imaginary, or their `shape`. In
-    the second case they are weights, which start from the `bytes` in the configuration.
+    `symbolic` names the argument that each of the layer's inputs fills. A name that ends in "[]" is
+    an item of a list. `constants` holds the other arguments.
+
+    A constant array is stored as a dict with its `array_dtype`. A small array adds its `parts`: the
+    real part, and any imaginary part. A large array adds the `shape` and `bytes` of those parts,
+    which become a weight.
     """
 
     def __init__(
@@ -63,7 +75,7 @@ class FunctionCall(SamplingLayer):
         # Under a mixed policy, Keras would narrow the constants that are stored as weights.
         super().__init__(**{**kwargs, "dtype": "float32"})
         config = {"function": function, "symbolic": symbolic, "constants": constants}
-        # In a closure, where Keras does not wrap the lists in trackers.
+        # Keep the configuration in a closure, where Keras does not wrap its lists in trackers.
         self._own_config: Callable[[], dict[str, Any]] = lambda: config
         self.arrays = [
             self.add_weight(
@@ -110,6 +122,7 @@ class FunctionCall(SamplingLayer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
         config = dict(config)
+        # In files of format 1, `affine_transform` always clipped points behind the camera.
         if config.pop("format", 1) == 1 and config["function"] == "affine_transform":
             config["constants"] = {**config["constants"], "clip_behind": True}
         return cls(**config)
@@ -124,12 +137,17 @@ def _stored_dtype(name: str) -> str:
 
 
 def _parts(value: Any) -> np.ndarray:
+    """Stacks an array's real part, and its imaginary part if it has one, on a new first axis."""
     array = np.asarray(value)
     parts = [array.real, array.imag] if np.iscomplexobj(array) else [array]
     return np.stack(parts).astype(_stored_dtype(array.dtype.name))
 
 
 def _storable(name: str, value: Any, whole: bool = True) -> Any:
+    """Converts a constant argument for a layer's configuration.
+
+    `whole` is false for an item of a list, which cannot become a weight.
+    """
     if isinstance(value, tf.Variable) or hasattr(value, "trainable"):
         raise TypeError(f"{name} is a variable, which Keras would not train: use it inside a layer")
     if is_symbolic(value):
@@ -145,6 +163,7 @@ def _storable(name: str, value: Any, whole: bool = True) -> Any:
 
 
 def _restored(value: Any, weight: Any = None) -> Any:
+    """Undoes `_storable`. `weight` holds the values of a large array."""
     if isinstance(value, list | tuple):
         return [_restored(item) for item in value]
     if not isinstance(value, dict):
@@ -160,7 +179,8 @@ def _restored(value: Any, weight: Any = None) -> Any:
     array = np.array(value["parts"][0], dtype.as_numpy_dtype)
     if dtype.is_complex:
         array.imag = value["parts"][1]
-    # A float64 tensor keeps its precision, where an array of parameters need not.
+    # Restore tensors as tensors and arrays as arrays. The functions keep a float64 tensor's
+    # precision, but may narrow an array of parameters.
     return tf.constant(array) if value.get("is_tensor", True) else array
 
 
@@ -169,7 +189,7 @@ def is_symbolic(value: Any) -> bool:
 
 
 def _is_pyramid(value: Any) -> bool:
-    """Its levels differ in size, so they cannot be stacked as other lists can."""
+    """Whether `value` lists symbolic feature maps, which may differ in size and not stack."""
     items = value if isinstance(value, list | tuple) else ()
     return bool(items) and all(is_symbolic(x) and len(x.shape) > 2 for x in items)
 
@@ -179,6 +199,7 @@ def is_layer_input(value: Any) -> bool:
 
 
 def call_as_layer(key: str, arguments: dict[str, Any]) -> Any:
+    """Calls a public function through a `FunctionCall` layer, on its symbolic arguments."""
     names, inputs, constants = [], [], {}
     for name, value in arguments.items():
         if is_layer_input(value):

@@ -30,7 +30,10 @@ _NOT_COVERED = {
 
 
 def explain_missing(module: str) -> Callable[[str], NoReturn]:
-    """A module's `__getattr__`. Hide it from type checkers, which would then accept any name."""
+    """Returns a `__getattr__` for `module`, whose error explains a missing Addons name.
+
+    Hide the assignment from type checkers, which would otherwise accept any attribute.
+    """
 
     def refuse(name: str) -> NoReturn:
         message = f"module {module!r} has no attribute {name!r}"

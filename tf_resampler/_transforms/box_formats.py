@@ -7,12 +7,12 @@ BOX_FORMATS = (*_ABSOLUTE, *(f"rel_{name}" for name in _ABSOLUTE))
 
 
 def _reordered(values: tf.Tensor, box_format: str) -> tf.Tensor:
-    """From the format's order to (x, y, z), or back."""
+    """Reorders coordinates from the format's order to (x, y, z), or back."""
     return values[..., ::-1] if box_format.rpartition("_")[2].startswith("y") else values
 
 
 def to_corners(boxes: tf.Tensor, box_format: str, extents: tf.Tensor) -> list[tf.Tensor]:
-    """The low and the high corner, in pixels, ordered (x, y, z)."""
+    """Converts boxes to their low and high corners, in pixels, ordered (x, y, z)."""
     low, high = (_reordered(half, box_format) for half in tf.split(boxes, 2, -1))
     if "center" in box_format:
         low -= high / 2

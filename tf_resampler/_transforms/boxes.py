@@ -1,8 +1,8 @@
-"""The rule for bounding boxes: the box about the part of the moved box that is in the picture.
+"""Moves bounding boxes. A new box encloses the part of the moved box that is in the picture.
 
 Each corner of that part lies on an edge of the moved box, or on an edge of the picture. So the
 box's edges are clipped to the picture, the picture's edges are clipped to the box, and the new box
-is the one about the ends of what is left. An elastic field bends the edges, so they are first cut
+encloses the ends of the clipped edges. An elastic field bends the edges, so the edges are first cut
 into short segments.
 """
 
@@ -23,15 +23,15 @@ from tf_resampler._transforms import box_formats, ragged
 from tf_resampler._transforms.maps import Homogeneous, Maps
 
 LABEL_KEYS = ("labels", "classes")
-_MOST_PER_EDGE = {2: 129, 3: 17}  # points on an edge, by rank
-_ROUNDING = 2.0**-20  # of a coordinate, as a share of the picture's size
+_MOST_PER_EDGE = {2: 129, 3: 17}  # the most points on one edge of a box, by rank
+_ROUNDING = 2.0**-20  # a coordinate's rounding error, as a fraction of the picture's size
 
 
 class _Outline(NamedTuple):
     """Points on the surface of the unit square or cube, and the segments that join them."""
 
     points: np.ndarray  # [K, R]
-    ends: np.ndarray  # [2, S]: indices into the box's points, which the picture's follow
+    ends: np.ndarray  # [2, S]: indices into the box's K points followed by the picture's K points
 
 
 @functools.cache
@@ -47,7 +47,7 @@ def _outline(rank: int, per_edge: int) -> _Outline:
 
 
 def _points_per_edge(maps: Maps) -> int:
-    """An elastic field needs four points for each span of its spline."""
+    """Returns how many points trace an edge: 2, or about 4 per span of an elastic field."""
     if maps.controls is None:
         return 2
     sizes = (maps.size if maps.undoes_field else maps.new_size).known
@@ -58,26 +58,33 @@ def _points_per_edge(maps: Maps) -> int:
 
 
 def _sources(maps: Maps, corners: tf.Tensor) -> Homogeneous:
-    """As `Maps.sources`, for coordinates that count from the picture's edge."""
+    """Calls `Maps.sources` for coordinates whose origin is the picture's corner."""
     scaled, depth = maps.sources(corners - 0.5)
     return Homogeneous(scaled + (0.5 if depth is None else 0.5 * depth), depth)
 
 
 def _margins(at: Homogeneous, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
-    """How far inside each side of a box the points lie. That is linear along a segment."""
+    """Returns how far inside each side of a box the points lie.
+
+    The distances are scaled by the depth, which keeps them linear along a segment.
+    """
     if at.depth is not None:
         low, high = low * at.depth, high * at.depth
     return tf.concat([at.scaled - low, high - at.scaled], -1)
 
 
 def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> list[tf.Tensor]:
-    """The corners of the new boxes, and whether each has left. The old corners are [B, N, R]."""
+    """Returns the new boxes' low and high corners, and whether each box has left the picture.
+
+    `low` and `high` are the old corners, [B, N, R]. `back` is the inverse of `maps`.
+    """
     (batch, count, rank), dtype = shape_of(low), low.dtype
     outline = _outline(rank, _points_per_edge(maps))
     unit, length = tf.constant(outline.points, dtype), len(outline.points)
     extents = maps.new_size.extents(dtype)[:, None]
     low, high = low[:, :, None], high[:, :, None]
-    if (depth := maps.depth_at_centre()) is not None:  # Depths are then positive in the picture.
+    # A homography's sign is arbitrary. Choose the sign that makes the picture's depth positive.
+    if (depth := maps.depth_at_centre()) is not None:
         sign = tf.where(depth < 0, -tf.ones_like(depth), tf.ones_like(depth))[:, None, None]
         maps, back = (m._replace(matrix=m.matrix * sign) for m in (maps, back))
 
@@ -116,7 +123,7 @@ def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> li
 
 
 def _as_labels(labels: tf.Tensor, key: str, boxes: tf.Tensor) -> tf.Tensor:
-    """As [B, N, 1]."""
+    """Checks that there is one label per box and that -1 fits the dtype. Returns [B, N, 1]."""
     dtype, shape = labels.dtype, labels.shape
     if not (dtype.is_floating or (dtype.is_integer and not dtype.is_unsigned)):
         raise TypeError(
@@ -137,7 +144,10 @@ def _as_labels(labels: tf.Tensor, key: str, boxes: tf.Tensor) -> tf.Tensor:
 def moved_boxes(
     maps: Maps, back: Maps, given: Mapping[str, Any], box_format: str
 ) -> dict[str, Any]:
-    """Moves `given["boxes"]` and marks their labels. `back` is the inverse of `maps`."""
+    """Moves `given["boxes"]`, and sets the label of a box that leaves the picture to -1.
+
+    `back` is the inverse of `maps`.
+    """
     width = 2 * maps.rank
     boxes, unpadded = ragged.padded(given["boxes"], "boxes", [width])
     if boxes.shape.rank != 3 or static_size(boxes, -1) not in (None, width):

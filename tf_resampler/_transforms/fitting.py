@@ -16,15 +16,15 @@ def fitted_matrices(
     translation: tf.Tensor | None = None,
     place: tf.Tensor | None = None,
 ) -> tf.Tensor:
-    """The affine matrices, [B or 1, R, R + 1], of a window of the input that fills the result.
+    """Returns affine matrices, [B or 1, R, R + 1], that map the result to a window of the input.
 
     Args:
-        size: Of the input.
-        new_size: Of the result.
-        fit: One of `FITS`. It decides the window's size.
+        size: The input's spatial shape.
+        new_size: The result's spatial shape.
+        fit: One of `FITS`, which decides the window's size.
         linear: [B, R, R], which turns and zooms the window about its centre.
-        translation: [B, R], which moves the picture by shares of the result's size.
-        place: [B, R], from 0 to 1: where a crop or a patch lies. By default it is centred.
+        translation: [B, R], which moves the picture by fractions of the result's size.
+        place: [B, R], from 0 to 1: where a crop or a patch lies. By default the window is centred.
     """
     old, new = size.extents(tf.float32), new_size.extents(tf.float32)
     step = tf.ones_like(old) if fit == "patch" else old / tf.maximum(new, 1)
@@ -44,7 +44,10 @@ def fitted_matrices(
 
 
 def resizing(size: Sizes, new_size: Sizes, fit: str) -> Maps:
-    """With known sizes the matrix is a constant, from which an export can choose simpler ops."""
+    """Returns the maps that fit pictures of `size` to `new_size`.
+
+    With known sizes the matrix is a constant, which lets an export choose simpler ops.
+    """
     is_known = None not in (*size.known, *new_size.known)
     matrix = constant_fold(
         lambda: fitted_matrices(size, new_size, fit), () if is_known else size.values

@@ -1,4 +1,4 @@
-"""The rule for keypoints. Their coordinates are those of a warp: pixel centres are the integers."""
+"""Moves keypoints. As in a warp, their coordinates have pixel centres at the integers."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def as_flip_pairs(pairs: Sequence[Sequence[int]]) -> FlipPairs:
 
 
 def _swapped(points: tf.Tensor, pairs: FlipPairs, given: Any) -> tf.Tensor:
-    """Swaps each pair of points in the last list."""
+    """Swaps each of `pairs` along the last list of points. `given` is the unpadded input."""
     needed, count = 1 + max(map(max, pairs)), size_of(points, -2)
     axis = points.shape.rank - 2
     is_ragged = isinstance(given, tf.RaggedTensor) and given.shape[axis] is None
@@ -51,7 +51,10 @@ def _swapped(points: tf.Tensor, pairs: FlipPairs, given: Any) -> tf.Tensor:
 
 
 def moved_keypoints(maps: Maps, back: Maps, given: Any, indexing: str, pairs: FlipPairs) -> Any:
-    """Moves [B, ..., R], or R + 1 with a visibility last. `back` is the inverse of `maps`."""
+    """Moves keypoints of shape [B, ..., R], or [B, ..., R + 1] with a visibility last.
+
+    `back` is the inverse of `maps`.
+    """
     rank = maps.rank
     dense, unpadded = ragged.padded(given, "keypoints", [rank, rank + 1])
     if dense.shape.rank < 2 or static_size(dense, -1) not in (rank, rank + 1):
@@ -68,7 +71,7 @@ def moved_keypoints(maps: Maps, back: Maps, given: Any, indexing: str, pairs: Fl
     is_real &= tf.reduce_all(is_finite(points), -1, True)
     if visibility is not None:
         is_real &= tf.not_equal(visibility, 0)
-    # Padding is moved from the origin, since a NaN would spread to the map's gradient.
+    # Replace padding with the origin, since a NaN would spread to the map's gradient.
     points = tf.where(is_real, points, tf.zeros((), points.dtype))
     moved = back.sources(points if indexing == "xy" else points[..., ::-1]).points()
     extents = maps.new_size.extents(moved.dtype)[:, None]

@@ -1,4 +1,4 @@
-"""The geometry of a `Transform`: where each pixel of a result reads the input, and the way back.
+"""The geometry of a `Transform`: where each pixel of a result reads the input, and the inverse.
 
 Points and matrices are ordered (x, y, z). Sizes and spacings are ordered as the axes are.
 """
@@ -21,7 +21,7 @@ from tf_resampler._core.shapes import Size, shape_of, size_of, static_size, stat
 from tf_resampler._frontends import inverse
 
 _FIELD_OPTIONS = Options(interpolation="bspline", fill_mode="nearest")
-_TOLERANCE = 1e-3  # in pixels, of a point that is followed back through an elastic field
+_TOLERANCE = 1e-3  # the error in pixels allowed when a point is mapped back through a field
 
 
 class Sizes(NamedTuple):
@@ -37,20 +37,21 @@ class Sizes(NamedTuple):
         return cls(tf.constant([known], tf.int32), known)
 
     def largest(self) -> list[Size]:
+        """Returns the largest size of any example, along each axis."""
         return [
             tf.maximum(tf.reduce_max(self.values[:, axis]), 0) if size is None else size
             for axis, size in enumerate(self.known)
         ]
 
     def extents(self, dtype: tf.DType) -> tf.Tensor:
-        """As floats, ordered (x, y, z)."""
+        """Returns the sizes as floats, [B or 1, R], ordered (x, y, z)."""
         if None not in self.known:
             return tf.constant([self.known[::-1]], dtype)
         return tf.cast(self.values[:, ::-1], dtype)
 
 
 class Homogeneous(NamedTuple):
-    """The points `scaled / depth`. An affine map has no depth."""
+    """Points in homogeneous coordinates, `scaled / depth`. An affine map gives no depth."""
 
     scaled: tf.Tensor  # [B, N, R]
     depth: tf.Tensor | None = None  # [B, N, 1]
@@ -61,7 +62,10 @@ class Homogeneous(NamedTuple):
 
 @functools.cache
 def _cofactor_terms(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Leibniz's formula for the adjugate of a flat n × n matrix: its factors, and their signs."""
+    """Returns the terms of Leibniz's formula for the adjugate of an n × n matrix.
+
+    The results are the factors of each term, as indices into the flattened matrix, and the signs.
+    """
     factors, signs = np.zeros((n, n, math.factorial(n - 1), n - 1), np.int32), []
     for i, j in itertools.product(range(n), repeat=2):
         orders = [order for order in itertools.permutations(range(n)) if order[j] == i]
@@ -71,7 +75,10 @@ def _cofactor_terms(n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def adjugates_and_determinants(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Of [B, R or R + 1, R + 1]. Unlike `tf.linalg.inv`, this converts for ONNX and LiteRT."""
+    """Returns the adjugates and determinants of [B, R or R + 1, R + 1] matrices.
+
+    Unlike `tf.linalg.inv`, these ops convert to ONNX and LiteRT.
+    """
     rows, n = matrices.shape[1:]
     flat = tf.reshape(matrices, [-1, rows * n])
     if rows < n:
@@ -83,7 +90,7 @@ def adjugates_and_determinants(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 
 
 def _project(matrices: tf.Tensor, points: tf.Tensor) -> Homogeneous:
-    """This is no matmul, which a GPU would round to TF32."""
+    """Multiplies points by matrices without `tf.matmul`, which a GPU would round to TF32."""
     matrices, rank = tf.cast(matrices, points.dtype)[:, None], matrices.shape[-1] - 1
     padded = tf.pad(points, [[0, 0], [0, 0], [0, 1]], constant_values=1)
     mapped = tf.reduce_sum(matrices * padded[:, :, None], -1)
@@ -93,11 +100,11 @@ def _project(matrices: tf.Tensor, points: tf.Tensor) -> Homogeneous:
 
 
 class Maps(NamedTuple):
-    """One map for each example, or one for all.
+    """One map for each example, or one map for all examples.
 
     Pixel p of a result reads the input at `matrix · (p + e(p))`, where the elastic field e is the
-    cubic B-spline of `controls`. The inverse of such a map has `undoes_field` set. Its pixel q
-    reads the point p for which `p + e(p) = matrix · q`.
+    cubic B-spline of `controls`. The inverse of such a map has `undoes_field` set. Pixel q of the
+    inverse's result reads the point p for which `p + e(p) = matrix · q`.
     """
 
     matrix: tf.Tensor  # [B or 1, R, R + 1], or square for a homography
@@ -122,6 +129,8 @@ class Maps(NamedTuple):
         )
 
     def example(self, index: tf.Tensor) -> "Maps":
+        """Returns the map of the example at `index`, as a batch of 1."""
+
         def own(tensor: tf.Tensor) -> tf.Tensor:
             return take(tensor, tf.minimum(index, size_of(tensor, 0) - 1)[None])
 
@@ -133,7 +142,7 @@ class Maps(NamedTuple):
         )
 
     def sources(self, points: tf.Tensor) -> Homogeneous:
-        """Where these points of the result, [B or 1, N, R], lie in the input."""
+        """Maps points of the result, [B or 1, N, R], to the places where they read the input."""
         if self.controls is None:
             return _project(self.matrix, points)
         spacing = tf.cast(tf.stack(self._spacings()[::-1]), points.dtype)
@@ -148,20 +157,20 @@ class Maps(NamedTuple):
         return Homogeneous((found - 1) * spacing)
 
     def mirrors(self) -> tf.Tensor:
-        """Whether each map turns a left hand into a right one, at the centre of the result."""
+        """Whether each map mirrors the picture, judged at the centre of the result."""
         determinants = adjugates_and_determinants(self.matrix)[1]
         depth = self.depth_at_centre()
         return (determinants if depth is None else determinants * depth ** (self.rank + 1)) < 0
 
     def depth_at_centre(self) -> tf.Tensor | None:
-        """What the last row of each homography gives at the centre of the result."""
+        """Returns each homography's depth at the centre of the result, or None if affine."""
         if static_size(self.matrix, 1) == self.rank:
             return None
         centre = (self.new_size.extents(self.matrix.dtype)[:, None] - 1) / 2
         return tf.reshape(_project(self.matrix, centre).depth, [-1])
 
     def displacements(self, sizes: Sequence[Size]) -> tf.Tensor:
-        """For an elastic map: how far from itself each pixel of the result reads the input."""
+        """Returns the displacement field of an elastic map: where each pixel p reads, minus p."""
         assert self.controls is not None
         if self.undoes_field:
             pixels = pixel_grid(sizes, self.matrix)
@@ -177,7 +186,10 @@ class Maps(NamedTuple):
         return fields.from_control_points(moves, sizes, spacings)
 
     def _spacings(self) -> list[float | tf.Tensor]:
-        """A field that is constant along an axis has one span there, as long as the picture."""
+        """Returns the control points' spacing along each axis.
+
+        An axis along which the field is constant gets a single span, as long as the picture.
+        """
         sizes = (self.size if self.undoes_field else self.new_size).largest()
         return [
             float(step) if step else tf.cast(tf.maximum(size, 1), tf.float32)
@@ -186,6 +198,6 @@ class Maps(NamedTuple):
 
 
 def pixel_grid(sizes: Sequence[Size], like: tf.Tensor) -> tf.Tensor:
-    """[1, *sizes, R]: each pixel's own coordinates, in the dtype of `like`."""
+    """Returns each pixel's own coordinates, as [1, *sizes, R] in the dtype of `like`."""
     identity = tf.eye(len(sizes), len(sizes) + 1, [1], like.dtype)
     return map_grid(identity, [places(size, "pixels", like) for size in sizes[::-1]])

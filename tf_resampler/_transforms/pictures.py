@@ -1,4 +1,4 @@
-"""The rules for images and for masks. Each is resampled once."""
+"""Moves images and segmentation masks, which are both called pictures. Each is resampled once."""
 
 import numbers
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from tf_resampler._transforms.maps import Maps, pixel_grid
 
 
 class Resampler:
-    """Resamples dense batches of pictures by one set of maps. They share the elastic field."""
+    """Resamples dense batches of pictures by one set of maps, whose field is computed once."""
 
     def __init__(self, maps: Maps, channels_first: bool) -> None:
         self.maps, self.channels_first = maps, channels_first
@@ -26,9 +26,11 @@ class Resampler:
         self._displacements: tf.Tensor | None = None
 
     def images(self, batch: tf.Tensor, options: Mapping[str, Any], dtype: tf.DType) -> tf.Tensor:
-        """Under `constant`, a pixel gets the fill value only if its centre is outside the picture.
+        """Resamples a batch of images.
 
-        The sampler's own `constant` would blend the fill into the rim, which an enlargement shows.
+        Under `constant`, a pixel gets the fill value only if its centre is outside the picture. The
+        sampler's own `constant` would blend the fill into the border, which an enlargement would
+        show.
         """
         parsed, fill = parse(options, indexing="xy"), options["fill_value"]
         modes = parsed.fill_modes or (parsed.fill_mode,)
@@ -39,7 +41,7 @@ class Resampler:
                 fill_mode="nearest", fill_modes=("nearest",) * len(parsed.fill_modes), cutoff=0.5
             )
             return self._sample(batch, clamped, fill, dtype)
-        # A cutoff would act on every axis, so a picture of ones finds the outside instead.
+        # A cutoff would act on every axis, so find the outside by sampling a picture of ones.
         extended = tuple("nearest" if mode == "constant" else mode for mode in modes)
         result = self._sample(batch, parsed._replace(fill_modes=extended), fill, dtype)
         ones = tf.ones_like(batch[:, :1] if self.channels_first else batch[..., :1], tf.bool)
@@ -51,9 +53,10 @@ class Resampler:
         return tf.where(inside, result, fill)
 
     def masks(self, batch: tf.Tensor, options: Mapping[str, Any], fill: TensorLike) -> tf.Tensor:
-        """Each pixel takes its nearest label, and `fill` where the images take their fill value."""
+        """Resamples masks by the nearest label, with `fill` where images get their fill value."""
         _check_label(fill, batch.dtype)
-        if self.maps.is_resize and not self.channels_first:  # Its ties are exactly TensorFlow's.
+        # `resize` breaks ties between two pixels exactly as `tf.image.resize` does.
+        if self.maps.is_resize and not self.channels_first:
             return resize(batch, self.sizes, "nearest")
         own = {name: options[name] for name in ("fill_mode", "cutoff")}
         return self.images(
@@ -84,7 +87,7 @@ class Resampler:
 
 
 def _check_label(fill: TensorLike, dtype: tf.DType) -> None:
-    """An image's fill value is saturated, but a label must not turn into another one."""
+    """Refuses a mask fill value that `dtype` cannot hold, since saturation would change it."""
     if not isinstance(fill, numbers.Real) or dtype.is_floating or dtype.is_complex:
         return
     least, most = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
@@ -133,7 +136,10 @@ def _one_by_one(
     rule: Callable[[Resampler, tf.Tensor], tf.Tensor],
     dtype: tf.DType,
 ) -> Any:
-    """For pictures that differ in size. The result is ragged unless its size is known."""
+    """Moves pictures that differ in size, one at a time.
+
+    The result is ragged unless all pictures get one size that is known when the call is traced.
+    """
     maps, first = resampler.maps, resampler.channels_first
     shape, is_ragged = list(maps.new_size.known), None in maps.new_size.known
     if batch.shape.rank == maps.rank + 2:

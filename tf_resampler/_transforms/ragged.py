@@ -1,4 +1,4 @@
-"""Ragged annotations and pictures, as the dense tensors that the rules work on."""
+"""Converts ragged annotations and pictures to dense tensors, and back."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,9 +12,10 @@ from tf_resampler._transforms.maps import Sizes
 def padded(
     values: Any, name: str, widths: Sequence[int] = ()
 ) -> tuple[tf.Tensor, Callable[..., Any]]:
-    """Pads ragged values with ones, and gives a function that takes the padding off a result.
+    """Pads ragged values with ones. Also returns a function that removes a result's padding.
 
-    The last axis must have one of the `widths`. If that axis is ragged, it gets the last of them.
+    If `widths` is given, the last axis must have one of those sizes. A ragged last axis is padded
+    to `widths[-1]`.
     """
     if not isinstance(values, tf.RaggedTensor):
         return values, lambda result: result
@@ -36,7 +37,7 @@ def padded(
 
 
 def rectangular(picture: Any, name: str) -> tf.Tensor:
-    """One picture of a ragged batch."""
+    """Converts one picture of a ragged batch to a dense tensor. Its rows must be equally long."""
     if not isinstance(picture, tf.RaggedTensor):
         return picture
     dense = picture.to_tensor()

@@ -1,5 +1,7 @@
-"""A record is a dict of pictures and annotations under Keras's keys. This module checks one, and
-hands each entry to its rule."""
+"""Checks a record, and moves each of its entries.
+
+A record is a dict of images and their annotations, under Keras's keys.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -18,7 +20,8 @@ from tf_resampler._transforms.maps import Maps, Sizes
 from tf_resampler._transforms.pictures import Resampler, moved_pictures, spatial_shape
 
 IMAGES, MASKS, KEYPOINTS, BOXES = "images", "segmentation_masks", "keypoints", "bounding_boxes"
-# An entry under one of these keys would pass through unmoved, and so no longer fit its picture.
+# Likely misspellings of each key. They are refused, since such an entry would pass through unmoved
+# and then not match its picture.
 _NEAR_MISSES = {
     IMAGES: "image img imgs",
     MASKS: "mask masks seg segmentation segmentations segmentation_mask seg_mask seg_masks",
@@ -32,9 +35,9 @@ Record = dict[str, Any]
 
 
 class Rules(NamedTuple):
-    """The keywords of `Transform.apply`, once they are checked."""
+    """The checked keyword arguments of `Transform.apply`."""
 
-    options: Mapping[str, Any]  # the sampler's
+    options: Mapping[str, Any]  # the sampler's options
     bounding_box_format: str | None
     mask_fill_value: TensorLike
     flip_pairs: FlipPairs
@@ -43,6 +46,7 @@ class Rules(NamedTuple):
 
 
 def _check_keys(record: Mapping[str, Any], meant: Mapping[str, str]) -> None:
+    """Refuses a misspelt key. `meant` maps each misspelling to the right key."""
     for key in record:
         if (right := meant.get(str(key).lower(), key)) != key:
             raise ValueError(
@@ -52,7 +56,7 @@ def _check_keys(record: Mapping[str, Any], meant: Mapping[str, str]) -> None:
 
 
 def _as_array(value: Any, name: str) -> Any:
-    """Converts lists of numbers, and arrays. Tensors of any kind stay as they are."""
+    """Converts lists of numbers, and NumPy arrays, to tensors. Other values are unchanged."""
     if isinstance(value, np.ndarray | np.generic | list | tuple):
         value = unmasked(value, name)
         return as_parameters(value, name) if holds_tensors(value) else tf.convert_to_tensor(value)
@@ -60,7 +64,7 @@ def _as_array(value: Any, name: str) -> Any:
 
 
 def _as_pictures(value: Any, name: str) -> Any:
-    """One array of pictures, or a list or a dict of several."""
+    """Converts one array of pictures, or a list or a dict of several arrays, to tensors."""
     if isinstance(value, Mapping):
         return {key: _as_pictures(item, name) for key, item in value.items()}
     if isinstance(value, list | tuple) and all(len(getattr(x, "shape", ())) > 1 for x in value):
@@ -69,7 +73,10 @@ def _as_pictures(value: Any, name: str) -> Any:
 
 
 def entries_to_move(inputs: Any) -> Record:
-    """The part of `inputs` that has a rule, as tensors. Boxes always come as a dict."""
+    """Returns the record of the entries in `inputs` that a transform moves, as tensors.
+
+    In the record, the bounding boxes are always a dict.
+    """
     if isinstance(inputs, list | tuple) and any(hasattr(x, "shape") for x in inputs):
         raise TypeError(
             "a list or a tuple does not say what its entries are: give a dict, as in "
@@ -95,7 +102,7 @@ def entries_to_move(inputs: Any) -> Record:
 
 
 def with_entries(inputs: Any, moved: Record) -> Any:
-    """Undoes `entries_to_move`: `inputs`, with the moved entries in their places."""
+    """Undoes `entries_to_move`: returns `inputs` with the moved entries in their places."""
     if not isinstance(inputs, Mapping):
         return moved[IMAGES]
     result = {**inputs, **moved}
@@ -138,7 +145,7 @@ def _batch_size(batch: Any) -> Size:
 
 
 def batch_and_sizes(record: Record, rank: int, channels_first: bool) -> tuple[Size, Sizes]:
-    """Of the record's first images."""
+    """Returns the batch size and the spatial shapes of the record's first images."""
     images = tf.nest.flatten(record[IMAGES])[0]
     if is_one_example(record, rank):
         images = ragged.rectangular(images, IMAGES)[None]
@@ -148,22 +155,25 @@ def batch_and_sizes(record: Record, rank: int, channels_first: bool) -> tuple[Si
 
 
 def moved(record: Record, maps: Maps, single: bool, rules: Rules) -> Record:
-    """Moves what `entries_to_move` gave. If `single`, the record has no batch axis."""
+    """Moves a record that `entries_to_move` returned. If `single`, the record has no batch axis."""
     rank, resampler = maps.rank, Resampler(maps, rules.channels_first)
     counts: list[Size] = []
 
     def as_batch(values: Any, name: str, width: int | None = None) -> Any:
-        """`width` is the last size that an empty list of annotations cannot show."""
+        """Gives an entry a batch axis, and checks its batch size against the other entries.
+
+        An empty list of annotations does not show its last size, so `width` supplies that size.
+        """
         shape = None if isinstance(values, tf.RaggedTensor) else static_shape(values)
         if width is not None and shape and shape[-1] == 0 and len(shape) <= 2 - single:
             values = reshape(
                 values, [*([] if single else counts[:1] or shape[:1]), 0, *[width] * bool(width)]
             )
         if _rank_of(values, name) == 0 and not single:
-            raise ValueError(f"{name} must have a batch axis if, and as, the images do")
+            raise ValueError(f"{name} must have a batch axis, since the other inputs have one")
         batch = tf.expand_dims(values, 0) if single else values
         counts.append(_batch_size(batch))
-        message = f"{name} must have a batch axis if, and as, the images do; got {values.shape}"
+        message = f"{name} must have a batch size that matches the other inputs; got {values.shape}"
         require(same(counts[-1], counts[0]), message)
         if len(counts) == 1:
             own = size_of(maps.matrix, 0)

@@ -20,7 +20,7 @@ from tf_resampler._transforms.maps import Maps, Sizes, adjugates_and_determinant
 
 
 def _as_sizes(sizes: TensorLike, name: str, ranks: Sequence[int]) -> tuple[Sizes, bool]:
-    """Also says whether there is one row of sizes for each example."""
+    """Checks a spatial shape. Also returns whether `sizes` has one row for each example."""
     is_nested = isinstance(sizes, list | tuple) and any(isinstance(x, Sequence) for x in sizes)
     if not is_nested and len(getattr(sizes, "shape", ())) != 2:
         return Sizes.of(as_sizes(sizes, name, ranks, least=1)), False
@@ -32,7 +32,7 @@ def _as_sizes(sizes: TensorLike, name: str, ranks: Sequence[int]) -> tuple[Sizes
 
 
 def _as_matrices(matrix: TensorLike, indexing: str) -> tuple[tf.Tensor, bool]:
-    """Also says whether the matrix has a batch axis."""
+    """Returns a batch of matrices ordered (x, y, z), and whether `matrix` had a batch axis."""
     is_constant, matrix = (
         not holds_tensors(matrix),
         as_map(matrix, "matrix") if holds_tensors(matrix) else np.asarray(matrix),
@@ -55,11 +55,11 @@ def _as_matrices(matrix: TensorLike, indexing: str) -> tuple[tf.Tensor, bool]:
 
 
 class Transform(tf.experimental.BatchableExtensionType):
-    """One map per example, from pictures of one size to pictures of another, in 2-D or 3-D.
+    """A geometric map for each example, from pictures of one size to another, in 2-D or 3-D.
 
-    `apply` moves images together with their masks, keypoints and boxes, and `inverse` gives the way
-    back. A transform passes through `tf.function` and `tf.data`, where it can be batched too.
-    `layers.RandomWarp.draw` gives a random one.
+    `apply` moves images together with their masks, keypoints and boxes, and `inverse` returns the
+    transform that moves them back. A transform passes through `tf.function` and `tf.data`, where it
+    can be batched too. `layers.RandomWarp.draw` returns a random transform.
 
     >>> letterbox = tf_resampler.Transform.resizing((30, 60), (20, 20), "pad")
     >>> moved = letterbox.apply({"images": tf.ones((30, 60, 3)), "keypoints": [[1.0, 1.0]]})
@@ -67,12 +67,12 @@ class Transform(tf.experimental.BatchableExtensionType):
     array([[1., 1.]], dtype=float32)
 
     Args:
-        matrix: As for `affine_transform`, it maps each pixel of the result to the input. It is
+        matrix: Maps each pixel of the result to the input, as for `affine_transform`. The shape is
             `[R, R + 1]`, or `[R + 1, R + 1]` for a homography, with or without a batch axis.
         size: The input's spatial shape; or `[B, R]`, for a ragged batch.
         new_size: The result's spatial shape; by default `size`.
         indexing: `"xy"` if the matrix multiplies (x, y, z, 1), or `"ij"` for (z, y, x, 1). The
-            attribute `matrix` always has the first order.
+            attribute `matrix` is always ordered as for `"xy"`.
     """
 
     __name__ = "tf_resampler.Transform"
@@ -121,14 +121,18 @@ class Transform(tf.experimental.BatchableExtensionType):
 
     @staticmethod
     def resizing(size: TensorLike, new_size: TensorLike, fit: str = "stretch") -> "Transform":
-        """The transform that fits pictures of one size to another size.
+        """Returns the transform that fits pictures of one size to another size.
+
+        >>> letterbox = tf_resampler.Transform.resizing((1, 2), (3, 2), "pad")
+        >>> letterbox.apply(np.uint8([[[1], [2]]]))[..., 0].numpy().tolist()
+        [[0, 0], [1, 2], [0, 0]]
 
         Args:
             size: The input's spatial shape; or `[B, R]`, for a ragged batch.
             new_size: The result's spatial shape.
-            fit: `"stretch"` changes the proportions. `"pad"` keeps them, and centres the whole
-                picture in a letterbox. `"crop"` keeps them, and covers the result. `"patch"` cuts
-                or pads about the centre, with no change of scale.
+            fit: `"stretch"` changes the proportions. `"pad"` keeps the proportions, and centres the
+                whole picture in a letterbox. `"crop"` keeps the proportions, and covers the whole
+                result. `"patch"` cuts or pads about the centre, with no change of scale.
         """
         old, is_listed = _as_sizes(size, "size", [2, 3])
         new, is_new_listed = _as_sizes(new_size, "new_size", [len(old.known)])
@@ -136,9 +140,13 @@ class Transform(tf.experimental.BatchableExtensionType):
         return transform_of(maps, is_listed or is_new_listed)
 
     def inverse(self) -> "Transform":
-        """The transform from the results back to the inputs, through an elastic part too.
+        """Returns the transform from the results back to the inputs, elastic part included.
 
-        What has left the picture is lost, and comes back as the fill value.
+        Whatever this transform moved out of the picture is lost, and comes back as the fill value.
+
+        >>> halve = tf_resampler.Transform.resizing((8, 8), (4, 4))
+        >>> halve.inverse().apply(tf.ones((4, 4, 3))).shape
+        TensorShape([8, 8, 3])
         """
         return transform_of(self._maps().inverse(), self.matrix.shape.rank == 3)
 
@@ -155,7 +163,7 @@ class Transform(tf.experimental.BatchableExtensionType):
         """Moves images, or a dict of images and their annotations.
 
         The batch axis may be left out, and any entry may be ragged. Other keys pass through, but
-        one that nearly names an entry, such as `mask` or `bboxes`, is refused.
+        a key that resembles one of the four below, such as `mask` or `bboxes`, is refused.
 
         - `images` are `[B, *size, C]`, or a list or a dict of several. They keep their dtype. Under
           `"constant"`, a pixel gets `fill_value` if its centre lies outside the picture.
@@ -164,16 +172,22 @@ class Transform(tf.experimental.BatchableExtensionType):
         - `keypoints` are `[B, ..., R]`, in pixels, with pixel centres at the integers. One more
           number may follow as a visibility, which becomes 0 where the point leaves the picture.
           Padding stays as it is: all -1, NaN, or a visibility of 0.
-        - `bounding_boxes` are `[B, N, 2 R]`, or a dict of those as `boxes` with their `labels` or
-          `classes`. Each becomes the box about its part that is still in the picture. If there is
-          none, the box becomes all 0 and its label -1. Padding stays as it is: a negative label, or
-          a box of all 0, all -1 or NaN.
+        - `bounding_boxes` are `[B, N, 2 R]`, or a dict with such `boxes` and their `labels` or
+          `classes`. Each new box encloses the part of the moved box that is still in the picture.
+          If no part is left, the box becomes all 0 and its label -1. Padding stays as it is: a
+          negative label, or a box of all 0, all -1 or NaN.
+
+        >>> shift = tf_resampler.Transform([[1, 0, -1], [0, 1, 0]], size=(1, 3))  # 1 to the right
+        >>> moved = shift.apply({"images": np.uint8([[[1], [2], [3]]]), "keypoints": [[1.0, 0.0]]})
+        >>> moved["images"].numpy().ravel().tolist(), moved["keypoints"].numpy().tolist()
+        ([0, 1, 2], [[2.0, 0.0]])
 
         Args:
-            inputs: Images, or a dict with any of those keys.
+            inputs: Images, or a dict with any of the four keys above.
             bounding_box_format: `"xyxy"`, `"yxyx"`, `"xywh"`, `"center_xywh"` or `"center_yxhw"`,
-                each also with `"rel_"` before it. In a volume, z follows y, or comes before it if y
-                is first.
+                in pixels from the picture's corner. The prefix `"rel_"` means fractions of the
+                picture's size. In a volume the order is (x, y, z), or (z, y, x) for a format with y
+                first.
             mask_fill_value: The label that masks get where images get `fill_value`.
             flip_pairs: Pairs of indices into the last list of keypoints, such as a left and a right
                 eye. Each pair is swapped where the map mirrors the picture.
@@ -209,7 +223,7 @@ class Transform(tf.experimental.BatchableExtensionType):
             for tensor in (self.matrix, self.size, self.new_size, self._controls)
         )
         if not tf.executing_eagerly() and (known := static_value(self.matrix)) is not None:
-            matrix = tf.constant(known.reshape(matrix.shape))  # An export can then read it.
+            matrix = tf.constant(known.reshape(matrix.shape))  # An export can read a constant.
         sizes = Sizes(size, self._known_size), Sizes(new_size, self._known_new_size)
         return Maps(matrix, *sizes, controls, self._spacing, self._undoes_field, self._is_resize)
 
@@ -223,7 +237,7 @@ for _method in (Transform.resizing, Transform.inverse, Transform.apply):
 
 
 class _Stored:
-    """Finished maps, for the constructor. No other method may set the fields."""
+    """Passes finished maps to `Transform.__init__`, the only method that may set the fields."""
 
     def __init__(self, maps: Maps, has_batch: bool) -> None:
         self.maps, self.has_batch = maps, has_batch
@@ -243,14 +257,17 @@ def _with_one_batch(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
 
 
 def _is_batch_of_masks(record: records.Record, maps: Maps, rules: records.Rules) -> bool:
-    """With nothing else to go by, their sizes tell `[B, *size]` from `[*size, C]`."""
+    """Decides from the masks' sizes whether they are `[B, *size]` or `[*size, C]`.
+
+    This is the last resort, for a record in which no entry's rank shows a batch axis.
+    """
     masks = tf.nest.flatten(record.get(records.MASKS, []))
     if not masks:
         return False
     shape, size = masks[0].shape, maps.size.known
     is_batch = shape[1:].is_compatible_with(size)
     if is_batch and (rules.channels_first or shape[:-1].is_compatible_with(size)):
-        if rules.channels_first:  # Channels and examples are then moved alike.
+        if rules.channels_first:  # Either reading of the first axis gives the same result.
             return True
         raise ValueError(
             f"segmentation_masks {shape} may be a batch, or one mask with channels: give them both "

@@ -1,11 +1,11 @@
-"""The geometry of `tfa.image`, under its old names and module paths."""
+"""The geometric functions of TensorFlow Addons' `tfa.image`, under Addons' names and paths."""
 
 from typing import TYPE_CHECKING
 
 from tf_resampler._frontends.uncovered import explain_missing
 
-# Three functions have their module's name. A module takes its name here only when first imported,
-# which is now, so the functions keep it.
+# Three functions share their module's name. Python binds a submodule's name in its package only on
+# the first import, which happens here, so the functions overwrite those names for good.
 from tf_resampler.image.dense_image_warp import dense_image_warp, interpolate_bilinear
 from tf_resampler.image.interpolate_spline import interpolate_spline
 from tf_resampler.image.resampler_ops import resampler

@@ -1,4 +1,7 @@
-"""What Addons' image functions share: images of rank 2 to 4, and one map for all or for each."""
+"""Helpers for Addons' image functions.
+
+Those functions take images of rank 2 to 4, and either one transform for all images or one each.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,12 +24,15 @@ from tf_resampler._core.shapes import (
     static_size,
 )
 
-# The options that the functions with a `replace` do not take.
+# The options that `shear_x`, `shear_y` and `translate_xy` lack. Their fill value is `replace`.
 REPLACED = ("fill_value", "indexing", "shared_warp")
 
 
 def as_images(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """Of a known rank from 2 to 4, and a function that gives a result the original rank."""
+    """Returns images of a known rank from 2 to 4, and a function that restores the given rank.
+
+    Only images of unknown rank are reshaped, to [N, H, W, C].
+    """
     images = as_data(images, name)
     if 2 <= len(static_shape(images) or ()) <= 4:
         return images, lambda result: result
@@ -42,7 +48,7 @@ def as_images(images: TensorLike, name: str) -> tuple[tf.Tensor, Callable[[tf.Te
 
 
 def batch_shape(images: tf.Tensor) -> list[Size]:
-    """N, H, W and C, with 1 for those that the images lack."""
+    """Returns [N, H, W, C], with 1 for each axis that the images lack."""
     shape = shape_of(images)
     return shape if len(shape) == 4 else [1, *shape, 1][:4]
 
@@ -52,7 +58,10 @@ def sizes_of(images: tf.Tensor) -> list[Size]:
 
 
 def as_items(values: TensorLike, name: str, item: list[int], *of: Any) -> tf.Tensor:
-    """One item, or one per image. `of` may give the images and the options."""
+    """Checks a transform's parameters: one of shape `item`, or a batch of that shape.
+
+    `of` may give the images and the options, which decide the parameters' precision.
+    """
     values = as_map(values, name, *of)
     shape = static_shape(values)
     if shape is not None and item in (shape, shape[1:]):
@@ -68,7 +77,10 @@ def as_items(values: TensorLike, name: str, item: list[int], *of: Any) -> tf.Ten
 def as_matrices(
     form: str, values: TensorLike, name: str, *of: Any, sizes: Sequence[Sequence[Size]] = ()
 ) -> tf.Tensor:
-    """[N, 2 or 3, 3]. A rotation needs the `sizes` of the images and of the result."""
+    """Converts parameters, such as angles, to matrices [N, 2 or 3, 3]. `form` names their kind.
+
+    A rotation also needs `sizes`: the size of the images, and the size of the result.
+    """
 
     def build() -> tf.Tensor:
         return _dispatch.matrices(form, as_items(values, name, item_shape(form, 2), *of), *sizes)
@@ -77,12 +89,12 @@ def as_matrices(
 
 
 def flattened(matrices: tf.Tensor) -> tf.Tensor:
-    """Addons' rows of eight numbers, from affine matrices."""
+    """Converts affine matrices to Addons' rows of eight numbers."""
     return tf.pad(reshape(matrices, [size_of(matrices, 0), 6]), [[0, 0], [0, 2]])
 
 
 def _colour(replace: TensorLike, batch: tf.Tensor) -> TensorLike:
-    """A fill value. Unlike one, `replace` may list a single value for all channels."""
+    """Converts `replace` to a fill value. Unlike a fill value, `replace` may be a list of one."""
     colour = as_fill(replace, batch.dtype, "replace")
     if colour is None or colour.shape.rank == 0:
         return 0.0 if colour is None else colour
@@ -100,6 +112,7 @@ def resample(
     options: Options,
     fill_value: TensorLike,
 ) -> tf.Tensor:
+    """Samples images by one matrix, or by one each. `nearest` rounds ties as in Addons."""
     shape, given = shape_of(batch), size_of(matrices, 0)
     count = 1 if (single := len(shape) < 4) else shape[0]
     message = "there must be one transform, or one per image; got"
@@ -118,7 +131,7 @@ def painted(
     replace: TensorLike,
     options: Options,
 ) -> tf.Tensor:
-    """AutoAugment's shears and shift, which paint the pixels that they vacate."""
+    """Applies one of AutoAugment's shears or shifts, and fills vacated pixels with `replace`."""
     batch, restore = as_images(image, "image")
     matrices = as_matrices(form, values, name, batch, options)
     return restore(resample(batch, matrices, sizes_of(batch), options, _colour(replace, batch)))

@@ -1,4 +1,4 @@
-"""The members that Addons' functions have for being `tf.function`s."""
+"""Adds the attributes of a `tf.function` to the functions that are `tf.function`s in Addons."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,8 +7,11 @@ import tensorflow as tf
 
 
 class _Attributes(dict[str, Any]):
-    """Does not list a `tf.function`'s members. Decorators copy what is listed, so a real
-    `tf.function` around ours would have its own `get_concrete_function` replaced."""
+    """A function's `__dict__` that hides the `tf.function` attributes from iteration.
+
+    Decorators copy the attributes that a `__dict__` lists. A real `tf.function` around one of our
+    functions would otherwise have its own `get_concrete_function` replaced.
+    """
 
     def __iter__(self) -> Iterator[str]:
         hidden = ("get_concrete_function", "python_function")
@@ -19,10 +22,10 @@ class _Attributes(dict[str, Any]):
 
 
 def add_tracing(function: Callable[..., Any]) -> None:
-    """Gives a function the usual members of a `tf.function`, without the cost of calling one."""
+    """Gives `function` a `tf.function`'s usual attributes, without the overhead per call."""
 
     def get_concrete_function(*args: Any, **kwargs: Any) -> Any:
-        # A new one each time, since a trace keeps its backend.
+        # Make a fresh `tf.function` each time, since a cached trace keeps its backend.
         return tf.function(function, autograph=False).get_concrete_function(*args, **kwargs)
 
     function.__dict__ = _Attributes(

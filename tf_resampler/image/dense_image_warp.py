@@ -1,4 +1,4 @@
-"""Addons' module of warps by a flow and by query points."""
+"""`dense_image_warp` and `interpolate_bilinear`, under Addons' module path."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,7 @@ def warp_by_flow(
     name: str | None = None,
     channels_first: bool = False,
 ) -> tf.Tensor:
-    """`dense_image_warp`, for an image in either layout. The flow has its components last."""
+    """Implements `dense_image_warp` for either data format. The flow's components are last."""
     parsed = parse(options, "flow")
     image = as_data(image, "image")
     flow = as_coordinates(flow, "flow", precision_of(image, parsed))
@@ -63,8 +63,13 @@ def dense_image_warp(
 ) -> tf.Tensor:
     """Warps an image or a volume by a flow: `output[b, p] = image[b, p - flow[b, p]]`.
 
-    As in Addons, the edges are clamped by default, and points of batch 1 serve every image.
-    A `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+    As in Addons, the edges are clamped by default, and a flow of batch 1 applies to every image.
+    Giving a `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+
+    >>> image = np.float32([[1, 2, 3]])[None, ..., None]
+    >>> flow = np.tile(np.float32([0, 1]), (1, 1, 3, 1))  # (dy, dx) at each pixel
+    >>> tf_resampler.image.dense_image_warp(image, flow).numpy().ravel().tolist()
+    [1.0, 1.0, 2.0]
 
     Args:
         image: `[B, H, W, C]` or `[B, D, H, W, C]`.
@@ -93,8 +98,12 @@ def interpolate_bilinear(  # type: ignore[misc]  # Addons takes `indexing` by po
 ) -> tf.Tensor:
     """Samples an image at a list of points.
 
-    As in Addons, the edges are clamped by default, and points of batch 1 serve every image.
-    A `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+    As in Addons, the edges are clamped by default, and points of batch 1 apply to every image.
+    Giving a `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+
+    >>> image = np.float32([[1, 2], [3, 4]])[None, ..., None]
+    >>> tf_resampler.image.interpolate_bilinear(image, [[[1.0, 0.5]]]).numpy().tolist()
+    [[[3.5]]]
 
     Args:
         grid: `[B, H, W, C]`.

@@ -1,4 +1,4 @@
-"""Addons' module of interpolation between scattered points."""
+"""`interpolate_spline`, for values at scattered points, under Addons' module path."""
 
 import tensorflow as tf
 
@@ -30,7 +30,10 @@ def check_counts(**tensors: tf.Tensor) -> None:
 
 
 def epsilon_of(points: TensorLike) -> float:
-    """Python's numbers and integers are as exact as float64."""
+    """Returns the relative rounding error to allow for in `points`, judging by their dtype.
+
+    Python numbers and integer tensors count as float64.
+    """
     dtype = tf.as_dtype(getattr(tf.nest.flatten(points)[0], "dtype", tf.float64))
     return {tf.float32: 2.0**-23, tf.float16: 2.0**-14, tf.bfloat16: 2.0**-14}.get(dtype, 2.0**-52)
 
@@ -43,6 +46,7 @@ def checked_fit(
     regularization_weight: TensorLike,
     epsilon: float,
 ) -> polyharmonic.Spline:
+    """Checks the points and the regularisation weight, and fits a polyharmonic spline."""
     weight = in_float64(regularization_weight, "regularization_weight")
 
     def checks() -> tuple[tf.Tensor, tf.Tensor]:
@@ -51,9 +55,9 @@ def checked_fit(
         message = "regularization_weight must be finite and not negative; got"
         return points, checked(values, is_finite(weight) & (weight >= 0), message, weight)
 
-    # The solver waits for the checks, or its own error might come first.
+    # Make the solver wait for the checks, or the solver's own error might be raised first.
     points, values = with_assertions(checks)
-    # It does not broadcast batches.
+    # The solver does not broadcast batches, so broadcast them here.
     points, values = (
         x + tf.zeros((size_of(other, 0), 1, 1), tf.float64)
         for x, other in ((points, values), (values, points))
@@ -70,22 +74,27 @@ def interpolate_spline(
     regularization_weight: TensorLike = 0.0,
     name: str = "interpolate_spline",
 ) -> tf.Tensor:
-    """Fits a polyharmonic spline to values at scattered points, and evaluates it at others.
+    """Fits a polyharmonic spline to values at scattered points, and evaluates it at other points.
 
-    The spline is a plane plus a weighted φ(r) around each point, computed in float64. A point that
-    is listed twice gets the mean of its values. Points that all lie on one line or plane give the
-    linear part no slope across it. Any batch of 1 serves the others.
+    The spline is a linear function plus a weighted φ(r) around each point, computed in float64. A
+    point that is listed twice gets the mean of its values. If all points lie on one line or plane,
+    the linear part has no slope across that line or plane. A batch of 1 is broadcast.
+
+    >>> points, values = [[[0.0], [2.0]]], [[[10.0], [20.0]]]
+    >>> found = tf_resampler.image.interpolate_spline(points, values, [[[0.5]]], order=1)
+    >>> round(float(found[0, 0, 0]), 3)
+    12.5
 
     Args:
-        train_points: `[B, n, d]`.
-        train_values: `[B, n, k]`.
-        query_points: `[B, m, d]`.
+        train_points: `[B, n, d]`: n points in d dimensions.
+        train_values: `[B, n, k]`: k values at each of those points.
+        query_points: `[B, m, d]`: the m points at which to evaluate the spline.
         order: φ(r) is r^order, times log r if the order is even. 2 gives the thin-plate spline.
-        regularization_weight: Added to the diagonal of the system. Above zero, the spline no longer
-            meets the values exactly.
+        regularization_weight: Added to the diagonal of the linear system. Above zero, the spline
+            does not pass exactly through the values.
 
     Returns:
-        `[B, m, k]`, of train_values' dtype, or float32 if those are integers.
+        `[B, m, k]`, of train_values' dtype, or float32 for integer values.
     """
     order = as_whole(order, "order", 1)
     dtype = as_data(train_values, "train_values").dtype

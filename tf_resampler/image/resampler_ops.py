@@ -1,4 +1,4 @@
-"""Addons' module of `resampler`."""
+"""`resampler`, under Addons' module path."""
 
 from tf_resampler._frontends.sampler import resampler
 from tf_resampler.image._tracing import add_tracing

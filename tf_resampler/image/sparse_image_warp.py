@@ -1,4 +1,4 @@
-"""Addons' module of the warp that moves control points."""
+"""`sparse_image_warp`, the warp that moves control points, under Addons' module path."""
 
 import numpy as np
 import tensorflow as tf
@@ -26,7 +26,7 @@ _SOURCE, _DEST = "source_control_point_locations", "dest_control_point_locations
 
 
 def _rim(height: Size, width: Size, per_edge: int) -> tf.Tensor:
-    """[1, 4 per_edge, 2]: from each corner towards the next, in even steps."""
+    """Returns [1, 4 * per_edge, 2] points on the image's border, evenly spaced from each corner."""
     steps = np.arange(per_edge) / max(per_edge, 1)
     ones = np.ones(per_edge)
     unit = [np.r_[0 * ones, steps, ones, 1 - steps], np.r_[steps, ones, 1 - steps, 0 * ones]]
@@ -34,7 +34,7 @@ def _rim(height: Size, width: Size, per_edge: int) -> tf.Tensor:
 
 
 def _pixels(height: Size, width: Size) -> tf.Tensor:
-    """[1, height × width, 2], as (y, x)."""
+    """Returns every pixel's (y, x), as [1, height * width, 2]."""
     axes = [tf.cast(tf.range(size), tf.float64) for size in (height, width)]
     return reshape(tf.stack(tf.meshgrid(*axes, indexing="ij"), -1), [1, height * width, 2])
 
@@ -52,18 +52,25 @@ def sparse_image_warp(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Warps an image smoothly, so that what lay at the source points lands on the destinations.
 
-    `interpolate_spline` spreads the points' moves into a flow, which `dense_image_warp` applies
-    with the keyword options. Memory grows with pixels × points only while a gradient is recorded.
+    `interpolate_spline` spreads the points' displacements into a flow, which `dense_image_warp`
+    applies with the keyword options. Memory grows with pixels × points only while a gradient is
+    recorded.
+
+    >>> image, source = tf.ones((1, 8, 8, 3)), np.float32([[[1, 1], [1, 6], [6, 3]]])
+    >>> warped, flow = tf_resampler.image.sparse_image_warp(image, source, source + 1)
+    >>> warped.shape, flow.shape
+    (TensorShape([1, 8, 8, 3]), TensorShape([1, 8, 8, 2]))
 
     Args:
         image: `[B, H, W, C]`, `[H, W, C]` or `[H, W]`.
-        source_control_point_locations: `[B, n, 2]`, as (y, x) in pixels. A batch of 1 serves every
-            image.
-        dest_control_point_locations: Likewise.
+        source_control_point_locations: `[B, n, 2]`, as (y, x) in pixels. Points of batch 1 apply to
+            every image.
+        dest_control_point_locations: Where each source point lands, in the same form.
         interpolation_order: The spline's `order`.
         regularization_weight: As for `interpolate_spline`.
-        num_boundary_points: Pins four times this many points of the image's rim, evenly spaced
-            along each edge: 1 pins the corners, and 2 the middles of the edges as well.
+        num_boundary_points: Holds four times this many points of the image's border in place,
+            evenly spaced along each edge: 1 holds the corners, and 2 the middles of the edges as
+            well.
 
     Returns:
         The warped image, of the input's shape and dtype, and the flow, `[B, H, W, 2]`.

@@ -1,4 +1,4 @@
-"""Addons' module of projective transforms."""
+"""Projective transforms, rotations and shears, under Addons' module path."""
 
 import functools
 import math
@@ -54,11 +54,15 @@ def transform(
     `interpolation`, `fill_mode` and `fill_value` are those of `resampler`, but `"nearest"`
     rounds ties away from zero, as in Addons.
 
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6]])
+    >>> tf_resampler.image.transform(image, [1, 0, 1, 0, 1, 0, 0, 0]).numpy().tolist()
+    [[2, 3, 0], [5, 6, 0]]
+
     Args:
         images: `[N, H, W, C]`, `[H, W, C]` or `[H, W]`.
         transforms: `[8]` or `[N, 8]`. Given `[a0, a1, a2, b0, b1, b2, c0, c1]`, output pixel (x, y)
             samples `((a0 x + a1 y + a2) / k, (b0 x + b1 y + b2) / k)`, with `k = c0 x + c1 y + 1`.
-            Where k is zero it gets `fill_value`.
+            A pixel where k is zero gets `fill_value`.
         output_shape: `[height, width]`; by default the input's.
 
     Returns:
@@ -72,17 +76,21 @@ def transform(
 
 
 def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike, rounds: bool) -> Size:
-    """The pixels that rotated images span, along the axis of one row of their matrices."""
+    """Returns how many pixels the rotated images span along one axis.
+
+    `row` is that axis's row of each rotation matrix. With `rounds`, the extent is rounded to the
+    nearest integer instead of up.
+    """
     message, known = "angles must be finite under expand=True; got", isinstance(row, np.ndarray)
     height, width = sizes if known else (tf.cast(size, row.dtype) for size in sizes)
-    # Rounded up below, but for rounding errors.
+    # Shrink the extent slightly, so that a rounding error cannot make `ceil` add a pixel.
     extent = (abs(row[:, 0]) * width + abs(row[:, 1]) * height) * (1 - 2.0**-21)
     extent = extent - 0.5 if rounds else extent
     finite = abs(extent) < np.inf
     require(finite, message, angles)
     if known:
         return math.ceil(extent.max(initial=0))
-    # Other ops may run before the check does.
+    # Ops that use the size may run before the check does, so ignore extents that are not finite.
     return tf.cast(
         tf.maximum(tf.math.ceil(tf.reduce_max(tf.where(finite, extent, 0))), 0), tf.int32
     )
@@ -102,12 +110,16 @@ def rotate(
 ) -> tf.Tensor:
     """Rotates images counterclockwise about their centres. The options are those of `transform`.
 
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6]])
+    >>> tf_resampler.image.rotate(image, np.pi / 2, expand=True).numpy().tolist()
+    [[3, 6], [2, 5], [1, 4]]
+
     Args:
         images: `[N, H, W, C]`, `[H, W, C]` or `[H, W]`.
-        angles: In radians: a scalar, or `[N]`. One within float32 rounding of a multiple of 90° is
-            exactly that.
-        expand: Whether the canvas is the smallest that holds every rotated image.
-            `"round"` takes the nearest size instead, as SciPy's `reshape` does.
+        angles: In radians: a scalar, or `[N]`. An angle within float32 rounding of a multiple of
+            90° is treated as exactly that multiple.
+        expand: Whether the result takes the smallest size that holds every rotated image. `"round"`
+            rounds to the nearest size instead, as SciPy's `reshape` option does.
 
     Returns:
         Images of the input's rank and dtype.
@@ -136,10 +148,14 @@ def shear_x(
 ) -> tf.Tensor:
     """Slides the rows: pixel (x, y) samples `(x + level y, y)`. The options are `transform`'s.
 
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6]])
+    >>> tf_resampler.image.shear_x(image, 1.0, replace=9).numpy().tolist()
+    [[1, 2, 3], [5, 6, 9]]
+
     Args:
         image: `[H, W, C]`, `[H, W]` or `[N, H, W, C]`.
         level: A scalar, or `[N]`.
-        replace: What lies outside the image: one value, or one per channel.
+        replace: The fill value outside the image: one value, or one per channel.
 
     Returns:
         An image of the input's shape and dtype.
@@ -154,13 +170,20 @@ def shear_y(
     replace: TensorLike,
     **options: Unpack[SamplerOptions],
 ) -> tf.Tensor:
-    """Slides the columns: pixel (x, y) samples `(x, y + level x)`. The rest is as in `shear_x`."""
+    """Slides the columns: pixel (x, y) samples `(x, y + level x)`.
+
+    The arguments and the result are as for `shear_x`.
+
+    >>> image = np.uint8([[1, 2], [3, 4]])
+    >>> tf_resampler.image.shear_y(image, 1.0, replace=9).numpy().tolist()
+    [[1, 4], [3, 9]]
+    """
     return painted("shear_y", image, level, "level", replace, parse(options))
 
 
 @public("flat_transforms_to_matrices", scoped=True)
 def flat_transforms_to_matrices(transforms: TensorLike, name: str | None = None) -> tf.Tensor:
-    """Appends the ninth entry, 1, to transforms.
+    """Converts rows of eight numbers to 3 × 3 matrices, by appending a ninth entry of 1.
 
     Args:
         transforms: `[8]` or `[N, 8]`, as for `transform`.
@@ -175,7 +198,7 @@ def flat_transforms_to_matrices(transforms: TensorLike, name: str | None = None)
 def matrices_to_flat_transforms(
     transform_matrices: TensorLike, name: str | None = None
 ) -> tf.Tensor:
-    """Divides matrices by their last entry, and drops it.
+    """Converts 3 × 3 matrices to rows of eight, by dividing by the last entry and dropping it.
 
     Args:
         transform_matrices: `[3, 3]` or `[N, 3, 3]`, which take an output pixel to the input.
@@ -196,7 +219,7 @@ def matrices_to_flat_transforms(
 
 @public("multiply_transforms")
 def _product(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """This is no matmul, which GPUs round to TF32."""
+    """Multiplies batches of matrices without `tf.matmul`, which a GPU would round to TF32."""
     m, n = size_of(first, 0), size_of(second, 0)
     message = "transforms must have the same number of rows, or one; got"
     require(same(m, n) | same(m, 1) | same(n, 1), message, m, "and", n)
@@ -206,7 +229,11 @@ def _product(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
 
 @public("compose_transforms", scoped=True)
 def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None) -> tf.Tensor:
-    """Makes one transform that does what several do in turn, with a single resampling.
+    """Combines several transforms into one, so that the image is resampled only once.
+
+    >>> steps = [[1, 0, 2, 0, 1, 0, 0, 0], [1, 0, 3, 0, 1, 0, 0, 0]]
+    >>> tf_resampler.image.compose_transforms(steps).numpy().tolist()
+    [[1.0, 0.0, 5.0, 0.0, 1.0, 0.0, 0.0, 0.0]]
 
     Args:
         transforms: A list of transforms, each `[8]` or `[N, 8]`, in the order they are applied.
@@ -218,7 +245,7 @@ def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None
     steps = tf.unstack(transforms) if stacked else transforms
     if not np.iterable(steps) or not (steps := list(steps)):
         raise ValueError(f"transforms must list at least one transform; got {transforms}")
-    # Each step is public, so that the list may hold Keras's symbolic tensors.
+    # Call only public functions here, so that the list may hold symbolic Keras tensors.
     matrices = map(flat_transforms_to_matrices, steps)
     return matrices_to_flat_transforms(functools.reduce(_product, matrices))
 
@@ -227,12 +254,12 @@ def compose_transforms(transforms: Sequence[TensorLike], name: str | None = None
 def angles_to_projective_transforms(
     angles: TensorLike, image_height: TensorLike, image_width: TensorLike, name: str | None = None
 ) -> tf.Tensor:
-    """The transforms that `rotate` applies.
+    """Returns the transforms that `rotate` applies for these angles.
 
     Args:
         angles: In radians, counterclockwise: a scalar, or `[N]`.
         image_height: In pixels: a scalar, or one per angle.
-        image_width: Likewise.
+        image_width: In pixels: a scalar, or one per angle.
 
     Returns:
         `[N, 8]`, for `transform`.
@@ -247,5 +274,5 @@ def angles_to_projective_transforms(
         given, count = tf.size(sizes[-1]), tf.size(angles)
         message = f"{key} must be one number, or one per angle; got"
         require(same(given, count) | same(given, 1), message, given, "for", count)
-    # The op takes only whole sizes, and one pair of them.
+    # The native op takes a single pair of integer sizes, so use standard ops for any other sizes.
     return flattened(standard_maps.matrices("rotation", angles, sizes, sizes))

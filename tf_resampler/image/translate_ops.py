@@ -1,4 +1,4 @@
-"""Addons' module of translations."""
+"""Translations, under Addons' module path."""
 
 from collections.abc import Sequence
 
@@ -34,6 +34,10 @@ def translate(
 ) -> tf.Tensor:
     """Moves images right by dx and down by dy. The options are those of `transform`.
 
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6]])
+    >>> tf_resampler.image.translate(image, [1, 0]).numpy().tolist()
+    [[0, 1, 2], [0, 4, 5]]
+
     Args:
         images: `[N, H, W, C]`, `[H, W, C]` or `[H, W]`.
         translations: `[dx, dy]` in pixels, or `[N, 2]`.
@@ -56,10 +60,14 @@ def translate_xy(
 ) -> tf.Tensor:
     """Moves an image right by dx and down by dy. The options are `transform`'s.
 
+    >>> image = np.uint8([[1, 2, 3], [4, 5, 6]])
+    >>> tf_resampler.image.translate_xy(image, [0, 1], replace=9).numpy().tolist()
+    [[9, 9, 9], [1, 2, 3]]
+
     Args:
         image: `[H, W, C]`, `[H, W]` or `[N, H, W, C]`.
         translate_to: `[dx, dy]` in pixels, or `[N, 2]`.
-        replace: What lies outside the image: one value, or one per channel.
+        replace: The fill value outside the image: one value, or one per channel.
 
     Returns:
         An image of the input's shape and dtype.
@@ -71,7 +79,7 @@ def translate_xy(
 def translations_to_projective_transforms(
     translations: TensorLike, name: str | None = None
 ) -> tf.Tensor:
-    """The transforms that `translate` applies.
+    """Returns the transforms that `translate` applies for these translations.
 
     Args:
         translations: `[dx, dy]` in pixels, or `[N, 2]`.

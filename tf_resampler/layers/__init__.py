@@ -1,7 +1,7 @@
 """Layers for `tf.keras`, whether that is Keras 3 or Keras 2.
 
-Under mixed precision, data that is interpolated is cast to the compute dtype. Data that is only
-copied, as labels are, and coordinates never are.
+Under mixed precision, data that is interpolated is cast to the compute dtype. Coordinates are never
+cast, and neither is data that is only copied, such as labels under `"nearest"`.
 """
 
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""What the layers share: their options, which are their configuration."""
+"""The layers' base class, which checks their options and stores them in the configuration."""
 
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
@@ -17,7 +17,7 @@ from tf_resampler._core.options import (
 from tf_resampler._frontends.public import documented, options_of, unknown_keywords
 from tf_resampler._frontends.symbolic import SamplingLayer
 
-# Those of Keras 2 and of Keras 3, besides the ones in `LayerOptions`.
+# The keywords of the base layer in Keras 2 or Keras 3, besides those in `LayerOptions`.
 _KERAS_KEYWORDS = (
     "activity_regularizer",
     "autocast",
@@ -34,28 +34,28 @@ class LayerOptions(SamplerOptions, total=False):
 
 
 def serializable(key: str) -> Any:
-    """Stored `.keras` files name the layer by `key`, so that never changes."""
+    """Registers a layer with Keras. Stored `.keras` files hold `key`, so it must never change."""
     return tf.keras.utils.register_keras_serializable("tf_resampler", key)
 
 
 def storable(value: Any) -> Any:
-    """Plain numbers and tuples, which Keras neither tracks nor fails to store."""
+    """Converts a setting to plain numbers and tuples, which Keras can store and does not track."""
     if isinstance(value, list | tuple):
         return tuple(map(storable, value))
     return storable(np.asarray(value).tolist()) if hasattr(value, "dtype") else value
 
 
 class OptionsLayer(SamplingLayer):
-    """Stores the `**options` of a subclass's constructor, and the `settings` that it names itself.
+    """A layer that stores its sampler options, and its own `settings`, as attributes.
 
-    The subclass's statement takes `without` and defaults, as `public` does.
+    A subclass's `class` statement takes `without` and option defaults, as `public` does.
     """
 
     option_defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
 
     def __init_subclass__(cls, without: Collection[str] = (), **defaults: Any) -> None:
         super().__init_subclass__()
-        if cls.__module__.startswith("tf_resampler."):  # a user's subclass inherits them
+        if cls.__module__.startswith("tf_resampler."):  # a user's subclass inherits the defaults
             cls.option_defaults = MappingProxyType(options_of(cls.__init__, without, **defaults))
             cls.__doc__ = documented(cls.__doc__, cls.option_defaults)
 
@@ -77,14 +77,17 @@ class OptionsLayer(SamplingLayer):
         return {name: getattr(self, name) for name in self.option_defaults}
 
     def _in_compute_dtype(self, data: tf.Tensor) -> tf.Tensor:
-        """For a layer that computes with real numbers. A cast would drop an imaginary part."""
+        """Casts `data` to the compute dtype. Refuses complex data, which a cast would truncate."""
         if data.dtype.is_complex:
             raise TypeError(f"{type(self).__name__} takes real numbers; got {data.dtype.name}")
         return tf.cast(data, self.compute_dtype)
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
-        """Traces `call`, since from `compute_output_shape` Keras 3 would give every result the
-        compute dtype. Keras passes all of the call's arguments, such as `training`."""
+        """Finds the result's shape and dtype by tracing `call`.
+
+        With `compute_output_shape`, Keras 3 would give every result the compute dtype. Keras passes
+        all of the call's arguments, such as `training`.
+        """
         return tf.keras.Operation.compute_output_spec(self, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
@@ -92,5 +95,5 @@ class OptionsLayer(SamplingLayer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
-        # Stored layers from before this setting were channels last.
+        # A configuration that lacks `data_format` comes from a release that had only channels last.
         return cls(**{"data_format": "channels_last", **config})

@@ -19,22 +19,28 @@ from tf_resampler.layers._base import LayerOptions, OptionsLayer, serializable
 
 @serializable("DeformableConv")
 class DeformableConv(OptionsLayer, without=(*NOT_FOR_SUMS, "indexing", "shared_warp")):
-    """Calls `deformable_conv` on 1-D to 3-D data, with offsets from a convolution of that data.
+    """A deformable convolution of 1-D to 3-D data, which learns its own offsets.
 
-    The offsets' weights start at zero, so the layer starts as a plain convolution.
+    A plain convolution of the input predicts the offsets, and `deformable_conv` applies them. The
+    offsets' weights start at zero, so the layer starts as a plain convolution.
+
+    >>> layer = tf_resampler.layers.DeformableConv(filters=4, kernel_size=3, strides=2)
+    >>> layer(tf.ones((1, 8, 8, 3))).shape
+    TensorShape([1, 4, 4, 4])
 
     Args:
-        filters: The result's channels.
-        kernel_size: The window: one size for all axes, or one for each.
+        filters: The number of channels in the result.
+        kernel_size: The window's size: one number for all axes, or one per axis.
         strides: As in `deformable_conv`.
         padding: As in `deformable_conv`.
-        dilation_rate: Its `dilations`.
-        offset_groups: The groups of channels that have offsets of their own.
-        modulated: Whether to learn a mask too, as DCNv2 does. It is a sigmoid, and starts at 1/2.
-        activation: As in Keras's convolutions, and so are the next three.
+        dilation_rate: As `dilations` in `deformable_conv`.
+        offset_groups: The number of groups of channels that have offsets of their own.
+        modulated: Whether to learn a mask too, as DCNv2 does. The mask is a sigmoid, and starts at
+            1/2.
+        activation: The activation function, as in Keras's convolutions.
         use_bias: Whether to add a bias, which starts at zero.
-        kernel_initializer: For the kernel.
-        kernel_regularizer: For the kernel.
+        kernel_initializer: The kernel's initialiser, as in Keras's convolutions.
+        kernel_regularizer: The kernel's regulariser, as in Keras's convolutions.
         data_format: `"channels_last"` or `"channels_first"`; by default Keras's own setting.
     """
 
@@ -98,7 +104,8 @@ class DeformableConv(OptionsLayer, without=(*NOT_FOR_SUMS, "indexing", "shared_w
         *window, _, learnt = self.offset_kernel.shape
         axes = slidings(window, self.strides, self.padding, self.dilation_rate)
         kernel = tf.cast(self.offset_kernel, data.dtype)
-        # Zeros between the taps dilate it. TensorFlow's own dilation cannot go with a stride.
+        # Dilate the kernel by putting zeros between its taps, since TensorFlow's own dilation
+        # cannot be combined with a stride.
         for a, axis in enumerate(axes):
             if axis.dilation > 1:
                 taps = np.arange((axis.taps - 1) * axis.dilation + 1) / axis.dilation
@@ -109,7 +116,8 @@ class DeformableConv(OptionsLayer, without=(*NOT_FOR_SUMS, "indexing", "shared_w
         if any(axis.padding for axis in axes):
             data = tf.pad(data, [[0, 0], *([axis.padding] * 2 for axis in axes), [0, 0]])
         strides = [axis.stride for axis in axes]
-        layout = f"N{'DHW'[-len(axes) :]}C"  # without it, a tape fails in 3-D
+        # Without an explicit data format, a gradient tape fails on a 3-D convolution.
+        layout = f"N{'DHW'[-len(axes) :]}C"
         found = tf.nn.convolution(data, kernel, strides, "SAME" if is_same else "VALID", layout)
         found += tf.cast(self.offset_bias, data.dtype)
         if not self.modulated:

@@ -1,4 +1,4 @@
-"""The layers that take data and coordinates."""
+"""The layers whose input is a pair: data, and the coordinates at which to sample the data."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,7 @@ def _check_channels_first(tensor: tf.Tensor, name: str) -> None:
 
 
 class _PairLayer(OptionsLayer):
-    _copies: bool
+    _copies: bool  # whether the interpolation only copies values, so that the data is not cast
 
     def _sample(self, data: tf.Tensor, coordinates: tf.Tensor, channels_first: bool) -> tf.Tensor:
         raise NotImplementedError
@@ -42,17 +42,22 @@ class _PairLayer(OptionsLayer):
         specs = [tf.TensorSpec(shape) for shape in input_shape]
         traced = tf.function(self.call, autograph=False).get_concrete_function(specs)
         shape = static_shape(traced.structured_outputs)
-        # Keras 3 has tuples for shapes.
+        # Keras 3 expects a shape as a tuple, and Keras 2 as a `TensorShape`.
         return tuple(shape) if shape and hasattr(tf.keras, "ops") else tf.TensorShape(shape)
 
 
 @serializable("Resampler")
 class Resampler(_PairLayer):
-    """Calls `resampler` on the inputs `[data, warp]`, with these options.
+    """Calls `resampler` on the inputs `[data, warp]`, with the layer's options.
+
+    >>> image = np.float32([[1, 2], [3, 4]])[None, ..., None]
+    >>> layer = tf_resampler.layers.Resampler(fill_mode="nearest")
+    >>> layer([image, np.float32([[[5, 0.5]]])]).numpy().tolist()
+    [[[3.0]]]
 
     Args:
         data_format: `"channels_last"` or `"channels_first"`, for the data and the result; by
-            default Keras's own setting. The warp has its coordinates last in both.
+            default Keras's own setting. The warp has its coordinates last in both formats.
     """
 
     def __init__(self, *, data_format: str | None = None, **options: Unpack[LayerOptions]) -> None:
@@ -66,10 +71,15 @@ class Resampler(_PairLayer):
 
 @serializable("DenseImageWarp")
 class DenseImageWarp(Resampler, fill_mode="nearest", indexing="ij", shared_warp=True):
-    """Calls `image.dense_image_warp` on the inputs `[image, flow]`, with `Resampler`'s options.
+    """Calls `image.dense_image_warp` on the inputs `[image, flow]`, with the layer's options.
 
     With `data_format="channels_first"` the flow has its components first too, as a convolution
-    gives them, unless its shape shows that they are last.
+    produces them, unless the flow's shape shows that the components are last.
+
+    >>> image = np.float32([[1, 2, 3]])[None, ..., None]
+    >>> flow = np.tile(np.float32([0, 1]), (1, 1, 3, 1))  # (dy, dx) at each pixel
+    >>> tf_resampler.layers.DenseImageWarp()([image, flow]).numpy().ravel().tolist()
+    [1.0, 1.0, 2.0]
     """
 
     def _sample(self, image: tf.Tensor, flow: tf.Tensor, channels_first: bool) -> tf.Tensor:
@@ -85,10 +95,16 @@ class DenseImageWarp(Resampler, fill_mode="nearest", indexing="ij", shared_warp=
 
 @serializable("SpatialTransformer")
 class SpatialTransformer(_PairLayer, without=("interpolation", "fill_mode", "shared_warp")):
-    """Gives `grid_sample` of `affine_grid` for the inputs `[image, theta]`, with these options.
+    """Computes `grid_sample(image, affine_grid(theta, size))` for the inputs `[image, theta]`.
 
-    `theta` is `[B, 2, 3]` or `[B, 6]` for an image, and `[B, 3, 4]` or `[B, 12]` for a volume. One
-    of batch 1 serves every image.
+    `theta` is `[B, 2, 3]` or `[B, 6]` for an image, and `[B, 3, 4]` or `[B, 12]` for a volume. A
+    `theta` of batch 1 applies to every image. `mode`, `padding_mode` and `align_corners` are as for
+    `grid_sample`.
+
+    >>> image = np.float32([[1, 2], [3, 4]])[None, ..., None]
+    >>> mirror = np.float32([[-1, 0, 0, 0, 1, 0]])
+    >>> tf_resampler.layers.SpatialTransformer()([image, mirror])[0, ..., 0].numpy().tolist()
+    [[2.0, 1.0], [4.0, 3.0]]
 
     Args:
         size: The output's spatial shape; by default the image's.

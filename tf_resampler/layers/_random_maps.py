@@ -1,4 +1,4 @@
-"""The maps that `RandomWarp` draws. A seed of two integers alone decides them."""
+"""Draws the random maps of `RandomWarp`. The maps depend only on a seed of two integers."""
 
 import math
 import numbers
@@ -13,12 +13,12 @@ from tf_resampler._transforms.fitting import FITS, fitted_matrices
 from tf_resampler._transforms.maps import Maps, Sizes
 
 _FLIPS = {"horizontal": [-1], "vertical": [-2], "horizontal_and_vertical": [-2, -1]}
-# The planes of the rotations about each axis, as pairs of axes.
+# By rank, the plane of each rotation, as a pair of axes. A volume has one rotation per axis.
 _PLANES = {2: [(0, 1)], 3: [(1, 2), (2, 0), (0, 1)]}
 
 
 def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.ndarray:
-    """[1 or `count`, (low, high)], from a factor, a range, or a list of ranges."""
+    """Converts a factor, a range or a list of ranges to [1 or `count`, 2] rows of (low, high)."""
     wrong = ValueError(
         f"{name} must be a number, a (low, high) pair, or a list of {count} pairs; got {value!r}"
     )
@@ -30,14 +30,16 @@ def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.nda
         raise wrong
     ranges = (ranges if ranges.ndim else np.array([-1, 1]) * ranges).reshape(-1, 2)
     if (ranges[:, 0] > ranges[:, 1]).any():
-        raise ValueError(f"{name} is out of order, or a negative factor; got {value!r}")
+        raise ValueError(
+            f"{name} is out of order: give (low, high), or a factor of at least 0; got {value!r}"
+        )
     if (ranges <= least).any():
         raise ValueError(f"{name} must stay above {least}; got {value!r}")
     return ranges
 
 
 def _per_axis(name: str, value: Any, rank: int, least: float, what: str) -> tuple[Any, ...]:
-    """One length for each axis. Only a spacing may be None."""
+    """Returns one length per axis, from a number or a list. Only `spacing` may hold None."""
     lengths = tuple(value) if isinstance(value, list | tuple) else (value,) * rank
 
     def is_sound(length: Any) -> bool:
@@ -51,7 +53,7 @@ def _per_axis(name: str, value: Any, rank: int, least: float, what: str) -> tupl
 
 
 class Limits(NamedTuple):
-    """The layer's settings that decide its maps. Each is ordered as the axes are."""
+    """The checked settings that decide a layer's maps. Values are ordered as the axes are."""
 
     rotation: np.ndarray
     zoom: np.ndarray
@@ -70,7 +72,7 @@ class Limits(NamedTuple):
         axes = translate("flip", flip, _FLIPS) if isinstance(flip, str) else tf.nest.flatten(flip)
         if not all(type(axis) is int and -rank <= axis < rank for axis in axes):
             raise ValueError(
-                f"flip has an unknown axis: they run from 0 to {rank - 1}; got {flip!r}"
+                f"flip has an unknown axis: spatial axes run from 0 to {rank - 1}; got {flip!r}"
             )
         if not isinstance(probability, numbers.Real) or not 0 <= float(probability) <= 1:
             raise ValueError(f"probability must be a number from 0 to 1; got {probability!r}")
@@ -90,10 +92,11 @@ class Limits(NamedTuple):
 
 
 def _uniform(seed: tf.Tensor, stream: int, shape: list[Size]) -> tf.Tensor:
-    """Numbers from 0 up to 1, which are the same on every device and under XLA.
+    """Draws uniform numbers in [0, 1) that are identical on every device and under XLA.
 
-    The seed's two int64s are Philox's key and the upper half of its counter, which no draw reaches.
-    So different seeds give unrelated numbers.
+    One int64 of the seed is Philox's key. The other is the upper half of Philox's counter, which no
+    draw is long enough to change. So different seeds give unrelated numbers. `stream` separates the
+    draws that share a seed.
     """
     words = tf.bitcast(tf.concat([[stream << 60], seed], 0), tf.uint64)
     bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
@@ -104,26 +107,30 @@ def _uniform(seed: tf.Tensor, stream: int, shape: list[Size]) -> tf.Tensor:
         dtype=tf.int32,
     )
     bits.set_shape(static_sizes(shape))
-    # XLA would make its own floats from other bits.
+    # Build the floats from the integers here, since XLA's own conversion uses different bits.
     return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
 
 
 def _floats(array: Any) -> np.ndarray:
-    """Under NumPy's promotion rules, a float64 array would widen the tensors that it meets."""
+    """Casts to float32, since under NumPy's promotion rules a float64 array widens tensors."""
     return np.asarray(array, np.float32)
 
 
 def _within(ranges: np.ndarray, unit: tf.Tensor) -> tf.Tensor:
+    """Maps numbers from [0, 1) into the (low, high) `ranges`."""
     return unit * _floats(ranges[:, 1] - ranges[:, 0]) + _floats(ranges[:, 0])
 
 
 def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """This is no matmul, which a GPU would round to TF32."""
+    """Multiplies batches of matrices without `tf.matmul`, which a GPU would round to TF32."""
     return tf.reduce_sum(a[..., None] * b[..., None, :, :], -2)
 
 
 def _linear_part(limits: Limits, draws: list[tf.Tensor]) -> tf.Tensor:
-    """[B, R, R], ordered as the axes are, from 3 + R draws of shape [B, R]."""
+    """Builds the random rotation, shear, zoom and flip as one [B, R, R] matrix.
+
+    The matrix is ordered as the axes are. `draws` lists 3 + R uniform tensors of shape [B, R].
+    """
     rank, (for_flips, for_angles, for_zooms, *for_shears) = len(limits.flips), draws
     eye, factors = np.eye(rank), []
     angles = _within(2 * np.pi * limits.rotation, for_angles)[..., None, None]
@@ -136,7 +143,7 @@ def _linear_part(limits: Limits, draws: list[tf.Tensor]) -> tf.Tensor:
                 + tf.cos(angle) * _floats(plane)
                 + _floats(eye - plane)
             )
-    if limits.shear.any():  # The product of two triangular shears keeps volumes.
+    if limits.shear.any():  # Two triangular shears, so that the determinant stays 1.
         unit = tf.stack(for_shears, 1)
         shears = tf.where(unit < 0.5, -1.0, 1.0) * _within(limits.shear, 2 * unit % 1)
         for triangle in (np.triu(1 - eye), np.tril(1 - eye)):
@@ -147,13 +154,13 @@ def _linear_part(limits: Limits, draws: list[tf.Tensor]) -> tf.Tensor:
     matrix = _within(1 + limits.zoom, for_zooms[:, : len(limits.zoom)])[:, None] * matrix
     if any(limits.flips):
         matrix *= tf.where(for_flips < _floats(limits.flips) / 2, -1.0, 1.0)[..., None]
-    if len(set(limits.voxel_size)) > 1:  # The matrix so far acts on lengths, and not on voxels.
+    if len(set(limits.voxel_size)) > 1:  # Convert the matrix from physical lengths to voxels.
         matrix *= _floats(np.outer(np.reciprocal(_floats(limits.voxel_size)), limits.voxel_size))
     return matrix
 
 
 def _control_points(limits: Limits, seed: tf.Tensor, batch: Size, new_size: Sizes) -> tf.Tensor:
-    """[B, *counts, R], ordered (x, y, z)."""
+    """Draws the elastic field's control points: [B, *counts, R], ordered (x, y, z)."""
 
     def needed(size: Size, spacing: float) -> Size:
         if isinstance(size, int):
@@ -163,12 +170,13 @@ def _control_points(limits: Limits, seed: tf.Tensor, batch: Size, new_size: Size
     sizes = zip(new_size.largest(), limits.spacing, strict=True)
     counts = [needed(size, spacing) if spacing else 1 for size, spacing in sizes]
     unit = _uniform(seed, 1, [batch, *counts, len(counts)])
-    # The offset keeps a draw of zero from the normal distribution's infinite end.
+    # The offset keeps a draw of zero from becoming minus infinity in `ndtri`.
     noise = tf.math.ndtri(unit + 2.0**-24) * _floats(limits.elastic[::-1])
     return tf.tile(noise, [1, *(1 if spacing else 4 for spacing in limits.spacing), 1])
 
 
 def drawn(limits: Limits, seed: tf.Tensor, batch: Size, size: Sizes, new_size: Sizes) -> Maps:
+    """Draws one map per example, from pictures of `size` to pictures of `new_size`."""
     rank = len(limits.flips)
     for_chance, place, for_moves, *draws = tf.unstack(
         _uniform(seed, 0, [batch, 6 + rank, rank]), axis=1

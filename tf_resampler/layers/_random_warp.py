@@ -33,13 +33,16 @@ _EXPORTERS = (
     "tensorflow.python.saved_model.save",
     "tf2onnx",
 )
-# Each layer's graph for eager calls. Keras would try to store it if the layer held it.
+# Each layer's `tf.function` for eager calls. As an attribute, Keras would try to save it.
 _GRAPHS = weakref.WeakKeyDictionary[Any, Any]()
 
 
 class _Warper:
-    """What a layer's graph is traced from. TensorFlow would count the traces of a plain function
-    over all layers, and warn of retracing."""
+    """The callable from which a layer's `tf.function` is traced.
+
+    With a plain function, TensorFlow would count the traces of all layers together, and warn of
+    retracing.
+    """
 
     def __init__(self, layer: "RandomWarp") -> None:
         self._layer = weakref.proxy(layer)
@@ -49,8 +52,10 @@ class _Warper:
 
 
 def _is_exporting() -> bool:
-    """Keras calls a model for an export as it does in `tf.data`: without `training`. Only the stack
-    of callers tells the two apart."""
+    """Whether the layer is being traced by an exporter, rather than by `tf.data`.
+
+    Both call a model without `training`, so only the call stack tells them apart.
+    """
     frame = None if tf.executing_eagerly() else inspect.currentframe()
     while frame is not None:
         module = frame.f_globals.get("__name__") or ""
@@ -75,47 +80,51 @@ def _is_whole(number: Any) -> bool:
 
 @serializable("RandomWarp")
 class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear", fill_mode=None):
-    """Draws a `Transform` for each example, about its centre, and applies it.
+    """Augments each example by a random `Transform` about the example's centre.
 
-    It takes images, or a dict of `images` with their `segmentation_masks`, `keypoints` and
-    `bounding_boxes`; `Transform.apply` gives their forms and rules. Images are resampled once, and
-    get the layer's dtype, so `dtype="uint8"` keeps photographs in uint8.
+    The layer takes images, or a dict of `images` with their `segmentation_masks`, `keypoints` and
+    `bounding_boxes`. `Transform.apply` gives each entry's shape and rule. Images are resampled
+    once, and get the layer's dtype, so `dtype="uint8"` keeps photographs in uint8.
 
     With `training=False`, as in `predict` and in an export, the layer only fits its input to
-    `size`. Otherwise it augments. A call may be given a `seed` of two integers, which alone decides
-    its maps.
+    `size`. Otherwise the layer augments. A call may be given a `seed` of two integers, which alone
+    decides that call's maps.
 
-    The default `fill_mode` is `"reflect"`, as in Keras. It is `"constant"` with boxes or keypoints,
-    since a reflected object would have no annotation; under `fit="pad"`; and if a `fill_value` or a
-    `mask_fill_value` is given.
+    The default `fill_mode` is `"reflect"`, as in Keras. The default is `"constant"` in three cases:
+    with boxes or keypoints, since a reflected object would have no annotation; under `fit="pad"`;
+    and if a `fill_value` or a `mask_fill_value` is given.
+
+    `rotation`, `zoom`, `shear` and `translation` each take a factor f, which means the range (-f,
+    f); a (low, high) range; or one range per axis.
 
     >>> layer = tf_resampler.layers.RandomWarp(rotation=0.1, flip="horizontal", size=(16, 16))
     >>> layer({"images": tf.ones((4, 20, 30, 3))}, seed=(7, 0))["images"].shape
     TensorShape([4, 16, 16, 3])
 
-    The first four arguments are each a factor f for (-f, f), a range, or one range per axis.
-
     Args:
-        rotation: In turns, counterclockwise. A volume gets a rotation about each axis.
-        zoom: The share by which the view widens: a positive one zooms out. One range keeps the
-            proportions.
-        shear: How far an axis slides for each pixel along another. Its sign is random.
-        translation: A share of the size, down or to the right.
+        rotation: In full turns, counterclockwise. A volume gets a rotation about each axis.
+        zoom: The fraction by which the view widens, so a positive value zooms out. A single range
+            keeps the proportions.
+        shear: How far an axis slides for each pixel along another axis. The sign is random.
+        translation: A fraction of the result's size. Positive values move the picture down or to
+            the right.
         flip: The spatial axes that are each flipped half of the time, counted from 0; or one of
             the modes of Keras's `RandomFlip`.
         elastic: The standard deviation, in pixels, of the control points of a cubic B-spline field:
-            one number, or one per axis. From about a quarter of `spacing`, the picture may fold.
+            one number, or one per axis. Above about a quarter of `spacing`, the picture may fold.
         rank: 2 for images, or 3 for volumes.
-        spacing: Between those control points, in pixels of the result: one number, or one per
-            axis. `None` keeps the field the same along an axis, as for the frames of a video.
+        spacing: The distance between the elastic field's control points, in pixels of the result:
+            one number, or one per axis. `None` keeps the field constant along an axis, as for the
+            frames of a video.
         size: The result's spatial shape; by default the images'.
         fit: How the images are fitted to `size`, as for `Transform.resizing`. In training, a
             `"crop"` or a `"patch"` lies at a random place.
-        voxel_size: A pixel's length along each axis, in any unit. Rotations and shears are then
-            rigid in space. Ranges in pixels stay in pixels.
-        probability: Each example's chance of being warped. The others are only fitted.
-        seed: The same one gives the same sequence of maps, to calls that have no seed of their
-            own. In a parallel `tf.data` map, the order in which examples take those varies.
+        voxel_size: A pixel's length along each axis, in any unit. Rotations and shears then act in
+            physical space. Ranges in pixels stay in pixels.
+        probability: Each example's chance of being warped. The other examples are only fitted to
+            `size`.
+        seed: Decides the sequence of maps for calls that have no seed of their own. In a parallel
+            `tf.data` map, the order in which examples receive those maps varies.
         bounding_box_format: As for `Transform.apply`.
         mask_fill_value: The label that masks get outside the picture; by default 0.
         flip_pairs: As for `Transform.apply`.
@@ -170,14 +179,15 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         super().__init__(settings, data_format, **options)
         Limits.of(self)
         self._copies = parse(self._options(), fill_mode=self.fill_mode or "reflect").keeps_labels()
-        # Unlike Keras's generator, this one advances atomically. `keras.utils.set_random_seed`
-        # seeds `random`. The seed is Philox's key: in its counter, two sequences would overlap.
+        # Unlike Keras's seed generator, a `tf.random.Generator` advances atomically. With no seed,
+        # the key comes from `random`, which `keras.utils.set_random_seed` seeds. The seed goes into
+        # Philox's key, since two seeds in the counter would give overlapping sequences.
         key = random.getrandbits(62) if seed is None else self.seed % 2**62
         with tf.init_scope():
             self._generator = tf.random.Generator.from_key_counter(key, [0, 0], "philox")
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        """Keras sees only the entries that are moved, since it would refuse a plain string."""
+        """Passes Keras only the entries that are moved, since Keras refuses plain strings."""
         record = self._record_of(inputs)
         if not isinstance(inputs, Mapping):
             return super().__call__(record[IMAGES], *args, **kwargs)
@@ -199,13 +209,18 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         return moved if isinstance(inputs, Mapping) else moved[IMAGES]
 
     def draw(self, inputs: Any, seed: TensorLike = None) -> Transform:
-        """The `Transform` that the layer would apply in training.
+        """Returns the `Transform` that the layer would apply in training.
 
-        With a seed, it is the one that `layer(inputs, seed=seed)` applies. Without one, it is the
-        next of the layer's own sequence.
+        With a seed, the result is the transform that `layer(inputs, seed=seed)` applies. Without a
+        seed, the result is the next transform in the layer's own sequence.
+
+        >>> layer = tf_resampler.layers.RandomWarp(rotation=0.1, size=(16, 16))
+        >>> transform = layer.draw(tf.ones((4, 20, 30, 3)), seed=(7, 0))
+        >>> transform.inverse().apply(tf.ones((4, 16, 16, 1))).shape
+        TensorShape([4, 20, 30, 1])
 
         Args:
-            inputs: As for a call. Only the shape of the images is read.
+            inputs: Images or a dict, as for a call of the layer. Only the images' shape is read.
             seed: Two integers, as for TensorFlow's stateless random ops.
         """
         record = self._record_of(inputs)
@@ -241,6 +256,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         return record
 
     def _next_seed(self) -> tf.Tensor:
+        """Advances the layer's sequence. Each replica of a strategy gets a different seed."""
         seed = self._generator.uniform_full_int([2], tf.int64)
         replica = tf.distribute.get_replica_context()
         if replica is None or replica.num_replicas_in_sync == 1:
@@ -265,7 +281,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
 
     def _rules(self, record: Record, training: bool) -> records.Rules:
         options = self._options()
-        if not training and self.fit in ("stretch", "crop"):  # The picture then covers the result.
+        if not training and self.fit in ("stretch", "crop"):  # No pixel lies outside the picture.
             options |= {"fill_mode": "nearest", "cutoff": None}
         elif options["fill_mode"] is None:
             has_mask_fill = self.mask_fill_value is not None and options["cutoff"] is None
@@ -293,10 +309,14 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         )
 
     def _warp_in_a_graph(self, record: Record, training: bool, seed: tf.Tensor | None) -> Record:
-        """Run one by one, the many small ops of the geometry would take longer than the warp."""
+        """Runs an eager call through a `tf.function`.
+
+        Run one by one, the many small ops that build the maps would take longer than the warp.
+        """
         if self not in _GRAPHS:
             _GRAPHS[self] = tf.function(_Warper(self), autograph=False, reduce_retracing=True)
-        # Sizes may become unknown in a shared trace. What this text holds gets a trace of its own.
+        # `reduce_retracing` may make shapes unknown. Whatever must stay static goes into a string
+        # argument, since each different string gets a trace of its own.
         ranks = [x.shape.rank for x in tf.nest.flatten(record)]
         width = record[KEYPOINTS].shape[-1:] if KEYPOINTS in record else None
         settings = [getattr(self, name) for name in self._setting_names]
@@ -306,7 +326,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
 
 
 def _is_shape(value: Any) -> bool:
-    """Tells one shape from a list or a dict of them."""
+    """Whether `value` is one shape, rather than a list or a dict of shapes."""
     is_nest = isinstance(value, list | tuple) and not all(isinstance(x, int | None) for x in value)
     return not (is_nest or isinstance(value, Mapping))
 

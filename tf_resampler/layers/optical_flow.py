@@ -1,4 +1,4 @@
-"""Addons' module of `CorrelationCost`."""
+"""`CorrelationCost`, under Addons' module path."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,17 +24,22 @@ _MOST_IN_FLOAT32 = 2**23
 
 @serializable("CorrelationCost")
 class CorrelationCost(OptionsLayer):
-    """FlowNet's cost volume of the inputs `[a, b]`, with the arguments and values of Addons' layer.
+    """Computes FlowNet's cost volume of the inputs `[a, b]`, as Addons' layer does.
 
-    Each channel of the result is one displacement, with x fastest. It holds the mean product of a
-    patch of `a` and the displaced patch of `b`, which are zero outside the images.
+    Each channel of the result is one displacement, with x varying fastest. The channel holds the
+    mean product of a patch of `a` and the displaced patch of `b`. Pixels outside the images are
+    zero.
+
+    >>> layer = tf_resampler.layers.CorrelationCost(1, 2, 1, 1, 2, "channels_last")
+    >>> layer([tf.ones((1, 8, 8, 3)), tf.ones((1, 8, 8, 3))]).shape  # 5 × 5 displacements
+    TensorShape([1, 8, 8, 25])
 
     Args:
-        kernel_size: The side of a patch, which is odd.
-        max_displacement: Along each axis.
+        kernel_size: The side of a patch, in pixels: an odd number.
+        max_displacement: The largest displacement along each axis, in pixels.
         stride_1: The step between the patches of `a`.
         stride_2: The step between the displacements.
-        pad: The zeros at each end of an axis. The first patch starts at pixel
+        pad: The number of zeros added at each end of an axis. The first patch starts at pixel
             `max_displacement - pad * stride_1`, as in Addons on a CPU.
         data_format: `"channels_last"` or `"channels_first"`, for the inputs and the result.
     """
@@ -64,6 +69,7 @@ class CorrelationCost(OptionsLayer):
             raise ValueError("max_displacement and stride_2 may give at most 2^20 displacements")
 
     def _patches(self, size: Size) -> Size:
+        """Returns the number of patches along an axis of `size` pixels."""
         room = size + 2 * (self.pad - self.max_displacement) - self.kernel_size
         require(room >= 0, "a patch and its displacements do not fit the padded size of", size)
         return room // self.stride_1 + 1
@@ -71,7 +77,7 @@ class CorrelationCost(OptionsLayer):
     def _costs(self, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         batch, *sizes, channels = shape_of(a)
         b = with_shape(b, "the second input", shape_of(a), "of the first one's shape")
-        # Larger patches overlap, so their pixels' products are found once, and then pooled.
+        # Patches of more than one pixel overlap, so compute each pixel's products once, then pool.
         step, first = (
             self.stride_1 if self.kernel_size == 1 else 1,
             self.max_displacement - self.pad * self.stride_1,
