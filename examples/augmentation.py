@@ -1,4 +1,7 @@
-"""Draws random warps of a photograph, with its mask, its keypoints and a box."""
+"""Draws random warps of a photograph, with its mask, its keypoints and a box.
+
+The photograph comes with scikit-image. Its annotations are model-labelled, by eye.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -25,22 +28,22 @@ def main() -> None:
         zoom=(-0.1, 0.3),
         shear=0.1,
         translation=0.1,
-        flip=[1],
+        flip="horizontal",
         elastic=10,
         spacing=64,
         seed=0,
-        fill_mode="constant",
         bounding_box_format="xyxy",
+        dtype="uint8",
     )
 
     figure, axes = plt.subplots(2, 3, figsize=(9, 4.1), layout="constrained")
     for axis, drawn in zip(
         axes.flat, [example, *(layer(example) for _ in range(DRAWS))], strict=True
     ):
-        axis.imshow(np.uint8(drawn["images"]))
+        axis.imshow(drawn["images"])
         axis.contour(drawn["segmentation_masks"], [0.5], colors="cyan", linewidths=1)
         axis.plot(*np.transpose(drawn["keypoints"]), "r+", markersize=9)
-        # A box counts from the picture's edge, and the plot from the first pixel's centre.
+        # A box is measured from the picture's edge, and the plot from the first pixel's centre.
         left, top, right, bottom = np.array(drawn["bounding_boxes"][0]) - 0.5
         axis.add_patch(
             plt.Rectangle((left, top), right - left, bottom - top, fill=False, color="yellow")
