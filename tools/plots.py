@@ -2,16 +2,17 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import skimage
 import tensorflow as tf
 
-from tf_resampler import affine_transform, resampler
+from tf_resampler import affine_transform, resampler, splat
 from tools import ROOT
 
 _ROW = np.float32([1, 4, 2, 3])
 
 
 def _along(row: np.ndarray, x: np.ndarray, **options: object) -> tuple[np.ndarray, np.ndarray]:
-    """Values and slopes."""
+    """Samples `row` at the points `x`, and returns the values and their slopes."""
     warp = tf.constant(x.reshape(1, -1, 1), tf.float32)
     with tf.GradientTape() as tape:
         tape.watch(warp)
@@ -107,7 +108,35 @@ def sums() -> None:
     axes[3].plot(*centre, "k+", markersize=14)
 
 
+def rectify() -> None:
+    poster = skimage.data.coffee()[::2, ::2]
+    height, width = poster.shape[:2]
+    to_view = np.array([[0.55, -0.25, 75], [-0.05, 0.55, 40], [-0.0007, -0.0012, 1]])
+    view = affine_transform(poster, np.linalg.inv(to_view), (260, 400), fill_value=220)
+    corners = to_view @ [[0, width - 1, width - 1, 0], [0, 0, height - 1, height - 1], [1] * 4]
+    rectified = affine_transform(view, to_view, (height, width), interpolation="cubic")
+    _, axes = plt.subplots(1, 2, figsize=(7, 2.6), layout="constrained")
+    for axis, title, shown in zip(axes, ("input", "result"), (view, rectified), strict=True):
+        axis.imshow(shown)
+        axis.set(title=title, xticks=[], yticks=[])
+    axes[0].plot(*corners[:2] / corners[2], "bo")
+
+
+def flux() -> None:
+    pixels = np.float32(np.stack(np.meshgrid(*[np.arange(-7, 8)] * 2), -1))
+    counts = 100 * np.exp(-(pixels**2) @ np.float32([[1 / 14], [1 / 6]]))
+    positions = 3 * pixels @ np.float32([[0.94, 0.34], [-0.34, 0.94]]) + 32
+    panels = {"input": counts}
+    for on in (False, True):
+        moved = splat(counts[None], positions[None], (65, 65), antialias=on)
+        panels[f"antialias={on}"] = moved[0].numpy()
+    _, axes = plt.subplots(1, 3, figsize=(8.4, 3), layout="constrained")
+    for axis, (title, shown) in zip(axes, panels.items(), strict=True):
+        axis.imshow(shown[..., 0], cmap="magma")
+        axis.set(title=f"{title}: sum {shown.sum():.0f}", xticks=[], yticks=[])
+
+
 if __name__ == "__main__":
-    for draw in (coordinates, kernels, fill_modes, gradient_rules, antialias, sums):
+    for draw in (coordinates, kernels, fill_modes, gradient_rules, antialias, sums, rectify, flux):
         draw()
         plt.savefig(ROOT / "docs" / "images" / f"{draw.__name__}.png", dpi=80)
