@@ -46,7 +46,7 @@ def patches(scan: np.ndarray, mask: np.ndarray, voxel_size: tuple[float, ...]) -
     )
 
     def prepare(step: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        patch = cut({"images": scan, "segmentation_masks": mask}, seed=tf.stack([1, step]))
+        patch = cut({"images": scan, "segmentation_masks": mask}, seed=(1, step))
         noise = tf.random.stateless_normal((*PATCH, 1), seed=(2, step), stddev=NOISE)
         return patch["images"] + noise, patch["segmentation_masks"]
 

@@ -172,9 +172,9 @@ def is_watched(tensor: tf.Tensor) -> bool:
     return bool(_tape_types([tensor]))
 
 
-def hide_from_autograph(function: Callable[..., Any]) -> None:
+def hide_from_autograph(function: Any) -> None:
     """Like `tf.autograph.experimental.do_not_convert`, but with no wrapper to slow eager calls."""
-    function.__dict__["autograph_info__"] = None
+    function.autograph_info__ = None
 
 
 def loop_graphs(op: tf.Operation) -> tuple[Any, Any]:

@@ -4,6 +4,9 @@
 
 #include <cassert>
 #include <cstddef>
+#include <type_traits>
+
+#include "cc/cuda/constants.h"
 
 #define TFR_DEVICE inline
 #define TFR_ASSERT(condition) assert(condition)

@@ -1,5 +1,8 @@
 """`layers.RandomWarp` keeps its annotations true, can be repeated, and is inert in an export."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -70,7 +73,7 @@ class PaintedObjectsTest(Case):
     @sampled
     def test_the_result_shows_what_the_annotations_say(self):
         seen = set()
-        for seed in self.thinned(range(30), 7, 1):
+        for seed in self.thinned(range(30), 7, 2):
             random, rank = np.random.default_rng(seed), 2 + (seed % 3 == 0)
             record = self.painted(random, tuple(random.integers(40, 70, rank) // (rank - 1)))
             settings = self.settings(random, rank)
@@ -160,11 +163,18 @@ class SettingsTest(Case):
         self.assertAllEqual(other(ramps, seed=tf.constant([5, 6])), expected)
         self.close(layer.draw(ramps, (5, 6)).apply(ramps, fill_mode="reflect"), expected, 1e-5)
         self.close(self.compiled(lambda s: layer(ramps, seed=s))(np.int64([5, 6])), expected, 1e-5)
+        self.assertAllEqual(layer(ramps, seed=(5, tf.constant(6, tf.int64))), expected)
         seeds = tf.data.Dataset.range(40).map(lambda k: tf.stack([k * 2**32, 6]))
         dataset = seeds.map(lambda seed: layer(ramps, seed=seed), num_parallel_calls=4)
         first, second = ([x.numpy().tobytes() for x in dataset] for _ in range(2))
         self.assertEqual(first, second)
         self.assertLen(set(first), 40)
+
+    def test_autograph_leaves_the_layer_alone(self):
+        layer, record = RandomWarp(0.1), {"images": tf.ones((4, 4, 1))}
+        with mock.patch.dict(os.environ, AUTOGRAPH_STRICT_CONVERSION="1"):
+            dataset = tf.data.Dataset.from_tensors(record).map(lambda item: layer(item))
+        self.assertEqual(dataset.get_single_element()["images"].shape, (4, 4, 1))
 
     def test_different_seeds_give_unrelated_sequences(self):
         image, layers = tf.ones((2, 2, 1)), [RandomWarp(0.5, seed=seed) for seed in (1000, 2024)]

@@ -62,6 +62,10 @@ EVERY = CALLS | {
     ),
     "interpolate_spline": (lambda _, p: image.interpolate_spline(p, p * p, p + 0.3, 2), _PLACES),
     "sparse_image_warp": (lambda x, p: image.sparse_image_warp(x, p, p + p * p / 40)[0], _PLACES),
+    "Transform": (
+        lambda x, m: tfr.Transform(m, tf.shape(x)[1:3], (5, 6)).inverse().inverse().apply(x),
+        _FLAT[:, :6].reshape(2, 2, 3),
+    ),
     "fields.warp": (fields.warp, _MOVES),
     "fields.compose": (lambda x, u: fields.compose(_channels(x, 2), u), _MOVES),
     "fields.invert": (lambda _, u: fields.invert(tf.nn.relu(u) / 12, tolerance=1e-6), _MOVES),

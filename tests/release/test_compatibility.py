@@ -12,6 +12,8 @@ from tests.helpers.support import BEST_BACKEND, DATA, Case, needs_kernels
 from tools.api_reference import parameters
 
 RELEASES = sorted((DATA / "releases").iterdir())
+# A default that was changed on purpose, with an upgrade step in CHANGELOG.md, and its old value.
+CHANGED_DEFAULTS = {"layers.RandomWarp": [["fill_mode", "KEYWORD_ONLY", "'reflect'"]]}
 
 
 class CompatibilityTest(Case):
@@ -27,7 +29,9 @@ class CompatibilityTest(Case):
             for name, old in json.loads((release / "signatures.json").read_text("utf-8")).items():
                 positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]
                 self.assertEqual(current[name][: len(positional)], positional, name)
-                self.assertEqual([p for p in old if p not in current[name]], [], name)
+                changed = [p for p in old if p not in current[name]]
+                self.assertIn(changed, ([], CHANGED_DEFAULTS.get(name)), name)
+                self.assertContainsSubset([p[0] for p in old], [p[0] for p in current[name]])
                 self.assertEqual(
                     [p for p in current[name] if p not in old and "empty" in p[2]], [], name
                 )

@@ -13,7 +13,6 @@ from tools import api_reference
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These names need no example: they only convert a transform's format, or set the library up.
 WITHOUT_EXAMPLE = {
-    "backend",
     "image.angles_to_projective_transforms",
     "image.transform_ops.flat_transforms_to_matrices",
     "image.transform_ops.matrices_to_flat_transforms",

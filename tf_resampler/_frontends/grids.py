@@ -110,7 +110,7 @@ def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False
 
     Args:
         theta: `[B, 2, 3]` or `[B, 3, 4]`: matrices that map the output's normalised (x, y, z, 1) to
-            the input's normalised coordinates.
+            the input's normalised coordinates. One matrix with no batch axis gives one grid.
         size: The output's spatial shape: `[H, W]` or `[D, H, W]`.
         align_corners: As for `grid_sample`. Give both functions the same value.
 
@@ -118,6 +118,8 @@ def affine_grid(theta: TensorLike, size: TensorLike, align_corners: bool = False
         `[B, H, W, 2]` or `[B, D, H, W, 3]`: float64 if theta is, and otherwise float32.
     """
     theta = as_coordinates(theta, "theta")
+    if theta.shape.rank == 2:
+        return affine_grid(theta[None], size, align_corners)[0]
     rows = static_size(theta, 1) if theta.shape.rank == 3 else None
     sizes = as_sizes(size, "size", [rows] if rows in (1, 2, 3) else [1, 2, 3])
     theta = shaped(theta, "theta", "B", len(sizes), len(sizes) + 1)

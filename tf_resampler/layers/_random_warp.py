@@ -189,6 +189,9 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Passes Keras only the entries that are moved, since Keras refuses plain strings."""
         record = self._record_of(inputs)
+        # Keras refuses a pair that holds both a tensor and a number.
+        if isinstance(seed := kwargs.get("seed"), list | tuple) and any(map(tf.is_tensor, seed)):
+            kwargs["seed"] = _as_seed(seed)
         if not isinstance(inputs, Mapping):
             return super().__call__(record[IMAGES], *args, **kwargs)
         return records.with_entries(inputs, super().__call__(record, *args, **kwargs))
@@ -331,5 +334,5 @@ def _is_shape(value: Any) -> bool:
     return not (is_nest or isinstance(value, Mapping))
 
 
-for _method in (RandomWarp.__call__, RandomWarp.call, RandomWarp.draw):
+for _method in (RandomWarp, RandomWarp.__call__, RandomWarp.call, RandomWarp.draw):
     hide_from_autograph(_method)
