@@ -160,7 +160,9 @@ def _takes_geometry_op(parameters: tf.Tensor) -> bool:
 
 def frames_and_counts(b: Binning) -> tuple[tf.Tensor, tf.Tensor]:
     """For `roi_align`: each box's start and extent, and its level and number of samples per bin."""
-    return (native_bins if _takes_geometry_op(b.corners) else portable_bins).frames_and_counts(b)
+    if _takes_geometry_op(b.corners):
+        return native_bins.frames_and_counts(b)
+    return portable_bins.frames_and_counts(b)
 
 
 def matrices(

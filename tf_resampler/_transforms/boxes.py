@@ -44,7 +44,7 @@ def _outline(rank: int, per_edge: int) -> _Outline:
     neighbours = (
         (point, (*point[:a], point[a] + 1, *point[a + 1 :])) for point in rim for a in range(rank)
     )
-    ends = np.int32([(index[a], index[b]) for a, b in neighbours if b in index]).T
+    ends = np.array([(index[a], index[b]) for a, b in neighbours if b in index], np.int32).T
     return _Outline(np.array(rim) / (per_edge - 1), np.concatenate([ends, ends + len(rim)], 1))
 
 

@@ -95,7 +95,7 @@ def _check_label(fill: TensorLike, dtype: tf.DType) -> None:
     if not isinstance(fill, numbers.Real) or dtype.is_floating or dtype.is_complex:
         return
     least, most = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
-    if not (least <= fill <= most and fill % 1 == 0):
+    if fill < least or not fill <= most or fill % 1 != 0:
         raise ValueError(f"masks of {dtype.name} cannot hold the mask_fill_value {fill!r}")
 
 

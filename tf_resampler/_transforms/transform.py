@@ -37,7 +37,7 @@ def _as_matrices(matrix: TensorLike, indexing: str) -> tuple[tf.Tensor, bool]:
         not holds_tensors(matrix),
         as_map(matrix, "matrix") if holds_tensors(matrix) else np.asarray(matrix),
     )
-    shape = list(matrix.shape) if is_constant else static_shape(matrix) or []
+    shape: list[Any] = list(matrix.shape) if is_constant else static_shape(matrix) or []
     if len(shape) not in (2, 3) or shape[-2:] not in ([2, 3], [3, 3], [3, 4], [4, 4]):
         raise ValueError(
             "matrix must be [R, R + 1] or [R + 1, R + 1] with R = 2 or 3, and may have a batch "
@@ -218,9 +218,9 @@ class Transform(tf.experimental.BatchableExtensionType):
             raise ValueError(
                 "a transform has at most one batch axis, but this one was batched twice"
             )
-        matrix, size, new_size, controls = (
-            tensor if tensor is None or self.matrix.shape.rank == 3 else tensor[None]
-            for tensor in (self.matrix, self.size, self.new_size, self._controls)
+        matrix, size, new_size, controls = tf.nest.map_structure(
+            lambda x: x if x is None or self.matrix.shape.rank == 3 else x[None],
+            (self.matrix, self.size, self.new_size, self._controls),
         )
         if not tf.executing_eagerly() and (known := static_value(self.matrix)) is not None:
             matrix = tf.constant(known.reshape(matrix.shape))  # An export can read a constant.
