@@ -163,7 +163,13 @@ Shapes resolve_batch(Call& call, const Shapes& inputs, bool deterministic) {
   }
   if (c.kind == Kind::kSplat) inputs[0].expect("values", samples);
   if (c.kind == Kind::kGrad) inputs[2].expect("grad_output", samples);
-  if (data.is_known() && warp.is_known() && samples.is_known()) measure(c, data, warp, samples);
+  if (data.is_known() && warp.is_known() && samples.is_known()) {
+    measure(c, data, warp, samples);
+    // An empty result runs no kernel, so the kernels' own checks are made here.
+    const TfrProblem& p = c.problem;
+    if (const char* error = p.batch && p.points && p.channels ? nullptr : tfr_check(&p))
+      refuse(error);
+  }
   c.problem.deterministic = deterministic;
 
   if (c.kind != Kind::kGrad) return {c.kind == Kind::kSample ? samples : data};

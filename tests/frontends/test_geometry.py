@@ -84,6 +84,7 @@ class GeometryTest(Case):
             loss = lambda m, f=expected, g=upstream: np.sum(f(m.numpy())[1] * g)  # noqa: E731
             self.close(to_matrix, central_differences(loss, matrix, 1e-7), 1e-6, (rank, extra))
 
+    @exhaustive_when_portable
     def test_second_derivatives_and_forward_mode(self):
         data, matrix = self.noise(2, 5, 6, 1, dtype=float), self.matrices(1, 2, 3)
         sample = functools.partial(affine_transform, interpolation="bspline", indexing="ij")

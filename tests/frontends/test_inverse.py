@@ -69,6 +69,7 @@ class PortableInverseTest(InverseTest):
 class HardInverseTest(FieldCase):
     backend = BEST_BACKEND
 
+    @pytest.mark.exhaustive
     def test_fields_that_plain_iteration_cannot_invert(self):
         p = centred(20, 28)
         angle = 3 * np.exp(-(p**2).sum(-1) / 60)

@@ -73,7 +73,7 @@ class PaintedObjectsTest(Case):
     @sampled
     def test_the_result_shows_what_the_annotations_say(self):
         seen = set()
-        for seed in self.thinned(range(30), 7, 2):
+        for seed in self.thinned(range(30), 7, 5):
             random, rank = np.random.default_rng(seed), 2 + (seed % 3 == 0)
             record = self.painted(random, tuple(random.integers(40, 70, rank) // (rank - 1)))
             settings = self.settings(random, rank)

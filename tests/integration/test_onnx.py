@@ -397,8 +397,12 @@ class RefusalTest(OnnxCase):
 
 @pytest.mark.skipif(not hasattr(tf.keras, "ops"), reason="Keras 2 does not export to ONNX")
 class KerasTest(OnnxCase):
-    @parameterized.parameters(None, 16)
-    def test_trained_model_with_every_layer(self, opset):
+    @pytest.mark.exhaustive
+    def test_trained_model_with_every_layer(self):
+        for opset in (None, 16):
+            self.check_trained_model(opset)
+
+    def check_trained_model(self, opset):
         keras = tf.keras
         given = keras.Input((None, None, 3))
         flow = keras.layers.Conv2D(2, 3, padding="same")(given)

@@ -220,6 +220,7 @@ class LoadingTest(Case):
         with self.assertRaisesRegex(OSError, "undefined symbol: .*absent"):
             loader.open_binding(self.folder / "out", loader.require().kernels)
 
+    @pytest.mark.exhaustive
     def test_build_command_reads_its_flags_before_anything_is_built(self):
         self.set(LIBRARIES=f"{self.kernels}{os.pathsep}{self.binding}", TF_RESAMPLER_CUDA="0")
         command = [sys.executable, "-m", "tf_resampler", "build", "--user", "--force"]

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
+from tests.helpers.sampling import exhaustive_when_portable
 from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients
 from tf_resampler import affine_transform, fields, image, resampler, resize, scale_and_translate
 
@@ -235,6 +236,7 @@ class MaskedTest(Case):
 
         self.assertAllEqual(gradients(mapped, row(0, 3))[1], row(-14, 11))
 
+    @exhaustive_when_portable
     def test_checks_that_xla_drops_give_nan(self):
         photo = self.noise(1, 4, 4, 1)
         scaled = self.compiled(lambda s: scale_and_translate(photo, (3, 3), s, [0, 0]))

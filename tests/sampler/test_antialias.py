@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
-from tests.helpers.sampling import sampled_when_portable
+from tests.helpers.sampling import exhaustive_when_portable, sampled_when_portable
 from tests.helpers.support import BAD_ARGUMENT, Case, central_differences, gradients, run_python
 from tf_resampler import affine_transform, resampler
 
@@ -143,6 +143,7 @@ class AntialiasTest(Case):
         self.assertAllEqual(np.flatnonzero(to_data), np.arange(169, 232))
         self.close(to_warp, np.zeros_like(warp), 1e-6)
 
+    @exhaustive_when_portable
     def test_forward_mode_and_graphs(self):
         data, warp = self.noise(1, 7, 8, 1, dtype=float), tf.constant(self.warp(3, 4))
         move = self.noise(*warp.shape, dtype=float)
@@ -154,6 +155,7 @@ class AntialiasTest(Case):
         )
         self.close(np.sum(accumulator.jvp(values)), np.sum(traced(data, warp)[2] * move), 1e-12)
 
+    @pytest.mark.exhaustive
     def test_forward_mode_of_a_batch_and_in_a_graph(self):
         data, (flow, move) = (
             self.noise(2, 6, 7, 1, dtype=float),

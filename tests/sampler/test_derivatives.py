@@ -5,6 +5,7 @@ from unittest import mock
 
 import numdifftools
 import numpy as np
+import pytest
 import skimage.data
 import tensorflow as tf
 from tensorflow.python.framework import graph_util
@@ -12,7 +13,7 @@ from tensorflow.python.ops.parallel_for import pfor
 
 import tf_resampler
 from tests.helpers import reference
-from tests.helpers.sampling import sampled_when_portable
+from tests.helpers.sampling import exhaustive_when_portable, sampled_when_portable
 from tests.helpers.support import Case, central_differences, gradients, op_types
 from tf_resampler import resampler, splat
 
@@ -145,6 +146,7 @@ class DerivativesTest(Case):
                     1e-7,
                 )
 
+    @exhaustive_when_portable
     def test_second_derivative_with_unknown_rank(self):
         data, warp, _ = reference.scene(self.random, 3, 1, spatial=(3, 4, 5))
 
@@ -304,6 +306,7 @@ class VectorizeTest(Case):
             self.assertIn([2, 7, 1], per_row)
             self.assertNotIn([2, 7, 2], per_row)
 
+    @pytest.mark.exhaustive
     def test_scale_and_translate(self):
         if "TopKV2" not in pfor._pfor_converter_registry:
             self.skipTest("this TensorFlow cannot vectorise a sort, and loops over it")

@@ -199,7 +199,7 @@ class RawOpErrorsTest(Case):
                 "weights must have shape",
             ),
         ):
-            with self.assertRaisesRegex(tf.errors.InvalidArgumentError, cause):
+            with self.assertRaisesRegex(tf.errors.InvalidArgumentError, cause, msg=cause):
                 call()
 
     def test_fourth_derivative_of_lanczos_is_an_error(self):

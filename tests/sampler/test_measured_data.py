@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_resampler as tfr
 from tests.helpers import reference
 from tests.helpers.reference import at
-from tests.helpers.sampling import sampled_when_portable
+from tests.helpers.sampling import exhaustive_when_portable, sampled_when_portable
 from tests.helpers.support import Case, gradients
 
 NAN = np.nan
@@ -141,6 +141,7 @@ class SkipNanTest(Case):
         with self.assertRaisesRegex(TypeError, "masked array of int32"):
             tfr.resize(data.astype(np.int32), [2], "majority")
 
+    @exhaustive_when_portable
     def test_derivatives(self):
         data, warp = (
             self.with_holes(self.noise(1, 6, 6, 2, dtype=float)),
@@ -240,7 +241,8 @@ class MajorityTest(Case):
             data = self.labels((2, *old, 2), dtype)
             options = {"antialias": antialias, "align_corners": corners}
             steps = [
-                (n - 1) / max(m - 1, 1) if corners else n / m for n, m in zip(old, new, strict=True)
+                (n - 1) / (m - 1) if corners and m > 1 else n / m
+                for n, m in zip(old, new, strict=True)
             ]
             axes = [
                 np.arange(m) * step + (0 if corners else (step - 1) / 2)
@@ -252,7 +254,7 @@ class MajorityTest(Case):
             )
             found = tfr.resize(data, new, "majority", **options)
             self.assertEqual(found.dtype, data.dtype)
-            self.assertAllEqual(found, expected, (old, dtype, options))
+            self.assertAllEqual(found, expected, f"{old} {dtype} {options}")
 
     def test_transforms_and_crops(self):
         data = np.uint8(self.random.integers(4, size=(1, 9, 9, 1)))

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 import tf_resampler as tfr
 from tests.helpers import reference
+from tests.helpers.sampling import exhaustive_when_portable
 from tests.helpers.support import Case, gradients
 
 
@@ -35,6 +36,7 @@ class FluxTest(Case):
             found = tfr.splat(values, warp, size, antialias=True, shared_warp=True)
             self.close(found, expected, 1e-12, rank)
 
+    @exhaustive_when_portable
     def test_gradients_are_the_samplers(self):
         warp = turned_and_enlarged(3, 1.8, 0.3) + self.noise(1, 3, 3, 2) / 9
         values, upstream = self.noise(1, 3, 3, 2, dtype=float), self.noise(1, 5, 6, 2, dtype=float)

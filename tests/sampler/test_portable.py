@@ -246,6 +246,7 @@ class RulesSurviveTest(PortableCase):
             values = gradients(mapped, warps)[0]
             self.assertAllEqual(values[:, 0, 0, 0], [1, 2, np.inf, np.inf, 3, 3.5, np.nan])
 
+    @pytest.mark.exhaustive
     def test_a_loaded_model(self):
         data, warp, _ = reference.scene(self.random, 2, 1, spatial=(4, 5))
         model, spec = tf.Module(), [tf.TensorSpec([2, None, 2], tf.float64)]
@@ -312,6 +313,7 @@ class RulesSurviveTest(PortableCase):
 
 
 class RuntimesTest(PortableCase):
+    @pytest.mark.exhaustive
     def test_session_with_numerics_checked(self):
         program = """
             import numpy as np, tensorflow as tf

@@ -49,6 +49,9 @@ class RawOpsTest(Case):
             "target": [1, *points, 0],
             "queries": [2, 3, 2],
             "boxes": [2, 1 + rank],
+            "corners": [2, 2 * rank],
+            "scales": self.pick([[], [1], [3]]),
+            "levels": [2],
         }
         shapes |= {
             "ResamplerV2Matrices": {"parameters": self.pick([[2], [2], [2, 2], [2, 2 * rank]])},
