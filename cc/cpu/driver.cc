@@ -12,7 +12,6 @@
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
 #include "cc/cpu/point_passes.h"
-#include "cc/cpu/sorting.h"
 
 namespace tfr {
 namespace {

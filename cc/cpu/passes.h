@@ -1,6 +1,8 @@
 // The interface between the drivers, compiled once, and vector/, compiled per instruction set.
 #pragma once
 
+#include <memory>
+
 #include "cc/core/footprint.h"
 #include "cc/cpu/lines.h"
 #include "cc/cpu/memory.h"
@@ -117,6 +119,14 @@ const Kernels<A>& selected_kernels() {
     return selected_set().doubles;
   }
 }
+
+// Sorts if that pays: sets the job's `visits` and `warp`, and returns the memory that holds them.
+template <class A>
+std::unique_ptr<int32_t[]> sort_points(Job<A>&, const PlainPasses<A>&, const TfrThreads* pool,
+                                       int threads, bool scatters);
+
+// Runs tfr_cpu_run_resize for `majority`. The problem must be valid and not empty.
+const char* resize_labels(const TfrResizeProblem&, const TfrResizeBuffers&, const TfrThreads*);
 
 void note_route(TfrRoute);  // records which paths a call took, for the tests
 

@@ -12,7 +12,6 @@
 #include "cc/cpu/axis_table.h"
 #include "cc/cpu/parallel.h"
 #include "cc/cpu/passes.h"
-#include "cc/cpu/resize_labels.h"
 
 namespace tfr {
 namespace {
@@ -131,7 +130,9 @@ class Resizer {
     ask_for_huge_pages(buffers_.output,
                        int64_t(pixels) * plan_.batch * channels_ * bytes_of(plan_.output_dtype));
     const int64_t count = segments_[0] * segments_[1] * segments_[2];
-    const bool segments_suffice = count >= 8 * threads;
+    // A long signal has too few rows to share, and most of its work is in its segments' weights.
+    const bool segments_suffice =
+        count >= 8 * threads || plan_.batch * to_[1] * to_[2] <= kStripLines;
     run_tasks(pool_, segments_suffice ? threads : 1, count, [&](int64_t number) {
       const std::shared_ptr<const Segment<A>> held =
           count == 1 && !buffers_.parameters ? remembered_segment() : segment(number);

@@ -1,9 +1,9 @@
-#include "cc/cpu/resize_labels.h"
-
+// Resizes by `majority`, which cannot work axis by axis.
 #include "cc/core/resize.h"
 #include "cc/cpu/ballot.h"
 #include "cc/cpu/memory.h"
 #include "cc/cpu/parallel.h"
+#include "cc/cpu/passes.h"
 
 namespace tfr {
 namespace {

@@ -1,5 +1,5 @@
-#include "cc/cpu/sorting.h"
-
+// Sorts points by strips of image rows. Scattered points would fetch each pixel of a large image
+// from memory several times, and sorted ones fetch it once. Threads do not affect the order.
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -8,6 +8,7 @@
 
 #include "cc/core/dtype.h"
 #include "cc/cpu/parallel.h"
+#include "cc/cpu/passes.h"
 
 namespace tfr {
 namespace {

@@ -47,7 +47,6 @@ void run_axis(const TfrAxisProblem& p, const TfrAxisBuffers& buffers, const TfrT
 }
 
 }  // namespace
-
 }  // namespace tfr
 
 const char* tfr_cpu_run_axis(const TfrAxisProblem* p, const TfrAxisBuffers* buffers,

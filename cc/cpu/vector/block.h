@@ -69,9 +69,10 @@ template <class A>
 struct WindowsInput : Layout<A>, Span, Points {};
 
 struct WindowsRequest {
-  int overread;              // elements that the gather reads beyond a window's last
-  int derivative_axis = -1;  // the axis to differentiate along; unrolled shapes ignore it
-  bool leftward = false;     // a point on a pixel centre belongs to the cell on its left
+  int overread;               // elements that the gather reads beyond a window's last
+  int derivative_axis = -1;   // the axis to differentiate along; unrolled shapes ignore it
+  bool leftward = false;      // a point on a pixel centre belongs to the cell on its left
+  bool offsets_only = false;  // inner windows of one tap need no start and no weights
 };
 
 struct PointList {

@@ -10,25 +10,28 @@ template <class E, int kChannels>
 __attribute__((flatten)) void copy_pixels(const Block<float>& b, const char* fill_bytes,
                                           char* destination) {
   constexpr int N = kLanes<float>, kBytes = kChannels * sizeof(E);
+  // Three channels move as four. An inner pixel has a neighbour, and the next copy overwrites it.
+  constexpr int kMoved = kChannels == 3 ? 4 * sizeof(E) : kBytes;
   const int64_t channels = kChannels ? kChannels : b.channels, bytes = channels * sizeof(E);
   const E* const image = static_cast<const E*>(b.image);
   const bool fetches = b.streams.has_any();
-  uint64_t edge = b.edge, all_outside = b.all_outside;
-  for (int64_t first = 0, count = b.count; first < count;
-       first += N, edge >>= 1, all_outside >>= 1) {
+  uint64_t edge = b.edge, outer = b.all_outside;
+  for (int64_t first = 0, count = b.count; first < count; first += N, edge >>= 1, outer >>= 1) {
     if (fetches) b.streams.template fetch_in_turn<2 * sizeof(float), kBytes>(first);
     E* __restrict const output = reinterpret_cast<E*>(destination) + first * channels;
     const int32_t* const offset = b.offset + first;
     if (kChannels && first + N <= count && !(edge & 1)) {
       const auto copy = [&](auto source) TFR_LAMBDA {
-        unroll<N>([&](auto k) TFR_LAMBDA { memcpy(output + k * kChannels, source(k), kBytes); });
+        unroll<N>([&](auto k) TFR_LAMBDA {
+          memcpy(output + k * kChannels, source(k), k < N - 1 ? kMoved : kBytes);
+        });
       };
-      all_outside & 1 ? copy([&](int) { return fill_bytes; })
-                      : copy([&](int k) { return image + offset[k]; });
+      outer & 1 ? copy([&](int) { return fill_bytes; })
+                : copy([&](int k) { return image + offset[k]; });
       continue;
     }
     const auto weight = [&](int a) { return load<N>(b.weight[0][a] + first); };
-    const uint32_t outside = signs(weight(0) * weight(1) * weight(2) == 0);
+    const int outside = (edge | outer) & 1 ? signs(weight(0) * weight(1) * weight(2) == 0) : 0;
     for (int64_t k = 0; k < lesser<int64_t>(N, count - first); ++k) {
       const void* source = image + offset[k];
       memcpy(output + k * channels, outside >> k & 1 ? fill_bytes : source, bytes);

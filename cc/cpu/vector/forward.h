@@ -44,7 +44,7 @@ void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_
     }
   });
   for_each_block(job, b, job.sharers, begin, end, [&](int64_t) {
-    stages.windows(job.values, b, {0}, b);
+    stages.windows(job.values, b, {0, -1, false, true}, b);
     stream_warp(job, b);
     for_each_sharer(job, b, [&](int64_t) {
       if (b.channels < 32) stream_data(job, b);

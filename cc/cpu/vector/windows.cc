@@ -233,23 +233,101 @@ TFR_INLINE void make_outer_windows(const WindowsInput<A>& b, int i, Windows<A>& 
   if (b.filled) w.reads_fill |= bit_of_vector<A>(i);
 }
 
-// Writes the coordinates of a matrix's points to `w.fraction`.
-template <int kRank, bool kNormalised, class A>
-__attribute__((noinline, flatten)) void map_points(const Plan<A>& plan, const WindowsInput<A>& b,
-                                                   Windows<A>& w) {
-  const Transform<A> matrix = b.matrix.template in<A>();  // A copy stays in registers.
-  for_each_grid_vector<kLanes<A>>(plan.source, b, [&](int64_t i, const auto* index) {
-    Vec<A> places[kRank];
-    unroll<kRank>([&](auto a) { places[a] = convert<A>(index[a]); });
-    const Projection<Vec<A>> x(plan, kRank, matrix, places, kNormalised);
+// Makes the windows of points that have all their taps in the image. A loop keeps one of these in
+// registers.
+template <class Shape, int kSets, class A>
+class InnerWindows {
+  static constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank;
+  using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
+
+ public:
+  TFR_INLINE InnerWindows(const Plan<A>& plan, const Layout<A>& b, int spare_slices) {
+    memcpy(coefficient_, plan.filter.coefficient, sizeof coefficient_);
     unroll<kRank>([&](auto a) {
-      store(w.fraction[a] + i,
-            unbounded_in_pixels<VectorMath>(x.mapped[a], Vec<A>{}, Source::kAffine, kNormalised,
-                                            map_in<A>(plan.axis[a]), matrix.snap)
-                .offset);
+      lead_[a] = kTaps == 4 ? plan.axis[a].rule[0].lead : 0;
+      // A spline's margins, which shorten the lead, may lie beyond a cutoff. They are left to
+      // `make_window_vector`, and so are the slices near the tensor's end.
+      const int spare = 2 * (kTaps == 4) * (1 - lead_[a]) + (a == kRank - 1) * spare_slices;
+      limit_[a] = bit_cast<Bits>(A(lesser(greater(b.size[a] - kSpan + 1 - spare, 0), 1 << 22)));
+      scale_[a] = plan.axis[a].rule[1].scale, stride_[a] = b.stride[a];
     });
+  }
+
+  TFR_INLINE bool holds(const Vec<A>* cell) const {
+    Vec<Bits> margins{};
+    unroll<kRank>([&](auto a) {
+      // Floats that are not negative are ordered as their bits are, with NaN last.
+      const Vec<Bits> bits = Vec<Bits>(kTaps == 2 ? cell[a] : cell[a] - 1);
+      margins |= bits | (limit_[a] - 1 - bits);
+    });
+    return !any_top_bit(margins);
+  }
+
+  TFR_INLINE void write(int64_t i, const Vec<A>* cell, const Vec<A>* fraction, Windows<A>& w,
+                        bool offsets_only = false) const {
+    Ints<A> offset{};
+    unroll<kRank>([&](auto a) {
+      const Ints<A> start = convert<int32_t>(cell[a]) - (kTaps == 4 ? lead_[a] : 0);
+      offset += start * stride_[a];
+      if (offsets_only) return;
+      store(w.start[a] + i, start);
+      unroll<kSets * kTaps>([&](auto k) {
+        store(w.weight[k][a] + i, unrolled_weight<kTaps>(coefficient_[k % kTaps], k % kTaps,
+                                                         k >= kTaps, scale_[a], fraction[a]));
+      });
+    });
+    store(w.offset + i, offset);
+  }
+
+ private:
+  // A single tap must have both neighbours in the image too. Its point then lies between pixel
+  // centres, as those of wider windows do, and so within any cutoff.
+  static constexpr int kSpan = kTaps == 1 ? 3 : kTaps;
+  std::remove_extent_t<decltype(Filter<A>::coefficient)> coefficient_[kTaps];
+  A scale_[kRank];
+  int32_t stride_[kRank], lead_[kRank];
+  Bits limit_[kRank];
+};
+
+// How an unrolled shape rounds. Whatever is known at compile time is set here, so that it folds.
+template <class Shape, class A>
+TFR_INLINE Splitting unrolled_splitting(const Plan<A>& plan, int a, bool may_be_flow) {
+  if (Shape::kTaps != 1) return {};
+  Splitting how = splitting_of(plan, a);
+  how.has_origin &= may_be_flow;
+  if (how.rounding != Rounding::kAway) how.rounding = Rounding::kToEven;
+  return how;
+}
+
+// Writes the coordinates of a matrix's points to `w.fraction`, and their windows as if all were
+// inner ones. Returns a bit for each vector of points for which that may be wrong.
+template <class Shape, bool kNormalised, class A>
+__attribute__((noinline, flatten)) uint64_t map_points(const Plan<A>& plan,
+                                                       const WindowsInput<A>& b, int spare_slices,
+                                                       bool offsets_only, Windows<A>& w) {
+  constexpr int N = kLanes<A>, kRank = Shape::kRank;
+  const Transform<A> matrix = b.matrix.template in<A>();  // A copy stays in registers.
+  const InnerWindows<Shape, 1, A> inner(plan, b, spare_slices);
+  // Inside the image, every axis rounds alike.
+  const Splitting how = unrolled_splitting<Shape>(plan, 0, false);
+  uint64_t unsure = b.count % N ? bit_of_vector<A>(b.count) : 0;
+  for_each_grid_vector<N>(plan.source, b, [&](int64_t i, const auto* index) {
+    Vec<A> places[kRank], cell[kRank], fraction[kRank];
+    unroll<kRank>([&](auto a) { places[a] = convert<A>(index[a]); });
+    const Projection<Vec<A>> point(plan, kRank, matrix, places, kNormalised);
+    unroll<kRank>([&](auto a) {
+      const auto x =
+          unbounded_in_pixels<VectorMath>(point.mapped[a], Vec<A>{}, Source::kAffine, kNormalised,
+                                          map_in<A>(plan.axis[a]), matrix.snap);
+      store(w.fraction[a] + i, x.offset);
+      split<VectorMath, A>(x, how, cell[a], fraction[a]);
+    });
+    if (__builtin_expect(inner.holds(cell), true))
+      return inner.write(i, cell, fraction, w, Shape::kTaps == 1 && offsets_only);
+    unsure |= bit_of_vector<A>(i) | bit_of_vector<A>(lesser<int64_t>(i + N, b.count) - 1);
   });
   unroll<kRank>([&](auto a) { repeat_last(w.fraction[a], b.count); });
+  return unsure;
 }
 
 // The vectors of points that `make_inner_windows` leaves unfinished, with a bit for each.
@@ -264,98 +342,68 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
                                                                 const WindowsInput<A>& b,
                                                                 WindowsRequest request,
                                                                 int spare_slices, Windows<A>& w) {
-  using Bits = std::conditional_t<sizeof(A) == 4, uint32_t, uint64_t>;
   constexpr int N = kLanes<A>, kTaps = Shape::kTaps, kRank = Shape::kRank;
-  using I = Ints<A>;
   using V = Vec<A>;
-  A coefficient[kTaps][kTaps], scale[kRank], lead[kRank];
-  A first_cell[kRank], last_cell[kRank];  // Beyond these, every tap reads the fill value.
-  int32_t stride[kRank];
-  Bits limit[kRank];
-  Splitting how[kRank] = {};
-  unroll<kTaps * kTaps>([&](auto j) {
-    coefficient[j / kTaps][j % kTaps] = plan.filter.coefficient[j / kTaps][j % kTaps];
-  });
-  unroll<kRank>([&](auto a) {
-    // Rows near the tensor's end are left to `make_window_vector`, which checks `last_offset`.
-    const int spare = a == kRank - 1 ? spare_slices : 0;
-    limit[a] = bit_cast<Bits>(A(lesser(greater(b.size[a] - kTaps + 1 - spare, 0), 1 << 22)));
-    scale[a] = plan.axis[a].rule[1].scale;
-    stride[a] = b.stride[a];
-    lead[a] = A(plan.axis[a].rule[0].lead);
-    const bool is_constant = plan.axis[a].fill_mode == kTfrConstant;
-    first_cell[a] = is_constant ? lead[a] - kTaps : -INFINITY;
-    last_cell[a] = is_constant ? lead[a] + A(b.size[a]) * A(1 + 0x1p-22) : INFINITY;
-    if (kTaps == 1) how[a] = splitting_of(plan, a), how[a].has_origin &= !kPlain;
-    if (kTaps == 1 && how[a].rounding != Rounding::kAway) how[a].rounding = Rounding::kToEven;
-  });
   const PositionReader<kRank, A, A, kPlain> positions(plan, b);
-  const bool leftward = kSets == 2 && request.leftward;
-  const bool bounded = plan.axis[0].map32.bounded;
-  Leftovers others{};
-  V least = V{} + 1;
-  // Coordinates get a loop of their own, which keeps each dependency chain short enough to overlap.
   const bool is_flow = !kPlain && plan.source.kind == Source::kFlow;
-  if (!kPlain && plan.source.is_matrix())
-    (plan.source.normalised ? map_points<kRank, true, A> : map_points<kRank, false, A>)(plan, b, w);
-  for (int64_t i = 0, count = !kPlain && !plan.source.is_matrix() ? b.count : 0; i < count;
-       i += N) {
+  uint64_t wanted = ~uint64_t{0} >> (64 - divide_up(b.count, N));
+  const bool is_matrix = !kPlain && plan.source.is_matrix(), normalised = plan.source.normalised;
+  if (is_matrix) {
+    const auto map = normalised ? map_points<Shape, true, A> : map_points<Shape, false, A>;
+    const uint64_t unsure = map(plan, b, spare_slices, request.offsets_only, w);
+    if (kSets == 1 && !(wanted = unsure)) return {};
+  }
+  // Coordinates get a loop of their own, which keeps each dependency chain short enough to overlap.
+  for (int64_t i = 0, count = kPlain || is_matrix ? 0 : b.count; i < count; i += N) {
     Coordinate<V> x[kRank];
     positions.template read<false>(i, x);
     unroll<kRank>([&](auto a) { store(w.fraction[a] + i, x[a].offset); });
   }
-  for (int64_t i = 0, count = b.count; i < count; i += N) {
+  const InnerWindows<Shape, kSets, A> inner(plan, b, spare_slices);
+  A first_cell[kRank], last_cell[kRank];  // Beyond these, every tap reads the fill value.
+  Splitting how[kRank];
+  unroll<kRank>([&](auto a) {
+    const bool is_constant = plan.axis[a].fill_mode == kTfrConstant;
+    const A lead = A(plan.axis[a].rule[0].lead);
+    first_cell[a] = is_constant ? lead - kTaps : -INFINITY;
+    last_cell[a] = is_constant ? lead + A(b.size[a]) * A(1 + 0x1p-22) : INFINITY;
+    how[a] = unrolled_splitting<Shape>(plan, a, !kPlain);
+  });
+  const bool leftward = kSets == 2 && request.leftward;
+  Leftovers others{};
+  V least = V{} + 1;
+  for (; wanted; wanted &= wanted - 1) {
+    const int64_t i = __builtin_ctzll(wanted) * N;
     Coordinate<V> x[kRank];
-    V cell[kRank], fraction[kRank];
-    I start[kRank], offset{};
-    Vec<Bits> margins{};
+    V cell[kRank], fraction[kRank], kept = V{} + 1;
     !kPlain ? unroll<kRank>([&](auto a) { x[a].offset = load<N>(w.fraction[a] + i); })
             : positions.template read<false>(i, x);
     if (is_flow) unroll<kRank>([&](auto a) { x[a].origin = convert<A>(load<N>(b.index[a] + i)); });
-    const auto find_kept = [&] {
-      V kept = V{} + 1;
-      unroll<kRank>([&](auto a) { kept = is_kept(x[a], map_in<A>(plan.axis[a])) ? kept : V{}; });
-      return kept;
-    };
-    // A point whose two taps are in the image lies between them, and so within any cutoff.
-    if (kTaps != 2 && bounded) margins = Vec<Bits>(find_kept() == 0);
     unroll<kRank>([&](auto a) {
       split<VectorMath, A>(x[a], how[a], cell[a], fraction[a]);
       if (leftward) {
         const V below = -1 - VectorMath::down(-x[a].offset);
         cell[a] = below + x[a].origin, fraction[a] = x[a].offset - below;
       }
-      // Floats that are not negative are ordered as their bits are, with NaN last.
-      const Vec<Bits> bits = Vec<Bits>(kTaps == 4 ? cell[a] - lead[a] : cell[a]);
-      margins |= bits | (limit[a] - 1 - bits);
     });
-    if (__builtin_expect(any_top_bit(margins), false)) {
-      const V kept = bounded ? find_kept() : V{} + 1;
-      auto is_outside = kept == 0;
-      unroll<kRank>(
-          [&](auto a) { is_outside |= (cell[a] < first_cell[a]) | (cell[a] > last_cell[a]); });
-      if (!any(~is_outside)) {
-        make_outer_windows<Shape, kSets>(b, i, w);
-        continue;
-      }
-      others.located |= bit_of_vector<A>(i);
-      if (bounded && any(kept == 0)) store(w.kept + i, kept), others.cut |= bit_of_vector<A>(i);
-      unroll<kRank>([&](auto a) {
-        store(w.float_cell[a] + i, cell[a]), store(w.fraction[a] + i, fraction[a]);
-      });
+    if (__builtin_expect(inner.holds(cell), true)) {
+      if (kSets == 2) unroll<kRank>([&](auto a) { least = lesser(least, fraction[a]); });
+      inner.write(i, cell, fraction, w, kTaps == 1 && request.offsets_only);
       continue;
     }
+    if (plan.axis[0].map32.bounded)
+      unroll<kRank>([&](auto a) { kept = is_kept(x[a], map_in<A>(plan.axis[a])) ? kept : V{}; });
+    auto outside = kept == 0;
+    unroll<kRank>([&](auto a) { outside |= (cell[a] < first_cell[a]) | (cell[a] > last_cell[a]); });
+    if (!any(~outside)) {
+      make_outer_windows<Shape, kSets>(b, i, w);
+      continue;
+    }
+    others.located |= bit_of_vector<A>(i);
+    if (any(kept == 0)) store(w.kept + i, kept), others.cut |= bit_of_vector<A>(i);
     unroll<kRank>([&](auto a) {
-      if (kSets == 2) least = lesser(least, fraction[a]);
-      start[a] = convert<int32_t>(kTaps == 4 ? cell[a] - lead[a] : cell[a]);
-      offset += start[a] * stride[a];
-      store(w.start[a] + i, start[a]);
-      unroll<kSets * kTaps>([&](auto k) {
-        store(w.weight[k][a] + i, unrolled_weight<kTaps>(coefficient[k % kTaps], k % kTaps,
-                                                         k >= kTaps, scale[a], fraction[a]));
-      });
+      store(w.float_cell[a] + i, cell[a]), store(w.fraction[a] + i, fraction[a]);
     });
-    store(w.offset + i, offset);
   }
   w.has_centres |= kSets == 2 && any(least == 0);
   return others;
@@ -406,7 +454,7 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
     if (b.left_out[i]) w.nan_points.add(i), w.edge |= bit_of_vector<A>(i);
   }
   clear_nan_points(plan, b, request.derivative_axis, kSets, w);
-  assert(lie_inside(b, w));
+  assert(request.offsets_only || lie_inside(b, w));
 }
 
 }  // namespace
