@@ -56,7 +56,6 @@ __m512i pack(__m512i a, __m512i b) {
 // clang-format off
 TFR_BY_LANES(castps128_ps512, __m512, float, -1, k < 4 ? a[k] : NAN, __m128 a)
 TFR_BY_LANES(castsi256_si512, __m512i, int64_t, -1, k < 4 ? a[k] : -1, __m256i a)
-TFR_BY_LANES(castsi512_si256, __m256i, int64_t, -1, a[k], __m512i a)
 TFR_BY_LANES(fmadd_pd, __m512d, double, -1, std::fma(a[k], b[k], c[k]), __m512d a, __m512d b, __m512d c)
 TFR_BY_LANES(fmadd_ps, __m512, float, -1, std::fma(a[k], b[k], c[k]), __m512 a, __m512 b, __m512 c)
 TFR_BY_LANES(mask_mov_pd, __m512d, int64_t, -1, lane<int64_t>(m >> k & 1 ? b : a, k), __m512d a, int m, __m512d b)
@@ -97,7 +96,6 @@ inline void emulated_stream_ps(float* destination, __m512 a) {
 
 #define _mm512_castps128_ps512 emulated_castps128_ps512
 #define _mm512_castsi256_si512 emulated_castsi256_si512
-#define _mm512_castsi512_si256 emulated_castsi512_si256
 #define _mm512_fmadd_pd emulated_fmadd_pd
 #define _mm512_fmadd_ps emulated_fmadd_ps
 #define _mm512_mask_mov_pd emulated_mask_mov_pd

@@ -159,8 +159,9 @@ struct Projection {
   template <class X, class A>
   TFR_INLINE Projection(const Plan<A>& plan, int rank, const Transform<X>& m, const V* index,
                         bool may_be_normalised = true) {
+    const int axes = at_most_three(rank);  // GCC unrolls no loop whose condition holds a call.
     TFR_UNROLL
-    for (int a = 0; a < at_most_three(rank); ++a) {
+    for (int a = 0; a < axes; ++a) {
       const Map<X>& map = map_in<X>(plan.axis[a]);
       place[a] = may_be_normalised && plan.source.normalised
                      ? (index[a] * map.step + map.start) / map.divisor
@@ -169,31 +170,32 @@ struct Projection {
     const auto row = [&](int r) {
       V sum = rounded_product(place[0], m.at[r][0]);
       TFR_UNROLL
-      for (int a = 1; a < at_most_three(rank); ++a) sum += rounded_product(place[a], m.at[r][a]);
+      for (int a = 1; a < axes; ++a) sum += rounded_product(place[a], m.at[r][a]);
       return sum + m.at[r][m.kLast];
     };
     TFR_UNROLL
-    for (int a = 0; a < at_most_three(rank); ++a) mapped[a] = row(a);
+    for (int a = 0; a < axes; ++a) mapped[a] = row(a);
     depth = V{} + 1;
     if (!m.has_perspective || plan.source.kind != Source::kProjective) return;
     depth = row(m.kLast);
     const V nan = V{} + X(NAN);
     depth = plan.source.sees_behind ? (depth == 0 ? nan : depth) : (depth > 0 ? depth : nan);
     TFR_UNROLL
-    for (int a = 0; a < at_most_three(rank); ++a) mapped[a] /= depth;
+    for (int a = 0; a < axes; ++a) mapped[a] /= depth;
   }
 
   // Given the gradient to `mapped`, adds this point's term of the gradient to the PreparedMatrix
   // into `sums`.
   TFR_INLINE void pull_back(int rank, bool projective, const V* gradient, Matrix<V>& sums,
                             V to_depth = V{}) const {
+    const int axes = at_most_three(rank);
     const auto add_row = [&](int r, V factor) {
       TFR_UNROLL
-      for (int a = 0; a < at_most_three(rank); ++a) sums.at[r][a] += factor * place[a];
+      for (int a = 0; a < axes; ++a) sums.at[r][a] += factor * place[a];
       sums.at[r][sums.kLast] += factor;
     };
     TFR_UNROLL
-    for (int a = 0; a < at_most_three(rank); ++a) {
+    for (int a = 0; a < axes; ++a) {
       // A NaN point or a distant point has a zero gradient. Test for zero, so that a NaN or
       // infinite factor cannot reach the sums.
       const V factor = !projective ? gradient[a] : gradient[a] == 0 ? V{} : gradient[a] / depth;

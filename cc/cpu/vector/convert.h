@@ -71,8 +71,8 @@ TFR_INLINE Vec<uint16_t, kLanes<float>> to_halves(Vec<float> value, bool maybe_n
     const auto rounded = round_to_bfloat(Vec<uint32_t, N>(value), maybe_nan);
 #ifdef __AVX512F__
     const __m512i odd = __m512i(iota<N>() * 0x40004 + 0x30001);
-    return Vec<uint16_t, N>(
-        _mm512_castsi512_si256(_mm512_permutexvar_epi16(odd, __m512i(rounded))));
+    const __m512i halves = _mm512_permutexvar_epi16(odd, __m512i(rounded));
+    return read_as<Vec<uint16_t, N>>(&halves);
 #elif defined(__AVX2__)
     const __m256i odd = _mm256_set1_epi64x(0x0f0e0b0a07060302);
     const __m256i halves = _mm256_shuffle_epi8(__m256i(rounded), odd);
