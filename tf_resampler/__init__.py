@@ -29,7 +29,7 @@ from tf_resampler._native.addons_ops import register_addons_ops
 from tf_resampler._onnx import register_onnx_ops
 from tf_resampler._transforms.transform import Transform
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 __all__ = [
     "Transform",
