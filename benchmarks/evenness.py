@@ -40,7 +40,7 @@ def _cases(seed: int) -> Iterator[tuple[str, str, np.ndarray]]:
 
 
 def _times(calls: dict[str, Call]) -> dict[str, float]:
-    return race(calls, rounds=3, burst=0.003, pause=0)
+    return race(calls, rounds=7, burst=0.002, pause=0)
 
 
 def dtypes_and_channels(seeds: Sequence[int]) -> None:

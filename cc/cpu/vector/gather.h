@@ -31,10 +31,12 @@ __attribute__((flatten)) void gather_one_point(const Block<A>& b, int i, int der
   });
 }
 
-template <class S, int kChannels, int kTaps, class A>
+// kRank is 0 if the kernels read the rank at run time.
+template <class S, int kChannels, int kTaps, int kRank = 0, class A = SumType<S>>
 void choose_narrow(Stages<A>& stages) {
-  stages.gather = gather_narrow<S, kChannels, kTaps>;
-  if constexpr (kTaps && !std::is_integral_v<S>) stages.slopes = slopes_narrow<S, kChannels, kTaps>;
+  stages.gather = gather_narrow<S, kChannels, kTaps, kRank>;
+  if constexpr (kTaps && !std::is_integral_v<S>)
+    stages.slopes = slopes_narrow<S, kChannels, kTaps, kRank>;
   stages.overread = kNarrowOverread<S, kChannels, kTaps>;
   stages.writes_by_points = true;
 }
@@ -56,12 +58,15 @@ void choose_gather(const Plan<SumType<S>>& plan, Stages<SumType<S>>& stages) {
   using A = SumType<S>;
   constexpr int N = kLanes<A>;
   stages.gather_one_point = gather_one_point<S, A>;
-  choose_wide < S, AnyShape, kUnrolls<S> || N<4 ? N : 4>(plan, stages);
+  choose_wide<S, AnyShape, (kUnrolls<S> || N < 4 ? N : 4)>(plan, stages);
   if constexpr (kUnrolls<S>) {
     with_narrow_channels(plan, [&](auto c) {
-      (stages.taps == 2   ? choose_narrow<S, c, 2, A>
-       : stages.taps == 4 ? choose_narrow<S, c, 4, A>
-                          : choose_narrow<S, c, 0, A>)(stages);
+      // A kernel for each rank repays its code only for float32's short linear loops.
+      constexpr bool kByRank = std::is_same_v<S, float>;
+      if (stages.taps == 4) return choose_narrow<S, c, 4>(stages);
+      if (stages.taps != 2) return choose_narrow<S, c, 0>(stages);
+      if (plan.rank == 2) return choose_narrow<S, c, 2, kByRank ? 2 : 0>(stages);
+      choose_narrow<S, c, 2, kByRank ? 3 : 0>(stages);
     });
     with_unrolled_shape(plan, stages, [&](auto shape) {
       using Shape = decltype(shape);

@@ -84,26 +84,26 @@ constexpr int bytes_loaded(int run) {
   return divide_up(run, piece) * piece;
 }
 
-// Reads a run of kBytes at start(lane) for each lane. words[k] then holds word k of every run,
-// where a word is as wide as A.
+// The lane whose run gives this piece of the k-th vector that `load_transposed` reads.
+template <int kPieceBytes, class A>
+constexpr int lane_of_piece(int k, int piece) {
+  return kPieceBytes == 16 ? piece * kPartLanes<Vec<A>> + k : piece / 2 * 4 + 2 * k + piece % 2;
+}
+
+// Transposes a run of kBytes for each lane, so that words[k] holds word k of every run. A word is
+// as wide as A. read(a piece's size, k, byte) returns the pieces that start at that byte of the
+// runs.
 template <int kBytes, class A, class F>
-TFR_INLINE void load_transposed(F start, Vec<A>* words) {
+TFR_INLINE void load_transposed(F read, Vec<A>* words) {
   constexpr int P = kPartLanes<Vec<A>>, kLoaded = bytes_loaded<A>(kBytes);
   unroll<kLoaded / 16>([&](auto g) TFR_LAMBDA {
-    unroll<P>([&](auto k) TFR_LAMBDA {
-      words[g * P + k] = Vec<A>(load_pieces<16>(
-          [&](int part) TFR_LAMBDA { return start(part * P + k) + 16 * decltype(g)::value; }));
-    });
+    unroll<P>([&](auto k) TFR_LAMBDA { words[g * P + k] = read(Count<16>{}, k, 16 * g); });
     transpose_groups<1, P>(words + g * P);
   });
   if constexpr (kLoaded % 16) {
-    Vec<A> pairs[2];
-    unroll<2>([&](auto k) TFR_LAMBDA {
-      pairs[k] = load_pieces<8>([&](int piece) TFR_LAMBDA {
-        return start(piece / 2 * 4 + 2 * k + piece % 2) + (kLoaded - 8);
-      });
-    });
-    unroll<2>([&](auto k) { words[kLoaded / 4 - 2 + k] = unzip<k, 1, P>(pairs[0], pairs[1]); });
+    const Vec<A> low = read(Count<8>{}, Count<0>{}, kLoaded - 8);
+    const Vec<A> high = read(Count<8>{}, Count<1>{}, kLoaded - 8);
+    unroll<2>([&](auto k) { words[kLoaded / 4 - 2 + k] = unzip<k, 1, P>(low, high); });
   }
 }
 

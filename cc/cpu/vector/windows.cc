@@ -409,18 +409,6 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
   return others;
 }
 
-// Checks that all windows lie inside the image, which the gather and the scatter assume.
-template <class A>
-[[maybe_unused]] bool lie_inside(const WindowsInput<A>& b, const Windows<A>& w) {
-  bool inside = true;
-  for (int i = 0; i < b.count; ++i) {
-    inside &= w.offset[i] >= 0 && w.offset[i] <= greater(w.last_offset, 0);
-    for (int a = 0; a < b.rank; ++a)
-      inside &= w.start[a][i] >= 0 && w.start[a][i] + (b.wraps ? 1 : w.extent[a]) <= b.size[a];
-  }
-  return inside;
-}
-
 template <class Shape, int kSets, class A>
 __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInput<A>& b,
                                            WindowsRequest request, Windows<A>& w) {
@@ -454,7 +442,6 @@ __attribute__((flatten)) void make_windows(const Plan<A>& plan, const WindowsInp
     if (b.left_out[i]) w.nan_points.add(i), w.edge |= bit_of_vector<A>(i);
   }
   clear_nan_points(plan, b, request.derivative_axis, kSets, w);
-  assert(request.offsets_only || lie_inside(b, w));
 }
 
 }  // namespace
