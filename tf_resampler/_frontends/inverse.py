@@ -174,9 +174,9 @@ def _descend(
 ) -> Sequence[tf.Tensor]:
     """Takes Newton steps, each limited to a trust radius of the point's own.
 
-    `state` and the result are (flow, residual, residual's length, radius). Once at most 1 /
-    `narrowings[0]` of the points are open, the search continues on a list of only those points. The
-    first `least` steps are still taken on all points, if any point is open.
+    `state` and the result are (flow, residual, residual's length, radius). Once the share of points
+    that have not converged is at most 1 / `narrowings[0]`, only those points are stepped, and the
+    later `narrowings` shrink their list again. That switch waits until `least` steps have run.
     """
 
     def step(

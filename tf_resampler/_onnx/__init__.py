@@ -4,11 +4,11 @@
 def register_onnx_ops() -> None:
     """Lets tf2onnx, and so Keras's `model.export(format="onnx")`, convert this package's ops.
 
-    They become standard ONNX nodes, from opset 15 on. What those cannot express makes the export
-    raise a `ValueError` that names it.
+    The ops become standard ONNX nodes, from opset 15 on. If standard nodes cannot express a call,
+    the export raises a `ValueError` that names the cause.
 
     Raises:
-        ImportError: If tf2onnx is missing. The extra `tf_resampler[onnx]` installs it.
+        ImportError: If tf2onnx is missing. The package's extra `onnx` installs it.
     """
     from tf_resampler._onnx import handlers
 

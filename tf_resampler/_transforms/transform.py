@@ -131,8 +131,9 @@ class Transform(tf.experimental.BatchableExtensionType):
             size: The input's spatial shape; or `[B, R]`, for a ragged batch.
             new_size: The result's spatial shape.
             fit: `"stretch"` changes the proportions. `"pad"` keeps the proportions, and centres the
-                whole picture in a letterbox. `"crop"` keeps the proportions, and covers the whole
-                result. `"patch"` cuts or pads about the centre, with no change of scale.
+                whole picture in a letterbox. `"crop"` keeps the proportions, scales the picture to
+                fill the result, and cuts off the excess. `"patch"` cuts or pads about the centre,
+                with no change of scale.
         """
         old, is_listed = _as_sizes(size, "size", [2, 3])
         new, is_new_listed = _as_sizes(new_size, "new_size", [len(old.known)])

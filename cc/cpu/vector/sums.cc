@@ -1,4 +1,4 @@
-// Runs the sums of samples, by the class that suits the arrangement of their points.
+// Runs sums of samples with ListedSums, WindowSums or BinSums, as their points are arranged.
 #include "cc/cpu/vector/sums.h"
 
 #include <memory>
