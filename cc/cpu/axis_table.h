@@ -45,7 +45,7 @@ class AxisTable {
   }
   SparseRows<A> rows_of(const Tile& tile) const { return matrix().part(tile); }
 
-  // Cuts the table into tiles within both limits. Only a tile of one row may exceed `most_columns`.
+  // Cuts the table into tiles of up to `most_rows` by `most_columns`. A lone row may be wider.
   std::vector<Tile> tiles(int64_t most_rows, int64_t most_columns) const {
     std::vector<Tile> found;
     for (int64_t r = 0; r < rows();) {

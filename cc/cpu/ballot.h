@@ -17,7 +17,7 @@ class Ballot {
     while ((slots_[place].votes != 0) & (slots_[place].key != key))
       place = (place + 1) & ~uint64_t{0} >> shift_;
     Slot& slot = slots_[place];
-    // This avoids a branch, which the processor would mispredict where labels vary at random.
+    // Records a first vote without a branch, which random labels would make hard to predict.
     used_[labels_] = place, labels_ += slot.votes == 0;
     slot.key = key, slot.votes += weight;
   }

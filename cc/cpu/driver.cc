@@ -175,7 +175,7 @@ class Driver {
                });
   }
 
-  // Adds up the blocks' shares in the blocks' order, so that threads cannot change the result.
+  // Writes each matrix's gradient. Blocks are summed in order, so threads cannot change the result.
   void write_matrices() const {
     const int64_t blocks = p_.source.repeats * job_.blocks;
     for (int64_t n = 0; n < p_.source.warps; ++n) {

@@ -26,7 +26,6 @@ struct SparseRows {
   }
 };
 
-// Equally spaced lines in memory.
 struct Lines {
   uintptr_t address;  // line 0's address, which may lie outside the array
   TfrDtype dtype;
@@ -58,7 +57,7 @@ struct ByteShuffle {
 
 template <class A>
 struct LineKernels {
-  // Output line r is the sum of the input lines, weighted by row r. The input or the output must
+  // Output line r sums the input lines, weighted by the matrix's row r. The input or output must
   // have the dtype A.
   void (*combine_lines)(const SparseRows<A>&, const Lines& input, int64_t length,
                         const Lines& output);

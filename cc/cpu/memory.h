@@ -12,7 +12,7 @@ namespace tfr {
 constexpr size_t kWorkspaceBytes = 512 << 10;
 void* workspace();
 
-// A large result is often fresh memory, and its 4 KiB page faults cost more than computing it.
+// Huge pages help a large, fresh result, whose 4 KiB page faults would cost more than computing it.
 void ask_for_huge_pages(void* memory, int64_t bytes);
 
 template <class F>

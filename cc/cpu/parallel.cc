@@ -11,7 +11,7 @@
 namespace tfr {
 namespace {
 
-// The state of one `run_tasks` call. Helpers share it, since they may start after the call returns.
+// One `run_tasks` call's state. Helper threads co-own it, as they may start after the call returns.
 struct Progress {
   Progress(int64_t tasks, const std::function<void(int64_t)>& task) : tasks(tasks), task(task) {}
 
@@ -34,7 +34,7 @@ struct Progress {
     while (done < tasks && std::chrono::steady_clock::now() < patience) {
     }
     std::unique_lock<std::mutex> lock(mutex);
-    // The plain `wait` needs a newer libstdc++ than TensorFlow does.
+    // `wait_for` stands in for `wait`, which needs a newer libstdc++ than TensorFlow does.
     while (done < tasks) finished.wait_for(lock, std::chrono::hours(1));
     if (out_of_memory) throw std::bad_alloc();
   }

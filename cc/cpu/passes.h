@@ -26,7 +26,7 @@ struct Job {
   int64_t megabyte;  // the bytes of a megabyte of cache; tests shrink it
   int block_points;
   int64_t blocks;               // per batch element
-  int64_t sharers;              // batch elements in a row that share a warp and its windows
+  int64_t sharers;              // how many consecutive batch elements share a warp's windows
   bool scatter_differentiates;  // the scatter also finds the warp's gradient
   const uint8_t* stretched;     // flags the warps' points that plain passes skip; may be null
   MatrixSums* matrix_sums;      // per block of the whole batch
@@ -41,7 +41,7 @@ struct Rows {
   int32_t begin, end;
 };
 
-// The rows that a block may write. The band that holds row `anchor` finds its warp gradient.
+// The rows that a block may write. The band holding row `anchor` finds the block's warp gradient.
 struct Reach {
   Rows rows;
   int32_t anchor;
@@ -51,7 +51,7 @@ struct Reach {
 template <class A>
 struct Band {
   Rows rows;
-  A* sums;               // where the first of the rows is summed
+  A* sums;               // the band's accumulators, from its first row on
   int64_t first, count;  // the range of the data's elements that the rows hold
   const int64_t* batch_elements;
   int64_t batch_count;
@@ -120,7 +120,7 @@ const Kernels<A>& selected_kernels() {
   }
 }
 
-// Sorts if that pays: sets the job's `visits` and `warp`, and returns the memory that holds them.
+// Sorts the points if that saves time. Sets the job's `visits` and `warp`; returns their memory.
 template <class A>
 std::unique_ptr<int32_t[]> sort_points(Job<A>&, const PlainPasses<A>&, const TfrThreads* pool,
                                        int threads, bool scatters);

@@ -11,7 +11,8 @@ namespace tfr {
 template <class A>
 std::unique_ptr<StretchedPasses<A>> new_point_passes(const Job<A>&);
 
-// Finds the gradient to an unstretched point, x first, summed over the sharers from `batch` on.
+// Finds an unstretched point's gradient, x first, summed over `sharers` batch elements from `batch`
+// on, which all use one warp.
 template <class A>
 void differentiate_point(const Job<A>&, int64_t batch, int64_t point, A* gradient);
 

@@ -20,7 +20,7 @@ constexpr int64_t kSegmentPixels = 1 << 15;    // along y and z
 constexpr int64_t kSegmentElements = 1 << 13;  // along x
 constexpr int64_t kTileElements = 512;         // of a line, in one step of the pass along x
 constexpr int64_t kStripLines = 16;            // as many as the widest vector has lanes
-constexpr int64_t kWideChannels = 16;          // so many channels fill vectors without a transpose
+constexpr int64_t kWideChannels = 16;          // from this many channels on, x needs no transpose
 
 // A thread's scratch lines. They grow as needed, and are never cleared.
 template <class A>
@@ -84,7 +84,7 @@ template <class A>
 struct Segment {
   AxisTable<A> x, y, z;
   Tile row = x.whole();
-  std::vector<Tile> strips{}, tiles{};  // cuts along y and x; no tiles unless x is transposed
+  std::vector<Tile> strips{}, tiles{};  // along y, x; no tiles unless the x pass transposes
   RowCopy copy{};
 };
 
@@ -130,7 +130,7 @@ class Resizer {
     ask_for_huge_pages(buffers_.output,
                        int64_t(pixels) * plan_.batch * channels_ * bytes_of(plan_.output_dtype));
     const int64_t count = segments_[0] * segments_[1] * segments_[2];
-    // A long signal has too few rows to share, and most of its work is in its segments' weights.
+    // Threads take whole segments if there are many, or if there are too few rows to divide.
     const bool segments_suffice =
         count >= 8 * threads || plan_.batch * to_[1] * to_[2] <= kStripLines;
     run_tasks(pool_, segments_suffice ? threads : 1, count, [&](int64_t number) {

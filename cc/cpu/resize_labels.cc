@@ -29,7 +29,6 @@ const char* sample_labels(const TfrResizeProblem& r, const TfrResizeBuffers& giv
   return tfr_cpu_run(&p, &buffers, pool);
 }
 
-// The first input pixel and the weights of one output pixel, along one axis.
 struct Taps {
   int64_t first;
   std::vector<float> weights;

@@ -16,7 +16,7 @@ namespace {
 constexpr int kMaxStrips = 256;
 constexpr int64_t kStripsPerMegabyte = 8;  // a few strips fit the L2 cache
 constexpr int64_t kLeastMegabytes = 24;    // a smaller image, with its gradient, stays cached
-constexpr int64_t kLeastPixelBytes = 64;   // smaller results would share cache lines
+constexpr int64_t kLeastPixelBytes = 64;   // smaller pixels' results would share cache lines
 
 template <class A>
 bool reuses_pixels_of_a_large_image(const Job<A>& job, bool scatters) {

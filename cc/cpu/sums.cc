@@ -25,11 +25,11 @@ class SumsDriver {
     job_.zeros = zeros_.data();
     if (p_.fills) spread_fill();
     job_.width = p_.channels / std::max<int64_t>(sums.groups, 1);
-    // A block's rows fill whole vectors, and stay in the cache from one level to the next.
+    // A block has enough queries to fill whole vectors, and few enough to stay cached over levels.
     job_.block_rows = job_.width > 64 ? 16 : kMostBlockRows;
     job_.blocks =
         sums.arrangement == kTfrBins ? p_.grid[p_.rank - 1] : divide_up(p_.points, job_.block_rows);
-    // A group's channels lie far apart and use few cache sets. A dense copy pays if read often.
+    // One group's pixels lie far apart and use few cache sets, so a dense copy pays if read often.
     double pixels = 0;
     for (const Plan<A>& plan : values_) pixels += double(plan.image_elements) / (p_.channels + 0.5);
     job_.packs =
@@ -75,7 +75,7 @@ void scatter(const SumsJob<A>& job, const TfrThreads* pool, double work) {
   }
   if (elements == 0) return;
   const int threads = useful_threads(pool, work + elements);
-  // Each slice computes the weights again. That costs most for windows, so their slices are wider.
+  // Each slice of channels recomputes the weights. Windows cost most, so they get wider slices.
   int64_t width = sums.arrangement == kTfrWindow ? 128 : 64;
   while (width > 16 && p.images * sums.groups * divide_up(job.width, width) < threads) width /= 2;
   const int64_t parts = divide_up(job.width, width), per_image = sums.groups * parts;
@@ -134,7 +134,7 @@ void gather(SumsJob<A> job, const TfrThreads* pool, int threads) {
     selected_kernels<A>().gather_sums(job, begin, end);
   };
   if (job.packs && groups > 0) {
-    // Each piece copies its group's channels, so a group is cut into few pieces.
+    // Each task makes a dense copy of its group's channels, so a group is cut into few tasks.
     const int64_t pieces = threads > 1 ? divide_up<int64_t>(2 * threads, groups) : 1;
     run_ranges(pool, threads, groups * pieces, [&](int64_t begin, int64_t end) {
       range(begin * job.blocks / pieces, end * job.blocks / pieces);

@@ -16,7 +16,7 @@ struct SumsJob {
   const void *zeros, *fill;       // one pixel each, in the data's dtype; `fill` may be null
   int64_t width;                  // channels per group
   // A block is some queries of one group, or a box's bins that share an index on the outer axis.
-  int64_t block_rows, blocks;  // per group of a batch element
+  int64_t block_rows, blocks;  // queries per block; blocks per group of a batch element
   const int64_t* order;        // the order of visits to the blocks; null for ascending
   bool packs;                  // whether a thread reads a dense copy of its group's channels
   double* parts;               // per block of bins, its share of the box's gradient

@@ -26,10 +26,11 @@ struct AxisTaps {
   V outside[3];  // the weight of the taps that read the fill value
   I pixel[kMaxWindow];
 
-  // The default is one tap of weight 1, which suits an axis that the data lacks.
+  // Starts with one tap of weight 1, which suits an axis that the data lacks.
   AxisTaps() { weight[kOfValue][0] = weight[kAcross][0] = V{} + 1, pixel[0] = I{}; }
 
-  // Finds the weights for `entries`, on the taps of the widest rule. `slopes` may be null.
+  // Finds the tap weights for the coordinates `entries` along axis `a`. All sets of weights are
+  // aligned to the taps of the widest set. `slopes` may be null.
   template <class X>
   TFR_RARE void weigh(const Plan<A>& values, const Plan<A>* slopes, int a, const X* entries) {
     const V fraction = find_cells(values, a, entries);
@@ -109,7 +110,6 @@ struct AxisTaps {
   }
 
  private:
-  // Sets `cell` and `live`, and returns the coordinates' fractions.
   template <class X>
   TFR_INLINE V find_cells(const Plan<A>& plan, int a, const X* entries) {
     const Axis<A>& axis = plan.axis[a];

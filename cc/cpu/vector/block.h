@@ -13,7 +13,7 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Lets a vector run past an array's last point, and keeps the arrays in different cache sets.
+// Padding lets a vector run past a block's last point, and puts its arrays in different cache sets.
 constexpr int kPadding = 16;
 constexpr int kPitch = kBlockPoints + kPadding;
 
@@ -95,7 +95,7 @@ struct Windows {
   alignas(64) int32_t cell[3][kPitch];
   A fraction[3][kPitch];
   A float_cell[3][kPitch];          // `cell` before its conversion; may be huge or NaN
-  A kept[kPitch];                   // 1 within the cutoff, 0 beyond; set only in vectors it cuts
+  A kept[kPitch];                   // 1 within the cutoff, else 0; unset if no lane is 0
   int32_t start[3][kPitch];         // the window's first pixel
   int32_t offset[kPitch];           // the index of that pixel's first element in the image
   A outside[2][3][kPitch];          // the weight of taps outside: [is slope][axis]; if `filled`
@@ -179,7 +179,6 @@ struct Block : WindowsInput<A>, Windows<A>, Scratch<A> {
   }
 };
 
-// Returns the fill value's weight for each point of the vector that starts at `first`.
 template <class A>
 TFR_INLINE Vec<A> fill_weight(const Block<A>& b, int64_t first) {
   FillShare<Vec<A>, A> share;

@@ -7,7 +7,6 @@ namespace tfr {
 inline namespace TFR_ISA {
 
 #ifdef __AVX2__
-// Loads kBytes into the low end of a register.
 template <int kBytes>
 TFR_INLINE auto load_bytes(const void* source) {
   if constexpr (kBytes == 32) {
@@ -112,12 +111,11 @@ TFR_INLINE Vec<float> at_most(Vec<float> value, float most) {
 #endif
 }
 
-// Rounds to an integer type of 8 or 16 bits, with saturation.
 template <class S>
 TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
   using Result = Vec<S, kLanes<float>>;
   constexpr float kLowest = IntegerRange<S>::lowest, kHighest = IntegerRange<S>::highest;
-  // AVX2's packs saturate by themselves.
+  // AVX2 needs no lower bound, since its pack instructions saturate.
   const Vec<float> bounded = kVectorBytes == 32 ? at_most(value, kHighest)
                              : value > kLowest  ? at_most(value, kHighest)
                                                 : kLowest;
@@ -145,7 +143,6 @@ TFR_INLINE Vec<S, kLanes<float>> to_short_integers(Vec<float> value) {
 #endif
 }
 
-// Stores a whole vector of sums in the storage type.
 template <class S, class V>
 TFR_INLINE void store_as(S* destination, V value, bool past_cache = false, bool maybe_nan = true) {
   constexpr bool kFloat = sizeof(Element<V>) == 4;
@@ -172,7 +169,7 @@ TFR_INLINE V element_of(V bits) {
     if constexpr (std::is_same_v<S, Bfloat>) {
       return V(kIndex ? words & 0xffff0000 : words << 16);
     } else if constexpr (std::is_same_v<S, Half>) {
-      // Shuffles within each 16 bytes and then by groups of 8 bytes, to suit the instructions.
+      // Separates even and odd elements in two cheap shuffles: within 16 bytes, then by 8 bytes.
       const auto sorted = Vec<uint64_t>(shuffle_by(Bytes(words), Bytes(words), [](int byte) {
         return byte / 16 * 16 + byte % 8 / 2 * 4 + byte % 16 / 8 * 2 + byte % 2;
       }));
@@ -204,7 +201,7 @@ TFR_INLINE V element_of(V bits) {
 template <bool kIsSigned, bool kMayOverflow>
 TFR_INLINE X86Ints pack_shorts(Vec<float> a, Vec<float> b) {
   const auto whole = [](Vec<float> v) TFR_LAMBDA {
-    // The conversion would turn a value beyond int32 into the lowest one, as it does a NaN.
+    // Clamp first: the conversion turns a value beyond int32's range, or a NaN, into INT32_MIN.
     return X86Ints(to_nearest_integers(kMayOverflow ? at_most(v, 65536) : v));
   };
   return kIsSigned ? TFR_X86(packs_epi32)(whole(a), whole(b))
@@ -221,7 +218,6 @@ TFR_INLINE Vec<uint8_t> pack_bytes(Vec<float> a, Vec<float> b, Vec<float> c, Vec
 }
 #endif
 
-// Stores kCount vectors of sums one after the other, in the storage type.
 template <int kCount, bool kMayOverflow = true, class S, class V>
 TFR_INLINE void store_all_as(S* destination, const V* values, bool past_cache = false) {
   constexpr int N = kLanesOf<V>;

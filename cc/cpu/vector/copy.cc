@@ -10,7 +10,8 @@ template <class E, int kChannels>
 __attribute__((flatten)) void copy_pixels(const Block<float>& b, const char* fill_bytes,
                                           char* destination) {
   constexpr int N = kLanes<float>, kBytes = kChannels * sizeof(E);
-  // Three channels move as four. An inner pixel has a neighbour, and the next copy overwrites it.
+  // Three channels are copied as four. The extra read is safe, since a pixel inside the image has a
+  // neighbour, and the next pixel's copy overwrites the extra element.
   constexpr int kMoved = kChannels == 3 ? 4 * sizeof(E) : kBytes;
   const int64_t channels = kChannels ? kChannels : b.channels, bytes = channels * sizeof(E);
   const E* const image = static_cast<const E*>(b.image);

@@ -22,7 +22,7 @@ class DataGradient {
     if (int64_t{stale_.end - stale_.begin} * row_elements_ * sizeof(A) <= kCachedBytes) finish();
   }
 
-  // Adds the current block. `known` is its surveyed reach, or null if the band is the whole image.
+  // Scatters the current block. `known` gives the rows it may write, or is null for a whole image.
   void add(const A* upstream, const Reach* known) {
     const bool reach_matters = stale_.begin < stale_.end || b_.channels == 3;
     const Rows reach = known ? known->rows : reach_matters ? reach_of(b_).rows : target_.rows;
@@ -47,7 +47,7 @@ class DataGradient {
   void finish() { clear(stale_), stale_.begin = stale_.end; }
 
  private:
-  // Disables a point that has been added: zeroes its weights, and moves it out of every band.
+  // Keeps a point from being scattered twice: zeroes its weights, and moves it out of every band.
   void retire(int i) {
     for (int k = 0; k < b_.extent[0]; ++k) b_.weight[k][0][i] = 0;
     b_.start[b_.rank - 1][i] = -kMaxWindow;

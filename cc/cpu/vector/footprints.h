@@ -15,7 +15,6 @@ class Jacobians {
   // The block's `index` must be set, by `number_points`, before any Jacobian is read.
   Jacobians(const Job<A>& job, const WindowsInput<A>& b) : job_(job), plan_(job.values), b_(b) {}
 
-  // Returns the Jacobians of the vector of points that starts at `i`.
   Square<V> at(int i) { return plan_.source.is_matrix() ? of_matrix(i).value() : of_warp(i); }
 
   MatrixJacobian<V, A> of_matrix(int i) const {
@@ -24,7 +23,9 @@ class Jacobians {
     return {plan_, b_.matrix.template in<A>(), index};
   }
 
-  Ints<A> start[3];  // set by `at`: where each of a warp's steps starts, relative to its point
+  // Set by `at` for a warp. Column c of a point's Jacobian is the step between two consecutive grid
+  // points along axis c, the first of which lies start[c] places from the point.
+  Ints<A> start[3];
 
  private:
   // Loads the warp's entries for the vector of points that starts at `point`, one vector per axis.

@@ -34,7 +34,7 @@ bool evaluate(const Plan<A>& plan, const Stages<A>& stages, const Block<A>& b, i
 template <class A>
 void copy_blocks(const Job<A>& job, const Stages<A>& stages, Block<A>& b, int64_t begin,
                  int64_t end) {
-  // A pixel of 64-bit channels overruns `staged` into `stored_rows`, which follows it in memory.
+  // The fill pixel is kept in `staged`. With 64-bit channels it may run on into `stored_rows`.
   char* fill = reinterpret_cast<char*>(static_cast<Scratch<A>*>(&b));
   static_assert(sizeof(Scratch<A>) >= kBlockElements * sizeof(uint64_t));
   with_type(job.values.dtype, [&](auto s) {

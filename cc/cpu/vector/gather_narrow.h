@@ -20,7 +20,7 @@ class PixelRuns {
   // Elements that are read beyond the last pixel.
   static constexpr int kOverread = (bytes_loaded<A>(kBytes) - kBytes) / sizeof(S);
 
-  // With more than one row, the runs are summed with these weights before they are transposed.
+  // If kRows > 1, the rows' runs are multiplied by `weights` and summed before the transpose.
   template <int kRows = 1>
   TFR_INLINE PixelRuns(const S* const* rows, const int32_t* offset, const Vec<A>* weights = nullptr,
                        Count<kRows> = {}) {
@@ -43,7 +43,7 @@ class PixelRuns {
     load_transposed<kBytes, A>(read, words_);
   }
 
-  // Calls f(tap, channel, that element of every point) for each tap and channel.
+  // Calls f(tap, channel, values), where `values` has that tap's channel for each point.
   template <class F>
   TFR_INLINE void for_each(F f) const {
     unroll<kTaps * kChannels>([&](auto k) TFR_LAMBDA {

@@ -44,7 +44,6 @@ class PointWindow {
     unroll<2 * kTaps * kRank>([&](auto j) { weight_[j] = b.weight[j / kRank][j % kRank][i]; });
   }
 
-  // Sums the N channels from `c` on.
   TFR_INLINE ValueAndSlopes<Vec<A, N>> at(int64_t c, Part part = Part::kWhole) const {
     const auto tap = [&](int x, int y, int z = 0) TFR_LAMBDA {
       return part_of(

@@ -73,7 +73,7 @@ __attribute__((flatten)) void combine_rows(const SparseRows<A> matrix, const Lin
         combine_vectors<1, 1, 0, kReadsPart>(row, input + i, lines.stride, lines.part, output + i);
     } else if constexpr (N > 1) {
       with_usual_taps<kUnrolls<A> && !kReadsPart>(row.count, [&](auto taps) TFR_LAMBDA {
-        // No store can alias these copies, so they stay in registers.
+        // The row is copied to local arrays, which no store can alias, so it stays in registers.
         int32_t columns[taps + 1];
         A weights[taps + 1];
         unroll<taps>([&](auto k) { columns[k] = row.columns[k], weights[k] = row.weights[k]; });
@@ -179,7 +179,7 @@ __attribute__((flatten)) void write_transposed(const Lines& lines, int64_t count
   }
 }
 
-// Resizes kChannels of the channels of transposed lines. kAll means that there are no others.
+// Resizes kChannels channels of transposed lines. kAll means that a pixel has no other channels.
 template <int kChannels, bool kAll, class A>
 __attribute__((flatten)) void resize_transposed(const SparseRows<A> matrix, int64_t channels,
                                                 const Vec<A>* input, Vec<A>* __restrict output) {

@@ -14,7 +14,6 @@ struct Sums {
   A *values, *weights;
 };
 
-// Finds both sums for point `i`, skipping taps of weight zero.
 template <class S, class A>
 __attribute__((flatten)) void sum_one_point(const Block<A>& b, int i, Sums<A> sums) {
   for_each_piece<kLanes<A>>(b.channels, [&](int c, auto n) {
@@ -28,7 +27,7 @@ __attribute__((flatten)) void sum_one_point(const Block<A>& b, int i, Sums<A> su
   });
 }
 
-// The next three functions sum a whole block, and return whether all the sums are finite.
+// `sum_narrow`, `sum_wide` and `sum_any` sum a block, and return whether all its sums are finite.
 template <class S, int kChannels, class A>
 __attribute__((flatten)) bool sum_narrow(const Block<A>& b, Sums<A> sums) {
   Vec<A> total{};

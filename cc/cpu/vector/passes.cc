@@ -28,7 +28,7 @@ class BlockPasses final : public PlainPasses<A> {
   void sample(int64_t begin, int64_t end) const override {
     Block<A>& block = new_worker().block;
     block.needs_index = !(values_.taps && job_.values.source.is_matrix());
-    // The copy writes the fill value directly, and needs no weights for it.
+    // The `copy` stage writes the fill value directly, so the fill value's weight is not needed.
     if (values_.copy) block.filled = false;
     (values_.copy            ? copy_blocks<A>
      : job_.values.skips_nan ? skip_nan_in_blocks<A>

@@ -6,7 +6,6 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Points `span` at block `index` of batch element `batch`.
 template <class A>
 TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch, int64_t index,
                             Span& span) {
@@ -23,7 +22,7 @@ TFR_INLINE void select_span(const Job<A>& job, int element_bytes, int64_t batch,
   span.image = job.buffers.data ? static_cast<const char*>(job.buffers.data) +
                                       image * plan.image_elements * element_bytes
                                 : nullptr;
-  // Sharers use one set of windows, which must therefore be safe in the tensor's last image.
+  // Batch elements that share a warp share its windows, which must be safe even in the last image.
   span.room = (job.sharers > 1 ? 1 : plan.images - image) * plan.image_elements;
 }
 
@@ -152,14 +151,12 @@ class PositionReader {
   const X snap_;
 };
 
-// How many points the next block of the same batch element holds.
 template <class A>
 TFR_INLINE int points_after(const Job<A>& job, const Span& span) {
   const int64_t done = span.first - span.batch_first + span.count;
   return int(lesser<int64_t>(job.block_points, job.values.points - done));
 }
 
-// Moves the block to other points, by running the first two stages.
 template <class A>
 TFR_INLINE void move_block(const Job<A>& job, Block<A>& b, int64_t batch, int64_t index) {
   select_span(job, b.element_bytes, batch, index, b);
@@ -179,7 +176,7 @@ TFR_INLINE void for_each_sharer(const Job<A>& job, Block<A>& b, F f) {
   }
 }
 
-// Calls f(block) for each block, in the first of each group of `sharers` batch elements.
+// Calls f(block) for blocks [begin, end). Of every `sharers` batch elements, only the first counts.
 template <class A, class F>
 TFR_INLINE void for_each_block(const Job<A>& job, Block<A>& b, int64_t sharers, int64_t begin,
                                int64_t end, F f) {

@@ -22,7 +22,8 @@ struct Streams {
   // The next block's points if sorted. `grad_warp` and `channels` then point at the batch element.
   const int32_t* points;
   int count;
-  // Set if a row of points crosses the image's rows: later points then read beside the windows.
+  // The image's address if a row of points crosses the image's rows, and otherwise 0. Later points
+  // then read just left or right of this block's windows, so that memory is prefetched.
   uintptr_t crossed_image;
   const int32_t* offset;
   int element_bytes;
@@ -55,7 +56,7 @@ struct Streams {
     }
   }
 
-  // Call this for every vector of points. It prefetches once per 16 points, to save on tests.
+  // Call this for every vector of points. It prefetches once per 16 points, to save branches.
   template <int kWarpBytes, int kPixelBytes>
   TFR_INLINE void fetch_in_turn(int64_t first) const {
     constexpr int kPoints = 16;

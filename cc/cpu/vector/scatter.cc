@@ -205,7 +205,7 @@ __attribute__((flatten)) void scatter_wide(const Block<A>& b, const A* upstream,
   }
 }
 
-// Here and below, a kChannels of 0 means that the channel count is read at run time.
+// In `add_pixel` and `scatter_centres`, a kChannels of 0 means that the count is read at run time.
 template <int kChannels, class A>
 TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const Target<A>& target,
                           int32_t element, A weight) {
@@ -217,7 +217,7 @@ TFR_INLINE void add_pixel(const Block<A>& b, int64_t i, const A* upstream, const
 }
 
 // Scatters a block whose points have one tap each (`nearest`, or an identity warp), adding runs of
-// adjacent pixels as vectors. The saving pays for the two sets of slopes that pixel centres need.
+// adjacent pixels as vectors. This offsets the cost of a symmetric warp gradient on pixel centres.
 template <class Shape, int kChannels>
 __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float* upstream,
                                               const Target<float> target) {
@@ -261,7 +261,7 @@ __attribute__((flatten)) bool scatter_centres(const Block<float>& b, const float
   return true;
 }
 
-// The scatter for windows of any shape. A 1-D image is never cut into bands, so x needs no test.
+// The scatter for windows of any shape. No band is cut along x, even in 1-D, so x needs no check.
 template <class A>
 __attribute__((flatten)) void scatter_any(const Block<A>& b, const A* upstream, const Order& order,
                                           const Target<A> target) {
@@ -289,7 +289,6 @@ __attribute__((flatten)) void scatter_any(const Block<A>& b, const A* upstream, 
   }
 }
 
-// Scatters one point, skipping taps of weight zero.
 template <class A>
 void scatter_one_point(const Block<A>& b, int i, const A* upstream, const Target<A>& target) {
   b.for_each_tap(i, [&](int32_t element, int32_t row, A weight) {

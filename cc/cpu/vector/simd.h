@@ -227,7 +227,6 @@ TFR_INLINE Vec<float, 8> join(Vec<float, 4> low, Vec<float, 4> high) {
 template <class V>
 constexpr bool kHasHalves = kVectorBytes == 32 && sizeof(V) == 32 && sizeof(Element<V>) >= 4;
 
-// Loads half a vector, and repeats it in both halves of the result.
 template <class T>
 TFR_INLINE Vec<T> load_into_halves(const T* source) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
@@ -317,7 +316,7 @@ TFR_INLINE V interleave(const V* v) {
   } else if constexpr (kStep == 2 && kHasHalves<V>) {
     return interleave_by_halves<kPart>(swap_middle_quarters(v[0]), swap_middle_quarters(v[1]));
   } else if constexpr (kHasHalves<V> && N == 8) {
-    // All three parts share these permutations. 3 is its own inverse, modulo 8.
+    // Calls for all three kPart share these permutations. 3 is its own inverse, modulo 8.
     const V first = shuffle_by(v[0], v[0], [](int lane) { return 3 * lane % N; });
     const V second = shuffle_by(v[1], v[1], [](int lane) { return 3 * (lane + N - 1) % N; });
     const V third = shuffle_by(v[2], v[2], [](int lane) { return 3 * (lane + N - 2) % N; });
@@ -345,7 +344,6 @@ TFR_INLINE V add_pairs(V a, V b) {
   }
 }
 
-// Combines the vector's two halves with `f`, repeatedly, until N lanes are left.
 template <int N, class V, class F>
 TFR_INLINE Vec<Element<V>, N> reduce(V v, F f) {
   constexpr int kHalf = kLanesOf<V> / 2;
@@ -435,7 +433,7 @@ struct VectorMath {
     if constexpr (kFloat) return V(_mm256_round_ps(__m256(x), kDown | 8));
     return V(_mm256_round_pd(__m256d(x), kDown | 8));
 #else
-    // From this magnitude on every number is whole, so adding it rounds.
+    // Every number of magnitude kWhole or more is whole, so adding and subtracting kWhole rounds x.
     constexpr Element<V> kWhole = kFloat ? 0x1p23 : 0x1p52;
     const V shift = x < 0 ? V{} - kWhole : V{} + kWhole;
     const V whole = magnitude(x) < kWhole ? (x + shift) - shift : x;

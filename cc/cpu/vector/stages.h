@@ -29,7 +29,6 @@ struct Target {
 
 constexpr int kSpacing = 16;  // how far apart the narrow scatter's consecutive points are
 
-// The order in which a scatter visits a block's points.
 struct Order {
   int count = 0;
   uint8_t point[kBlockPoints + 1];
@@ -78,7 +77,7 @@ struct Stages {
   // The remaining stages are for unrolled shapes, where one window gives the slopes on all axes.
   MakeWindows windows_with_slopes;
   Slopes slopes;
-  // Scatters points of one tap each, or does nothing and returns false. May be null.
+  // Scatters the block if each point has one tap, and otherwise only returns false. May be null.
   bool (*scatter_centres)(const Block<A>&, const A* upstream, Target<A>);
 };
 
@@ -118,7 +117,7 @@ template <class A>
 void skip_nan_in_blocks(const Job<A>&, const Stages<A>&, Block<A>&, int64_t begin, int64_t end);
 StretchedPasses<float>* new_stretched_passes(const Job<float>&);
 
-// The resizes also use these functions, without blocks.
+// The resizes also use `line_kernels` and `means_of_the_rest`, which need no `Block`.
 template <class A>
 LineKernels<A> line_kernels();
 template <class A>

@@ -6,7 +6,6 @@
 namespace tfr {
 inline namespace TFR_ISA {
 
-// Returns where the next block starts in `array`, which has `step` bytes per point.
 template <class A>
 TFR_INLINE uintptr_t next_block(const Job<A>& job, const Block<A>& b, const void* array, int step) {
   return reinterpret_cast<uintptr_t>(array) +
@@ -25,7 +24,8 @@ TFR_INLINE void stream_channels(const Job<A>& job, Block<A>& b, const void* arra
   b.streams.channels = next_block(job, b, array, b.streams.pixel_bytes);
 }
 
-// Prefetches the upstream gradient of the next sharer, or of the first sharer's next block.
+// Prefetches the upstream gradient of the next batch element that shares this warp. After the last
+// such element, it prefetches the first element's next block.
 template <class A>
 TFR_INLINE void stream_next_sharer(const Job<A>& job, Block<A>& b, int64_t sharer) {
   const int64_t points = job.values.points;

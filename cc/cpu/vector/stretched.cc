@@ -181,7 +181,7 @@ class Worker {
       const PointGradient<V>& gradient = gradients_[i / N];
       each_pair(b_.rank,
                 [&](int a, int c) { to_inverse.at[a][c] += gradient.to_inverse.at[a][c]; });
-      // An affine map has one footprint, so the block's gradient to it is pulled back only once.
+      // An affine map has one footprint, so `to_inverse` is summed, and pulled back once per block.
       const bool waits = is_uniform_ && i + N < b_.count;
       const Square<V> to_jacobian =
           waits ? Square<V>{} : to_jacobian_of(i, std::exchange(to_inverse, {}));

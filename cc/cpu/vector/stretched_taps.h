@@ -34,7 +34,8 @@ struct TapBoxes {
   int64_t ahead;  // elements from these boxes to the next vector's, roughly
 };
 
-// A tap that reads the fill value is listed with offset 0 and weight 0. kStep divides `count`.
+// A table of taps, with a column for each point. A tap that reads the fill value has offset 0 and
+// weight 0. `count` is padded to a multiple of kStep.
 struct TapSlab {
   static constexpr int N = kLanes<float>, kMost = 128, kStep = 4;
   int count;
@@ -47,7 +48,6 @@ struct TapSlab {
   }
 };
 
-// An array with a run of elements for each lane.
 template <class T>
 struct PerLane {
   T* first;
@@ -198,7 +198,7 @@ class StretchedTaps {
     return wanted & ~lanes;
   }
 
-  // Stores cover only their own elements, since the next byte may be another thread's.
+  // Adds to the band with no store wider than its terms, as the next byte may be another thread's.
   Lanes scatter(const TapBoxes& boxes, Lanes wanted, const float* upstream,
                 const Band<float>& band) {
     Lanes lanes = wanted;
@@ -246,7 +246,7 @@ class StretchedTaps {
     return ~signs(int32_t(lesser<int64_t>(b_.room - elements, INT32_MAX)) - last_offset_);
   }
 
-  // Lists the taps of upright footprints. Returns a row's length, or 0 if this method is unsuited.
+  // Lists axis-aligned footprints by rows. Returns a row's length, or 0 to use `for_each_slab`.
   __attribute__((noinline, flatten)) int list_upright(const TapBoxes& boxes, Lanes lanes) {
     const Square<V>& m = boxes.inverse;
     const Lanes unsuited = signs((m.at[0][1] != 0) | (m.at[0][2] != 0) | (m.at[1][2] != 0)) |
@@ -301,7 +301,7 @@ class StretchedTaps {
     return pixel * b_.stride[a];
   }
 
-  // Lists taps slab by slab, and calls f after each. Unless kSlopes, it skips taps of no weight.
+  // Lists the taps in `slab_`, one batch per call of f. Skips zero weights unless kSlopes.
   template <bool kSlopes, class F>
   TFR_INLINE void for_each_slab(const TapBoxes& boxes, Lanes lanes, F f) {
     for (int x = 0; x < boxes.count[0]; ++x) columns_[x] = offsets_of(0, boxes.first[0] + x);
@@ -407,7 +407,7 @@ class StretchedTaps {
   TapSlab slab_, columns_slab_;
   alignas(64) float rows_[N][kRowPitch];
   int listed_;
-  V total_{}, outside_{};  // sums of all weights so far, and of those on the fill value
+  V total_{}, outside_{};  // the sum of all weights so far, and the fill value's part of it
   I last_offset_;
   I columns_[kMostTaps], is_outside_[TapSlab::kMost];
   Place places_[TapSlab::kMost];

@@ -51,7 +51,7 @@ class BinSums {
   }
 
  private:
-  // Makes the lines of box `n`. Returns whether the box is invalid, in which case it gives NaN.
+  // Lists the pixels and weights of box `n` along each axis. Returns true if the box is invalid.
   TFR_RARE bool make_lines(int64_t n, bool slopes) {
     const int32_t image = w_.buffers.image_index[n];
     const Box box(w_.buffers.boxes, n, rank_, w_.sums.levels, image >= 0 && image < w_.p.images);
@@ -129,7 +129,9 @@ class BinSums {
     }
   }
 
-  // Calls add(position in the list, z, y, x) for a bin's taps, and flush(count) after each list.
+  // Lists the places of a bin's taps in `w_.place`. add(index in that list, z, y, x) gets a tap's
+  // entry on each axis, and returns whether to keep the tap. flush(count) consumes the list when
+  // it is full, and at the end.
   template <class Add, class Flush>
   TFR_INLINE void for_each_tap(const int64_t* bin, Add add, Flush flush) {
     const auto edge = [&](int a, int side) { return entries_[a] + starts_[a][bin[a] + side]; };

@@ -1,4 +1,5 @@
-// Sums over listed points. Weights are found for a vector of points at a time, one run per tap.
+// Sums of samples at points that the warp lists one by one. A row is one group of one query. A run
+// holds one tap of each point in a vector of points.
 #pragma once
 
 #include "cc/cpu/vector/sums_worker.h"
@@ -70,7 +71,6 @@ class ListedSums {
     if (multiplies && sums.to_warp) fetch(w_.buffers.to_warp, point_bytes_);
   }
 
-  // For each vector of the block's points, finds the taps along each axis and then calls f.
   template <class F>
   TFR_INLINE void for_each_vector(bool slopes, F f) {
     const int64_t run = run_, groups = w_.sums.groups, step = groups * w_.sums.row_points;
@@ -142,8 +142,9 @@ class ListedSums {
     return share.outside;
   }
 
-  // Calls add(run, weight) for each tap, where weight(derivative_axis) gives the tap's weight in
-  // each lane. `add` returns the lanes to read. Calls flush(runs) on a full list, and at the end.
+  // Lists the taps' places in `w_.place`, one run of lanes per tap. add(run, weight) returns the
+  // lanes to read, where weight(derivative_axis) gives the tap's weight in each lane. flush(runs)
+  // consumes the list when it is full, and at the end.
   template <class Add, class Flush>
   TFR_INLINE void for_each_run(Add add, Flush flush) {
     const AxisTaps<A>&x = w_.axis[0], &y = w_.axis[1], &z = w_.axis[2];
@@ -182,7 +183,6 @@ class ListedSums {
     if (runs) flush(runs);
   }
 
-  // Calls f(taps, row) with each row's weighted taps.
   template <class F>
   TFR_INLINE void for_each_list(F f) {
     for_each_run(
@@ -241,7 +241,6 @@ class ListedSums {
 
   SumsWorker<A>& w_;
   const int64_t rows_, run_;  // rows per batch element; points per row and level
-  // The bytes that one row takes in the warp, the weights and the queries.
   const int64_t point_bytes_ = w_.sums.row_points * w_.p.rank * bytes_of(w_.p.warp_dtype);
   const int64_t weight_bytes_ = w_.sums.row_points * bytes_of(w_.sums.weight_dtype);
   const int64_t query_bytes_ = w_.job.width * bytes_of(w_.p.dtype);

@@ -115,8 +115,8 @@ class WindowSums {
     }
   }
 
-  // Filters a grid into the window's values, or its slopes along `derivative_axis`. They occupy the
-  // start of each of the grid's axes. A `direction` of -1 applies the transposed filter.
+  // Filters a grid into the window's values, or its slopes along `derivative_axis`. The results
+  // start at index 0 of each axis of the returned grid. A `direction` of -1 transposes the filter.
   TFR_RARE const A* filtered(const A* from, int derivative_axis, int direction) const {
     for (int a = 0; a < plan_.rank; ++a) {
       const Vec<A>* weight = w_.axis[a].weight[derivative_axis < 0    ? kOfValue

@@ -25,7 +25,7 @@ template <class A>
 class SumsWorker {
  public:
   static constexpr int N = kLanes<A>;
-  static constexpr int kRuns = 16, kRoom = kRuns * N;  // a list's capacity, in runs and in taps
+  static constexpr int kRuns = 16, kRoom = kRuns * N;  // the capacity of `place`, in runs and taps
 
   // A worker scatters if it is given a slice, and otherwise gathers.
   SumsWorker(const SumsJob<A>& job, const Slice* slice)
@@ -58,7 +58,7 @@ class SumsWorker {
     return to;
   }
 
-  // Returns the query of `row` in the sums' type. Rows converted into other slots stay valid.
+  // Returns the query of `row` as type A. A converted query stays valid until its `slot` is reused.
   TFR_INLINE const A* query_of(int64_t row, int64_t slot = 0) {
     const int64_t first = row * job.width + (slice ? slice->first_channel : 0);
     if (p.dtype == (sizeof(A) == 4 ? kTfrFloat32 : kTfrFloat64))
@@ -66,7 +66,7 @@ class SumsWorker {
     return staged_query(first, slot);
   }
 
-  // A slice reads only part of each row, so the hardware would not prefetch the next.
+  // A slice reads only part of each query, so the hardware would not prefetch the next query.
   TFR_INLINE void prefetch_query(int64_t row) const {
     const int bytes = bytes_of(p.dtype);
     prefetch(uintptr_t(buffers.queries) + (row * job.width + slice->first_channel) * bytes,
@@ -78,14 +78,13 @@ class SumsWorker {
     return rows_.zeros(count * job.width);
   }
 
-  // Adds the taps to `row`, which counts from the first row of `start_rows`.
+  // Adds the taps' weighted pixels to `row`, an index among the rows that `start_rows` zeroed.
   TFR_INLINE void add(const TapList<A>& taps, int64_t row) {
     add_(taps, job.width, rows_ + row * job.width);
     streak_ = std::exchange(last_row_, row) == row ? streak_ + 1 : 0;
     if (streak_ == 16) carry(row);
   }
 
-  // Writes the `count` summed rows to rows `first`, `first + step` and so on of the result.
   TFR_RARE void write_rows(int64_t first, int64_t step, int64_t count) {
     const int64_t width = job.width;
     for (int64_t i = 0; carried_ && i < count * width; ++i) rows_[i] = A(totals_[i] + rows_[i]);
@@ -97,7 +96,6 @@ class SumsWorker {
   TFR_INLINE void dot(int count, const Queries<A>& queries, A* dots) {
     dot_(place, count, queries, job.width, backwards_ = !backwards_, dots);
   }
-  // This overload is for taps that all have one query.
   void dot(int count, const A* query, A* dots) {
     Queries<A> queries;
     for (const A*& own : queries) own = query;
@@ -106,7 +104,8 @@ class SumsWorker {
 
   TFR_INLINE void spread(const TapList<A>& taps, const A* query) {
     spread_taps<A>(taps, query, slice->channels, gradient_);
-    // A float loses digits beyond some 2,000 terms. To estimate the count, sample 1 list in 16.
+    // Float sums lose digits beyond some 2,000 terms. To estimate each pixel's number of terms,
+    // one call in 16 is counted.
     if (sizeof(A) == 8 || (dice_ = dice_ * 1664525 + 1013904223) >> 28) return;
     taps.for_each(
         [&](int64_t pixel, A share) { is_crowded |= (terms_[pixel] += share != 0) > 128; });

@@ -18,7 +18,7 @@ class Buffer {
   Buffer(const Buffer&) = delete;
   ~Buffer() { operator delete(items_, kAlignment); }
 
-  // Returns `count` zeros, and discards the old items. A vector may be accessed at the last item.
+  // Returns `count` zeros, and discards the old items. Padding lets a vector overrun the last item.
   TFR_RARE T* zeros(int64_t count) {
     if (count + 16 > room_) {
       operator delete(std::exchange(items_, nullptr), kAlignment);
@@ -35,8 +35,8 @@ class Buffer {
   int64_t room_ = 0;
 };
 
-// `runs` runs of `count` taps each, which start kLanes apart. A tap's place is its pixel's address
-// or, for a scatter, its pixel's number.
+// A list of taps, stored as `runs` runs of `count` taps. The runs start kLanes elements apart. A
+// tap's place is its pixel's address or, for a scatter, its pixel's number.
 template <class A>
 struct TapList {
   const int64_t* place;
@@ -47,7 +47,7 @@ struct TapList {
   TFR_INLINE void for_each(F f) const {
     const int64_t *place = this->place, runs = this->runs, count = this->count;
     const A* weight = this->weight;
-    // The four taps of a bilinear point are too few for a loop of their own.
+    // Bilinear points have four runs, one per tap. A loop so short is unrolled.
     if (runs == 4) {
       for (int64_t i = 0; i < count; ++i)
         unroll<4>([&](auto run) { f(place[i + run * kLanes<A>], weight[i + run * kLanes<A>]); });
@@ -84,7 +84,7 @@ TFR_INLINE V plus_product(V sum, V value, A weight) {
   return sum + value * weight;
 }
 
-// Adds the weighted pixels to `sums`. A tap of weight zero must point at the pixel of zeros.
+// Adds the weighted pixels to `sums`. A tap of weight zero must point at `SumsJob::zeros`.
 template <class S, class A>
 __attribute__((flatten)) void add_taps(const TapList<A>& taps, int64_t channels, A* sums) {
   for_each_stretch<A, 8>(channels, [&](int64_t c, auto n, auto vectors) {
@@ -118,7 +118,6 @@ __attribute__((flatten)) void spread_taps(const TapList<A>& taps, const A* query
 template <class A>
 using Queries = const A * [kLanes<A>];
 
-// Lane i of the result is the sum of the lanes of v[i].
 template <int kCount, class V>
 TFR_INLINE V lane_sums(const V* v) {
   if constexpr (kCount == 1) {
@@ -177,7 +176,7 @@ TFR_INLINE void dot_runs(const int64_t* place, int lanes, const Queries<A>& quer
 }
 
 // Dots the pixel of tap k with query k % kLanes, for `count` taps. Zero times NaN counts as zero.
-// Reading `backwards` starts with the pixels that the previous list left in the cache.
+// Calls alternate `backwards`, so that each starts with the pixels that the last left in the cache.
 template <class S, class A>
 __attribute__((flatten)) void dot_taps(const int64_t* place, int count, const Queries<A>& queries,
                                        int64_t channels, bool backwards, A* dots) {

@@ -26,7 +26,7 @@ TFR_INLINE V unzip(V a, V b) {
 template <int kGroup, int kSpan, int kStep = 1, class V>
 TFR_INLINE void transpose_groups(V* v) {
   constexpr int kCount = kSpan / kGroup;
-  unroll<kCount / 2>([&](auto) TFR_LAMBDA {  // equals log2(kCount) for 1, 2 and 4
+  unroll<kCount / 2>([&](auto) TFR_LAMBDA {  // log2(kCount) rounds, as kCount is 1, 2 or 4
     V next[kCount];
     unroll<kCount>([&](auto k) TFR_LAMBDA {
       constexpr int kPair = k % (kCount / 2) * 2;
@@ -36,7 +36,6 @@ TFR_INLINE void transpose_groups(V* v) {
   });
 }
 
-// Transposes a square matrix, given as one vector per row.
 template <class V>
 TFR_INLINE void transpose(V* v) {
   constexpr int N = kLanesOf<V>, P = kPartLanes<V>;
@@ -84,15 +83,14 @@ constexpr int bytes_loaded(int run) {
   return divide_up(run, piece) * piece;
 }
 
-// The lane whose run gives this piece of the k-th vector that `load_transposed` reads.
+// Returns the lane whose run supplies piece `piece` of the k-th vector in `load_transposed`.
 template <int kPieceBytes, class A>
 constexpr int lane_of_piece(int k, int piece) {
   return kPieceBytes == 16 ? piece * kPartLanes<Vec<A>> + k : piece / 2 * 4 + 2 * k + piece % 2;
 }
 
-// Transposes a run of kBytes for each lane, so that words[k] holds word k of every run. A word is
-// as wide as A. read(a piece's size, k, byte) returns the pieces that start at that byte of the
-// runs.
+// Transposes a run of kBytes per lane, so that words[k] holds word k of every run. A word is as
+// wide as A. read(size, k, byte) loads the k-th vector of pieces, from offset `byte` of the runs.
 template <int kBytes, class A, class F>
 TFR_INLINE void load_transposed(F read, Vec<A>* words) {
   constexpr int P = kPartLanes<Vec<A>>, kLoaded = bytes_loaded<A>(kBytes);

@@ -66,7 +66,6 @@ __attribute__((flatten, noinline)) void count_votes(const Block<float>& b, Keys&
   }
 }
 
-// Writes the keys of one tap, which point i reads at `labels + offset[i]`.
 template <class S>
 __attribute__((noinline)) void read_keys(const S* labels, const int32_t* offset, int64_t count,
                                          int32_t (*__restrict words)[kPitch]) {

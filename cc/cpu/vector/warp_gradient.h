@@ -45,7 +45,7 @@ class WarpGradient {
   WarpGradient(const Job<A>& job, const Stages<A>& stages, Block<A>& b)
       : job_(job), stages_(stages), b_(b) {}
 
-  // Finds the block's `dots_`. Returns true if the windows that it leaves also suit the scatter.
+  // Finds the block's `dots_`. Returns true if the scatter can reuse the windows made here.
   bool begin(const A* upstream) {
     if (!job_.slopes.source.is_matrix() && job_.sharers == 1)
       b_.streams.grad_warp = next_block(job_, b_, job_.buffers.grad_warp, b_.streams.warp_bytes);
@@ -84,7 +84,8 @@ class WarpGradient {
   }
 
  private:
-  // Sums over the sharers what f(upstream, dots) writes for axes [first, end) of each.
+  // Calls f(upstream, dots) for each batch element that shares the warp, and sums axes [first, end)
+  // of the resulting `dots` into `sums`.
   template <class F>
   TFR_INLINE void sum_over_sharers(const A* upstream, int first, int end, Dots& sums, F f) {
     for_each_sharer(job_, b_, [&](int64_t sharer) {

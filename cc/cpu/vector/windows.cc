@@ -130,7 +130,8 @@ void clear_nan_points(const Plan<A>& plan, const Layout<A>& b, int derivative_ax
   }
 }
 
-// Resets `w` for a block. Returns in how many of the last rows a window may pass `last_offset`.
+// Resets `w`. Returns how many of the image's last rows are so near the tensor's end that a window
+// on them may start beyond `last_offset`.
 template <class Shape, class A>
 TFR_INLINE int size_windows(const Plan<A>& plan, const WindowsInput<A>& b, WindowsRequest request,
                             Windows<A>& w) {
@@ -233,8 +234,7 @@ TFR_INLINE void make_outer_windows(const WindowsInput<A>& b, int i, Windows<A>& 
   if (b.filled) w.reads_fill |= bit_of_vector<A>(i);
 }
 
-// Makes the windows of points that have all their taps in the image. A loop keeps one of these in
-// registers.
+// Makes the windows of points with all taps in the image. Loops keep this object in registers.
 template <class Shape, int kSets, class A>
 class InnerWindows {
   static constexpr int kTaps = Shape::kTaps, kRank = Shape::kRank;
@@ -245,8 +245,8 @@ class InnerWindows {
     memcpy(coefficient_, plan.filter.coefficient, sizeof coefficient_);
     unroll<kRank>([&](auto a) {
       lead_[a] = kTaps == 4 ? plan.axis[a].rule[0].lead : 0;
-      // A spline's margins, which shorten the lead, may lie beyond a cutoff. They are left to
-      // `make_window_vector`, and so are the slices near the tensor's end.
+      // A spline's padding, which reduces `lead`, may lie beyond the cutoff. So windows in the
+      // padding go to `make_window_vector`, as do those in the slices near the tensor's end.
       const int spare = 2 * (kTaps == 4) * (1 - lead_[a]) + (a == kRank - 1) * spare_slices;
       limit_[a] = bit_cast<Bits>(A(lesser(greater(b.size[a] - kSpan + 1 - spare, 0), 1 << 22)));
       scale_[a] = plan.axis[a].rule[1].scale, stride_[a] = b.stride[a];
@@ -289,7 +289,7 @@ class InnerWindows {
   Bits limit_[kRank];
 };
 
-// How an unrolled shape rounds. Whatever is known at compile time is set here, so that it folds.
+// Returns how an unrolled shape rounds coordinates, with constants where the compiler can use them.
 template <class Shape, class A>
 TFR_INLINE Splitting unrolled_splitting(const Plan<A>& plan, int a, bool may_be_flow) {
   if (Shape::kTaps != 1) return {};
@@ -299,8 +299,8 @@ TFR_INLINE Splitting unrolled_splitting(const Plan<A>& plan, int a, bool may_be_
   return how;
 }
 
-// Writes the coordinates of a matrix's points to `w.fraction`, and their windows as if all were
-// inner ones. Returns a bit for each vector of points for which that may be wrong.
+// Writes the coordinates of a matrix's points to `w.fraction`, and the windows of vectors that lie
+// well inside the image. Returns a bit for each vector whose windows may still have to be made.
 template <class Shape, bool kNormalised, class A>
 __attribute__((noinline, flatten)) uint64_t map_points(const Plan<A>& plan,
                                                        const WindowsInput<A>& b, int spare_slices,
@@ -360,7 +360,7 @@ __attribute__((noinline, flatten)) Leftovers make_inner_windows(const Plan<A>& p
     unroll<kRank>([&](auto a) { store(w.fraction[a] + i, x[a].offset); });
   }
   const InnerWindows<Shape, kSets, A> inner(plan, b, spare_slices);
-  A first_cell[kRank], last_cell[kRank];  // Beyond these, every tap reads the fill value.
+  A first_cell[kRank], last_cell[kRank];  // Outside this range, all taps read the fill value.
   Splitting how[kRank];
   unroll<kRank>([&](auto a) {
     const bool is_constant = plan.axis[a].fill_mode == kTfrConstant;
