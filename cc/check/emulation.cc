@@ -1,9 +1,9 @@
 // Replaces cc/cuda/stream.cc, and runs the CUDA kernels on the CPU, for tests and sanitizers.
 //
 // Blocks run one after another. A block's threads also run one after another, from the last to the
-// first, so that a group's first lane can see the values of the other lanes. If a thread reaches a
-// barrier, the block's other threads start as real threads, so that ThreadSanitizer can detect a
-// missing barrier.
+// first, so that when group_sum adds over a group of threads, the group's first thread finds the
+// other threads' values ready. If a thread reaches a barrier, the block's other threads start as
+// real threads, so that ThreadSanitizer can detect a missing barrier.
 #include "cc/check/emulation.h"
 
 #include <pthread.h>
@@ -146,7 +146,8 @@ extern "C" TFR_EXPORT void tfr_emulation_refuse(const char* name, int32_t for_me
   tfr::cuda::refused = name, tfr::cuda::refuses_for_memory = for_memory;
 }
 
-// Makes ops run on this emulated GPU. The end of any DeviceScope switches back to GPU 0.
+// Makes ops run on the emulated GPU with the ordinal `device`. The end of any DeviceScope switches
+// back to GPU 0.
 extern "C" TFR_EXPORT void tfr_emulation_use_device(int32_t device) {
   tfr::cuda::current_device = device;
 }

@@ -29,8 +29,8 @@ const T& table() {
 }
 
 void __syncthreads();
-// Emulates a shuffle. A thread's n-th call stores `value`, and returns the array of the values that
-// the block's threads pass to their n-th calls.
+// Emulates a CUDA shuffle, which exchanges values between threads. A thread's n-th call stores
+// `value`, and returns the array of the values that the block's threads pass to their n-th calls.
 const double* share_with_block(double value);
 
 template <class A>

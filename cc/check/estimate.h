@@ -3,7 +3,8 @@
 // The fuzzer computes each result in double, as an Estimate, which carries a bound on the error
 // that the kernel's own precision may cause. A weight that is zero within its bound may or may not
 // mask a NaN pixel. So an Estimate also carries the kinds of value that it can take: finite,
-// infinite or NaN. A kernel may differ from the reference in no other way.
+// infinite or NaN. A kernel's result passes only if it is of one of those kinds and, if finite,
+// lies within the error bound.
 #pragma once
 
 #include <cfloat>
@@ -31,7 +32,7 @@ inline Kind kind_of(long double x) {
 }
 
 struct Estimate {
-  double value = 0, error = 0;  // describe the finite outcome, if there can be one
+  double value = 0, error = 0;  // meaningful only if `kinds` includes kFinite
   // The sum of the terms' magnitudes. Kernels add and multiply in different orders, so each
   // rounding error is taken relative to this sum.
   double magnitude = 0;
@@ -46,8 +47,8 @@ struct Estimate {
     if (!std::isfinite(x)) value = error = magnitude = 0, kinds = kind_of(x);
   }
 
-  // Forgets the separate terms. Use this for a finite number that every kernel sums completely
-  // before using it.
+  // Returns this Estimate as a single term, with no record of the terms that were summed to make
+  // it. Use this method for a finite number that every kernel sums completely before using it.
   Estimate as_one_term() const { return {value, error}; }
 
   bool is_zero() const { return value == 0 && error == 0 && kinds == kFinite; }
@@ -107,7 +108,7 @@ inline bool operator==(const Estimate& a, double b) {
   return a.value == b && a.error == 0 && a.kinds == kFinite;
 }
 
-// `a` must be finite, and its error bound must exclude zero.
+// Returns 1 / a. `a` must be finite, and its error bound must exclude zero.
 inline Estimate reciprocal(const Estimate& a) {
   const double size = fabs(a.value);
   return {1 / a.value, a.error / (size * (size - a.error)) + rounding_of(1 / a.value)};

@@ -30,8 +30,9 @@ void report_crash(int) {
 
 }  // namespace
 
-// An array can be adjacent to only one of its two guard pages. Two seeds in three put it against
-// the page that follows it.
+// Allocates an array between two inaccessible guard pages. The array seldom fills whole pages, so
+// only one of its ends can touch a guard page. Two seeds in three guard the array's end, and the
+// third guards its start.
 void* allocate_guarded(size_t bytes) {
   if (!kHasGuardPages) return operator new(bytes);
   const size_t usable = divide_up(bytes, kPage) * kPage;

@@ -112,8 +112,8 @@ class RandomValues {
   Spread spread_ = pick({kWhole, kWhole, kEnds, kSmall});
 };
 
-// Draws from only a few labels, so that votes tie. Some labels differ only in their low 32 bits,
-// and some only in their high 32 bits.
+// Returns a random label for `majority`. There are only a few labels to draw from, so that votes
+// often tie. Some labels differ only in their low 32 bits, and some only in their high 32 bits.
 inline double random_label() {
   return pick<double>(
       {0, -0.0, 1, 2, -3, 200, 0x1p31, 0x1p40, 0x1p40 + 1, 0x1p41, 0x1p63, -INFINITY, NAN, -NAN});
@@ -194,7 +194,8 @@ class Pool {
 };
 
 // Defined in fuzz_sampler.cc. check_sampler draws any options. check_everyday_sampler draws the
-// options that most programs use, on images so large that whole blocks of points lie inside.
+// options that most programs use, on images so large that the CPU kernels meet whole blocks of
+// points that lie inside the image.
 void check_sampler();
 void check_everyday_sampler();
 // Defined in fuzz_separable.cc.

@@ -43,8 +43,9 @@ TfrProblem random_problem() {
   if (p.source != kTfrPoints && p.coordinates == kTfrFlow) p.coordinates = kTfrPixels;
   p.indexing = any_of<TfrIndexing>();
   p.reflect_ties = one_in(2);
-  // Paths may round a normalised coordinate differently, so keep the cutoff off the lattice on
-  // which the points lie.
+  // Code paths may round a normalised coordinate differently, and so disagree about a point exactly
+  // on the cutoff. The random points are multiples of a power of two, so adding 0.003 moves the
+  // cutoff away from them.
   p.cuts_off = one_in(4), p.cutoff = pick({0.0, 0.5, 1.0, 2.75}) + is_normalised(p) * 0.003;
   p.smoothing = p.gradient == kTfrSmooth && one_in(2) ? uniform(0, p.rank == 1 ? 8 : 1.5) : 0;
   p.results = p.dtype > kTfrFloat64 ? 1 : pick({1, 1, 2, 4, 6, 6});
@@ -118,7 +119,7 @@ TfrProblem everyday_problem(int64_t number, const std::vector<TfrInterpolation>&
   p.fills = pick<int64_t>({0, 1, p.channels});
   p.batch = p.images = p.warps = pick({1, 1, 2});
   const int taps = filter_for<float>(p.interpolation).taps;
-  // Limit the points, because the reference's time grows with taps times channels.
+  // Limit the number of points, because the reference's time grows with taps times channels.
   int64_t most_points = 150000 / (p.batch * p.channels * int64_t(pow(taps, p.rank))) + 20;
   most_points = std::min<int64_t>(most_points, 1500), p.points = 1;
   const bool has_long_rows = p.rank == 1 || (p.rank == 2 && one_in(3));
@@ -194,10 +195,11 @@ Bytes random_warp(const TfrProblem& p) {
     const int a = p.indexing == kTfrIj ? p.rank - 1 - i % p.rank : i % p.rank;
     const int64_t stride = (a > 0 ? p.grid[0] : 1) * (a > 1 ? p.grid[1] : 1);
     const int64_t own = i / p.rank / stride % p.grid[a];
-    // Put points on a lattice, so that no path's rounding moves a point across a kink.
+    // Draw multiples of 1/2 or 1/64, so that no code path's rounding moves a point across a kink of
+    // the interpolation kernel.
     double x = on_centres || one_in(2) ? between(-6, 6) / 2.0 : between(-192, 192) / 64.0;
-    // A stretched kernel has kinks between pixel centres too, so move the points off the lattice to
-    // avoid them.
+    // A stretched kernel has kinks between pixel centres too, so add a random offset to avoid
+    // landing on those kinks.
     if (p.antialias) x = x / (gentle ? 4 : 1) + uniform(0, 0.2);
     if (p.coordinates == kTfrPixels) return x + (coherent ? own : between(-6, p.size[a] + 6));
     if (p.coordinates == kTfrFlow)
@@ -206,9 +208,10 @@ Bytes random_warp(const TfrProblem& p) {
   });
 }
 
-// In pixel units every path computes the same coordinates, bit for bit. Normalised coordinates
-// differ by rounding, so their matrices avoid ties and the horizon. Cases with gradients avoid the
-// horizon too, because it magnifies their errors.
+// Draws the matrices for a problem. In pixel units every code path computes the same coordinates,
+// bit for bit. Normalised coordinates differ by rounding, so their matrices avoid points halfway
+// between pixels, and points near the horizon, where a homography's divisor is zero. Cases with
+// gradients avoid the horizon too, because it magnifies the gradients' errors.
 Bytes random_matrices(const TfrProblem& p) {
   const int columns = p.rank + 1, rows = p.rank + (p.source != kTfrAffine);
   const bool exact = !is_normalised(p),
@@ -293,7 +296,7 @@ Results run_on_cpu(Case& c, bool general_only, int threads) {
   return results;
 }
 
-// On the GPU, `general_only` selects 64-bit indices.
+// Runs the case on the GPU, where the only effect of `general_only` is to force 64-bit indices.
 Results run_on_gpu(Case& c, bool general_only, bool unaligned) {
   TfrProblem p = c.p;
   p.general_only = general_only;
@@ -332,8 +335,8 @@ double most_error(const Expected& expected, double scale) {
   return largest_of(expected, scale) * (kernel_uses_double ? 1e-12 : 3e-5);
 }
 
-// Returns whether this entry of the warp's gradient has a term from a point whose finiteness
-// depends on rounding.
+// Returns whether `entry` of the warp's gradient has a term from a point whose gradient may or may
+// not be finite, depending on rounding.
 bool rounding_decides(const TfrProblem& p, const SamplerReference& reference, int64_t entry,
                       int64_t entries_per_warp) {
   const int64_t own = entry % entries_per_warp / p.rank;
@@ -349,9 +352,10 @@ bool rounding_decides(const TfrProblem& p, const SamplerReference& reference, in
 }
 
 // Under `antialias` the warp's gradient passes through an eigendecomposition, for which the
-// reference has no error bound. So the general path supplies the expected values, and any NaN or
-// infinity that depends on rounding is allowed. The gradient subtracts the sample from each pixel,
-// so an infinite input may give NaN or an infinity of either sign.
+// reference has no error bound. So the CPU's general path (cc/core/point.h and stretched_point.h)
+// supplies the expected values, and any NaN or infinity that depends on rounding is allowed. The
+// gradient subtracts the sample from each pixel, so an infinite input may give NaN or an infinity
+// of either sign.
 Expected antialiased_grad_warp(const Case& c, const Results& general,
                                const SamplerReference& reference) {
   const TfrProblem& p = c.p;
@@ -430,8 +434,8 @@ void check(Case& c, bool on_gpu_too) {
 void check_sampler() {
   Case c;
   TfrProblem& p = c.p = random_problem();
-  // Half-precision warps and matrices have so few bits that they would put points on ties and
-  // kinks.
+  // Half-precision warps and matrices have so few bits that they would put points exactly halfway
+  // between pixels, or on the kernel's kinks, where rounding decides the result.
   if (((p.source != kTfrPoints && is_normalised(p)) || p.antialias) && is_half(p.warp_dtype))
     p.warp_dtype = kTfrFloat32;
   if (one_in(5) && p.batch > 0) {
@@ -445,8 +449,9 @@ void check_sampler() {
 }
 
 // Each seed runs four cases with any interpolation, and four with the commonest interpolations,
-// which have the most specialised code. So 468 consecutive seeds cover every combination, and 108
-// cover every common combination.
+// which have the most specialised code. So 468 consecutive seeds cover every combination of dtype,
+// rank, channel count and interpolation, and 108 seeds cover the combinations with the commonest
+// interpolations.
 void check_everyday_sampler() {
   std::vector<TfrInterpolation> all, commonest{kTfrNearest, kTfrLinear, kTfrCubic};
   for (int k = 0; k < TfrNames<TfrInterpolation>::kCount; ++k) all.push_back(TfrInterpolation(k));

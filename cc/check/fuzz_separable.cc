@@ -35,8 +35,8 @@ Image multiply(const Image& image, const std::vector<Entry>& matrix, int64_t row
   if (transposed) std::swap(rows, columns);
   const int64_t outer = image.empty() ? 0 : image.size() / (columns * inner);
   Image sums(outer * rows * inner);
-  // The bounds of these sums are pessimistic. A kernel's error must also stay within `share` of the
-  // terms' magnitudes.
+  // The error bounds that Estimate gives for long sums are pessimistic. So each bound is capped, at
+  // about `share` times the sum of the terms' magnitudes.
   std::vector<double> most_error(sums.size());
   const double share = kernel_uses_double ? 1e-13 : 1e-5;
   for (auto [row, column, weight] : matrix) {
@@ -81,8 +81,8 @@ void check_devices(int64_t count, TfrDtype dtype, bool is_finite, bool is_small,
   });
 }
 
-// Checks that the winner is the least of the labels that tie for the most votes. `votes` has one
-// image for each of the sorted `labels`.
+// Checks that each element of `output` is the label with the most votes, or the least label among
+// those that tie. `votes` has one image of votes for each of the sorted `labels`.
 void check_votes(const Bytes& output, TfrDtype dtype, const std::vector<long double>& labels,
                  const std::vector<Image>& votes) {
   for (size_t i = 0; i < votes[0].size(); ++i) {

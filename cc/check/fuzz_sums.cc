@@ -66,7 +66,8 @@ void choose_problem(Case& c) {
   c.rows = p.batch * p.points * sums.groups;
 }
 
-// Coordinates are multiples of 1/8, which every dtype holds exactly. Many lie on pixel centres.
+// Draws the case's input arrays. Ordinary coordinates are multiples of 1/8, which every dtype holds
+// exactly, and many lie on pixel centres.
 void choose_arrays(Case& c) {
   const TfrSumsProblem& sums = c.sums;
   TfrProblem& p = c.p;
@@ -109,7 +110,8 @@ void choose_arrays(Case& c) {
   });
 }
 
-// One item for each output of the op: the levels, the warp, the weights and the queries.
+// Holds one item for each output of the op: the derivatives by each level of the data, by the warp,
+// by the weights and by the queries.
 template <class T>
 using Results = std::vector<T>;
 

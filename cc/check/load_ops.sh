@@ -1,5 +1,6 @@
 #!/bin/sh
-# load_ops.sh PYTHON LIBRARY: the library loads, and gives a known value and slope.
+# Usage: load_ops.sh PYTHON LIBRARY
+# Checks that TensorFlow can load the op library, and that a sample and its gradient are right.
 exec "$1" - "$2" <<'PROGRAM'
 import sys
 import tensorflow as tf

@@ -220,8 +220,8 @@ class Reference {
   template <class X>
   void add_to_matrix(const PointSource<A>& source, const Estimate* gradient, Estimate* entries) {
     const Projection<X> point = source.template project<X>(point_);
-    // The kernels multiply by these factors with no test for zero. So a zero factor may turn an
-    // infinity into NaN, and does not mask a NaN.
+    // The kernels multiply by the point's grid position and mapped position with no test for zero.
+    // So a zero factor may turn an infinity into NaN, and does not mask a NaN.
     const auto rounded = [](double x) {
       Estimate factor(x, 4 * rounding_of(1 + fabs(x)));
       factor.has_both_signs = factor.may_be_zero();
@@ -237,8 +237,9 @@ class Reference {
     });
   }
 
-  // Notes whether rounding decides if a stretched point's gradient is finite. The gradient is
-  // finite if the point's value and upstream gradient are finite, or if the point misses the image.
+  // Flags the current stretched point if its gradient may or may not be finite, depending on
+  // rounding. The gradient is finite if the point's value and upstream gradient are finite, or if
+  // the point misses the image.
   void check_for_unsure_taps(const Taps& taps) {
     bool may_reach_image = false, reaches_image = false;
     for (const Tap& tap : taps) {

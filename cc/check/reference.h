@@ -37,8 +37,8 @@ std::vector<PointTaps> taps_of_points(const TfrProblem&, const void* warp);
 
 struct SamplerReference {
   Expected output, grad_data;
-  // Under `antialias` this omits the stretched points, so the fuzzer compares with the general path
-  // instead.
+  // Under `antialias`, `grad_warp` omits the points whose kernel is widened, so the fuzzer takes
+  // the expected warp gradient from the CPU's general path instead.
   Expected grad_warp;
   // For each point of each warp: whether rounding decides if a NaN or an infinity reaches the
   // point's gradient.

@@ -36,10 +36,12 @@ struct TfrProblem {
   int32_t converts;  // if set, the output and the fill value have `output_dtype`
   TfrDtype output_dtype;
   int32_t antialias;
-  // Only for values of float data. The other cases of `skip_nan` are built from plain samples.
+  // The kernels support `skip_nan` only in the forward pass, on float data. The Python code builds
+  // the other cases of `skip_nan` from plain samples.
   int32_t skips_nan;
   int32_t margin;  // extra pixels that the data holds at each end of a non-periodic axis
-  // Under `reflect`, a tie in a mirrored copy of the data rounds as the original tie does.
+  // If set, under `reflect`, a point halfway between two pixels of a mirrored copy of the data
+  // rounds to the same pixel as its mirror image in the data does.
   int32_t reflect_ties;
   int32_t order[3];       // the order of the derivative along each component of the warp
   int32_t deterministic;  // CUDA only; the CPU kernels are always deterministic
@@ -140,7 +142,8 @@ TFR_EXPORT const char* tfr_cpu_run_resize(const TfrResizeProblem*, const TfrResi
 TFR_EXPORT const char* tfr_cpu_run_prefilter(const TfrPrefilterProblem*, const void* data,
                                              void* output, const TfrThreads*);
 TFR_EXPORT const char* tfr_cpu_select_isa(const char* name);
-// These two return names: of the instruction set in use, and of all that this machine can run.
+// tfr_cpu_isa returns the name of the instruction set in use. tfr_cpu_supported_isas returns the
+// names of all the instruction sets that this machine can run.
 TFR_EXPORT const char* tfr_cpu_isa();
 TFR_EXPORT const char* tfr_cpu_supported_isas();
 // The CPU code paths, as bits. For tests, tfr_cpu_take_routes returns the paths that have run since
@@ -155,12 +158,14 @@ enum TfrRoute : int32_t {
 };
 TFR_EXPORT int32_t tfr_cpu_take_routes();
 
-// Adds the path of an NVRTC library to try before the system's. The library is not opened yet.
+// Adds the path of an NVRTC library to try before the system's NVRTC. This function only records
+// the path, and does not open the library.
 TFR_EXPORT void tfr_cuda_offer_nvrtc(const char* path);
 // Returns the reason why the GPU with this ordinal cannot run the kernels, or null if it can. The
 // first call runs a small self-test on the GPU.
 TFR_EXPORT const char* tfr_cuda_obstacle(int32_t device);
-// Describes a usable GPU: its architecture, its driver, and the NVRTC that compiles for it.
+// Returns a description of a usable GPU: its architecture, its driver, and the NVRTC that compiles
+// for it.
 TFR_EXPORT const char* tfr_cuda_describe(int32_t device);
 // Scratch memory must be aligned to 8 bytes. A null stream is the current context's default stream.
 TFR_EXPORT int64_t tfr_cuda_scratch_bytes(const TfrProblem*);

@@ -47,8 +47,8 @@ TFR_INLINE int32_t fpn_level(const BinsProblem& p, const X* corners, const X* sc
   return level;
 }
 
-// Writes the frame and the counts of box `n`. Returns false if a bin would have more than
-// kTfrMostSamples samples.
+// Writes the entries of `call.frames` and `call.counts` for box `n`. Returns false if a bin would
+// have more than kTfrMostSamples samples.
 template <class X>
 TFR_INLINE bool make_bins(const BinsCall& call, int64_t n) {
   const BinsProblem& p = call.problem;

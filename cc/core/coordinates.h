@@ -15,8 +15,8 @@ inline namespace TFR_ISA {
 
 // The cell that marks a NaN point.
 constexpr int32_t kNanCell = INT32_MIN + 1024;
-// A cell of smaller magnitude can be converted to int32 and folded directly. Larger cells go
-// through to_safe_int32.
+// A cell (a coordinate's whole part) of less than this magnitude can be converted to int32 and
+// passed to `fold` directly. Larger cells go through to_safe_int32.
 constexpr float kMostSafeCell = 1 << 22;
 
 struct ScalarMath {
@@ -97,8 +97,8 @@ TFR_INLINE void split(Coordinate<V> x, Splitting how, V& cell, V& fraction) {
   cell = is_tie ? at_tie : nearest;
 }
 
-// A fraction of zero means "on a pixel centre". Raises a tiny fraction to the least normal float,
-// so that narrowing to float cannot turn it into zero.
+// Raises a tiny non-zero fraction to the least normal float. Narrowing to float could otherwise
+// turn the fraction into zero, which would mean that the point is on a pixel centre.
 template <class V>
 TFR_INLINE V keep_off_centre(V fraction) {
   const V least = V{} + 0x1p-126;

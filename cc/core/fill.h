@@ -13,7 +13,7 @@ class Fill {
   TFR_INLINE Fill(const Plan<A>& plan, const TfrBuffers& buffers)
       : values_(buffers.fill), count_(plan.fills), dtype_(plan.output_dtype) {}
 
-  // S is the output's storage type.
+  // Returns a channel's fill value without conversion. S must be the output's storage type.
   template <class S>
   TFR_INLINE S stored(int64_t channel) const {
     if (count_ == 0) return S{};

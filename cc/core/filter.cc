@@ -25,8 +25,8 @@ Polynomial substitute(const Polynomial& p, Real shift, Real sign) {
   return result;
 }
 
-// `pieces` gives the kernel, times `divisor`, as polynomials in the distance: one for distances 0
-// to 1, one for 1 to 2, and so on.
+// Builds the Filter of a piecewise polynomial kernel. `pieces` gives the kernel, times `divisor`,
+// as polynomials in the distance: one for distances 0 to 1, one for 1 to 2, and so on.
 template <class A>
 Filter<A> piecewise(const std::vector<Polynomial>& pieces, Real divisor, int continuity) {
   const int radius = int(pieces.size());
@@ -65,7 +65,8 @@ Filter<A> one_pixel(Rounding rounding) {
   return filter;
 }
 
-// Keys, "Cubic convolution interpolation for digital image processing", 1981.
+// Builds the cubic kernel of Keys, "Cubic convolution interpolation for digital image processing",
+// 1981.
 template <class A>
 Filter<A> keys(Real a) {
   return unrolled(Unrolled::kCubic,

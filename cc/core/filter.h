@@ -43,8 +43,8 @@ struct Filter {
 template <class A>
 const Filter<A>& filter_for(TfrInterpolation interpolation);
 
-// Returns the kernel without normalisation of its weights, for use with profile.h. `area` has one
-// tap here.
+// Returns the kernel without normalisation of its weights, for use with profile.h. For `area` it
+// returns a one-tap placeholder, because resize.h computes the weights of `area` itself.
 template <class A>
 const Filter<A>& profile_for(TfrInterpolation interpolation, TfrProfile profile = kTfrOwnProfile);
 

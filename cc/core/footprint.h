@@ -28,8 +28,8 @@ inline namespace TFR_ISA {
 
 constexpr double kLeastStretch = 1.01, kMostStretch = 32;
 
-// A cheap test that rules out most unstretched points. It uses Gershgorin's bound on the largest
-// eigenvalue of J Jᵀ.
+// Returns false if the Jacobian `j` is sure to leave the point unstretched. This cheap test rules
+// out most unstretched points. It uses Gershgorin's bound on the largest eigenvalue of J Jᵀ.
 template <class Math, class A, class V>
 TFR_INLINE auto may_stretch(const Square<V>& j, int rank) {
   V largest{};
@@ -70,7 +70,8 @@ class Stretching {
     });
   }
 
-  // If this returns false, S is the identity, and the point needs no antialiasing.
+  // Returns whether the footprint S differs from the identity. If it does not, the point needs no
+  // antialiasing.
   TFR_INLINE auto is_stretched() const {
     V most{};
     each_axis(rank_, [&](int k) { most = greater(most, stretch_[k]); });

@@ -167,8 +167,9 @@ TFR_INLINE void write_neighbour_gradients(int rank, const int* start, const Squa
   });
 }
 
-// Adds to one point's warp gradient the terms that it and its neighbours have stored for it. Each
-// point gathers its own terms, so the order of the sum is fixed.
+// Adds to one point's warp gradient the terms that write_neighbour_gradients stored for the point,
+// both in the point's own record and in its neighbours' records. Each point gathers its own terms,
+// so the order of the sum is fixed.
 template <class A>
 TFR_INLINE void collect_neighbour_gradients(const Plan<A>& plan, const A* neighbour_gradients,
                                             int64_t point, const int32_t* index, void* grad_warp) {

@@ -12,8 +12,8 @@
 
 namespace tfr {
 
-// The largest error, in pixels, at which a matrix's points are still computed in float. Snapping to
-// a pixel centre may add the same error again.
+// A matrix's points are computed in double if float could misplace them by more than this many
+// pixels. Snapping to a pixel centre may move a point by about as much again.
 constexpr double kMostError = 0.0025;
 // For a float64 matrix, a point within this distance of a pixel centre is snapped to the centre.
 constexpr double kLeastSnap = 1e-10;
@@ -52,8 +52,8 @@ struct PreparedMatrix {
 
 inline namespace TFR_ISA {
 
-// Gives loops over axes a constant bound. A GPU's compiler must unroll them before it knows the
-// rank.
+// Returns the rank, capped at 3. The cap gives loops over axes a constant bound, which a GPU's
+// compiler needs because it must unroll those loops before it knows the rank.
 TFR_INLINE int at_most_three(int rank) { return lesser(rank, 3); }
 
 template <class X, class A>

@@ -39,13 +39,14 @@
   X(kTfrRight, "right")         \
   X(kTfrSmooth, "smooth")
 
+// The units of a warp or a matrix. Under "box", a call that sets no cutoff gets a cutoff of 0.
 #define TFR_COORDINATES(X)                                                              \
   X(kTfrPixels, "pixels")                                                               \
   X(kTfrCorners, "corners") /* -1 and 1 are the outermost pixels' centres */            \
   X(kTfrEdges, "edges")     /* -1 and 1 are the image's outer edges */                  \
   X(kTfrFlow, "flow")       /* a displacement, subtracted from the point's own pixel */ \
   X(kTfrUnit, "unit")       /* 0 and 1 are the image's outer edges */                   \
-  X(kTfrBox, "box")         /* 0 and 1 are the outermost centres; the default cutoff is 0 */
+  X(kTfrBox, "box")         /* 0 and 1 are the outermost pixels' centres */
 
 #define TFR_INDEXINGS(X)                                \
   X(kTfrUsual, "usual") /* "xy", but "ij" for a flow */ \

@@ -48,8 +48,8 @@ void make_rule(const TfrProblem& p, const Filter<A>& filter, int order, double s
   rule.radius = smooth ? make_stencil(sigma, order, rule.stencil) : 0;
   rule.lead = (filter.taps - 1) / 2 + rule.two_sided + rule.radius;
   rule.count = filter.taps + rule.two_sided + 2 * rule.radius;
-  // Derivatives beyond the filter's degree have zero weights. The scale's power could overflow and
-  // turn them into NaN, so keep only its sign.
+  // Derivatives beyond the filter's degree have zero weights. pow(scale, order) could overflow and
+  // turn those zeros into NaN, so keep only the sign of `scale`.
   if (rule.order > filter.degree) scale = scale < 0 ? -1 : 1;
   rule.scale = A(order > 1 ? std::pow(scale, order) : order ? scale : 1);
   rule.total = order == 0;

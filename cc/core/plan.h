@@ -84,7 +84,8 @@ template <class A>
 struct Plan {
   int rank;
   TfrDtype dtype, output_dtype;  // the fill value has `output_dtype` too
-  int64_t batch, images, points, channels, fills, image_elements;  // as in TfrProblem
+  // Most of these counts are copied from TfrProblem. `image_elements` is one image's size.
+  int64_t batch, images, points, channels, fills, image_elements;
   Source source;
   Axis<A> axis[3];
   Filter<A> filter;
@@ -93,7 +94,7 @@ struct Plan {
   bool copies_pixels;   // every point yields one pixel, or the fill value
   bool votes;           // every point yields the label that has the most weight
   bool skips_nan;       // see missing.h
-  bool antialiases;     // points with a stretched footprint take stretched_point.h
+  bool antialiases;     // stretched_point.h handles points whose kernel is widened
   bool is_flat;         // under Purpose::kSlopes: the slopes are zero everywhere
   bool is_crowded;      // there are so many points per pixel that a scatter in float is inaccurate
   bool is_compact;      // an image is not empty, and 32-bit offsets can address all of it

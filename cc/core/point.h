@@ -1,6 +1,6 @@
-// The general path, which handles one point at a time, for every dtype and every combination of
-// options. The specialised CPU and CUDA paths are tested against it, and fall back on it for points
-// that they cannot handle.
+// The general path: the unspecialised sampler, which handles one point at a time, for every dtype
+// and every combination of options. The specialised CPU and CUDA paths are tested against the
+// general path, and fall back on it for points that they cannot handle.
 //
 // A Point computes its weights along each axis, and then visits every combination of taps. Taps of
 // weight zero are skipped. Under `constant`, taps outside the image give their weight to the fill

@@ -42,8 +42,8 @@ TFR_INLINE V profile_at(const Filter<A>& profile, V distance, int order = 0) {
   }
 }
 
-// A distance this close to a kink counts as on the kink, because dividing by a stretch such as 3 is
-// not exact.
+// A distance within kKinkWidth of one of the kernel's kinks counts as on the kink, because dividing
+// by a stretch such as 3 is not exact.
 template <class A>
 constexpr A kKinkWidth = 8 * kEpsilon<A>;
 

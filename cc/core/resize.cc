@@ -36,9 +36,10 @@ ResizePlan<A> make_resize_plan(const TfrResizeProblem& p) {
     axis.from = a < p.rank ? p.from[a] : 1, axis.to = a < p.rank ? p.to[a] : 1;
     axis.is_identity =
         a >= p.rank || (!p.has_parameters && axis.from == axis.to && plan.profile.interpolating);
-    // TensorFlow computes positions in float32, which drifts on a long axis. There we follow its
-    // positions only to match its ties under `nearest` and its table of cubic weights, and only
-    // while they stay near the exact positions.
+    // TensorFlow computes positions in float32, which drifts on a long axis. So a long axis uses
+    // TensorFlow's positions only where they are needed to match its ties under `nearest`, or its
+    // table of cubic weights. On any axis, AxisWeights uses a float32 position only if it is near
+    // the exact position.
     const bool is_short = std::max(axis.from, axis.to) <= 4096;
     axis.follows_float32 =
         plan.placement != plan.kByCorners && !votes(p) && !plan.ends_abruptly &&

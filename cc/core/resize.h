@@ -107,8 +107,8 @@ class AxisWeights {
   // Returns the pixels that output `i` reads.
   TFR_INLINE Row row(int64_t i) const {
     if (axis_.is_identity) return {{i, i}, i, double(i)};
-    // With an invalid scale, every pixel is read by some output, so that the transpose too is NaN
-    // everywhere.
+    // An invalid scale gives NaN weights. Its rows are those of `area`, which cover every pixel, so
+    // that the transpose too is NaN everywhere.
     if (plan_.weights == plan_.kByArea || !is_valid_)
       return {{i * axis_.from / axis_.to, ((i + 1) * axis_.from - 1) / axis_.to}, i, 0};
     const double centre = centre_of(i), last = double(axis_.from - 1);
@@ -193,7 +193,7 @@ class AxisWeights {
   float rounded_step_;
   A stretch_;
   // False if a scale is zero or a parameter is not finite. The kernels cannot raise an error for
-  // that, so the results are NaN.
+  // such parameters, so they give NaN results instead.
   bool is_valid_ = true;
 };
 

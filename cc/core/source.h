@@ -17,7 +17,8 @@ TFR_INLINE Coordinate<V> unbounded_in_pixels(V entry, V pixel, Source::Kind kind
   return {snapped<Math>(rounded_product(entry, map.scale) + map.shift, map.snap)};
 }
 
-// Returns whether a coordinate lies within the cutoff of a bounded map.
+// Returns whether a coordinate lies between `map.low` and `map.high`, the limits that the cutoff
+// sets.
 template <class V, class X>
 TFR_INLINE auto is_kept(Coordinate<V> x, const Map<X>& map) {
   return (x.offset >= map.low - x.origin) & (x.offset <= map.high - x.origin);
@@ -63,8 +64,8 @@ class PointSource {
     return {plan_, plan_.rank, matrix.in<X>(), index};
   }
 
-  // Returns a point's cells and fractions. For a stretched point the cell is always the pixel
-  // below, whatever rounding the filter has.
+  // Returns a point's cells and fractions. For a point whose kernel `antialias` has stretched, the
+  // cell is always the coordinate's floor, whatever rounding the filter has.
   Site<A> site(int64_t point, bool is_stretched = false) const {
     return in_double() ? site_in<double>(point, is_stretched) : site_in<float>(point, is_stretched);
   }

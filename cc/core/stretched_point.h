@@ -239,7 +239,7 @@ class StretchedPoint {
   }
 
   // Calls f(tap, x - p, element, whether the tap reads the fill value) for every tap, and end_row()
-  // after each row. Without kElements, the last two arguments of f are meaningless.
+  // after each row. If kElements is false, the last two arguments of f are meaningless.
   template <bool kElements = true, class F, class G>
   TFR_INLINE void for_each_tap(F f, G end_row, Columns columns = {}) const {
     if (misses_) return;

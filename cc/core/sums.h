@@ -25,8 +25,8 @@ extern "C" {
 
 struct TfrSumsProblem {
   // The sampler's options, dtypes and counts. Its `size` is unused, because each level has its own.
-  // `points` is the number of queries per batch element. For a box, the queries are its bins, which
-  // form `grid`.
+  // `points` is the number of queries per batch element. Under kTfrBins each batch element is a
+  // box, the queries are the box's bins, and `grid` is the number of bins along each axis.
   TfrProblem sampler;
   TfrArrangement arrangement;
   TfrDtype weight_dtype;

@@ -76,7 +76,8 @@ TFR_INLINE V tap_weight(const Rule<A>& rule, const V* weight, int j) {
 }
 
 // Combines each axis's weight on taps outside the image into the fill value's weight. The result is
-// exactly 0 for a point well inside the image, and exactly the total for a point well outside.
+// exactly 0 for a point well inside the image, and exactly the sum of all the weights for a point
+// well outside.
 template <class V, class A>
 struct FillShare {
   V outside{};

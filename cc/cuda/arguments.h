@@ -26,12 +26,14 @@ struct Sink {
   A* sums;
   unsigned long long* words;  // fixed-point sums, kWords per element
   uint32_t* scales;
-  // The number of taps of stretched points, which the first run counts.
+  // The total number of taps of the points whose kernel `antialias` has widened. The fixed-point
+  // scatter runs twice, and its first run counts these taps.
   unsigned long long* stretched_taps;
-  // The bits of a term in each word: so few that unstretched points cannot overflow a sum.
+  // How many bits of each fixed-point word one term may use. The number is small enough that
+  // unstretched points cannot overflow a sum.
   int32_t bits;
-  // Set in the first of the two runs. Both runs use one compiled kernel, so that they round their
-  // terms alike.
+  // Set in the fixed-point scatter's first run, which only finds each element's scale. Both runs
+  // use one compiled kernel, so that they round their terms alike.
   int32_t measuring;
   Census census;
 };
@@ -97,8 +99,8 @@ struct alignas(8) Span {
 template <class A>
 struct AxisTable {
   Span* spans;  // one for each index of the result
-  // The first `slots` weights of each span, as [slots, indices]. tabulate_windows writes [indices,
-  // slots] instead.
+  // The first `slots` weights of each span. The kernel `tabulate` lays them out as [slots,
+  // indices], and `tabulate_windows` as [indices, slots].
   A* weights;
   A* divisors;  // the sum that normalises each row of the forward pass
   int32_t slots;
@@ -110,8 +112,9 @@ template <class A>
 struct ResizeCall {
   TfrResizeBuffers buffers;
   AxisTable<A> table[3];
-  int64_t count;       // the number of teams of threads
-  int64_t channels;    // in a pass, all axes before `first_axis` count as channels
+  int64_t count;  // the number of teams of threads
+  // The channels per pixel. A launch treats all axes before `first_axis` as more channels.
+  int64_t channels;
   Divisor chunks;      // chunks of channels per pixel
   Divisor runs;        // the number of runs of K.points indices along the pass's last axis
   int32_t first_axis;  // the plan's axis that table[0] belongs to

@@ -35,12 +35,12 @@ inline Census plan_census(const TfrProblem& p, int64_t points, double points_per
   // A few stretched points are enough to overload an element, so a small problem has a larger share
   // of its points counted.
   census.stride = uint32_t(std::clamp<int64_t>(points / 256, 1, kLongestCensusStride));
-  // Using half of the safe number leaves room for sampling error.
+  // Count up to only half of `safe_terms`, to leave room for sampling error.
   census.most_terms = uint32_t(safe_terms / 2 / census.stride);
   // Stretched kernels add about as many terms as plain kernels would with one point on each pixel.
   const double pixels = plan.antialiases ? double(p.images) * p.size[0] * p.size[1] * p.size[2] : 0;
   const double terms = std::max<double>(points, pixels) * taps;
-  // With this many slots, the average slot fills to a sixteenth of its limit.
+  // Size the hash table so that the average slot counts a sixteenth of `most_terms`.
   census.slots = uint32_t(std::clamp(terms * 32 / safe_terms, 256.0, 0x1p24));
   return census;
 }

@@ -48,8 +48,8 @@ struct Nvrtc {
     count_architectures.call(&count);
     architectures.resize(count);
     get_architectures.call(architectures.data());
-    // Load the builtins library first. NVRTC opens it by its bare name, and pip's folder is on no
-    // search path.
+    // Preload libnvrtc-builtins from NVRTC's own folder. NVRTC opens that library by its bare name,
+    // and the folder in which pip installs it is on no search path.
     const std::string folder = path.substr(0, path.rfind('/') + 1);
     dlopen((folder + "libnvrtc-builtins.so." + version_text(version)).c_str(), RTLD_NOW);
   }

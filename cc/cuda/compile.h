@@ -12,7 +12,8 @@ struct Target {
   int driver;        // 12080 for CUDA 12.8
 };
 
-// image_of returns machine code or PTX. Both functions throw on failure.
+// image_of returns a variant's machine code or PTX. `describe` returns a line that names the GPU's
+// architecture, its driver and the NVRTC in use. Both functions throw on failure.
 std::string image_of(const Variant&, Target);
 std::string describe(Target);
 

@@ -48,8 +48,8 @@ struct Constants {
   int32_t pack;                    // channels that move with one instruction
   int32_t output_pack, warp_pack;  // as `pack`, for the output and for coordinates
   int32_t points;                  // points per thread
-  // The number of axes, from x on, whose loops over taps are unrolled, on the inner and the general
-  // path.
+  // The number of axes, from x on, whose loops over taps are unrolled: for points whose taps are
+  // all in the image (InnerTaps), and for other points (GeneralTaps).
   int32_t unrolled_inner, unrolled_general;
 
   int32_t in_fixed_point;                       // see sink.h
@@ -58,8 +58,9 @@ struct Constants {
   int32_t transposed, weighs_taps, long_sums;   // see resize.h
 };
 
-// Divides by multiplying, as in Granlund and Montgomery, "Division by invariant integers using
-// multiplication", 1994, figure 4.1. A dividend's top bit must be clear.
+// A divisor, prepared so that a kernel can divide by multiplying, as in Granlund and Montgomery,
+// "Division by invariant integers using multiplication", 1994, figure 4.1. A dividend's top bit
+// must be clear.
 struct Divisor {
   uint64_t value, multiplier64;
   uint32_t multiplier32, shift;

@@ -1,5 +1,5 @@
-// Exposes the sampler's kernel constants and arguments, so that the sums of samples can reuse its
-// code for taps.
+// Exposes the sampler's kernel constants and arguments, so that the kernels for sums of samples can
+// reuse the sampler's code for taps.
 #pragma once
 
 #include "cc/cuda/arguments.h"

@@ -78,8 +78,8 @@ class Verdict {
 
   const char* obstacle() const { return obstacle_; }
 
-  // Keeps only the first obstacle, so that pointers to its text stay valid. Returns whether `cause`
-  // is the first.
+  // Records `cause` as the reason why the GPU cannot be used, and returns true. If a reason is
+  // already recorded, keeps that one, so that pointers to its text stay valid, and returns false.
   bool add_obstacle(const std::string& cause) {
     const std::lock_guard<std::mutex> lock(writing_);
     if (obstacle_) return false;
@@ -94,7 +94,7 @@ class Verdict {
 };
 
 Verdict& verdict_on(int device) {
-  // The map is never destroyed, because TensorFlow's threads may outlive the library's statics.
+  // `verdicts` is never destroyed, because TensorFlow's threads may outlive the library's statics.
   static auto& verdicts = *new std::map<int, Verdict>;
   static std::mutex finding;
   const std::lock_guard<std::mutex> lock(finding);
@@ -140,8 +140,8 @@ const char* tfr_cuda_obstacle(int32_t device) {
       Stream stream(nullptr);
       obstacle = obstacle_of(stream);
     } catch (const OutOfMemory&) {
-      // Report no obstacle, because callers cache the answer and the shortage may pass. Each op
-      // checks again before it runs.
+      // Report no obstacle, because callers cache the answer and the lack of memory may be
+      // temporary. Each op checks the GPU again before it runs.
     }
   });
   return failure ? failure : obstacle;

@@ -84,7 +84,8 @@ int64_t bytes_of_sink(const TfrProblem& p) {
   return is_half(p.dtype) ? data_elements(p) * int64_t{sizeof(float)} : 0;
 }
 
-// Plans the scatter's census. With an image index, the whole batch may add to one image.
+// Plans the census, which looks for elements of the data's gradient that get too many terms (see
+// census.h). With an image index, the whole batch may add to one image.
 Census census_of(const TfrProblem& p, bool has_image_index) {
   if (!(p.results & kTfrGradData)) return {};
   const int64_t count = p.batch * p.points;
@@ -183,9 +184,9 @@ class Launcher {
     close_sink();
   }
 
-  // Returns whether one kernel can compute both gradients. That needs many channels, so that both
-  // divide a point among threads alike, and no smoothing, which applies only to the warp's
-  // gradient.
+  // Returns whether one kernel can compute both gradients. A joint kernel needs many channels, so
+  // that both gradients divide a point among threads alike. It also rules out `smoothing`, which
+  // applies only to the warp's gradient.
   bool can_do_both() const {
     return p_.results == (kTfrGradData | kTfrGradWarp) && p_.channels > kMaxChunk &&
            data_elements(p_) > 0 && !plan_.source.is_matrix() && !plan_.source.shared &&
@@ -321,7 +322,8 @@ class Launcher {
     k_.channels = plan_.channels <= kMaxChunk ? int32_t(plan_.channels) : 0;
     k_.chunk = k_.channels ? k_.channels : k_.pack;
     k_.lanes = k_.channels ? 1 : lanes_for(plan_.channels, std::max(k_.pack, 4));
-    // With few taps a thread has too few loads in flight, so it takes two points.
+    // With few taps, one point gives a thread too few loads in flight, so the thread takes two
+    // points.
     const bool few_taps = taps_ <= 4 && !plan_.antialiases;
     k_.points = several_points && k_.channels && k_.channels <= 4 && few_taps ? 2 : 1;
     limit_unrolling();
@@ -362,7 +364,8 @@ class Launcher {
   bool scatter_in_tiles() {
     const bool bounded_weights = std::all_of(
         k_.axis, k_.axis + plan_.rank, [](const AxisConstants& k) { return k.window[0].total; });
-    // A point records its overflows in 64 bits, one for each tap and channel.
+    // The tiled kernel records a point's overflows in a 64-bit mask, with one bit for each tap and
+    // channel. Hence the limit of 64 on taps times channels.
     if (sizeof(A) != 4 || k_.wide_indices || !k_.channels || !bounded_weights || taps_ < 4 ||
         taps_ * k_.channels > 64)
       return false;
@@ -392,7 +395,8 @@ class Launcher {
   bool adds_four_ = false;
 };
 
-// The two gradients share scratch memory: the warp's gradient finishes before the scatter starts.
+// Launches the kernels for every result that the problem asks for. The two gradients can share
+// scratch memory, because the warp's gradient finishes before the scatter starts.
 template <class A>
 void run(Stream& stream, const TfrProblem& p, const TfrBuffers& buffers) {
   const bool has_work = p.batch * p.points * p.channels > 0;

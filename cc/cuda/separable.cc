@@ -51,8 +51,8 @@ class Resizer {
     call_.buffers = buffers;
     call_.plan = make_resize_plan<A>(p);
     window_ = window_of(call_.plan);
-    // The host cannot read a scale that is in device memory, so it reserves twice the room that the
-    // sizes suggest.
+    // The host cannot read a scale that is in device memory, so it guesses the scale from the input
+    // and output sizes, and reserves twice the room for weights that the guess needs.
     ResizePlan<A> likely = call_.plan;
     if (p.has_parameters) likely.placement = likely.kByEdges;
     for (int a = 0; a < p.rank; ++a) {
@@ -102,8 +102,8 @@ class Resizer {
       elements *= size[a] = call_.table[a].reads, product *= double(taps_[a]);
       if (!call_.plan.axis[a].is_identity) axes.push_back(a);
     }
-    // Passes along outer axes read long rows with vector loads, so they get the larger images:
-    // outer axes shrink first and grow last.
+    // Passes along outer axes read long rows with vector loads, so they should run while the
+    // intermediate image is largest. So outer axes shrink first and grow last.
     const auto turn = [&](int a) {
       return int64_t(call_.table[a].size.value) < size[a] ? -a - 1 : a;
     };

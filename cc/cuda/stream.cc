@@ -111,7 +111,8 @@ void* function_for(const Variant& variant, void* context) {
     std::mutex loading;
     void* function = nullptr;
   };
-  // The map is never destroyed, because TensorFlow's threads may outlive the library's statics.
+  // The map `all` is never destroyed, because TensorFlow's threads may outlive the library's
+  // statics.
   static auto& all = *new std::unordered_map<std::string, Loaded>;
   static std::mutex finding;
   std::string key = variant.kernel;

@@ -10,8 +10,8 @@
 
 namespace tfr::cuda {
 
-// The only failure that may be temporary. Its message starts with the prefix that cc/ops/api.h
-// promises.
+// A lack of memory, which is the only failure that may be temporary. The message starts with "out
+// of memory", which tfr_is_out_of_memory in cc/ops/api.h looks for.
 struct OutOfMemory : std::runtime_error {
   explicit OutOfMemory(const std::string& cause) : runtime_error("out of memory: " + cause) {}
 };
@@ -70,7 +70,7 @@ class Stream {
     }
   }
   void clear(void* memory, int64_t bytes);
-  // These two copies wait for the stream to finish.
+  // to_host and to_device wait for the stream to finish.
   void to_host(void* host, const void* device, int64_t bytes);
   void to_device(void* device, const void* host, int64_t bytes);
 
@@ -93,8 +93,8 @@ class DeviceMemory {
   char* address_ = nullptr;
 };
 
-// Calls f for the C interface. Returns null, or the message of the exception that f threw. The
-// message is valid until the thread's next failure.
+// Calls f and catches its exceptions, which must not cross the C interface. Returns null, or the
+// message of the exception that f threw. The message is valid until the thread's next failure.
 template <class F>
 const char* cause_of_failure(F f) {
   thread_local std::string cause;

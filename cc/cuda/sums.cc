@@ -37,7 +37,8 @@ int64_t bytes_of_sink(const TfrSumsProblem& sums, int level) {
   return data_elements(sums, level) * each;
 }
 
-// Plans the scatter's census. With an image index, the whole batch may add to one image.
+// Plans the census, which looks for elements of the data's gradient that get too many terms (see
+// census.h). With an image index, the whole batch may add to one image.
 Census census_of(const TfrSumsProblem& sums, int level, bool has_image_index) {
   if (sums_exactly(sums, level)) return {};
   const TfrProblem& p = sums.sampler;
@@ -49,7 +50,8 @@ Census census_of(const TfrSumsProblem& sums, int level, bool has_image_index) {
                      rows_per_image * (has_bins ? kTfrMostSamples : run));
 }
 
-// The derivatives run one after another, so they reuse the same scratch memory.
+// Returns the most scratch memory that any one derivative needs. The derivatives run one after
+// another, so they all reuse that memory.
 int64_t scratch_bytes(const TfrSumsProblem& sums) {
   const TfrProblem& p = sums.sampler;
   const bool has_bins = sums.arrangement == kTfrBins;
@@ -160,7 +162,7 @@ class SumsLauncher {
     k_.arrangement = sums_.arrangement, k_.weight_dtype = sums_.weight_dtype;
     k_.pack = k_.output_pack = pack;
     k_.lanes = 1 << std::min(5, ceil_log2(divide_up<int64_t>(width_, pack)));
-    // The limit leaves room for the indices of the last block's spare threads.
+    // Subtracting kThreads leaves room in 32 bits for the indices of the last block's idle threads.
     k_.wide_indices |= rows_ * (sums_.row_points + 1) > INT32_MAX - kThreads;
     const auto divisor = [](int64_t n) { return divisor_of(std::max<int64_t>(n, 1)); };
     s_ = {described.call,

@@ -13,7 +13,8 @@
 namespace tfr {
 namespace {
 
-// The list is never destroyed, because TensorFlow's threads may outlive the library's statics.
+// Returns the ops of all families. The vector is never destroyed, because TensorFlow's threads may
+// outlive the library's statics.
 const std::vector<Op>& all_ops() {
   static const auto& ops = *new std::vector<Op>([] {
     std::vector<Op> all;
@@ -38,8 +39,8 @@ void warn_of_host(const char* obstacle) {
                  obstacle);
 }
 
-// Runs a GPU call on the CPU, by copying its arrays to the host and back. This is for callers that
-// cannot copy for themselves, as under XLA, and for calls whose GPU kernel fails.
+// Runs a GPU call on the CPU, by copying its arrays to the host and back. This fallback serves
+// bindings that cannot make the copies themselves, such as XLA's, and calls whose GPU kernel fails.
 const char* run_through_host(const TfrCall* call, const TfrArray* inputs, const TfrArray* outputs,
                              cuda::Stream& stream, const char* obstacle) {
   warn_of_host(obstacle);
@@ -112,8 +113,8 @@ const char* tfr_call_run(const TfrCall* call, const TfrArray* inputs, const TfrA
     tfr::cuda::Stream stream(executor->stream);
     const char* obstacle = tfr::family_of(call).why_no_cuda;
     if (!obstacle) obstacle = tfr::cuda::obstacle_of(stream);
-    // A kernel that fails to compile or launch marks the GPU as unusable, so ask again after an
-    // error.
+    // A kernel that fails to compile or launch marks the GPU as unusable, so call obstacle_of again
+    // after an error.
     if (!obstacle && (error = run())) obstacle = tfr::cuda::obstacle_of(stream);
     if (obstacle) error = tfr::run_through_host(call, inputs, outputs, stream, obstacle);
   });
@@ -131,8 +132,8 @@ int32_t tfr_serves_stream(void* handle) {
     tfr::cuda::Stream stream(handle);
     obstacle = tfr::cuda::obstacle_of(stream);
   });
-  // Running out of memory does not make the GPU unusable. The call itself will meet the same error,
-  // and report it.
+  // Running out of memory does not make the GPU unusable. If memory is still short when the op
+  // runs, the op reports the error.
   if (failure && tfr_is_out_of_memory(failure)) return true;
   if (failure || obstacle) tfr::warn_of_host(failure ? failure : obstacle);
   return !failure && !obstacle;

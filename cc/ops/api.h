@@ -20,8 +20,8 @@ struct TfrOp {
 };
 
 // A size or a rank of -1 is unknown. Under XLA a size may be only an upper bound on a dynamic size.
-// It then has a non-zero tag, which passes to the output sizes that equal it, and the array must be
-// padded with zeros up to the bound.
+// Such a size has a non-zero `tag`, and its array must be padded with zeros up to the bound. Output
+// axes that take their size from a tagged axis get its tag too.
 struct TfrDim {
   int64_t size;
   int32_t tag;
@@ -58,8 +58,8 @@ typedef void (*TfrAddOutput)(void* context, TfrShape shape);
 // Returns an array of all ops, which ends with an entry whose name is null.
 TFR_EXPORT const TfrOp* tfr_ops();
 
-// The next three functions return null, or an error message that is valid until the thread's next
-// call.
+// tfr_call_prepare, tfr_call_resolve and tfr_call_run return null, or an error message that is
+// valid until the thread's next call.
 TFR_EXPORT const char* tfr_call_prepare(TfrCall*, const char* op, TfrFindAttribute, void* context);
 // Checks the inputs' shapes, and reports the outputs' shapes. If all shapes are known, the call is
 // then ready to run.
@@ -73,7 +73,8 @@ TFR_EXPORT const char* tfr_call_run(const TfrCall*, const TfrArray* inputs, cons
 TFR_EXPORT int32_t tfr_is_out_of_memory(const char* cause);
 TFR_EXPORT int64_t tfr_call_cuda_scratch_bytes(const TfrCall*);
 // Returns whether this stream's GPU can run the kernels. A null stream stands for a GPU without
-// CUDA. If the GPU cannot, this warns once on stderr that the work is copied to the CPU.
+// CUDA. If the GPU cannot run the kernels, this function warns once on stderr that the work is
+// copied to the CPU.
 TFR_EXPORT int32_t tfr_serves_stream(void* stream);
 
 // Under XLA, a dynamic batch of images may turn out to hold one image that all samples share, so it

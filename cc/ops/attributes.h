@@ -38,7 +38,8 @@ struct Storage {
   bool is_bool;
 };
 
-// Each reader returns `absent` for an attribute that the op does not have.
+// Reads an op's attributes by name. A method that takes `absent` returns that value if the op has
+// no such attribute.
 class Attributes {
  public:
   Attributes(TfrFindAttribute find, void* context) : find_(find), context_(context) {}

@@ -20,8 +20,9 @@ struct SamplerCall {
   bool by_matrix, sees_behind, shared_warp;
   bool single;      // the data and the result lack the batch axis, and maybe the channel axis
   bool one_matrix;  // the matrix lacks the batch axis
-  int32_t fills, indices, orders, fill_modes;  // the lengths of these inputs and attributes
-  TfrFillMode listed_modes[3];                 // ordered as the data's axes are
+  // The lengths of the lists `fill_value`, `image_index`, `order` and `fill_modes`.
+  int32_t fills, indices, orders, fill_modes;
+  TfrFillMode listed_modes[3];  // ordered as the data's axes are
   TfrProblem problem;
 };
 
@@ -80,7 +81,8 @@ struct Op {
   const Family* family;
 };
 
-// Declare and read the attributes that all sampling ops have.
+// declare_options returns the declarations of the attributes that the sampling ops share, and
+// read_options reads those attributes into a SamplerCall.
 std::string declare_options();
 void read_options(SamplerCall&, const Attributes&);
 

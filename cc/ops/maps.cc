@@ -1,4 +1,5 @@
-// The op that builds matrices for ResamplerV2Matrix, so that a random rotation takes only two ops.
+// The op that builds matrices for ResamplerV2Matrix, from angles, shifts, shears, flat transforms
+// or boxes. With it, rotating images by a tensor of angles takes only two ops.
 #include "cc/ops/call.h"
 
 namespace tfr {

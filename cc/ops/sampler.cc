@@ -10,12 +10,14 @@ namespace {
 using Kind = SamplerCall::Kind;
 
 // Returns the position of the first optional input. Input 0 is the data, or a splat's values, and
-// input 1 is the warp. Some ops have a third required input: the upstream gradient or a layout.
+// input 1 is the warp. Some ops have a third required input: the upstream gradient, or a layout (an
+// empty tensor whose shape gives the result's sizes).
 int first_optional(const SamplerCall& c) { return c.kind == Kind::kSample && !c.by_matrix ? 2 : 3; }
 
 bool picks_one_pixel(const TfrProblem& p) { return filter_for<float>(p.interpolation).taps == 1; }
 
-// Addons' ops have only `T`, so every other attribute may be absent.
+// Reads an op's attributes into `call`. The ops under Addons' names have only the attribute `T`, so
+// every other attribute may be absent.
 template <Kind kKind, bool kByMatrix>
 void prepare(Call& call, const Attributes& attributes) {
   SamplerCall& c = call.sampler;
@@ -165,7 +167,8 @@ Shapes resolve_batch(Call& call, const Shapes& inputs, bool deterministic) {
   if (c.kind == Kind::kGrad) inputs[2].expect("grad_output", samples);
   if (data.is_known() && warp.is_known() && samples.is_known()) {
     measure(c, data, warp, samples);
-    // An empty result runs no kernel, so the kernels' own checks are made here.
+    // The kernels normally call tfr_check themselves. No kernel runs for an empty result, so call
+    // it here in that case.
     const TfrProblem& p = c.problem;
     if (const char* error = p.batch && p.points && p.channels ? nullptr : tfr_check(&p))
       refuse(error);
@@ -249,7 +252,7 @@ void read_options(SamplerCall& c, const Attributes& attributes) {
   p.cutoff = attributes.real("cutoff", -1), p.cuts_off = p.cutoff != -1;
   p.skips_nan = int32_t(attributes.integer("skip_nan", false));
   p.min_valid = attributes.real("min_valid", 0.5);
-  // No op declares this attribute. Only checks of the kernels set it.
+  // No op declares the attribute `general_only`. Only code that tests the kernels sets it.
   p.general_only = int32_t(attributes.integer("general_only", false));
   const auto modes = attributes.words("fill_modes"), orders = attributes.words("order");
   c.fill_modes = int32_t(modes.size()), c.orders = int32_t(orders.size());
@@ -295,7 +298,7 @@ std::vector<Op> sampler_ops() {
        "grad_data: T\ngrad_warp: Twarp", gradients, prepare<Kind::kGrad, false>, &kFamily},
       {"ResamplerV2Splat", "values: T\nwarp: Twarp\nlayout: float\n" + index, "output: T",
        "T: {" + kDifferentiable + "}\n" + options, prepare<Kind::kSplat, false>, &kFamily},
-      // This op ignores the layout's batch size.
+      // ResamplerV2Matrix ignores the batch size of its `layout` input.
       {"ResamplerV2Matrix",
        "data: T\nmatrix: Twarp\nlayout: float\nfill_value: fills * Tfill\n" + index, "output: Tout",
        values + "Tout: {" + kAnyDtype + "}\nTfill: {" + kAnyDtype +

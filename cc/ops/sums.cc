@@ -210,8 +210,8 @@ constexpr Family kFamily{resolve, run, cuda_scratch_bytes, add_image_index};
 
 }  // namespace
 
-// `sampling_ratio` promises that every bin has that many samples along each axis. The kernels
-// ignore it. It is needed only where the op is rebuilt from plain samples.
+// A non-zero `sampling_ratio` promises that every bin has that many samples along each axis. The
+// kernels ignore the attribute. It is needed only by code that rebuilds this op from plain samples.
 std::vector<Op> sums_ops() {
   return {{"ResamplerV2Sums",
            "data: levels * T\nwarp: Twarp\nweights: Tweights\nqueries: T\nfill_value: fills * T\n"

@@ -156,7 +156,8 @@ const bool kRegistered = register_ops(false);
 
 }  // namespace
 
-// The caller must make sure that Addons itself is not loaded.
+// Registers the ops that have Addons' names. The caller must make sure that Addons itself is not
+// loaded.
 extern "C" TFR_EXPORT void tfr_register_addons_ops() { register_ops(true); }
 
 }  // namespace tfr

@@ -3,9 +3,10 @@
 // it.
 #include "cc/tensorflow/binding.h"
 
-// These headers include most of XLA, and would double the time of the first import. Defining their
-// guards skips them, and xla_op_kernel.h gets stand-in declarations. XlaOpKernelContext then has
-// the wrong memory layout, so never call its inline methods.
+// The five macros here are the include guards of headers that pull in most of XLA. Compiling those
+// headers would double the time of the first `import tf_resampler`. Defining the guards skips the
+// headers, and xla_op_kernel.h gets stand-in declarations. XlaOpKernelContext then has the wrong
+// memory layout, so never call its inline methods.
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_COMPILER_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_CONTEXT_H_
 #define TENSORFLOW_COMPILER_TF2XLA_XLA_EXPRESSION_H_
@@ -28,8 +29,8 @@ extern const char *const DEVICE_CPU_XLA_JIT, *const DEVICE_GPU_XLA_JIT;
 #include "xla/hlo/builder/xla_builder.h"
 #include "xla/shape_util.h"
 
-// Declared here because its header conflicts with the FFI header for external code.
-// `tensorflow-cpu` exports this function, but not XLA_FFI_GetApi.
+// GetXlaFfiApi is declared here because its own header conflicts with the FFI header for external
+// code. `tensorflow-cpu` exports this function, but not XLA_FFI_GetApi.
 namespace xla::ffi {
 const XLA_FFI_Api* GetXlaFfiApi();
 }
@@ -41,7 +42,8 @@ namespace ffi = xla::ffi;
 
 constexpr char kTarget[] = "tf_resampler";
 
-// `results` holds the op's outputs, followed by the scratch memory.
+// Runs the TfrCall that `words` holds. `results` holds the op's outputs, followed by the scratch
+// memory.
 ffi::Error run(ffi::Span<const int64_t> words, ffi::RemainingArgs arguments,
                ffi::RemainingRets results, const TfrThreads* threads, void* stream) {
   TfrCall call;

@@ -70,7 +70,8 @@ struct alignas(kCount * sizeof(S)) Pack {
   S item[kCount];
 };
 
-// Selects the constants that describe an array. The data and the upstream gradient are kChannels.
+// Says which kind of array is accessed, and so which of K's dtypes and pack sizes apply. kChannels
+// stands for both the data and the upstream gradient.
 enum Array { kChannels, kOutput, kCoordinates };
 
 template <Array kArray, class T>

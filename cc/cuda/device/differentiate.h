@@ -64,8 +64,8 @@ TFR_DEVICE Slopes<A> differentiate_general(const Call<A>& call, I index) {
   return slopes;
 }
 
-// Computes the slopes of this thread's points, starting at point `first`. `slopes` must start at
-// zero, and stays zero for points beyond the end.
+// Computes the slopes of this thread's points, starting at point `first`. The caller must zero
+// `slopes`. Entries for points beyond the end of the batch stay zero.
 template <class A, class I>
 TFR_DEVICE void find_slopes(const Call<A>& call, I first, Slopes<A>* slopes) {
   const auto differentiate_stretched = [&](const auto& point, auto s) {

@@ -35,7 +35,8 @@ TFR_DEVICE int64_t point_for_census(const Census& census) {
   return first + high_product(scramble(uint32_t(run) + kGoldenRatio), length);
 }
 
-// Elements that share a slot may be mistaken for a pile, which costs time but no accuracy.
+// Counts one term for `element` in the census's hash table. Elements that share a slot may be
+// mistaken for a pile, which costs time but no accuracy.
 TFR_DEVICE void count_term(const Census& census, int64_t element) {
   const uint32_t slot = high_product(scramble(uint32_t(element)), census.slots);
   if (atomicAdd(census.counts + slot, 1u) == census.most_terms) *census.found_pile = 1;

@@ -30,8 +30,8 @@ TFR_DEVICE const T& table() {
 
 TFR_DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 TFR_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
-// These conversions are safe for any value, but the result is meaningless if the value is out of
-// range.
+// truncate and round_to_int accept any value, but their result is meaningless if the value does not
+// fit in an int32.
 TFR_DEVICE int32_t truncate(float value) { return __float2int_rz(value); }
 TFR_DEVICE int32_t truncate(double value) { return __double2int_rz(value); }
 TFR_DEVICE int32_t round_to_int(float value) { return __float2int_rn(value); }

@@ -138,8 +138,8 @@ TFR_DEVICE void with_precision(F f, bool outgrown = false) {
   if constexpr (TFR_FIXED(!K.in_double, true)) f(float{});
 }
 
-// The cells and fractions of any point, inside the image or not. For a stretched point the cell is
-// always the pixel below.
+// The cells and fractions of any point, inside the image or not. For a point whose kernel
+// `antialias` has stretched, the cell is always the coordinate's floor.
 template <class A, class I>
 struct GeneralPoint : Site<A> {
   I origin;

@@ -76,8 +76,8 @@ TFR_DEVICE void tabulate(const ResizeCall<A>& call) {
   });
 }
 
-// Does the work of sum_rows and tabulate in one kernel, for fixed windows. Each span is padded to
-// the window's length with weights of zero.
+// Does the work of sum_rows and tabulate in one kernel, for a resize in which every output reads a
+// fixed window of K.longest_window pixels. Shorter spans are padded with weights of zero.
 template <class A, class I>
 TFR_DEVICE void tabulate_windows(const ResizeCall<A>& call) {
   with_own_index(call, [&](const Team<int64_t>&, int a, int64_t index, bool exists) {
@@ -112,8 +112,9 @@ struct ResizedChunk {
 
   ResizedChunk() = default;
 
-  // Finds chunk `k` of team `number`'s run of rows. A run that passes the end of the axis repeats
-  // the last row.
+  // Each team of threads computes a chunk in each of K.points consecutive rows. This constructor
+  // finds the chunk in row `k` of team `number`. Rows beyond the end of the axis repeat the last
+  // row.
   TFR_DEVICE ResizedChunk(const ResizeCall<A>& call, I number, int k) {
     result = first = K.channels ? 0 : split_off(number, call.chunks) * K.chunk;
     I elements = K.channels ? K.channels : I(call.channels), results = elements;
@@ -184,8 +185,9 @@ struct ResizedChunk {
   }
 };
 
-// The fast path, which tests no weights, so that many loads are in flight. Returns false if a sum
-// is NaN. A tap of weight zero may have caused the NaN, so the caller must then redo the sums.
+// The fast path of `resize`. It does not test for weights of zero, so that many loads can be in
+// flight at once. Returns false if a sum is NaN. A tap of weight zero may have caused the NaN, so
+// the caller must then redo the sums.
 template <class A, class I>
 TFR_DEVICE bool resize_untested(const ResizeCall<A>& call, const Team<I>& team) {
   ResizedChunk<A, I> chunk[kMaxPoints];

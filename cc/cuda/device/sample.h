@@ -25,8 +25,8 @@ TFR_DEVICE void copy_inner(const Call<A>& call, const ThreadPoints<A, I>& points
   });
 }
 
-// Samples inner points. Returns false if a sum is NaN, in which case the general path must write
-// the values again.
+// Samples inner points, whose taps all lie in the image. Returns false if a sum is NaN, in which
+// case the general path must write the values again.
 template <class A, class I>
 TFR_DEVICE bool sample_inner(const Call<A>& call, const ThreadPoints<A, I>& points) {
   A checksum = 0;

@@ -74,7 +74,8 @@ TFR_DEVICE void scatter_unbiased(const Call<A>& call) {
                             [&](I index) { scatter_stretched_or_plain(call, index); });
 }
 
-// All of a pixel's channels receive equally many terms, so the census counts just one channel.
+// Counts a point's taps in the census (see piles.h). All of a pixel's channels receive equally many
+// terms, so counting one channel is enough.
 template <class A, class I>
 TFR_DEVICE void count_taps(const Call<A>& call, const GeneralPoint<A, I>& point, I channel) {
   const GeneralTaps<A, I> taps(call, point);
@@ -82,7 +83,7 @@ TFR_DEVICE void count_taps(const Call<A>& call, const GeneralPoint<A, I>& point,
                      [&](int64_t element, A) { count_term(call.sink.census, element); });
 }
 
-// The census kernel, with one thread for each sampled point.
+// The census kernel (see piles.h), with one thread for each point that the census picks.
 template <class A, class I>
 TFR_DEVICE void count_terms(const Call<A>& call) {
   const Census& census = call.sink.census;

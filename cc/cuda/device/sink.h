@@ -29,8 +29,8 @@ TFR_DEVICE void measure_term(const Sink<A>& sink, int64_t element, A term) {
   if (peek(sink.scales + element) < scale) atomicMax(sink.scales + element, scale);
 }
 
-// Returns the bits that a term may use in each word. Unstretched points can then fill at most half
-// of a word's range, and stretched points the other half.
+// Returns how many bits of each fixed-point word one term may use. Unstretched points can then fill
+// at most half of a word's range, and stretched points the other half.
 template <class A>
 TFR_DEVICE int bits_of(const Sink<A>& sink) {
   if (!K.antialiases) return sink.bits;
@@ -50,8 +50,8 @@ TFR_DEVICE void add_in_fixed_point(const Sink<A>& sink, int64_t element, A term)
   }
 }
 
-// Adds `count` terms from `element` on. `count` is 1, or may be 4 for aligned float sums with
-// ordinary rounding.
+// Adds `count` terms to consecutive sums, from `element` on. `count` must be 1 or 4. It may be 4
+// only for aligned float sums that use neither fixed point nor stochastic rounding.
 template <class A>
 TFR_DEVICE void add_terms(const Sink<A>& sink, int64_t element, const A* terms, int count) {
   if constexpr (sizeof(A) == 4) {

@@ -8,7 +8,7 @@
 
 namespace tfr::cuda {
 
-// Kahan summation, because a bin may have a million terms.
+// A sum with Kahan compensation, because one bin of `roi_align` may have a million terms.
 template <class A>
 struct LongSum {
   A value = 0, excess = 0;
@@ -220,9 +220,9 @@ TFR_DEVICE void scatter_sums_unbiased(const SumsCall<A>& sums) {
                             [&](I number) { scatter_row(sums, number); });
 }
 
-// The census kernel (see piles.h), with one thread for each sampled point. The census assumes
-// `per_row` points in every row. A bin may have more, and the thread then counts one point in every
-// `per_row`.
+// The census kernel (see piles.h), with one thread for each point that the census picks. The census
+// assumes `per_row` points in every row. A bin may have more, and the thread then counts one point
+// in every `per_row`.
 template <class A, class I>
 TFR_DEVICE void count_terms_of_sums(const SumsCall<A>& sums) {
   const Census& census = sums.call.sink.census;

@@ -49,7 +49,8 @@ TFR_DEVICE void weigh(const Call<A>& call, A fraction, A* weight) {
   if (window.radius == 0) return filter_weights(filter, rule, fraction, weight);
   A unblurred[kMaxTaps + 1];
   filter_weights(filter, rule, fraction, unblurred);
-  // Use a second Rule, so that the loop over the stencil does not force `rule` out of registers.
+  // Keep the smoothing stencil in a separate Rule, so that the loop over the stencil does not force
+  // `rule` out of registers.
   Rule<A> blur;
   blur.radius = window.radius, blur.count = window.count;
   repeat<kShortWindows>(2 * window.radius + 1, [&](int j) { blur.stencil[j] = given.stencil[j]; });
@@ -80,8 +81,8 @@ TFR_DEVICE void for_each_tap(const Taps& taps, I row, A weight, F f) {
   }
 }
 
-// Locates a point for the fast path. `is_inner` says whether all its taps lie in the image and it
-// is on no kink.
+// Locates a point for the fast path. `is_inner` says whether the point may take that path, which
+// needs all the point's taps in the image, and the point on no kink of the filter.
 template <class A, class I>
 struct InnerPoint {
   bool is_inner;
@@ -126,8 +127,8 @@ struct InnerTaps {
 
   TFR_DEVICE I step(int a, int j) const { return j * stride[a]; }
 
-  // Sums every tap, including those of weight zero. If such a tap is not finite, the sum is NaN,
-  // and the caller starts again on the general path.
+  // Sums every tap, including those of weight zero. If a tap of weight zero reads NaN or infinity,
+  // the sum is NaN, and the caller starts again on the general path.
   TFR_DEVICE void gather(const Call<A>& call, I channel, A* sum) const {
     repeat(K.chunk, [&](int c) { sum[c] = 0; });
     for_each_tap<false>(*this, I(first + channel), A(1), [&](int64_t element, A w) {

@@ -31,7 +31,8 @@ struct Box {
   }
 };
 
-// Adds to the gradient the amount that a sum in the box lost by overflowing.
+// Adds to the gradient the amount that a fixed-point sum in the shared-memory box lost by
+// overflowing.
 template <class A>
 TFR_RARE void add_carry(Box box, uint32_t place, A* sums, A carry) {
   atomicAdd(sums + box.element_of(place), carry);
@@ -73,8 +74,9 @@ class Tile {
     });
   }
 
-  // Finds the box and the scale, across the whole block. If the box cannot be used, it is left
-  // empty.
+  // Finds the bounding box of the tile's taps, and the fixed-point scale, with all the block's
+  // threads together. The box is left empty if it does not fit in shared memory, or if the largest
+  // upstream gradient is too small or too large to scale.
   TFR_DEVICE void measure() {
     if (threadIdx.x < 3)
       shared_.negated_low[threadIdx.x] = -INT32_MAX, shared_.high[threadIdx.x] = 0;
