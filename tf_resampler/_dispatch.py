@@ -136,7 +136,8 @@ def sample(
 
     `channels_first` applies to the data and the result.
     """
-    # Skip the conversion of eager float32 tensors, which would noticeably slow a small call.
+    # Eager float32 tensors need no conversion, and even calling the converters would noticeably
+    # slow a small call.
     if not (type(data) is EagerTensor and data.dtype is tf.float32):
         data = arguments.as_data(data)
     if not (type(warp) is EagerTensor and warp.dtype is tf.float32):
@@ -170,7 +171,8 @@ def matrices(
 ) -> tf.Tensor:
     """Builds matrices for `sample_by_matrix` from the `parameters` of maps of this `form`.
 
-    `old` and `new` are the spatial shapes of the data and the result. Only a rotation reads them.
+    `old` and `new` are the spatial shapes of the data and the result. Only a rotation depends on
+    their sizes. A box takes its number of axes from `old`.
     """
     path = native_maps if _takes_geometry_op(parameters) else standard_maps
     return path.matrices(form, parameters, old, new)

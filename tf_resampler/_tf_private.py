@@ -66,10 +66,11 @@ with contextlib.suppress(MissingNameError):
 
 
 def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:
-    """Runs an op eagerly without its generated wrapper, which passes every attribute, at 2 µs each.
+    """Runs an op eagerly, bypassing its generated Python wrapper.
 
-    Returns None in a graph, or on any error. The caller should then use the wrapper, which traces
-    the op, converts its inputs or raises a proper error.
+    The wrapper passes every attribute, at 2 µs each. This function returns None in a graph, or on
+    any error. The caller should then use the wrapper, which traces the op, converts its inputs or
+    raises a proper error.
     """
     try:
         context = _eager_context()

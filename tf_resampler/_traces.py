@@ -16,7 +16,8 @@ from tf_resampler._tf_private import op_types_of, private
 
 _CACHES, _FEATURE = "core.function.polymorphism.function_cache", "backend('portable')"
 _lock = threading.Lock()
-# One entry per open block, on any thread: the cache's original `lookup` and `add`.
+# One entry per open `kept_apart` context, on any thread. Each holds the original `lookup` and `add`
+# methods of TensorFlow's function cache.
 _blocks: list[tuple[Any, Any]] = []
 _known = weakref.WeakKeyDictionary[Any, bool]()
 
@@ -60,9 +61,10 @@ def _wrapped(lookup: Any, add: Any, is_portable: Callable[[], bool]) -> tuple[An
 
 @contextlib.contextmanager
 def kept_apart(is_portable: Callable[[], bool]) -> Iterator[None]:
-    """Within the block, retraces functions whose cached trace has native ops, if `is_portable()`.
+    """A context in which a `tf.function` is retraced if its cached trace has native ops.
 
-    The native trace stays in the cache for later calls.
+    That happens only while `is_portable()` is true. The native trace stays in the cache for later
+    calls.
     """
     cache = private(f"{_CACHES}:FunctionCache", _FEATURE)
     with _lock:

@@ -77,11 +77,11 @@ def link_for_loading(inputs: Sequence[Path], output: Path, flags: Sequence[str])
 
 
 def link_by_names(unit: Path, output: Path, libraries: Sequence[str]) -> None:
-    """Links `unit` against `libraries` by name only. They must be loaded before the result is.
+    """Links `unit` against `libraries` by name only. Load those libraries before `output`.
 
     Reading TensorFlow's symbols would make linking as slow as compiling, so the linker gets empty
     libraries of the same names. With `-z now`, a missing symbol then fails the load, before any of
-    the library's code has run.
+    the code in `output` has run.
     """
     empty = ["-nostdlib", "-xc++", os.devnull]
     stand_ins = [str(link([], unit.parent / name, empty)) for name in libraries]

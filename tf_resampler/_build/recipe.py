@@ -63,7 +63,7 @@ def on_linux() -> bool:
 
 
 def why_no_kernels() -> str:
-    """The reason why no compiler could give this installation kernels, or "" if there is none."""
+    """Why this installation cannot build kernels even with a compiler, or "" if it can."""
     if not on_linux():
         return NOT_LINUX
     if not all(map(_sources, KERNEL_SOURCES)):
@@ -148,7 +148,8 @@ def binding_units() -> list[Unit]:
         includes.append(f"-I{sys.base_prefix}/include")
     flags = (*COMMON_FLAGS, "-w", *tf.sysconfig.get_compile_flags(), *includes)
     has_xla = Path(tf.sysconfig.get_include(), "xla/ffi/api/ffi.h").exists()
-    # The XLA binding is slower to compile, and does little work per call, so it is unoptimised.
+    # The XLA binding is slower to compile than the ops' binding, and does little work per call, so
+    # it is not optimised.
     levels = {"xla": "-O0", "ops": "-O1"} if has_xla else {"ops": "-O1"}
     return [
         Unit(name, f"cc/tensorflow/{name}.cc", (*flags, level)) for name, level in levels.items()

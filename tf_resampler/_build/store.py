@@ -26,8 +26,9 @@ def cache_root() -> Path:
 
 
 def user_store() -> Path:
-    """The user's store for this processor type and C library, since machines may share a home
-    folder.
+    """The folder of the user's builds for this processor type and C library.
+
+    Each combination has its own folder, since different machines may share a home folder.
     """
     return cache_root() / "-".join((platform.machine(), *platform.libc_ver()))
 
@@ -37,8 +38,9 @@ def _spare_store() -> Path:
 
 
 def _is_private(folder: Path) -> bool:
-    """Whether only this user has access to `folder`, so that nobody else can have put a library
-    there.
+    """Whether only this user has access to `folder`.
+
+    If so, nobody else can have put a library there.
     """
     status = os.path.lexists(folder) and folder.lstat()
     return bool(status and status.st_uid == os.getuid() and not status.st_mode & 0o077)
@@ -139,7 +141,7 @@ def add(target: Target, store: Path, force: bool = False, source: Path | None = 
 
 
 def remove_other_kernels(store: Path) -> None:
-    """Deletes kernels built from other sources.
+    """Deletes the builds of the kernels in `store` that do not match the current sources.
 
     Use it only on a store that serves one source tree.
     """

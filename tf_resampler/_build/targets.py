@@ -35,7 +35,10 @@ def kernels_prefix() -> str:
 
 
 def kernels(sets: Collection[str] | None = None) -> Target:
-    """The kernels for the baseline and instruction `sets`, by default this CPU's fastest."""
+    """The target for kernels that support the baseline and the instruction sets in `sets`.
+
+    If `sets` is None, the fastest instruction set of this CPU is used.
+    """
     wanted = recipe.runnable_sets()[:1] if sets is None else sets
     return _kernels(kernels_prefix(), tuple(s for s in recipe.instruction_sets() if s in wanted))
 

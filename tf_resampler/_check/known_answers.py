@@ -31,7 +31,7 @@ def _keys_cubic(distance: Array) -> Array:
 def _sample(data: Array, warp: Array, kernel: Kernel = _triangle) -> Array:
     """Samples by weighting every pixel with `kernel` of its distance along each axis.
 
-    The fill is 0.
+    Outside its edges the data counts as zero.
     """
     pixels = np.indices(data.shape[1:-1])[::-1].reshape(warp.shape[-1], -1).T
     points = warp.reshape(len(warp), -1, 1, warp.shape[-1])

@@ -67,8 +67,8 @@ def _check_kernels(library: loader.Library) -> list[bool]:
     for index, ordinal in enumerate(gpu.ordinals()):
         if not gpu.obstacle(ordinal):
             results += _run_trials(every_trial, f"GPU:{index}", library.has_xla)
-        # Ask again: if a kernel failed on the GPU, a trial may have passed by falling back to the
-        # CPU.
+        # Ask for the GPU's obstacle again after the trials: if a kernel failed on the GPU, a trial
+        # may have passed by falling back to the CPU.
         if obstacle := gpu.obstacle(ordinal):
             print(f"\nGPU:{index} FAILED: {obstacle}")
             results.append(False)

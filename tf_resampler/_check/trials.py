@@ -122,7 +122,8 @@ def every_trial() -> list[Trial]:
     lookup = partial(tfr.correlation_lookup, radius=2)
     align = partial(tfr.roi_align, box_indices=[1, 0], size=(2, 3))
     boxes = np.array([[0.5, -1.25, 5, 6.5], [1, 2, 3.25, 4]], np.float32)
-    # So many points in a 2 x 2 patch of a larger image make the GPU use its unbiased scatter.
+    # With so many points in a 2 x 2 patch of a larger image, the GPU sums the data's gradient with
+    # its kernels for points that pile up, which round stochastically.
     piled = [noise(1, 12, 12, 1), noise(1, 400, 1, 100, 2) // 25 / 4 + 5]
     return [
         Trial("3 channels", sample, photo, both),

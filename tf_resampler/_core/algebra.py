@@ -5,8 +5,9 @@ import tensorflow as tf
 from tf_resampler._core.shapes import Size, static_shape, static_size
 from tf_resampler._tf_private import enclosing_xla_context
 
-# The name given to our own uses of standard ops that tf2onnx cannot convert. The ONNX export
-# recognises our nodes by this name, and leaves a model's own nodes of the same type alone.
+# The name that this package gives to its nodes of those standard ops that tf2onnx cannot convert.
+# The ONNX export recognises the nodes by this name, and leaves alone any node of the same type that
+# the user's model made.
 OWN_NODE = "tf_resampler_own"
 
 
@@ -116,8 +117,9 @@ def exactly(values: tf.Tensor, where: tf.Tensor, exact: tf.Tensor) -> tf.Tensor:
 
 
 def zero(x: tf.Tensor) -> tf.Tensor:
-    """Returns zeros that can be differentiated with respect to `x` any number of times.
+    """Returns a term whose value is zero, but which has derivatives of every order in `x`.
 
-    Adding them to a polynomial makes its high derivatives zero, where TensorFlow would give None.
+    Those derivatives are zero too. Adding the term to a polynomial makes the polynomial's high
+    derivatives zero, where TensorFlow would give None.
     """
     return 0 * tf.exp(x)

@@ -68,8 +68,7 @@ def is_masked(value: Any) -> bool:
 
 
 def unmasked(values: Any, name: str) -> Any:
-    """Replaces each masked array in the nest `values` by a plain array, with NaN where it is
-    masked.
+    """Replaces each masked array in the nest `values` by a plain one, with NaN where masked.
 
     TensorFlow ignores masks, and would read the hidden values.
     """
@@ -165,8 +164,8 @@ def _as_size(item: TensorLike, name: str, least: int) -> Size:
             wide = tf.cast(shaped(item, f"each of {name}'s entries"), tf.int64)
             fits = (wide >= least) & (wide <= MAX_SIZE)
             require(fits, message, item)
-            # Other ops may run before the assertion, so an invalid size becomes -1 and does not
-            # wrap around when it is narrowed to int32.
+            # Other ops may run before the assertion fails. So replace an invalid size by -1, or
+            # narrowing it to int32 could wrap it around to a valid size.
             return item if item.dtype == tf.int32 else tf.cast(tf.where(fits, wide, -1), tf.int32)
         item = static_value(item)
     if item is None:
@@ -231,8 +230,8 @@ def check_rank(data: tf.Tensor, name: str = "data") -> None:
 def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
     """The dtype that coordinates given as Python numbers are converted to.
 
-    It is float64 for double-precision data, except under `nearest` and `majority`: which pixel
-    those pick must not depend on the data's dtype.
+    It is float64 for double-precision data, and otherwise float32. Under `nearest` and `majority`
+    it is always float32, since which pixel a point picks must not depend on the data's dtype.
     """
     dtype = data.dtype
     wide = (dtype is tf.float64 or dtype is tf.complex128) and not options.keeps_labels()
@@ -280,7 +279,7 @@ def float32_serves(values: np.ndarray, sizes: Sequence[Size | None]) -> bool:
     The parameters, and those axis lengths in `sizes` that are known, must not exceed `SHORT_AXIS`.
     Nor may the parameters all be tiny, unless they are zero.
     """
-    # For a scalar, NumPy's reductions are far slower.
+    # For a scalar, plain Python is far faster than NumPy's reductions.
     if values.ndim == 0 and math.isfinite(values):
         largest = abs(float(values))
     else:
@@ -384,9 +383,10 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
 
 
 def check_pair(data: tf.Tensor, points: tf.Tensor, names: tuple[str, str], shared: bool) -> None:
-    """Repeats the op's checks of static shapes, so that errors use the caller's argument `names`.
+    """Checks the static shapes of `data` and `points` against each other.
 
-    If `shared`, points of batch 1 may serve any batch of data.
+    The sampler makes these checks too, but the errors raised here use the caller's argument
+    `names`. If `shared`, points of batch 1 may serve any batch of data.
     """
     ours, theirs = static_shape(data), static_shape(points)
     if ours is None or theirs is None:

@@ -33,10 +33,10 @@ def require(condition: bool | tf.Tensor, message: str, *evidence: TensorLike) ->
 def checked(
     values: tf.Tensor, condition: bool | tf.Tensor, message: str, *evidence: TensorLike
 ) -> tf.Tensor:
-    """Calls `require`, and returns `values`, turned to NaN wherever the condition fails at run
-    time.
+    """Checks `condition` as `require` does, and returns `values`.
 
-    XLA and model exports drop assertions, so the NaN is their only sign of the failure.
+    Wherever the condition fails at run time, the returned values are NaN. XLA and model exports
+    drop assertions, so there the NaN is the only sign of the failure.
     """
     require(condition, message, *evidence)
     if isinstance(condition, bool) or static_value(condition) is not None:
@@ -53,9 +53,10 @@ def nan_unless(condition: tf.Tensor) -> tf.Tensor:
 
 
 def with_assertions(build: Callable[[], _T]) -> _T:
-    """Returns `build()`, with a control dependency on the assertions that it made by `require`.
+    """Returns `build()`, with a control dependency on the assertions that `build` made.
 
-    A TensorFlow 1 Session runs only the ops that a result depends on, so it would skip them.
+    Only assertions made by `require` count. Without the dependency, a TensorFlow 1 Session would
+    skip them, since it runs only the ops that a result depends on.
     """
     pending: list[tf.Operation] = []
     token = _assertions.set(pending)

@@ -65,7 +65,8 @@ def with_derivative(
         result = value()
         if not tf.executing_eagerly():
             # In a loaded SavedModel, a custom gradient can read the tensors of a function, but not
-            # those of a branch or a loop's body. So wrap the marker in a function there.
+            # those of a branch or a loop's body. So inside a branch or a loop, wrap `mark` in a
+            # `tf.function`.
             marking = tf.function(mark, autograph=False) if in_control_flow_graph() else mark
             result = marking(result, *inputs)
     wanted = [_is_differentiable(x) and is_watched(x) for x in inputs]
@@ -79,9 +80,9 @@ def with_derivative(
 
 
 def _kahan_step(total: tf.Tensor, excess: tf.Tensor, term: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """One step of Kahan summation.
+    """Adds `term` to `total` by one step of Kahan summation.
 
-    Returns the new total, and the excess that rounding put in it.
+    Returns the new total and its excess: the rounding error that the next step must subtract.
     """
     corrected = term - excess
     new_total = total + corrected
@@ -105,8 +106,8 @@ def summed_loop(
     steps.
     """
 
-    # Outer tapes must not record the loop, but `term` may use a tape of its own. So hide the inputs
-    # with `stop_gradient`, and do not turn recording off.
+    # Outer tapes must not record the loop, but `term` may use a tape of its own, so recording must
+    # stay on. `stop_gradient` hides the inputs from the outer tapes instead.
     hidden = inputs if plain else [tf.stop_gradient(x) for x in inputs]
 
     def step(k: tf.Tensor, total: tf.Tensor, *excess: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -160,8 +161,9 @@ def gradients_of(
 
 def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) -> tf.Tensor:
     """In a graph, passes `value` through an IdentityN op whose gradient is `pull_back`."""
-    # If the gradient override below is ever lost, differentiation raises an error here, and does
-    # not return a wrong gradient.
+    # The IdentityN op's gradient override bypasses this PreventGradient op. If the override is ever
+    # lost, differentiation reaches this op and raises an error, instead of returning a wrong
+    # gradient.
     value = tf.raw_ops.PreventGradient(input=value, message=_LOST, name=OWN_NODE)
     set_pfor_converter(value.op, lambda op: op.inputs[0])
     name = f"ResamplerPortable{uuid.uuid4().hex}"
@@ -170,8 +172,8 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
     with value.graph.gradient_override_map({"IdentityN": name}):
         result = tf.identity_n([value, *inputs])[0]
     set_pfor_converter(result.op, lambda op: _vectorized(op, pull_back))
-    # A SavedModel looks up each custom gradient by name, so every marker registers its own.
-    # Unregister the name when the graph is freed.
+    # A SavedModel looks up each custom gradient by name, so every call of `_mark` registers a
+    # unique name. Unregister that name when the graph is freed.
     weakref.finalize(value.graph, forget_gradient, name).atexit = False
     graph, op_name = weakref.ref(value.graph), result.op.name
 
@@ -179,7 +181,8 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
     @tf.autograph.experimental.do_not_convert
     def gradient(op: Any, upstream: tf.Tensor, *unused: tf.Tensor) -> Gradients:
         # Saving a model traces this function with `op=None`, and stores no custom gradients for the
-        # ops traced here. So find the op by name, and ask for a plain pull-back.
+        # ops traced here. So find the op by name, and ask `pull_back` for gradients that TensorFlow
+        # can differentiate by itself.
         saving = op is None
         _, *inputs = (graph().get_operation_by_name(op_name) if saving else op).inputs  # type: ignore[union-attr]
         wanted = [_is_differentiable(x) for x in inputs]
@@ -189,9 +192,10 @@ def _mark(value: tf.Tensor, inputs: Sequence[tf.Tensor], pull_back: PullBack) ->
 
 
 def _vectorized(op: Any, pull_back: PullBack) -> list[Any]:
-    """The `tf.vectorized_map` converter for `_mark`: marks the stacked values of all iterations.
+    """The `tf.vectorized_map` converter for the IdentityN op that `_mark` adds.
 
-    Their gradient is `pull_back`, vectorised, and summed for inputs that the iterations share.
+    It gives the stacked values of all iterations a custom gradient again. That gradient runs
+    `pull_back` for every iteration, and sums the results for inputs that the iterations share.
     """
     op.stack_inputs([0])
     value, *items = op.inputs

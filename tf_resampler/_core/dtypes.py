@@ -12,9 +12,7 @@ def sum_dtype(dtype: tf.DType) -> tf.DType:
 
 
 def common_floats(data: tf.DType, result: tf.DType) -> tf.DType:
-    """The float or complex dtype in which to compute when data of one dtype gives a result of
-    another.
-    """
+    """The float or complex dtype in which to compute a `result` dtype from a `data` dtype."""
     is_wide = data.real_dtype == tf.float64 or sum_dtype(result) == tf.float64
     if data.is_complex:
         return tf.complex128 if is_wide else tf.complex64

@@ -45,7 +45,10 @@ class Filter(NamedTuple):
 
 
 def _keys(a: float) -> list[list[float]]:
-    """Keys, "Cubic convolution interpolation for digital image processing", 1981."""
+    """Returns the polynomial pieces of Keys's cubic kernel with the parameter `a`.
+
+    See Keys, "Cubic convolution interpolation for digital image processing", 1981.
+    """
     return [[1, 0, -a - 3, a + 2], [-4 * a, 8 * a, -5 * a, a]]
 
 

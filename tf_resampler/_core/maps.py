@@ -14,7 +14,7 @@ def _cos_and_sin(angles: tf.Tensor) -> list[tf.Tensor]:
     No float is exactly such a multiple. The derivatives are unchanged.
     """
     cos, sin = tf.cos(angles), tf.sin(angles)
-    # For small values, this is the distance in radians to the nearest multiple of 90°.
+    # Near a multiple of 90°, |cos · sin| is about the angle's distance from it, in radians.
     distance = tf.abs(cos * sin)
     right = (distance < 2.0**-10) & (distance <= tf.abs(angles) * 2.0**-23)
     return [exactly(value, right, tf.round(value)) for value in (cos, sin)]

@@ -37,10 +37,10 @@ _MOST_ERROR, _LEAST_SNAP = 0.0025, 1e-10
 
 
 def _lattice(count: Size, coordinates: str) -> tuple[Size, Size]:
-    """Returns (start, divisor): pixel i of `count` has the normalised coordinate (2 i + start) /
-    divisor.
+    """Returns (start, divisor), which place a grid's `count` pixels along one axis.
 
-    Using whole numbers and one division makes each coordinate the nearest float to its true value.
+    Pixel i has the normalised coordinate (2 i + start) / divisor. Using whole numbers and one
+    division makes each coordinate the nearest float to its true value.
     """
     if coordinates == "box":
         return larger(2 - count, 0), 2 * at_least_one(count - 1)
@@ -72,12 +72,11 @@ def _steps(s: Sampling, matrix: tf.Tensor, warp: tf.Tensor, depth: tf.Tensor | N
 
 
 def map_grid(matrix: tf.Tensor, axes: Sequence[tf.Tensor]) -> tf.Tensor:
-    """Multiplies `matrix`, [B, K, R + 1], by (x, y, z, 1) at every grid point, giving
-    [B, *size, K].
+    """Multiplies `matrix`, [B, K, R + 1], by (x, y, z, 1) at every point of a grid.
 
-    `axes` holds the grid's coordinates, x first. This avoids matmul, which GPUs round to TF32. The
-    x axis is merged with the K components while computing, since broadcasts along a short last axis
-    are slow.
+    The result is [B, *size, K]. `axes` holds the grid's coordinates, x first. No matmul is used,
+    since GPUs round it to TF32. The x axis is merged with the K components while computing, since
+    broadcasts along a short last axis are slow.
     """
     rank, components = len(axes), size_of(matrix, 1)
     sizes = [size_of(axis, 0) for axis in axes]
@@ -125,7 +124,8 @@ def through_a_warp(sample: Callable[[Sampling], tf.Tensor], s: Sampling) -> tf.T
 def _with_known_shape(matrix: tf.Tensor, rank: int) -> tf.Tensor:
     """Gives matrices a static number of rows and columns.
 
-    If either is unknown, they become square.
+    If either number is unknown, the matrices are made square: an affine one gets the last row (0,
+    ..., 0, 1).
     """
     if static_size(matrix, 1) is not None and static_size(matrix, 2) is not None:
         return matrix
@@ -177,7 +177,8 @@ def _error_in_float32(
     if static_size(matrix, 1) != rank:
         middle = tf.reduce_sum(matrix[:, rank] * (high + low), 1) / 2
         swing = tf.reduce_sum(tf.abs(matrix[:, rank]) * (high - low), 1) / 2
-        # Limit the least depth, so that a depth near zero gives a large but finite bound.
+        # The depth is a homography's denominator. Keep its least value over the grid away from
+        # zero, so that the bound on the error stays finite.
         most_depth = tf.where(terms[:, rank] > 0, terms[:, rank], 1.0)
         least_depth = tf.maximum(tf.abs(middle) - swing, most_depth / 4096)
         largest *= tf.where(swing > 0, 1 + most_depth / least_depth, 1.0) / least_depth
@@ -224,11 +225,11 @@ def _points_in_double_words(
 def _refinement(
     warp: tf.Tensor, is_coarse: tf.Tensor, points: Callable[[], DoubleWord], snap: tf.Tensor
 ) -> Refinement:
-    """Splits the precise `points` into a whole pixel and an offset, for the examples in
-    `is_coarse`.
+    """Computes precise positions for the examples whose float32 `warp` is too coarse.
 
-    `points` runs only if some example needs it. A point within `snap` of a pixel's centre is moved
-    onto that centre.
+    `is_coarse` marks those examples. `points` returns the positions in double words, and runs only
+    if some example needs it. Each position is split into a whole pixel and an offset. A point
+    within `snap` of a pixel's centre is moved onto that centre.
     """
     warp = tf.stop_gradient(warp)
 

@@ -29,8 +29,9 @@ def parts_of(data: tf.Tensor) -> Parts:
 def _gain(weights: tf.Tensor, min_valid: float, dtype: tf.DType) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns 1 / `weights`, and whether `weights` reaches `min_valid`.
 
-    `weights` is the share of each sample's weight that lies on valid pixels. The allowances for
-    rounding match those in cc/core/missing.h.
+    `weights` is the share of each sample's weight that lies on valid pixels. Where that share is
+    too small, 1 is returned in place of its reciprocal. The allowances for rounding match those in
+    cc/core/missing.h.
     """
     one = tf.ones((), weights.dtype)
     enough = weights >= max(min_valid * (1 - 2.0**-17), 2.0**-126)

@@ -164,9 +164,9 @@ class Options(NamedTuple):
         return self.interpolation in FOR_LABELS
 
     def flat(self) -> "Options":
-        """Options for a sample whose slopes are all zero.
+        """Returns options for a `nearest` sample, whose derivatives to the warp are all zero.
 
-        They stand in for `majority` in gradients.
+        `majority` has no derivatives of its own, so its gradients and slopes use these options.
         """
         return self._replace(
             interpolation="nearest", gradient="right", smoothing=0.0, antialias=False
@@ -182,8 +182,10 @@ class Options(NamedTuple):
         return self._replace(order=tuple(n + (i == component) for i, n in enumerate(order)))
 
     def ties_away(self) -> "Options":
-        """Makes `nearest` round as TensorFlow's image ops do: reflect first, then ties away from
-        zero.
+        """Returns options under which `nearest` rounds as TensorFlow's image ops do.
+
+        Those ops first reflect a coordinate into the data, under `reflect`, and then round a tie
+        away from zero.
         """
         if self.interpolation != "nearest":
             return self
@@ -318,6 +320,7 @@ def parse(options: Mapping[str, Any], coordinates: str = "pixels", **more: Any) 
         given["fill_mode"] = tuple(given["fill_mode"])
     try:
         return _parse_cached(coordinates, **given)
-    # A value is unhashable. Parse uncached, so that an invalid one gets its own error.
+    # The cache raises TypeError for an unhashable option. Parse without the cache, so that an
+    # invalid option gets an error that names it.
     except TypeError:
         return _parse(coordinates, **given)

@@ -42,7 +42,8 @@ def sample(s: Sampling, channels_last: Callable[[Sampling], tf.Tensor]) -> tf.Te
             require(same(images, warps) | same(images, 1), message, images, "and", warps)
             return s.data
 
-        # Check before broadcasting, or the broadcast's less helpful error might come first.
+        # Check the batch sizes before broadcasting, or the broadcast's less helpful error might
+        # come first.
         data = with_assertions(checked_data)
         if same(images, warps) is not True:
             data = tf.broadcast_to(data, [warps, channels, *spatial])

@@ -17,7 +17,8 @@ from tf_resampler._tf_private import enclosing_xla_context, has_tangents
 
 # The most (query, centre) pairs that `evaluate` holds in memory at once.
 PAIRS_AT_ONCE = 2**21
-# The points count as flat along a direction if they differ by at most this share of their extent.
+# A spline's points count as lying in a line or a plane if their spread across it is about this
+# share of their extent, or less.
 _FLAT = 3e-7
 # Keeps squared distances positive. onnxruntime drops the addition of any constant that float32
 # would round to zero, so this cannot be much smaller.
@@ -37,7 +38,7 @@ def _squared_distances(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
 def _basis(squared: tf.Tensor, order: int, has_zeros: bool = True) -> tf.Tensor:
     """The radial basis φ(r), given r²: r^order, times log r² if `order` is even.
 
-    Its slope at 0 is 0.
+    The derivative at r = 0 is zero, and not NaN. `has_zeros=False` promises that no r² is zero.
     """
     positive = squared + tf.cast(tf.equal(squared, 0), tf.float64) if has_zeros else squared
     result = tf.math.rsqrt(positive) if order % 2 else tf.math.log(positive)
@@ -75,7 +76,11 @@ def _with_ones(points: tf.Tensor) -> tf.Tensor:
 
 
 def _onto_repeats(squared: tf.Tensor, identity: tf.Tensor) -> tf.Tensor:
-    """The projector onto weights that cancel among coinciding centres, and so affect no value."""
+    """The projector onto spline weights that sum to zero over each set of coinciding centres.
+
+    Such weights do not affect the spline's values. `squared` holds the squared distances between
+    the centres.
+    """
     together = tf.cast(tf.equal(squared, 0), tf.float64)
     return identity - together / tf.reduce_sum(together, 2, keepdims=True)
 
@@ -90,7 +95,7 @@ def _onto_flat_directions(centres: tf.Tensor, units: tf.Tensor) -> tf.Tensor:
     spread = tf.matmul(centres, centres, transpose_a=True) / tf.cast(
         size_of(centres, 1), tf.float64
     )
-    # Raising this matrix to the 8th power keeps the directions whose variance is about one unit or
+    # The 8th power of (I + spread / 16)⁻¹ keeps the directions whose variance is about one unit or
     # less, and suppresses all others.
     flat = tf.linalg.solve(identity + spread / 16, identity + tf.zeros_like(spread), name=OWN_NODE)
     for _ in range(3):
@@ -124,7 +129,8 @@ def fit(
     count, rank = size_of(points, 1), size_of(points, 2)
     identity = tf.eye(count, dtype=tf.float64)
     squared = _squared_distances(centres, centres)
-    # For even orders λ is defined for a basis with log r, but `_basis` has log r², so double λ.
+    # For even orders, λ (`regularization`) is defined for a basis with log r. `_basis` has log r²,
+    # which is twice that, so double λ.
     kernel = _basis(squared, order) + (1 if order % 2 else 2) * regularization * identity
 
     # Scale the system's blocks to similar magnitudes, since XLA solves without pivoting.
@@ -148,8 +154,8 @@ def fit(
 def evaluate(spline: Spline, queries: tf.Tensor) -> tf.Tensor:
     """Evaluates `spline` at `queries`, [B or 1, m, d], giving [B, m, k].
 
-    The queries are taken in chunks, so all n × m pairs with the centres are kept only for a
-    gradient.
+    Where a loop is possible, the queries are taken in chunks. The n × m pairs of centres and
+    queries are then in memory all at once only if a gradient needs them.
     """
 
     @tf.autograph.experimental.do_not_convert

@@ -34,9 +34,11 @@ class Sampling(NamedTuple):
     image_index: tf.Tensor | None = None  # batch element n samples image `image_index[n]`
     # Set if `warp` holds matrices: an empty tensor whose shape gives the result's spatial sizes.
     grid: tf.Tensor | None = None
-    # With matrices: the dtype of the result and the fill value, if it is not the data's.
+    # Only if `warp` holds matrices: the dtype of the result and of the fill value, where that
+    # differs from the data's dtype.
     converts_to: tf.DType | None = None
-    # With one matrix: the data and the result lack the batch axis, and perhaps the channel axis.
+    # Only if `warp` is a single matrix: whether the data and the result lack the batch axis, and
+    # perhaps the channel axis.
     single: bool = False
     one_matrix: bool = False  # whether the matrix lacks the batch axis
     # The last three fields describe a warp that was computed from matrices. `steps` is the warp's
@@ -87,9 +89,7 @@ def as_batch_of_one(example: tf.Tensor, grid: tf.Tensor) -> tf.Tensor:
 
 
 def with_batch_axes(s: Sampling) -> Sampling:
-    """Adds the batch axes that the data lacks under `s.single`, and the matrix under
-    `s.one_matrix`.
-    """
+    """Adds a batch axis to the data if `s.single`, and to the matrix if `s.one_matrix`."""
     return s._replace(
         data=as_batch_of_one(s.data, s.grid) if s.single else s.data,
         warp=tf.expand_dims(s.warp, 0) if s.one_matrix else s.warp,

@@ -19,7 +19,10 @@ _NEVER_TENSORS = frozenset({bool, int, float, str, list, tuple, dict, type(None)
 
 
 def is_tensor(value: Any) -> bool:
-    """A faster `tf.is_tensor`, which takes as long as a small op to reject a number or a list."""
+    """Like `tf.is_tensor`, but faster at rejecting a number or a list.
+
+    `tf.is_tensor` takes as long as a small op to reject one.
+    """
     return type(value) not in _NEVER_TENSORS and bool(tf.is_tensor(value))
 
 

@@ -30,8 +30,8 @@ def prefilter_weights(degree: int, dtype: tf.DType) -> filters.Table:
     name, middle = bspline_of(degree), 64
     row, (table, origin) = filters.FILTERS[name], filters.polynomials(name)
     blur = filters.horner(list(table), row.shift - origin)
-    # Invert by iteration, since LAPACK overflows a small thread stack. Each round leaves at most
-    # 13/15 of the error.
+    # Invert the blur by iteration, since LAPACK overflows a small thread stack. Each round leaves
+    # at most 13/15 of the error.
     weights = np.zeros(2 * middle + 1)
     for _ in range(400):
         weights -= np.convolve(weights, blur[: 2 * row.lead + 1], "same")

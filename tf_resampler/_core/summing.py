@@ -40,7 +40,8 @@ class Summing(NamedTuple):
     radius: int = 0
     # [N, 1 + R]: each box's level, then its number of points per bin along each axis
     boxes: tf.Tensor | None = None
-    # the points per bin along an axis, if known and equal for all boxes; otherwise 0
+    # The number of points per bin along an axis, if it is known and equal for all boxes. Otherwise
+    # it is 0.
     sampling_ratio: int = 0
 
 

@@ -42,7 +42,7 @@ def _ask(name: str, ordinal: int) -> str:
 def failed_count() -> int:
     """Returns the number of GPUs on which a kernel has failed.
 
-    The result of `obstacle` changes only when this number does, so it serves as a cache key.
+    The result of `obstacle` changes only when this count does, so the count is its cache key.
     """
     return int(loader.library.kernels.tfr_cuda_failed_gpus()) if loader.library else 0
 

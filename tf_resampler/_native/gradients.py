@@ -49,7 +49,8 @@ def _pull_back(s: Sampling, upstream: tf.Tensor, wanted: list[bool], fused: bool
     """
     if s.options.skip_nan:
         return _through_the_parts(s, upstream, wanted)
-    # The gradients of `majority` are zeros, which must themselves be differentiable.
+    # The gradients of `majority` are zeros, which must themselves be differentiable. So compute
+    # them as the gradients of `nearest`, for an upstream gradient of zero.
     if s.options.votes():
         s = s._replace(options=s.options.flat())
         upstream = tf.where(False, upstream, tf.zeros((), upstream.dtype))
@@ -120,7 +121,7 @@ def _sample_at_points(s: Sampling) -> tf.Tensor:
 
 @tf.RegisterGradient("ResamplerV2MatrixGrad")
 def _second_gradient_by_a_warp(op: Any, *upstreams: tf.Tensor | None) -> Gradients:
-    """Differentiates a gradient op through an explicit warp.
+    """Differentiates a gradient op, by rebuilding its sample from a warp that lists every point.
 
     No kernel computes second derivatives for a matrix or for antialiased sampling.
     """

@@ -109,12 +109,16 @@ def _build(target: targets.Target) -> Path:
 
 
 def _open(opener: Callable[[Path], _Opened], target: targets.Target, others: list[Path]) -> _Opened:
-    """Opens the first of `others` that loads, or else `target`, building it if it is missing."""
+    """Opens the first build that loads: one of the folders `others`, or else a build of `target`.
+
+    If none of `others` loads and `target` is missing, `target` is built.
+    """
     for folder in others:
         try:
             return opener(folder)
         except OSError:
-            continue  # that build was made for a slightly different system or TensorFlow
+            # A build that fails to load was made for a slightly different system or TensorFlow.
+            continue
     for folder in store.find(target) or [_build(target)]:
         try:
             return opener(folder)

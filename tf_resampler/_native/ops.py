@@ -69,22 +69,23 @@ def splat(s: Sampling, values: tf.Tensor, name: str | None = None) -> tf.Tensor:
 
 
 def plain(value: Any) -> Any:
-    """Converts an attribute's value back to the form that was passed in: str and tuple."""
+    """Converts an op attribute as TensorFlow returns it: bytes become str, and lists tuples."""
     if isinstance(value, list):
         return tuple(map(plain, value))
     return value.decode() if isinstance(value, bytes) else value
 
 
 def read(kind: Any, op: Any) -> Any:
-    """Reads the attributes of `op` into a named tuple of type `kind`, as `run` was given it."""
+    """Reads the attributes of `op` back into a named tuple of type `kind`, as passed to `run`."""
     found = zip(kind._fields, map(attribute_reader(op), kind._fields), strict=True)
     return kind(**{name: plain(value) for name, value in found if value is not None})
 
 
 def read_sampling(op: Any, inputs: list[tf.Tensor]) -> Sampling:
-    """Rebuilds the `Sampling` of a sampler op, ours or Addons', with `inputs` in place of its own.
+    """Rebuilds the `Sampling` of a sampler op, ours or Addons', with `inputs` as its tensors.
 
-    The gradient op for matrices has no layout input, so its `grid` is the upstream gradient.
+    The gradient op for matrices has no input that gives the result's spatial shape. The upstream
+    gradient has that shape, so it serves as the `grid`.
     """
     kind = op.type
     if kind.startswith("Addons>"):

@@ -85,7 +85,8 @@ def _resize_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
     elif wanted[0] and (data.dtype.is_floating or data.dtype.is_complex):
         sizes = layout_with(1, [size_of(data, axis) for axis in range(-1 - rank, -1)])
         back = method._replace(transposed=not method.transposed, Tout=data.dtype.as_datatype_enum)
-        # The gradients of `majority` are zeros, which must themselves be differentiable.
+        # The gradients of `majority` are zeros, which must themselves be differentiable. So compute
+        # them as the gradients of `nearest`, for an upstream gradient of zero.
         if method.interpolation == "majority":
             back = back._replace(interpolation="nearest")
             upstream = tf.where(False, upstream, tf.zeros((), upstream.dtype))

@@ -25,9 +25,10 @@ _PARTS = ("data", "warp", "weights", "queries")
 
 
 def derivatives(s: Summing, by: Collection[str]) -> list[tf.Tensor]:
-    """Returns the form's derivatives with respect to each level, the warp, weights and queries.
+    """Runs the op, which differentiates the scalar Σ weight · (sample · query).
 
-    Derivatives that are not named in `by` are empty tensors.
+    Returns the derivatives with respect to each level, the warp, the weights and the queries. Those
+    that `by` does not name are empty tensors.
     """
     # The op ignores the weights or queries that `s` lacks, so any tensor can fill that input.
     weights = s.queries if s.weights is None else s.weights
@@ -45,7 +46,10 @@ def summed(s: Summing) -> tf.Tensor:
 
 
 def read_summing(op: Any, inputs: list[tf.Tensor]) -> tuple[Summing, list[str]]:
-    """Returns the op's `Summing`, built on `inputs`, and the names of its derivatives."""
+    """Returns the op's `Summing`, built on `inputs`, and which derivatives the op computes.
+
+    Each derivative is named by its entry in `_PARTS`.
+    """
     attribute, rest = attribute_reader(op), iter(inputs)
     levels = tuple(next(rest) for _ in range(attribute("levels")))
     warp, weights, queries = next(rest), next(rest), next(rest)
@@ -80,7 +84,7 @@ def _composed_sums(s: Summing, floats: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _through_sums(s: Summing, wanted: list[bool]) -> Gradients:
-    """Returns the form's derivatives, by differentiating the version composed of plain samples."""
+    """Differentiates Σ weight · (sample · query), using sums composed of plain samples."""
     return gradients_of(lambda *x: _composed_sums(s, [*x]), _floats_of(s), s.queries, wanted)
 
 
@@ -126,14 +130,17 @@ def _with_known_ranks(s: Summing, pull_back: Callable[[Summing], Gradients]) -> 
 
 
 def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients:
-    """Returns the gradients of the derivative with respect to `part`, in which the form is linear.
+    """Backpropagates through one output of the op: the derivative with respect to `part`.
 
-    `s` must hold the upstream gradient in place of `part`.
+    `part` is the data, the weights or the queries. The op's scalar, Σ weight · (sample · query), is
+    linear in each of them, so the same op gives the gradients. `s` must hold the upstream gradient
+    in place of `part`.
     """
     parts = ["data"] * len(s.levels) + list(_PARTS[1:])
     asked = {name for name, needed in zip(parts, wanted, strict=False) if needed and name != part}
     found: Gradients = [None] * len(wanted)
-    # These three groups share no work, and a graph can prune each one if it is a separate op.
+    # Run one op for the data, one for the warp and weights, and one for the queries. They share no
+    # work, and a graph can then prune each of them separately.
     for by in filter(None, (asked & some for some in ({"data"}, {"warp", "weights"}, {"queries"}))):
         for k, gradient in enumerate(derivatives(s, by)):
             found[k] = gradient if parts[k] in by else found[k]
@@ -144,7 +151,10 @@ def _through_linear_part(s: Summing, part: str, wanted: list[bool]) -> Gradients
 
 
 def _through_warp(s: Summing, upstream: tf.Tensor, wanted: list[bool]) -> Gradients:
-    """Differentiates the derivative to the warp by composed sums, as no kernel computes that."""
+    """Backpropagates through one output of the op: the derivative with respect to the warp.
+
+    No kernel computes that second derivative, so it uses sums composed of plain samples.
+    """
     count = len(s.levels)
 
     def to_warp(*floats: tf.Tensor) -> tf.Tensor:

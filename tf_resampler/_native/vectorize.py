@@ -129,7 +129,9 @@ def convert_sample(pfor_input: Any) -> Any:
     if not loop.varies(s.fill):
         return wrap(loop.split(ops.sample(merged), _batch_of(loop, s)), True)
     dtype = s.result_dtype()
-    if s.options.skip_nan or s.options.votes():  # these are not linear in the fill value
+    # `skip_nan` and `majority` are not linear in the fill value, so each iteration's fill value
+    # cannot be added to the merged samples afterwards.
+    if s.options.skip_nan or s.options.votes():
         return loop.one_by_one(lambda own: [ops.sample(ops.read_sampling(loop.op, own))])
     wide = dtype if dtype.is_complex else sum_dtype(dtype)
     samples = ops.sample(merged._replace(data=tf.cast(merged.data, wide), converts_to=None))
@@ -178,10 +180,10 @@ def _from_shared_slopes(s: Sampling, upstream: tf.Tensor, summed: Sequence[int] 
 
 
 def _convert_sums(loop: Iterations, s: Sampling, upstream: tf.Tensor) -> None:
-    """Converts any Sum op that consumes the warp's gradient, without computing that gradient.
+    """Vectorises each Sum op that consumes the warp's gradient, without building that gradient.
 
     Such a Sum is the gradient of a parameter that was broadcast into the warp. The graph can then
-    prune a Jacobian's largest tensor, which holds a whole warp per row.
+    prune the warp's gradient. In a Jacobian that is the largest tensor, with a whole warp per row.
     """
     for consumer in loop.op.outputs[1].consumers():
         if consumer.type == "Sum" and (axes := tf.get_static_value(consumer.inputs[1])) is not None:

@@ -107,9 +107,9 @@ def _normalised(points: tf.Tensor, width: Size, height: Size) -> tf.Tensor:
 
 
 def _planes(data: tf.Tensor, batch: Size) -> tf.Tensor:
-    """Moves the channels first, and repeats a dynamic batch that turns out to be 1.
+    """Moves the channels first. If the data's batch is 1 at run time, repeats it `batch` times.
 
-    The repetition has its own branch, so that other batches are not copied twice.
+    The repetition has its own branch, so that data of any other batch size is not copied twice.
     """
     images = size_of(data, 0)
     if isinstance(images, int):
@@ -130,7 +130,8 @@ def grid_sample(s: Sampling) -> tf.Tensor:
         grid = tf.broadcast_to(grid, [batch, *sizes, 2])
     single = same(images, 1) is True and same(batch, 1) is not True
     regrouped = single or len(sizes) != 2
-    if regrouped:  # GridSample needs a 2-D grid, and one image takes the whole batch's points
+    # GridSample needs a 2-D grid per image, so a single image gets the whole batch's points.
+    if regrouped:
         rows = math.prod(sizes[:-1]) * (batch if single else 1)
         grid = reshape(grid, [1 if single else batch, rows, math.prod(sizes[-1:]), 2])
     data = tf.cast(s.data, tf.float32)

@@ -33,7 +33,8 @@ def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
         if op.opset < 16 or not direct.suits_grid_sample(s):
             return sampler.sample(s)
         sizes = [*s.sizes(), tf.minimum(tf.size(s.warp), 1), tf.minimum(tf.size(s.data), 1)]
-        # GridSample cannot read a refinement, so a size of zero selects the gathers if one is used.
+        # GridSample cannot read the refined positions of points that float32 holds too coarsely. If
+        # any point has one, add a size of zero, which makes `where_exact` use the gathers.
         if s.refinement is not None:
             sizes.append(1 - tf.cast(tf.reduce_any(s.refinement.used), tf.int32))
         coarse = s._replace(refinement=None)
@@ -50,7 +51,10 @@ def _splat(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
 
 
 def _gradients(op: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Computes only the gradient to the warp, which `slopes` uses for data with one channel."""
+    """Exports ResamplerV2Grad, but only if it computes just the gradient to the warp.
+
+    `slopes` uses the op that way for data with one channel.
+    """
     s, upstream = _sampling(op, inputs), inputs[2]
     if op.get_attr("to_data") or op.get_attr("shared_warp") or op.get_attr("repeats") > 1:
         raise Inexpressible(_GRADIENT)

@@ -97,7 +97,8 @@ def _if_ours(otherwise: Any, graph: Any, node: Any, **settings: Any) -> None:
 def register() -> None:
     tf_op.register_handler(_handle, 1, [*equivalents.EQUIVALENTS, *equivalents.REFUSED], "", {})
     earlier = {kind: entry for opset in tf_op.get_opsets()[""] for kind, entry in opset.items()}
-    # tf2onnx picks handlers by op type, so pass the model's own nodes on to the earlier handler.
+    # tf2onnx picks handlers by op type alone. So nodes of these types that this package did not
+    # make are passed on to the handler that was registered before.
     for kind in _STANDARD:
         handler, settings = earlier.get(kind, (_unsupported, {}))
         tf_op.register_handler(functools.partial(_if_ours, handler), 1, [kind], "", settings)

@@ -22,7 +22,10 @@ def _scalar(value: int, like: tf.Tensor) -> np.ndarray:
 
 
 def _moving(t: Translation, kind: str, *inputs: Any, values: slice) -> str:
-    """Adds a node that moves `inputs[values]`, widening them if onnxruntime lacks their dtype."""
+    """Adds a node, such as Where or Pad, that only copies the elements of `inputs[values]`.
+
+    If onnxruntime lacks the node for their dtype, they are widened first and narrowed afterwards.
+    """
     arguments, dtype = list(inputs), inputs[values][0].dtype
     if dtype in _MOVABLE:
         return t.node(kind, *inputs)

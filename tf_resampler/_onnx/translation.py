@@ -28,7 +28,8 @@ def onnx_node(
     """
     given = [x for x in inputs if x is not None]
     result = tf.raw_ops.Placeholder(dtype=given[0].dtype, shape=shape)
-    op = tf.identity_n([result, *given])[0].op  # this op captures the inputs in a loop's body
+    # Passing the inputs to an op makes a loop's body capture them.
+    op = tf.identity_n([result, *given])[0].op
 
     def rule(t: Translation, op: tf.Operation) -> str:
         own = iter(op.inputs[1:])

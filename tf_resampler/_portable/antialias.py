@@ -28,7 +28,8 @@ _TAPS_AT_ONCE = 16
 class _Boxes(NamedTuple):
     """The box of pixels that each point's stretched kernel covers."""
 
-    # The rows of S⁻¹, then the point's distance from the first tap, then the kernel's reach.
+    # [..., R + 2, R]: the R rows of the inverse footprint S⁻¹, then the point's distance from the
+    # first tap along each axis, then the kernel's reach along each axis.
     frames: tf.Tensor
     corners: tf.Tensor  # the pixel of the first tap
     counts: tf.Tensor  # the number of taps along each axis
@@ -65,7 +66,10 @@ class _Boxes(NamedTuple):
 
 
 def _kink(dtype: tf.DType) -> float:
-    """Returns how near a kink a distance must be to count as on it, since stretches are rounded."""
+    """The tolerance within which a tap counts as lying on a kink of the kernel.
+
+    A tolerance is needed because a stretched kernel's distances have rounding errors.
+    """
     return 8 * float(np.finfo(dtype.as_numpy_dtype).eps)
 
 

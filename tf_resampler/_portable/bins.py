@@ -12,7 +12,8 @@ from tf_resampler._core.shapes import size_of
 from tf_resampler._core.summing import MOST_SAMPLES
 
 # The Feature Pyramid Networks paper assigns a box of 224 pixels to the level of scale 1/16, where
-# its side is 14 pixels. The last factor gives that level to a box that rounding leaves just short.
+# its side is 14 pixels. The factor 2**-1e-6 lowers the limit slightly, so that a box which falls
+# short of it only by rounding still gets that level.
 _LEAST_SIDE = 224 / 16 * 2**-1e-6
 
 

@@ -78,8 +78,9 @@ def _empty_result(s: Summing) -> tf.Tensor:
 def _afresh(tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     """Reshapes `tensor` so that XLA can see that its dynamic batch size is not negative.
 
-    Otherwise XLA derives each size of a masked batch from the two before it, and takes exponential
-    time to look for a sign in that chain.
+    The batch size is read from `like`. Without this, after `tf.boolean_mask` XLA expresses each
+    tensor's batch size by those of two earlier tensors, and takes exponential time to work out a
+    sign from that chain.
     """
     batch, *rest = shape_of(tensor)
     return tensor if isinstance(batch, int) else reshape(tensor, [tf.abs(tf.shape(like)[0]), *rest])
@@ -147,7 +148,9 @@ def _sample_groups(
         index = reshape(index[:, None] * groups + tf.range(groups), [batch * groups])
     if s.fill is None or s.fill.shape.rank == 0:
         return sample(Sampling(data, warp, s.options, s.fill, index))
-    # Each group has its own fill values, so sample the fill value's weight and add its share apart.
+    # Each group of channels has its own fill values, but one call of `sample` takes only one set.
+    # So sample with a fill value of zero, and then add each group's fill values times their weight
+    # in the sample.
     nothing = tf.zeros([1, *spatial, 1], data.dtype)
     nothing.set_shape([1, *[None] * rank, 1])
     share = sample(Sampling(nothing, warp, s.options, tf.ones((), data.dtype)))
@@ -158,9 +161,9 @@ def _sample_groups(
 
 
 def _places(frames: tf.Tensor, counts: tf.Tensor, points: tf.Tensor, bins: list[Size]) -> tf.Tensor:
-    """Returns the coordinates, [N, bins, P, R], of some of the points in every bin.
+    """Returns the coordinates, [N, bins, P, R], of P sample points in every bin of N boxes.
 
-    `points`, [N or 1, P], holds the numbers of those points within a bin.
+    `points`, [N or 1, P], holds the indices of those points among all the points of a bin.
     """
     numbers, along = tf.range(math.prod(bins))[:, None], []
     for axis, size in enumerate(bins):
@@ -188,8 +191,9 @@ def _over_bins(s: Summing, sample: Sampler) -> tf.Tensor:
     # A box that is not finite samples nothing, and must not put NaN into a gradient.
     frames = tf.where(tf.abs(s.warp) <= s.warp.dtype.max, s.warp, tf.zeros((), s.warp.dtype))
     flaws = tf.reduce_sum(tf.cast(tf.not_equal(frames, s.warp), tf.int32), [1, 2])
-    # Make the counts depend on the boxes. If they were constant, a compiler would multiply by their
-    # rounded reciprocals, and the points would miss the pixel centres.
+    # This leaves valid counts unchanged, but makes them depend on the boxes' values. If the counts
+    # were constant, a compiler would multiply by their rounded reciprocals, and the points would
+    # miss the pixel centres.
     counts = tf.maximum(counts, tf.minimum(flaws + 1, 1)[:, None])
 
     def sums_at(data: tf.Tensor, points: tf.Tensor, *boxes: tf.Tensor) -> tf.Tensor:

@@ -18,10 +18,11 @@ class Coordinate(NamedTuple):
 
     x: tf.Tensor  # finite, in pixels
     scale: tf.Tensor | float  # the derivative of x with respect to the warp's entry
-    # False where a point gets the fill value. It may stay true where x lies outside the data
-    # anyway.
+    # False where a point gets the fill value; None means all true. It may stay true where x lies
+    # outside the data under `constant`, since the point's taps read the fill value anyway.
     live: tf.Tensor | None
-    origin: tf.Tensor | None = None  # an integer offset of x, kept separate to stay exact
+    # If set, the coordinate is `origin + x`. The integer part is kept separate to stay exact.
+    origin: tf.Tensor | None = None
 
 
 def both(a: tf.Tensor | None, b: tf.Tensor | None) -> tf.Tensor | None:

@@ -78,8 +78,8 @@ class _Stretching(NamedTuple):
         """Decomposes `jacobian` by Jacobi rotations."""
         rank, dtype = size_of(jacobian, -1), jacobian.dtype
         one, epsilon = tf.ones((), dtype), np.finfo(dtype.as_numpy_dtype).eps
-        # Shorten very long columns. They would overflow or swamp the others, and the footprint is
-        # the same.
+        # Shorten the Jacobian's very long columns, which would overflow or swamp the others. The
+        # footprint does not change, since its stretch is limited anyway.
         longest = 2.0**14 if dtype == tf.float32 else 2.0**30
         jacobian /= tf.maximum(tf.reduce_max(tf.abs(jacobian), -2, keepdims=True) / longest, 1)
         identity = tf.zeros_like(jacobian) + tf.eye(rank, dtype=dtype)

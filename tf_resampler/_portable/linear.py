@@ -1,4 +1,4 @@
-"""The sampler's linear maps, whose gradients are such maps again, as for the native ops.
+"""Sampling, splatting and the fill value's weight, with gradients built from the same three.
 
 Write S[o] for sampling with derivative orders o. Its derivative along component i of the warp is
 S[o + e_i], and the same holds for its transpose and for the fill value's weight. So computing a

@@ -18,7 +18,9 @@ from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, same, shape_of, size_of, static_shape, static_size
 
 _COEFFICIENTS_PER_PART = 2**20
-_FEWEST_PARTS = 4  # a gradient computes each part again, so fewer parts would not be worth it
+# Splitting the work costs time, since the gradient computes each part again. It saves too little
+# memory to be worth that unless there are at least this many parts.
+_FEWEST_PARTS = 4
 _ASSUMED_BATCH = 128  # the batch size to plan for, if it is unknown
 _OTHER_TENSORS = ("warp", "fill", "image_index", "grid")
 
@@ -50,7 +52,8 @@ def _plan(s: Sampling, values: tf.Tensor) -> _Cut | None:
         return None
     examples, sizes = _ASSUMED_BATCH if data[0] is None else data[0], [n or 0 for n in data[1:-1]]
     coefficients = math.prod(splines.coefficient_sizes(s.options, values.dtype, sizes))
-    # Each part adds to the whole result, so parts smaller than the data and result only waste time.
+    # Every part needs tensors as large as the whole data and result. Making a part's coefficients
+    # smaller than those tensors would save little memory, and only waste time.
     job = math.prod(sizes) + math.prod(n or 1 for n in points[1:-1])
     most_parts = coefficients // (2 * job)
     by_example = s.image_index is None and examples > channels

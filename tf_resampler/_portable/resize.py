@@ -20,9 +20,9 @@ _SINGLE_TAPS = 12  # more taps than this are taken in groups
 
 
 def _passes(band: Band, groups: int) -> Iterator[Band]:
-    """Yields `band` in parts: single taps if there are few, and otherwise groups of taps.
+    """Yields `band` in parts: single taps if there are few, and otherwise `groups` groups of taps.
 
-    A group gathers about as many pixels as the axis has.
+    Each group then gathers about as many pixels as the input axis has, which bounds the memory.
     """
     taps = len(band.weights) if isinstance(band.weights, np.ndarray) else size_of(band.weights, 0)
     if isinstance(taps, int) and taps <= _SINGLE_TAPS:
@@ -39,7 +39,9 @@ def _passes(band: Band, groups: int) -> Iterator[Band]:
 def _tree_sum(terms: tf.Tensor, axis: int) -> tf.Tensor:
     """Sums along `axis` in short runs, since adding millions of terms in turn loses digits."""
     count = static_size(terms, axis)
-    if count is None:  # with unknown sizes, the weights already need float64
+    # If sizes are unknown, the graph computes its weights in float64 anyway. So a float64 sum makes
+    # the graph no less portable.
+    if count is None:
         return long_sum(terms, axis)
     if count <= _MOST_TERMS:
         return tf.reduce_sum(terms, axis)
@@ -80,7 +82,8 @@ def _resize_axis(r: Resizing, data: tf.Tensor, spatial: int, dtype: tf.DType) ->
     axis, new = spatial - 1 - len(r.sizes), r.sizes[spatial]
     old = size_of(data, axis)
     crowds = isinstance(old, int) and isinstance(new, int) and new > 4 * _MOST_TERMS * old
-    # Use float64, since the gradient adds thousands of terms per pixel one by one.
+    # When an axis grows this much, the gradient adds thousands of terms per input pixel, one by
+    # one. So use float64.
     if crowds and data.dtype == tf.float32:
         return tf.cast(_resize_axis(r, tf.cast(data, tf.float64), spatial, tf.float64), tf.float32)
     if r.scale is not None:

@@ -18,9 +18,12 @@ from tf_resampler._core.resizing import Resizing
 from tf_resampler._core.shapes import SHORT_AXIS, Size
 from tf_resampler._tf_private import eager_mode
 
-_LEAST_TOTAL = 1000 * 2.0**-23  # TensorFlow and JAX give zero where the weights sum to less
-_BOXES = ("area", "majority")  # these weigh a pixel by its overlap with the output pixel
-_BLOCK = 2**20  # entries that are computed at a time, so that the temporaries stay small
+# TensorFlow and JAX give an output of zero where its weights sum to no more than this.
+_LEAST_TOTAL = 1000 * 2.0**-23
+# These methods weigh an input pixel by its overlap with the output pixel.
+_BOXES = ("area", "majority")
+# The number of weights that are computed at a time, so that the temporaries stay small.
+_BLOCK = 2**20
 
 
 class Band(NamedTuple):
@@ -86,11 +89,16 @@ def _normalised(weights: tf.Tensor, total: tf.Tensor) -> tf.Tensor:
 
 
 def _second_kink(tilt: tf.Tensor, centres: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """Returns zeros that correct the symmetric gradient of antialiased `linear` at a scale of 1.
+    """Returns a term to add to the weights, whose value is zero but whose gradient is not.
 
-    The triangle starts to stretch at that scale, so a tap approaches the triangle's kinks at one
-    speed from above and at another from below. The derivative of the result is what this adds to
-    the mean of both slopes. `tilt` is also zero, and has the derivative of the scale's magnitude.
+    The term corrects the `symmetric` gradient to the scale, for antialiased `linear` at a scale of
+    exactly 1. That gradient is the mean of the left and the right derivative. The triangular kernel
+    is stretched only at scales below 1, so a tap on an end of the triangle moves relative to it at
+    one speed for smaller scales, and at another for larger ones. Multiplying the kernel's mean
+    slope by the mean speed misses part of the gradient, and this term supplies that part.
+
+    `tilt` is |scale| - 1 where the scale's magnitude is 1, and a constant zero elsewhere. So its
+    value is always zero, and it only carries the derivative.
     """
     distance, speed = tf.stop_gradient(centres - columns), tf.stop_gradient(-centres - 0.5)
     half_jump = tf.cast(tf.equal(tf.abs(distance), 1), tilt.dtype) / 2
@@ -127,8 +135,8 @@ def _filtered(
     columns = first + _range(taps, dtype)[:, None]
     weights = kernel(name, (centres - columns) / stretch, bool(two_sided))
     weights = weights if tilt is None else weights + _second_kink(tilt, centres, columns)
-    # Masking again after normalising keeps a NaN beyond the kernel out of the gradient to the
-    # scale.
+    # Mask the weights both before and after normalising them. The second mask keeps a NaN pixel
+    # beyond the kernel's reach out of the gradient to the scale.
     reads = (columns <= last) & (abs(centres - columns) / stretch <= _radius(name))
     weights = _masked(reads, weights)
     weights = _masked(reads, _normalised(weights, tf.reduce_sum(weights, 0)))
@@ -143,10 +151,10 @@ def _step(r: Resizing, n: tf.Tensor, m: tf.Tensor) -> tf.Tensor:
 
 
 def _edges(r: Resizing, i: tf.Tensor, n: tf.Tensor, m: tf.Tensor, sums: tf.DType) -> tf.Tensor:
-    """Returns the positions of outputs `i`, measured from the edge of the axis.
+    """Returns the positions of outputs `i`, in input pixels from the edge of the axis.
 
-    Where TensorFlow's results must be matched, these are its float32 positions, unless they have
-    drifted from the exact ones.
+    For methods whose results must match `tf.image.resize`, the positions are rounded as TensorFlow
+    rounds them in float32. The exact position is used wherever TensorFlow's has drifted from it.
     """
     exact = (i + 0.5) * n / m
     i32, n32, m32 = (tf.cast(x, tf.float32) for x in (i + 0.5, n, m))
@@ -164,7 +172,8 @@ def _centres(r: Resizing, i: tf.Tensor, n: tf.Tensor, m: tf.Tensor, sums: tf.DTy
         return i * (n - 1) / tf.maximum(m - 1, 1)
     centres = _edges(r, i, n, m, sums) - 0.5
     if r.method == "cubic" and not r.antialias and sums == tf.float32:
-        # TensorFlow reads these weights from a table of 1,024 phases.
+        # TensorFlow reads its bicubic weights from a table of 1,024 steps per pixel, so round the
+        # centres to those steps.
         return tf.round(centres * 1024) / 1024
     return centres
 
@@ -271,11 +280,12 @@ def _for_any_scale(
     new: Size,
     tilt: tf.Tensor | None,
 ) -> Entries:
-    """Returns weights for any scale, in a number that depends only on shapes, as XLA requires.
+    """Returns weights for any scale. Their count depends only on shapes, as XLA requires.
 
-    An output reads few pixels unless the kernel is stretched, and then a pixel feeds few outputs.
-    So slot s holds the entries of output s or of pixel s, whose position among the outputs is
-    `rows_at[s]`.
+    If the kernel is not stretched, each output reads only a few pixels, so the entries [:, s] are
+    the weights of output s. If it is stretched, each input pixel feeds only a few outputs, so the
+    entries [:, s] are the weights of input pixel s. `rows_at[s]` is that pixel's position among the
+    outputs.
     """
     row, dtype, shrinks = filters.FILTERS[r.method], centres.dtype, stretch > 1
     slot = tf.range(tf.size(rows_at))

@@ -89,7 +89,8 @@ def _with_known_ranks(s: Sampling, rank: int) -> Sampling:
         points = _sizes(warp, rank + 1)[1:] if on_grid else [tf.reduce_prod(tf.shape(warp)[1:-1])]
         warp = reshape(warp, [size_of(warp, 0), *points, rank])
     elif static_size(warp, -1) is None:
-        # Unlike a reshape, a gather cannot fail ahead of the check that names the cause.
+        # Give the last axis a static size by a gather. A reshape of a wrong shape could fail,
+        # obscurely, before the assertion in `_check` names the cause.
         warp = take(warp, tf.minimum(tf.range(rank), size_of(warp, -1) - 1), warp.shape.rank - 1)
         warp.set_shape([*[None] * (warp.shape.rank - 1), rank])
     return s._replace(data=data, warp=warp)
@@ -184,7 +185,8 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
         if s.image_index is not None and (result.dtype.is_floating or result.dtype.is_complex):
             exists = (s.image_index >= 0) & (s.image_index < size_of(s.data, 0))
             flaws = nan_unless(exists)[(..., *[None] * (result.shape.rank - 1))]
-            result += tf.cast(flaws, result.dtype)  # marks a bad index where assertions do not run
+            # NaN marks an `image_index` that is out of range, since assertions may not run.
+            result += tf.cast(flaws, result.dtype)
         if s.warp.shape.rank is not None:
             return result
         shape = tf.shape(result)

@@ -17,13 +17,18 @@ from tf_resampler._core.shapes import size_of
 from tf_resampler._portable.taps import Tap, joined, may_be_empty, pairs, rows_of
 from tf_resampler._tf_private import enclosing_xla_context, set_pfor_converter, wrap
 
-_UNROLLED = 16  # more taps than this make a loop, which bounds both the graph and its memory
-_SMALL = 2**20  # up to this many elements over all taps, one op takes them all instead of a loop
-_UNROLLED_PLAIN = 27  # the taps of `linear` in 3-D, under the symmetric rule
+# More taps than this are summed in a loop, which bounds both the graph's size and its memory.
+_UNROLLED = 16
+# If taps × points × channels is at most this, one op gathers all the taps instead of a loop.
+_SMALL = 2**20
+# The most taps that are unrolled when TensorFlow differentiates the ops itself. `linear` in 3-D has
+# this many under the symmetric rule.
+_UNROLLED_PLAIN = 27
 _FEW_CHANNELS = range(1, 16)
 _MOST_TERMS = 2**14  # A float32 sum of this many terms, added one by one, is right to 1e-3.
-# A longer sum is split into this many parts. It is a prime, so that a column of an image does not
-# stay in one part.
+# A sum of more than `_MOST_TERMS` terms is split into this many parts, with term i in part i %
+# _PARTS. The number is a prime, so that the terms from one column of an image do not all fall in
+# one part.
 _PARTS = 4093
 
 # A function that adds the terms of some taps to a running total, which is None at first.
@@ -117,14 +122,18 @@ def _channels(tensor: tf.Tensor) -> int | None:
 
 
 def has_long_rows(data: tf.Tensor) -> bool:
-    """Whether passes over the channels dominate the time: there are many, and no XLA fusion."""
+    """Whether `data` has so many channels that passes over them dominate the time.
+
+    This is never so under XLA, which fuses the passes.
+    """
     return (_channels(data) or 0) >= _FEW_CHANNELS.stop and not enclosing_xla_context()
 
 
 def joined_last(parts: list[tf.Tensor]) -> tf.Tensor:
     """Stacks `parts` along a new last axis.
 
-    Outside XLA, `tf.stack` is several times slower at it.
+    Outside XLA, stacking along the first axis and transposing is several times faster than
+    `tf.stack(parts, -1)`.
     """
     if enclosing_xla_context():
         return tf.stack(parts, -1)
@@ -167,8 +176,8 @@ def gather(data: tf.Tensor, axes: list[list[Tap]], plain: bool = False) -> tf.Te
         or elements > (points or 0) * (channels or 0)
     ):
         return _sum_of(term, axes, channels, plain)
-    # Point taps of zero weight at a row of zeros. Copying the data once costs less than guarding
-    # each product against NaN.
+    # Make taps of zero weight read an added row of zeros, so that they never read a NaN. Copying
+    # the data once costs less than guarding each product against NaN.
     padded = tf.concat([tf.zeros((1, channels), rows.dtype), rows], 0)
 
     def unguarded(tap: Tap) -> tf.Tensor:
@@ -187,7 +196,8 @@ def gather_dots(data: tf.Tensor, axes: list[list[Tap]], vectors: tf.Tensor) -> t
     rows, used = rows_of(data), tf.cast(tf.not_equal(vectors, 0), vectors.dtype)
 
     def term(tap: Tap) -> tf.Tensor:
-        # This gives the values of `guarded_product` in half the passes. It needs no gradient.
+        # Two MulNoNan ops give the values of `guarded_product` in half the passes over the
+        # channels. Only the values matter, since the caller supplies the gradient.
         products = tf.raw_ops.MulNoNan(x=vectors, y=tf.gather(rows, tap.row))
         dots = tf.reduce_sum(tf.raw_ops.MulNoNan(x=products, y=used), -1)
         return tf.raw_ops.MulNoNan(x=dots, y=tap.weight)
@@ -251,8 +261,8 @@ def scatter(
         return _total(axes, _channels(values), add, plain)
 
     if _channels(values) in (2, 3, 4) and not compiled:
-        # Sum each channel apart: the segment sum takes five times as long for a short row as for
-        # one number.
+        # Sum each channel separately: the segment sum takes five times as long for a row of a few
+        # channels as for a single number.
         planes = [tf.expand_dims(plane, -1) for plane in tf.unstack(values, axis=-1)]
         sums = joined_last([tf.squeeze(sums_of(plane), -1) for plane in planes])
     else:

@@ -52,7 +52,9 @@ class _Window(NamedTuple):
 
     lead: int
     weights: list[tf.Tensor]
-    gap: tf.Tensor | None = None  # where true, the first half of the taps lies one pixel earlier
+    # Where `gap` is true, the first half of the taps lies one pixel earlier. The taps then skip the
+    # pixel under the point, whose weight is zero.
+    gap: tf.Tensor | None = None
 
 
 def _on_knots(knot: tf.Tensor, values: filters.Table, others: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -71,7 +73,8 @@ def _window(name: str, fraction: tf.Tensor, knot: tf.Tensor, order: int, mean: b
         inexact = order == 0 and filters.polynomials(name)[1]
         return _Window(row.lead, _on_knots(knot, right[1:], weights) if inexact else weights)
     if order % 2 and not row.shift:
-        # An odd derivative gives the pixel under the point no weight, which saves a tap.
+        # On a knot, the mean of the left and right derivatives of odd order gives the pixel under
+        # the point no weight. Skipping that pixel saves a tap.
         means = np.delete(left + right, row.taps // 2) / 2
         return _Window(row.lead, _on_knots(knot, means, weights), knot)
     weights = [tf.zeros_like(fraction), *weights]
@@ -86,7 +89,8 @@ def _plain_window(
     left, right = filters.at_knot(name, order)
     exact = (left + right) / 2 if mean else right[1:]
     if mean:
-        # The kernel is even, so the cell on the left is this one mirrored.
+        # The kernel is symmetric, so the weights in the cell to the left of a knot mirror those in
+        # the cell to its right.
         mirrored = [*filters.weights(name, -fraction, order)[::-1], absent]
         pairs = zip([absent, *weights], mirrored, strict=True)
         weights = [tf.where(knot, (w + (-1) ** order * m) / 2, w) for w, m in pairs]
@@ -115,7 +119,10 @@ def _locate(
     dtypes: tuple[tf.DType, tf.DType],
     plain: bool,
 ) -> tuple[tf.Tensor, _Window]:
-    """Returns each point's cell and the weights around it. `dtypes` gives their two dtypes."""
+    """Returns the index of each point's cell, and the weights of the taps around it.
+
+    `dtypes` holds the dtype of the indices, and then that of the weights.
+    """
     name, smooth, x = options.interpolation, options.gradient == "smooth", place.x
     (index_dtype, dtype), own_order = dtypes, 0 if smooth else order
     if options.picks_one_pixel():
@@ -150,7 +157,8 @@ def index_dtype_of(data: tf.Tensor) -> tf.DType:
     """
     batch, *spatial, channels = data.shape.as_list()
     huge = None in spatial or math.prod([batch or 2**10, *spatial, channels or 1]) >= 2**31
-    huge = huge or max(spatial) >= 2**29  # a period, plus a cell, must fit too
+    # An index may be as large as a periodic fill mode's period plus a point's coordinate.
+    huge = huge or max(spatial) >= 2**29
     return tf.int64 if huge else tf.int32
 
 
@@ -170,8 +178,8 @@ def _images(s: Sampling, dtype: tf.DType) -> tuple[tf.Tensor | None, tf.Tensor |
     if s.image_index is None and isinstance(count, int) and count == 1:
         return None, None
     if s.image_index is None:
-        # In TensorFlow 2.15, XLA matches a masked batch's size with a reshape's, but not with a
-        # range's.
+        # Reshape to the batch size explicitly. After `tf.boolean_mask`, XLA in TensorFlow 2.15
+        # recognises that dynamic size in a reshape's result, but not in a range's.
         batch = batch_of(s)
         index = reshape(tf.range(batch), [batch, *column])
     else:

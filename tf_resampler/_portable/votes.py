@@ -96,7 +96,8 @@ def winner(count: Callable[[tf.Tensor], Count], dtype: tf.DType, scans: int | No
 def with_zero_gradients(labels: tf.Tensor, nearest: Callable[[], tf.Tensor]) -> tf.Tensor:
     """Gives float `labels` gradients of zero, instead of None, to every order.
 
-    `nearest` must read the same inputs as the vote did. Its values are never selected.
+    `nearest` must compute a nearest-neighbour result from the inputs that produced `labels`. That
+    result only connects the gradients to those inputs: its values are never selected.
     """
     return tf.where(True, labels, nearest()) if labels.dtype.is_floating else labels
 
