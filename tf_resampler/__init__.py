@@ -3,7 +3,7 @@
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING
 
-# Not a dependency, since users choose between two distributions of it.
+# TensorFlow is not a required dependency, since users choose `tensorflow` or `tensorflow-cpu`.
 if _find_spec("tensorflow") is None:
     raise ImportError("tf_resampler needs TensorFlow: `pip install tensorflow` or `tensorflow-cpu`")
 

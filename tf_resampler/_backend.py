@@ -26,10 +26,10 @@ _chosen = contextvars.ContextVar[str | None]("tf_resampler_backend", default=Non
 
 
 class _Marker(NamedTuple):
-    """A variable creator that changes nothing, and records which backend a block has chosen.
+    """A variable creator that changes nothing, and records the choice of a `with backend()` block.
 
-    The threads of a strategy's replicas inherit variable creators but not context variables, so
-    this is how the choice reaches them.
+    The replica threads of a `tf.distribute` strategy inherit variable creators but not context
+    variables, so this marker is how the choice reaches those threads.
     """
 
     backend: str
@@ -53,10 +53,13 @@ _open_blocks: list[str] = []  # the backend of every open `backend` block, on an
 def backend(name: str) -> Iterator[None]:
     """Chooses between the native kernels and standard ops for the calls in a `with` block.
 
-    The choice applies to this thread, and to the `tf.distribute` replicas that it runs. A
-    `tf.function` keeps the backend that it was traced with, with one exception: under `"portable"`,
-    a function that was traced with the kernels is traced again. A model exported inside a
-    `"portable"` block therefore contains no custom ops.
+    Outside any block, the backend is the value of the environment variable `TF_RESAMPLER_BACKEND`,
+    or `"auto"` if that variable is unset. The variable is read when the package is imported.
+
+    A block's choice applies to the current thread, and to the `tf.distribute` replicas that the
+    thread runs. A `tf.function` keeps the backend that it was traced with, with one exception:
+    under `"portable"`, a function that was traced with the kernels is traced again. A model
+    exported inside a `"portable"` block therefore contains no custom ops.
 
     >>> with tf_resampler.backend("portable"):
     ...     tf_resampler.resampler([[[0.0], [10.0]]], [[[0.25]]]).numpy().tolist()
@@ -64,8 +67,7 @@ def backend(name: str) -> Iterator[None]:
 
     Args:
         name: `"portable"` for standard TensorFlow ops, `"native"` to insist on the kernels, or
-            `"auto"` for the kernels wherever they can run. The default is `"auto"`, or the
-            environment variable `TF_RESAMPLER_BACKEND`.
+            `"auto"` for the kernels wherever they can run.
     """
     name = choose("backend", name, _BACKENDS)
     traces = _traces.kept_apart(lambda: current() == "portable")
@@ -88,7 +90,7 @@ def _warn_once(obstacle: str) -> None:
 
 
 def _obstacle() -> str:
-    """Returns why the kernels cannot serve this call on any device, or "" if they can."""
+    """Returns why the native kernels cannot be used on any device at present, or "" if they can."""
     library = loader.library
     if library is None:
         return loader.why_missing
@@ -134,7 +136,10 @@ def _eager_obstacles(scope: str = "", _failed_gpus: int = 0) -> tuple[str, str]:
 
 
 def is_native(data: tf.Tensor) -> bool:
-    """Whether this call should use the kernels. Warns or raises if they are wanted but unusable."""
+    """Whether the op that is about to be run or traced should use the native kernels.
+
+    If the kernels cannot run, the backend `"auto"` warns, and the backend `"native"` raises.
+    """
     name = current()
     if name == "portable":
         return False

@@ -57,7 +57,8 @@ __all__ = [
     "warp_points",
 ]
 
-# The arguments of `public` for functions that sample data, that sample a field, and that invert.
+# Arguments for the `public` decorator: the options that a function refuses (`without`), and its own
+# defaults. The three sets serve functions that sample data, that sample a field, and that invert.
 _OF_DATA: dict[str, Any] = {"without": ("shared_warp",), "fill_mode": "nearest", "indexing": "ij"}
 _OF_FIELDS: dict[str, Any] = _OF_DATA | {"without": ("shared_warp", "fill_value", "antialias")}
 _OF_INVERSES: dict[str, Any] = _OF_DATA | {
@@ -96,7 +97,11 @@ def _pixels(sizes: Sequence[Size], like: tf.Tensor, indexing: str) -> tf.Tensor:
 def _warp(
     data: tf.Tensor, u: tf.Tensor, names: tuple[str, str], options: Mapping[str, Any]
 ) -> tf.Tensor:
-    """Samples `data` at p + u(p): by a flow if the two share a grid, or else by listed points."""
+    """Samples `data` at p + u(p), for each pixel p of the field `u`.
+
+    If `data` and `u` have one spatial shape, the sampler adds the displacements to the pixels
+    itself. Otherwise the coordinates p + u(p) are built as a tensor.
+    """
     check_pair(data, u, names, shared=True)
     data = shaped(data, names[0], "B", *"DHW"[2 - u.shape.rank :], "C")
     ours, theirs = shape_of(u)[1:-1], shape_of(data)[1:-1]
@@ -130,7 +135,7 @@ def warp(data: TensorLike, u: TensorLike, **options: Unpack[SamplerOptions]) -> 
 
     A positive component reads from further along its axis, so the picture moves the other way. The
     edges are clamped by default. Giving a `fill_value` with neither `fill_mode` nor `cutoff`
-    selects `"constant"`.
+    selects `fill_mode="constant"`.
 
     >>> image = np.float32([[1, 2, 3]])[..., None]
     >>> u = np.tile(np.float32([0, 1]), (1, 3, 1))  # (dy, dx) at each pixel
@@ -231,9 +236,10 @@ def invert(
 ) -> tf.Tensor:
     """Returns the field `v` with `v + warp(u, v) = 0`: warping by `v` undoes warping by `u`.
 
-    The search converges for any field that does not fold, however much the field expands. Where a
-    field has a few folds, `v` is one of several solutions. A field with many folds is refused at
-    once. Gradients are those of the exact solution, and hold no step of the search in memory.
+    `v` is found by an iterative search. The search converges for any field that does not fold (send
+    two points to one place), however much the field expands. Where a field has a few folds, `v` is
+    one of several solutions. A field with many folds is refused at once. Gradients are those of the
+    exact solution, so no step of the search is kept in memory.
 
     >>> u = np.full((3, 1), 0.5, np.float32)  # a 1-D field
     >>> [round(v, 2) for v in tf_resampler.fields.invert(u).numpy().ravel().tolist()]
@@ -308,7 +314,10 @@ def from_matrix(
 
 
 def _differences(u: tf.Tensor, axis: int) -> tf.Tensor:
-    """Differentiates along a negative `axis` as `numpy.gradient` does. One pixel gives zero."""
+    """Differentiates `u` along `axis`, counted from the end, as `numpy.gradient` does.
+
+    An axis of only one pixel gives a derivative of zero.
+    """
     pixels = tf.range(size_of(u, axis))
     before, after = tf.maximum(pixels - 1, 0), tf.minimum(pixels + 1, size_of(u, axis) - 1)
     steps = tf.cast(tf.maximum(after - before, 1), u.dtype)
@@ -316,7 +325,7 @@ def _differences(u: tf.Tensor, axis: int) -> tf.Tensor:
 
 
 def _determinant(rows: list[list[tf.Tensor]]) -> tf.Tensor:
-    """Expands a determinant by cofactors, which unlike `tf.linalg.det` have a gradient at zero."""
+    """Expands a determinant by cofactors, since `tf.linalg.det` has no gradient where it is 0."""
     if len(rows) == 1:
         return rows[0][0]
     minors = ([row[:k] + row[k + 1 :] for row in rows[1:]] for k in range(len(rows)))

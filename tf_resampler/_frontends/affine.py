@@ -39,8 +39,8 @@ def affine_transform(
     """Samples `data` where `matrix` sends each pixel of the result.
 
     No tensor of coordinates is held in memory. With `indexing="ij"` the matrix is that of
-    `scipy.ndimage.affine_transform`. By default it is that of OpenCV's `warpAffine` and
-    `warpPerspective` with an inverse map.
+    `scipy.ndimage.affine_transform`. With the default `indexing="xy"`, the matrix is that of
+    OpenCV's `warpAffine` and `warpPerspective` with an inverse map.
 
     >>> image = np.float32([[1, 2, 3], [4, 5, 6]])[..., None]
     >>> matrix = [[1, 0, 1], [0, 1, 0]]  # pixel (x, y) reads (x + 1, y)
@@ -51,11 +51,11 @@ def affine_transform(
         data: `[B, W, C]`, `[B, H, W, C]` or `[B, D, H, W, C]`. The batch axis may be left out.
         matrix: `[R, R + 1]`, or `[R + 1, R + 1]` for a perspective, with or without a batch axis.
             The matrix multiplies (x, y, z, 1), in pixels. Any multiple of a perspective matrix, a
-            negative one too, gives the same result. A pixel for which the last row gives zero gets
-            `fill_value`.
+            negative one too, gives the same result. The matrix's last row gives the divisor of the
+            perspective, and a pixel whose divisor is zero gets `fill_value`.
         size: The result's spatial shape; by default data's.
-        clip_behind: Set this for a camera matrix, whose sign has a meaning. A pixel for which the
-            last row gives less than zero then lies behind the camera, and gets `fill_value` too.
+        clip_behind: Set this for a camera matrix, whose sign has a meaning. A pixel whose divisor
+            is negative then counts as behind the camera, and gets `fill_value` too.
 
     Returns:
         `[B, *size, C]`, of data's dtype. The batch axis is left out if both arguments lack it.

@@ -74,7 +74,8 @@ def slidings(window: Sequence[int], strides: Any, padding: Any, dilations: Any) 
 def _tap_pixels(axes: list[Sliding], places: list[tuple[Size, Size]]) -> tf.Tensor:
     """Returns the pixel that each tap reads before its offset is added.
 
-    The result is [*places, taps * R], with the components ordered as the axes are.
+    `places` holds each axis's result of `Sliding.places`. The result has one axis of filter
+    positions per spatial axis, and then taps * R coordinates, ordered as the axes are.
     """
     rank, pixels = len(axes), 0
     taps = np.indices([axis.taps for axis in axes], np.int32).reshape(rank, -1).T
@@ -152,7 +153,7 @@ def deformable_conv(
     offsets = with_shape(
         offsets, "offsets", [*grid, groups * taps * rank], "[B, *places, G * taps * R]"
     )
-    # Far along an axis, float32 would round away an offset's fraction when the pixel is added.
+    # On a long axis, adding a large pixel index in float32 would round away the offset's fraction.
     is_short = all(isinstance(size, int) and size <= SHORT_AXIS for size in spatial)
     offsets = tf.cast(offsets, sum_dtype(offsets.dtype) if is_short else tf.float64)
     pixels = tf.tile(as_floats(_tap_pixels(axes, places), offsets), [*[1] * rank, groups])

@@ -126,7 +126,7 @@ def as_indices(
     name: str = "box_indices",
     bound: str = "the batch size",
 ) -> tf.Tensor:
-    """Returns int32 indices, after checking that each box has one from 0 to `images - 1`.
+    """Returns int32 indices, after checking that each box has one index, from 0 to `images - 1`.
 
     `boxes` and `images` are counts. Error messages call the indices `name` and the limit `bound`.
     """
@@ -151,5 +151,5 @@ def as_indices(
     require(in_range, message, images, "; got", indices)
     if indices.dtype == tf.int32:
         return indices
-    # XLA drops the check above, so keep a bad int64 index from wrapping round to a valid int32.
+    # XLA drops the range assertion, so keep a bad int64 index from wrapping round to a valid int32.
     return tf.where(in_range, tf.cast(indices, tf.int32), -1)

@@ -169,7 +169,7 @@ def sample_by_theta(
 ) -> tf.Tensor:
     """Computes `grid_sample(image, affine_grid(theta, size))` with no grid in memory.
 
-    Each matrix in `theta` may be flattened to a row.
+    `theta` is [B, R, R + 1], or [B, R * (R + 1)] with each matrix flattened.
     """
     theta = as_coordinates(theta, "theta")
     theta, fill = tf.cast(theta, sum_dtype(theta.dtype)), as_fill(fill_value, image.dtype)

@@ -1,7 +1,8 @@
 """Inverts a displacement field u by Newton's method.
 
 The unknown is a flow w, which is the negated inverse. At each pixel or point p, w is the root of
-the residual u(p - w) - w. A point is "open" until the length of its residual meets the goal.
+the residual u(p - w) - w. A point is "open", or unconverged, until the length of its residual is at
+most the goal, which is the tolerance unless rounding needs more.
 
 The solver keeps vectors as planes, [R, B, ...], since elementwise ops are slow along a short last
 axis.
@@ -24,13 +25,15 @@ from tf_resampler._core.options import Options
 from tf_resampler._core.sampling import Sampling, layout_with
 from tf_resampler._core.shapes import Size, TensorLike, shape_of, size_of
 
-# The limits on the Newton steps of the first round, and on the number of rounds.
+# The search runs in rounds of Newton steps, and restarts stuck points between rounds. These are the
+# limits on the steps of the first round, and on the number of rounds.
 _FIRST_STEPS, _MOST_ROUNDS = 24, 200
-# In a field of at least `_FEW` pixels, the search narrows to a list of the open points once they
-# are a quarter of all points, and narrows again once they are an eighth of that list.
+# In a field of at least `_FEW` pixels, once only a quarter of the points have not converged, the
+# search gathers those points into a list and steps only them. Once only an eighth of the listed
+# points have not converged, the search gathers them into a shorter list.
 _NARROWINGS, _FEW = (4, 8), 2**14
-# The search gives up on a field that folds if too many points stay open. The allowance starts at
-# `_OPEN_SHARE` of the points, or `_OPEN_POINTS` if that is more, and halves every
+# The search gives up on a field that folds if too many points have not converged. The limit
+# starts at `_OPEN_SHARE` of the points, or `_OPEN_POINTS` if that is more, and halves every
 # `_ROUNDS_TO_HALVE` rounds.
 _OPEN_SHARE, _OPEN_POINTS, _ROUNDS_TO_HALVE = 0.02, 200.0, 5
 # Fixed random numbers for each round's restarts, so that the search is repeatable.
@@ -53,7 +56,7 @@ class _Equation(NamedTuple):
 
     u: tf.Tensor
     options: Options
-    points: tf.Tensor | None = None  # None for every pixel; `options` then describe a flow
+    points: tf.Tensor | None = None  # None means every pixel; `options` must then be for flows
 
     def _warp(self, flow: tf.Tensor) -> tf.Tensor:
         return _field(flow) if self.points is None else self.points - _field(flow)
@@ -64,7 +67,7 @@ class _Equation(NamedTuple):
         return flow, rest, _length(rest)
 
     def rows(self, flow: tf.Tensor) -> _Rows:
-        """Returns the rows of the residual's Jacobian, -(I + ∇u). Each row takes one pass."""
+        """Returns the rows of the residual's Jacobian, -(I + ∇u), by one `slopes` call per row."""
         rank, warp, rows = size_of(self.u, -1), self._warp(flow), []
         for i in range(rank):
             slopes = _dispatch.slopes(Sampling(self.u[..., i : i + 1], warp, self.options))
@@ -130,7 +133,11 @@ def _splat(values: tf.Tensor, flow: tf.Tensor, options: Options) -> tf.Tensor:
 
 
 def _first_guess(u: tf.Tensor, options: Options) -> tf.Tensor:
-    """Gives each pixel the mean displacement of the pixels that land near it, or else zero."""
+    """Returns the flow from which the search starts.
+
+    Each pixel gets the mean displacement of the pixels that `u` moves near it, or zero if there are
+    none.
+    """
     plain = Options(coordinates="flow", indexing=options.indexing)
     sums = _planes(_splat(tf.concat([u, tf.ones_like(u[..., :1])], -1), -u, plain))
     return sums[:-1] / tf.maximum(sums[-1], 1e-6)
@@ -139,8 +146,8 @@ def _first_guess(u: tf.Tensor, options: Options) -> tf.Tensor:
 def _other_guess(flow: tf.Tensor, turn: tf.Tensor, options: Options) -> tf.Tensor:
     """Returns the flow from which a stuck point restarts in round `turn`.
 
-    Even rounds copy a nearby pixel's flow. Odd rounds aim at a point that lies, on each axis,
-    either before the grid, within it or after it.
+    Even rounds copy a nearby pixel's flow. Odd rounds choose the flow w so that p - w is one fixed
+    point, which on each axis lies just before the field's pixels, among them or just after them.
     """
     rank, draws = size_of(flow, 0), tf.gather(tf.constant(_DRAWS, flow.dtype), turn)
     near, parts, region = flow, [flow] * rank, turn // 2
@@ -205,8 +212,8 @@ def _descend(
     state = _loop(goes_on, step, *state)
     if not narrowings:
         return list(state)
-    # Gather the open points into a list. XLA needs the list to have a fixed size. Slot 0 is a dummy
-    # for the points that are not listed.
+    # Gather the points that have not converged into a list, so that further steps cost less. XLA
+    # needs the list to have a fixed size. Slot 0 is a dummy for the points that are not listed.
     marks = is_open(state[2])
     places = tf.cumsum(marks, 1) * marks
     places = tf.where(places > room, 0, places)
@@ -217,7 +224,8 @@ def _descend(
     flow, radius = tf.reshape(state[0], [rank, -1]), tf.reshape(state[3], [-1])
     few = equation.at(chosen)
     start = *few.residual(tf.gather(flow, chosen, axis=1)), tf.gather(radius, chosen)
-    # Listed points lose precision, so tighten their goal.
+    # The gathered points are sampled at absolute coordinates, which round more than a flow does, so
+    # tighten their tolerance.
     used = (tf.range(room + 1) > 0) & (tf.range(room + 1) <= tf.reduce_max(places, 1, True))
     own_goal = tf.reduce_min(goal, list(range(1, goal.shape.rank)))[:, None]
     found = _descend(few, tf.where(used, 0.8 * own_goal, 1e30), steps, start, narrowings[1:])
@@ -242,16 +250,21 @@ def _search(
     the map beyond the field's edges, so a point that stops improving restarts from `other_guess`.
 
     `folds` marks the examples whose map is not one to one. Their roots are found only by luck, so
-    the search gives up on such an example unless its open points are few and keep getting fewer.
+    the search gives up on such an example unless its unconverged points are few and keep getting
+    fewer.
     """
     u, count = equation.u, guess.shape[2:].num_elements()
-    # The goal of an example that is not finite is NaN, which ends its search and no other's.
+    # `goal` is the residual's length at which a point has converged. An example that is not finite
+    # gets a goal of NaN, which ends the search for that example only.
     widest = 2 * _largest(u, guess.shape.rank - 1)
     goal = tf.maximum(widest * np.finfo(u.dtype.as_numpy_dtype).eps, tolerance) + 0 * widest
     narrowings = _NARROWINGS if equation.points is None and (count or _FEW) >= _FEW else ()
 
     def goal_at(turn: tf.Tensor, miss: tf.Tensor) -> tf.Tensor:
-        """Returns the round's goal. A hopeless example gets a goal that every point meets."""
+        """Returns the tolerance for round `turn`.
+
+        To give up on an example, its tolerance is made so large that every point meets it.
+        """
         if folds is None:
             return goal
         within = list(range(1, miss.shape.rank))
@@ -271,8 +284,8 @@ def _search(
             tf.where(turn > 0, 4 + turn // 16, _FIRST_STEPS),
             (*start, tf.where(stuck, widest, radius)),
         )
-        # Listed points are less exact than a flow over the whole grid, so each later round starts
-        # with one step on the whole grid.
+        # `_descend` gathers the unconverged points into a list, whose coordinates round more than a
+        # flow does. So each round after the first starts with one step on the whole grid.
         return start[2], *_descend(equation, goal, steps, state, narrowings, tf.minimum(turn, 1))
 
     def goes_on(turn: tf.Tensor, *state: tf.Tensor) -> tf.Tensor:
@@ -330,7 +343,8 @@ def inverse(u: tf.Tensor, options: Options, tolerance: tf.Tensor, folds: tf.Tens
 def preimages(points: tf.Tensor, u: tf.Tensor, options: Options, tolerance: float) -> tf.Tensor:
     """Finds each p with p + u(p) = `points`, for a smooth field u.
 
-    The gradient comes from one last Newton step, which leaves the values unchanged.
+    The search itself is not differentiated. Instead the result includes a Newton step whose value
+    is zero, but whose gradient is that of the solution.
     """
     fixed, rank = tf.stop_gradient(points), size_of(u, -1)
     offsets = tf.constant(2 * _DRAWS[:, :rank] - 1, u.dtype)

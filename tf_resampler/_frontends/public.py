@@ -70,16 +70,16 @@ def public(
 ) -> Callable[[Callable[_P, tf.Tensor]], Callable[_P, tf.Tensor]]:
     """Returns the decorator that makes a function part of the public API.
 
-    The function receives every one of its `**options`, with defaults filled in. The options stay
-    out of the signature, where a `tf.function` would bind them. Masked arrays are converted, and a
-    call on symbolic Keras tensors becomes a layer.
+    The decorated function receives every one of its `**options`, with defaults filled in. The
+    options are not listed one by one in its signature, since a `tf.function` would then bind them.
+    Masked arrays are converted, and a call on symbolic Keras tensors becomes a layer.
 
     Args:
         key: The function's name in stored `.keras` files. A key must never change.
-        without: The options that the function does not take.
+        without: The names of the sampler options that the function refuses.
         scoped: Whether to trace the ops in a name scope: the function's `name` argument, or else
             the function's own name.
-        **defaults: Defaults that replace the options' usual ones.
+        **defaults: The function's own defaults for sampler options, as in `fill_mode="nearest"`.
     """
 
     def decorate(function: Callable[_P, tf.Tensor]) -> Callable[_P, tf.Tensor]:

@@ -1,6 +1,7 @@
 """`resize` and `scale_and_translate`.
 
-Both are separable, so their cost follows the sum of the axes' taps and not the product.
+Both resize one axis at a time, so their cost grows with the sum of the kernel's widths along the
+axes, and not with the product.
 """
 
 import math
@@ -50,7 +51,9 @@ _JAX_NAMES = {"triangle": "linear", "tricubic": "cubic"}
 _SCALE_METHODS = filters.SAMPLER_NAMES | _JAX_NAMES
 _RESIZE_METHODS = {name: name for name in ("nearest", "majority", "area", *SPLINE_DEGREES)}
 _RESIZE_METHODS |= filters.RESIZE_NAMES | _JAX_NAMES | {"nearest_away": "nearest"}
-_SPLINE_MARGIN = 3  # pixels: the reach of degree 5, from half a pixel outside the data
+# The padding around a spline's coefficients, in pixels. It holds every tap of a spline of degree 5,
+# for a sample that lies up to half a pixel outside the data.
+_SPLINE_MARGIN = 3
 
 
 def _length(size: TensorLike) -> int | None:
@@ -71,7 +74,10 @@ def _check_room(sizes: list[Size]) -> None:
 def _prepare(
     data: TensorLike, size: TensorLike, method: str, dtype: Any
 ) -> tuple[tf.Tensor, tuple[Size, ...], tf.DType | None]:
-    """Checks the arguments that both functions share. Returns the data, new sizes and dtype."""
+    """Checks the arguments that `resize` and `scale_and_translate` share.
+
+    Returns the data, the new sizes and the result's dtype.
+    """
     data = as_data(data)
     dtype = as_result_dtype(dtype, data)
     given = data.dtype
@@ -226,9 +232,9 @@ def resize(
             into `size`. A ragged batch then gives a ragged result.
         skip_nan: Whether to leave NaN pixels out and normalise the remaining weights. A result is
             then NaN only where less than `min_valid` of the weight is left.
-        min_valid: A share of the weight, from 0 to 1. At 0.5, holes of NaN neither grow nor shrink.
-            At 0, one pixel that is not NaN is enough, which suits sparse data and makes `"area"` a
-            `numpy.nanmean`.
+        min_valid: With `skip_nan`, the least share of the kernel's weight, from 0 to 1, that must
+            fall on pixels that are not NaN. At 0.5, holes of NaN neither grow nor shrink. At 0, one
+            such pixel is enough, which suits sparse data and makes `"area"` a `numpy.nanmean`.
         dtype: The result's dtype. Integers are rounded once and saturated, and no float32 image is
             held in memory. Pass `dtype=data.dtype` to resize uint8 pictures to uint8.
         name: A scope for the ops.
@@ -285,8 +291,8 @@ def _fill_outside(r: Resizing, result: tf.Tensor, fill: tf.Tensor) -> tf.Tensor:
     check_fill(fill, r.data)
     inside, scale, translation = True, tf.stop_gradient(r.scale), tf.stop_gradient(r.translation)
     for a, (old, new) in enumerate(zip(_old_sizes(r.data, r.sizes), r.sizes, strict=True)):
-        # Resize a line of ones to find the outside. The line is rounded as the data is, so the two
-        # agree on every pixel.
+        # Resize a line of ones: its zeros mark the pixels that map outside. The line's positions
+        # are rounded as the data's are, so the marks match the data's result on every pixel.
         ones = tf.ones([old, 1], common_floats(r.data.dtype, r.result_dtype()).real_dtype)
         own = {"scale": scale[a : a + 1], "translation": translation[a : a + 1]}
         line = _dispatch.resize(r._replace(data=ones, sizes=(new,), dtype=None, **own))

@@ -67,9 +67,10 @@ def splat(
 ) -> tf.Tensor:
     """Adds `values` into zeros at the coordinates in `warp`: the exact transpose of `resampler`.
 
-    `fill_mode` decides where the share of a value that falls outside goes: `"constant"` drops that
-    share. With `antialias=True` each value is spread over the area that its pixel maps to, so a
-    finer grid gets no holes and the total is kept. Use this option to move flux to another grid.
+    Each value is shared among the pixels around its point. `fill_mode` decides what happens to a
+    share that falls outside the result, and the default, `"constant"`, drops that share. With
+    `antialias=True` each value is spread over the area that its pixel maps to, so a finer grid gets
+    no holes and the total is kept. Use `antialias` to move flux, such as counts, to another grid.
 
     >>> tf_resampler.splat([[[8.0]]], [[[1.25]]], size=[4]).numpy().ravel().tolist()
     [0.0, 6.0, 2.0, 0.0]

@@ -40,7 +40,7 @@ def spline_filter(
         fill_mode: `"wrap"`, `"mirror"` or `"reflect"`; or a list of one per spatial axis. Under
             `"constant"` and `"nearest"` the coefficients would not fit the data's shape.
         rank: The number of spatial axes. Without `rank` the first axis is the batch, so an image
-            `[H, W, C]` needs `rank=2`, or is filtered as H signals.
+            `[H, W, C]` would be filtered as H separate rows. Give such an image `rank=2`.
 
     Returns:
         A tensor of data's shape, in float32. Float64 and complex data keep their dtype.

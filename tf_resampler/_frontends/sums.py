@@ -32,7 +32,8 @@ from tf_resampler._core.summing import MOST_LEVELS, MOST_SAMPLES, Summing, windo
 from tf_resampler._dispatch_sums import summed
 from tf_resampler._frontends.public import public
 
-# The sums do not take these options. Each acts on a whole sample, which a sum never forms.
+# The sampler options that `weighted_sum` and the other sums of samples refuse. Each option acts
+# on a finished sample, whereas a sum adds up the taps without forming the samples.
 NOT_FOR_SUMS = ("antialias", "skip_nan")
 
 
@@ -91,7 +92,8 @@ def _as_points(
 ) -> tf.Tensor:
     """Checks a warp against `data`, and repeats a shared warp for each image.
 
-    `last` names the axes that must come just before the coordinates.
+    `last` names the axes that the warp must have just before its last axis, such as G and K in
+    [B, ..., G, K, R].
     """
     warp, rank = as_coordinates(warp, name, precision_of(data, options)), data.shape.rank - 2
     if (warp.shape.rank or 0) < len(last) + 2:
@@ -115,7 +117,7 @@ def check_groups(groups: int | None, data: tf.Tensor, what: str) -> None:
 
 
 def as_factors(values: TensorLike, name: str, data: tf.Tensor) -> tf.Tensor:
-    """Converts weights, queries or filters. They may be complex only if the data is."""
+    """Converts weights, queries or filters to a tensor, which may be complex only if `data` is."""
     if data.dtype.is_complex:
         return tf.cast(as_data(values, name), data.dtype)
     return as_coordinates(values, name, precision_of(data, Options()))
@@ -215,7 +217,7 @@ def correlation_lookup(
     """Correlates each query with the data in a window about its point, as RAFT does.
 
     The window holds every integer offset from the point, up to `radius` along each axis. The
-    correlation volume of all pairs is never built. The result is not scaled.
+    correlation volume of all pairs is never built. The dot products are not divided by any factor.
 
     >>> signal = np.float32([1, 2, 3, 4])[None, :, None]
     >>> tf_resampler.correlation_lookup(signal, [[1.5]], [[10.0]], radius=1).numpy().tolist()

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tf_resampler._core.arguments import unmasked
 from tf_resampler._core.shapes import is_tensor
 
-# Every public function, under the key that it gave to `public`.
+# Every public function, under the key in its `@public(key)` decorator. Saved layers store the key.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # A constant with more elements than this becomes a weight of the layer, and the layer's
 # configuration holds its bytes in place of a list.
@@ -75,7 +75,8 @@ class FunctionCall(SamplingLayer):
         # Under a mixed policy, Keras would narrow the constants that are stored as weights.
         super().__init__(**{**kwargs, "dtype": "float32"})
         config = {"function": function, "symbolic": symbolic, "constants": constants}
-        # Keep the configuration in a closure, where Keras does not wrap its lists in trackers.
+        # Keep the configuration in a closure. In an attribute, Keras would replace its lists with
+        # tracking wrappers.
         self._own_config: Callable[[], dict[str, Any]] = lambda: config
         self.arrays = [
             self.add_weight(
@@ -179,8 +180,8 @@ def _restored(value: Any, weight: Any = None) -> Any:
     array = np.array(value["parts"][0], dtype.as_numpy_dtype)
     if dtype.is_complex:
         array.imag = value["parts"][1]
-    # Restore tensors as tensors and arrays as arrays. The functions keep a float64 tensor's
-    # precision, but may narrow an array of parameters.
+    # Restore tensors as tensors and arrays as arrays. The difference matters: the public functions
+    # keep a float64 tensor's precision, but may narrow a NumPy array of parameters to float32.
     return tf.constant(array) if value.get("is_tensor", True) else array
 
 
@@ -189,7 +190,7 @@ def is_symbolic(value: Any) -> bool:
 
 
 def _is_pyramid(value: Any) -> bool:
-    """Whether `value` lists symbolic feature maps, which may differ in size and not stack."""
+    """Whether `value` is a list of symbolic feature maps, such as the levels of a pyramid."""
     items = value if isinstance(value, list | tuple) else ()
     return bool(items) and all(is_symbolic(x) and len(x.shape) > 2 for x in items)
 

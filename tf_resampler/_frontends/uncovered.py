@@ -32,7 +32,8 @@ _NOT_COVERED = {
 def explain_missing(module: str) -> Callable[[str], NoReturn]:
     """Returns a `__getattr__` for `module`, whose error explains a missing Addons name.
 
-    Hide the assignment from type checkers, which would otherwise accept any attribute.
+    Assign the result under `if not TYPE_CHECKING`. A type checker that saw a module's `__getattr__`
+    would accept any attribute of that module.
     """
 
     def refuse(name: str) -> NoReturn:

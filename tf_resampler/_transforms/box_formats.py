@@ -1,4 +1,4 @@
-"""Converts between Keras's formats of bounding boxes and corners.
+"""Converts bounding boxes from Keras's formats to pairs of corners, and back.
 
 Box coordinates run from 0 to the picture's size, or from 0 to 1 in the `rel_` formats.
 """

@@ -51,7 +51,8 @@ def _outline(rank: int, per_edge: int) -> _Outline:
 def _points_per_edge(maps: Maps) -> int:
     """The number of points along each edge of an outline.
 
-    A straight edge needs two. Under an elastic field, an edge gets four per span of the spline.
+    A straight edge needs two points. An elastic field bends the edge, which then gets about four
+    points per interval between the field's control points, up to `_MOST_PER_EDGE`.
     """
     if maps.controls is None:
         return 2
@@ -71,8 +72,8 @@ def _sources(maps: Maps, corners: tf.Tensor) -> Homogeneous:
 def _margins(at: Homogeneous, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
     """The signed distance of the points `at` from each side of a box, positive inside.
 
-    For a homography the distances are multiplied by the depth, which keeps them linear along a
-    segment.
+    For a homography the distances are multiplied by the depth (the homogeneous divisor), which
+    keeps them linear along a segment.
     """
     if at.depth is not None:
         low, high = low * at.depth, high * at.depth
@@ -82,7 +83,8 @@ def _margins(at: Homogeneous, low: tf.Tensor, high: tf.Tensor) -> tf.Tensor:
 def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> list[tf.Tensor]:
     """Moves boxes with the corners `low` and `high`, each [B, N, R], and clips them to the picture.
 
-    Returns the new low and high corners, and whether each box has left the picture.
+    `back` is the inverse of `maps`. Returns the new low and high corners, and whether each box has
+    left the picture.
     """
     (batch, count, rank), dtype = shape_of(low), low.dtype
     outline = _outline(rank, _points_per_edge(maps))
@@ -130,7 +132,7 @@ def _visible_part(maps: Maps, back: Maps, low: tf.Tensor, high: tf.Tensor) -> li
 
 
 def _as_labels(labels: tf.Tensor, key: str, boxes: tf.Tensor) -> tf.Tensor:
-    """Checks that there is one label per box and that it can hold -1. Returns them as [B, N, 1]."""
+    """Checks for one label per box, in a dtype that can hold -1. Returns them as [B, N, 1]."""
     dtype, shape = labels.dtype, labels.shape
     if not (dtype.is_floating or (dtype.is_integer and not dtype.is_unsigned)):
         raise TypeError(
@@ -170,7 +172,8 @@ def moved_boxes(
     is_padding |= ~is_finite(tf.reduce_sum(boxes, -1, True))
     for column in labels.values():
         is_padding |= column < 0
-    # Replace padding by an empty box while moving it, so that no NaN reaches the map's gradient.
+    # Boxes that only pad the batch may hold NaN. Move empty boxes in their place, so that no NaN
+    # reaches the map's gradient.
     zero = tf.zeros((), boxes.dtype)
     old, new = (sizes.extents(boxes.dtype)[:, None] for sizes in (maps.size, maps.new_size))
     corners = box_formats.to_corners(tf.where(is_padding, zero, boxes), box_format, old)

@@ -1,4 +1,4 @@
-"""Moves keypoints. As in a warp, their coordinates are in pixels, with centres at the integers."""
+"""Moves keypoints. Their coordinates are in pixels, with pixel centres at the integers."""
 
 import math
 from collections.abc import Sequence
@@ -74,7 +74,8 @@ def moved_keypoints(maps: Maps, back: Maps, given: Any, indexing: str, pairs: Fl
     is_real &= tf.reduce_all(is_finite(points), -1, True)
     if visibility is not None:
         is_real &= tf.not_equal(visibility, 0)
-    # Replace padding by the origin while moving it, so that no NaN reaches the map's gradient.
+    # Keypoints that only pad the batch may hold NaN. Move the origin in their place, so that no NaN
+    # reaches the map's gradient.
     points = tf.where(is_real, points, tf.zeros((), points.dtype))
     moved = back.sources(points if indexing == "xy" else points[..., ::-1]).points()
     extents = maps.new_size.extents(moved.dtype)[:, None]

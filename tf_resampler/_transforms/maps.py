@@ -76,7 +76,8 @@ def _cofactor_terms(n: int) -> tuple[np.ndarray, np.ndarray]:
 def adjugates_and_determinants(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The adjugates and determinants of `matrices`, [B, R or R + 1, R + 1].
 
-    Their quotient is the inverse. Unlike `tf.linalg.inv`, this converts for ONNX and LiteRT.
+    An adjugate divided by its determinant is the matrix's inverse. Unlike `tf.linalg.inv`, the ops
+    used here convert to ONNX and LiteRT.
     """
     rows, n = matrices.shape[1:]
     flat = tf.reshape(matrices, [-1, rows * n])
@@ -91,7 +92,7 @@ def adjugates_and_determinants(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tenso
 def _project(matrices: tf.Tensor, points: tf.Tensor) -> Homogeneous:
     """Applies `matrices` to `points`, [B or 1, N, R].
 
-    It avoids matmul, which GPUs round to TF32.
+    The product avoids `tf.matmul`, which GPUs round to TF32.
     """
     matrices, rank = tf.cast(matrices, points.dtype)[:, None], matrices.shape[-1] - 1
     padded = tf.pad(points, [[0, 0], [0, 0], [0, 1]], constant_values=1)
@@ -102,7 +103,7 @@ def _project(matrices: tf.Tensor, points: tf.Tensor) -> Homogeneous:
 
 
 class Maps(NamedTuple):
-    """One map for each example, or one for all.
+    """The geometric maps of a batch of pictures: one map for each example, or one for all.
 
     Pixel p of a result reads the input at `matrix · (p + e(p))`, where the elastic field e is the
     cubic B-spline of `controls`. The inverse of such a map has `undoes_field` set. Pixel q of its
@@ -142,9 +143,7 @@ class Maps(NamedTuple):
         )
 
     def sources(self, points: tf.Tensor) -> Homogeneous:
-        """Maps `points` of the result, [B or 1, N, R], to the positions in the input that they
-        read.
-        """
+        """Returns where in the input the result's `points`, [B or 1, N, R], are read from."""
         if self.controls is None:
             return _project(self.matrix, points)
         spacing = tf.cast(tf.stack(self._spacings()[::-1]), points.dtype)
@@ -165,8 +164,9 @@ class Maps(NamedTuple):
         return (determinants if depth is None else determinants * depth ** (self.rank + 1)) < 0
 
     def depth_at_centre(self) -> tf.Tensor | None:
-        """Each homography's depth (its denominator) at the centre of the result; None for affine
-        maps.
+        """Each homography's depth (its denominator) at the centre of the result.
+
+        Returns None for affine maps.
         """
         if static_size(self.matrix, 1) == self.rank:
             return None
@@ -193,7 +193,7 @@ class Maps(NamedTuple):
     def _spacings(self) -> list[float | tf.Tensor]:
         """The spacing of the control points along each axis.
 
-        Along an axis where the field is constant, one span covers the whole picture.
+        Along an axis where the field is constant, the spacing is the picture's whole length.
         """
         sizes = (self.size if self.undoes_field else self.new_size).largest()
         return [

@@ -28,9 +28,9 @@ class Resampler:
     def images(self, batch: tf.Tensor, options: Mapping[str, Any], dtype: tf.DType) -> tf.Tensor:
         """Resamples a batch of images.
 
-        Under `constant`, a pixel gets the fill value only if its centre maps outside the picture.
-        The sampler's own `constant` would blend the fill into the edge pixels, which shows when
-        enlarging.
+        With the fill mode `constant`, a pixel gets the fill value only if its centre maps outside
+        the picture. Passing that mode straight to the sampler would blend the fill value into the
+        edge pixels, which shows when enlarging.
         """
         parsed, fill = parse(options, indexing="xy"), options["fill_value"]
         modes = parsed.fill_modes or (parsed.fill_mode,)
@@ -56,10 +56,10 @@ class Resampler:
     def masks(self, batch: tf.Tensor, options: Mapping[str, Any], fill: TensorLike) -> tf.Tensor:
         """Resamples masks by the nearest label.
 
-        Pixels get `fill` where images get their fill value.
+        A mask gets the label `fill` at the pixels where an image would get its fill value.
         """
         _check_label(fill, batch.dtype)
-        # `resize` rounds ties exactly as TensorFlow's does.
+        # For a plain stretch, use `resize`, which rounds ties exactly as `tf.image.resize` does.
         if self.maps.is_resize and not self.channels_first:
             return resize(batch, self.sizes, "nearest")
         own = {name: options[name] for name in ("fill_mode", "cutoff")}
@@ -145,7 +145,7 @@ def _one_by_one(
 ) -> Any:
     """Moves pictures of different sizes in a loop.
 
-    The result is ragged unless its size is static.
+    The result is ragged, unless all results share one spatial shape that is known at trace time.
     """
     maps, first = resampler.maps, resampler.channels_first
     shape, is_ragged = list(maps.new_size.known), None in maps.new_size.known

@@ -14,8 +14,8 @@ def padded(
 ) -> tuple[tf.Tensor, Callable[..., Any]]:
     """Pads ragged `values` with ones. Returns the dense tensor, and a function to unpad a result.
 
-    If `widths` is given and the last axis is ragged, each of its rows must have one of those
-    lengths, and is padded to the last of them.
+    If `widths` is given and the last axis is ragged, each row along that axis must have one of the
+    lengths in `widths`, and is padded to the length `widths[-1]`.
     """
     if not isinstance(values, tf.RaggedTensor):
         return values, lambda result: result

@@ -120,7 +120,7 @@ def _rank_of(tensor: Any, name: str) -> int:
 
 
 def is_one_example(record: Record, rank: int) -> bool | None:
-    """Whether the record lacks the batch axis, or None if no entry shows that."""
+    """Whether the record lacks the batch axis. Returns None if the entries' ranks cannot tell."""
     for images in tf.nest.flatten(record.get(IMAGES, [])):
         if _rank_of(images, IMAGES) not in (rank + 1, rank + 2):
             raise ValueError(
@@ -151,15 +151,15 @@ def batch_and_sizes(record: Record, rank: int, channels_first: bool) -> tuple[Si
 
 
 def moved(record: Record, maps: Maps, single: bool, rules: Rules) -> Record:
-    """Applies `maps` to a record from `entries_to_move`. If `single`, it has no batch axis."""
+    """Applies `maps` to a record from `entries_to_move`. `single` means no batch axis."""
     rank, resampler = maps.rank, Resampler(maps, rules.channels_first)
     counts: list[Size] = []
 
     def as_batch(values: Any, name: str, width: int | None = None) -> Any:
         """Adds the batch axis if `single`, and checks the batch size against the other entries.
 
-        An empty list of annotations lacks its last axis, so `width` gives that axis's size, or 0
-        for none.
+        An empty list of boxes or keypoints has no axis of coordinates, so one of size `width` is
+        added. `width` is 0 for labels, which need no such axis, and None for pictures.
         """
         shape = None if isinstance(values, tf.RaggedTensor) else static_shape(values)
         if width is not None and shape and shape[-1] == 0 and len(shape) <= 2 - single:

@@ -167,16 +167,16 @@ class Transform(tf.experimental.BatchableExtensionType):
         a key that resembles one of the four below, such as `mask` or `bboxes`, is refused.
 
         - `images` are `[B, *size, C]`, or a list or a dict of several. They keep their dtype. Under
-          `"constant"`, a pixel gets `fill_value` if its centre lies outside the picture.
-        - `segmentation_masks` have the same forms, and may lack the channel axis. They keep their
-          labels and their dtype.
+          `fill_mode="constant"`, a pixel gets `fill_value` if its centre maps outside the picture.
+        - `segmentation_masks` have the forms of `images`, and may lack the channel axis. They keep
+          their labels and their dtype.
         - `keypoints` are `[B, ..., R]`, in pixels, with pixel centres at the integers. One more
           number may follow as a visibility, which becomes 0 where the point leaves the picture.
-          Padding stays as it is: all -1, NaN, or a visibility of 0.
+          A keypoint that is all -1, has a NaN or has a visibility of 0 is padding, and stays put.
         - `bounding_boxes` are `[B, N, 2 R]`, or a dict with such `boxes` and their `labels` or
           `classes`. Each new box encloses the part of the moved box that is still in the picture.
-          If no part is left, the box becomes all 0 and its label -1. Padding stays as it is: a
-          negative label, or a box of all 0, all -1 or NaN.
+          If no part is left, the box becomes all 0 and its label -1. A box that has a negative
+          label or a NaN, or is all 0 or all -1, is padding, and is not moved.
 
         >>> shift = tf_resampler.Transform([[1, 0, -1], [0, 1, 0]], size=(1, 3))  # 1 to the right
         >>> moved = shift.apply({"images": np.uint8([[[1], [2], [3]]]), "keypoints": [[1.0, 0.0]]})
@@ -190,8 +190,8 @@ class Transform(tf.experimental.BatchableExtensionType):
                 picture's size. In a volume the order is (x, y, z), or (z, y, x) for a format with y
                 first.
             mask_fill_value: The label that masks get where images get `fill_value`.
-            flip_pairs: Pairs of indices into the last list of keypoints, such as a left and a right
-                eye. Each pair is swapped where the map mirrors the picture.
+            flip_pairs: Pairs of keypoints, such as a left and a right eye, as indices along the
+                keypoints' second last axis. Each pair is swapped if the map mirrors the picture.
             data_format: `"channels_last"` or `"channels_first"`, for images and masks.
 
         Returns:
@@ -224,7 +224,8 @@ class Transform(tf.experimental.BatchableExtensionType):
             (self.matrix, self.size, self.new_size, self._controls),
         )
         if not tf.executing_eagerly() and (known := static_value(self.matrix)) is not None:
-            matrix = tf.constant(known.reshape(matrix.shape))  # An export can read a constant.
+            # Embed a known matrix as a constant, so that an export can choose simpler ops for it.
+            matrix = tf.constant(known.reshape(matrix.shape))
         sizes = Sizes(size, self._known_size), Sizes(new_size, self._known_new_size)
         return Maps(matrix, *sizes, controls, self._spacing, self._undoes_field, self._is_resize)
 
@@ -249,7 +250,7 @@ def transform_of(maps: Maps, has_batch: bool) -> Transform:
 
 
 def _with_one_batch(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Broadcasts the batches of 1, so that `tf.data` can slice every tensor alike."""
+    """Repeats each tensor of batch 1 to the others' batch size, so `tf.data` can slice them."""
     counts = [size_of(tensor, 0) for tensor in tensors if tensor.shape[0] != 1] or [1]
     for count in counts[1:]:
         message = "the matrices and the sizes must have one batch; got"
@@ -268,7 +269,7 @@ def _is_batch_of_masks(record: records.Record, maps: Maps, rules: records.Rules)
     shape, size = masks[0].shape, maps.size.known
     is_batch = shape[1:].is_compatible_with(size)
     if is_batch and (rules.channels_first or shape[:-1].is_compatible_with(size)):
-        if rules.channels_first:  # Either reading of the first axis gives the same result.
+        if rules.channels_first:  # A batch of masks and a mask's channels are moved alike.
             return True
         raise ValueError(
             f"segmentation_masks {shape} may be a batch, or one mask with channels: give them both "

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from tf_resampler._frontends.uncovered import explain_missing
 
-# Three functions share their module's name. Python binds a submodule's name in its package only on
-# the first import, which happens here, so the functions overwrite those names for good.
+# `dense_image_warp`, `interpolate_spline` and `sparse_image_warp` each name both a function and its
+# module. Python binds a submodule's name in its package only on the first import, which happens
+# here, so the functions keep those names even if a user imports the modules later.
 from tf_resampler.image.dense_image_warp import dense_image_warp, interpolate_bilinear
 from tf_resampler.image.interpolate_spline import interpolate_spline
 from tf_resampler.image.resampler_ops import resampler

@@ -24,7 +24,8 @@ from tf_resampler._core.shapes import (
     static_size,
 )
 
-# The options that `shear_x`, `shear_y` and `translate_xy` lack. Their fill value is `replace`.
+# The sampler options that `shear_x`, `shear_y` and `translate_xy` refuse. As in Addons, these
+# functions take their fill value in an argument named `replace`.
 REPLACED = ("fill_value", "indexing", "shared_warp")
 
 
@@ -60,7 +61,7 @@ def sizes_of(images: tf.Tensor) -> list[Size]:
 def as_items(values: TensorLike, name: str, item: list[int], *of: Any) -> tf.Tensor:
     """Checks a transform's parameters: one of shape `item`, or a batch of that shape.
 
-    `of` may give the images and the options, which decide the parameters' precision.
+    `of` is empty, or is the images and the sampler options, which decide the parameters' dtype.
     """
     values = as_map(values, name, *of)
     shape = static_shape(values)
@@ -77,9 +78,10 @@ def as_items(values: TensorLike, name: str, item: list[int], *of: Any) -> tf.Ten
 def as_matrices(
     form: str, values: TensorLike, name: str, *of: Any, sizes: Sequence[Sequence[Size]] = ()
 ) -> tf.Tensor:
-    """Converts parameters, such as angles, to matrices [N, 2 or 3, 3]. `form` names their kind.
+    """Converts parameters, such as angles, to matrices [N, 2 or 3, 3].
 
-    A rotation also needs `sizes`: the size of the images, and the size of the result.
+    `form` names the kind of parameters, such as `"rotation"` or `"translation"`. A rotation also
+    needs `sizes`: the size of the images, and the size of the result.
     """
 
     def build() -> tf.Tensor:
@@ -94,7 +96,7 @@ def flattened(matrices: tf.Tensor) -> tf.Tensor:
 
 
 def _colour(replace: TensorLike, batch: tf.Tensor) -> TensorLike:
-    """Converts `replace` to a fill value. Unlike a fill value, `replace` may be a list of one."""
+    """Converts `replace` to a fill value. A list of one value applies to every channel."""
     colour = as_fill(replace, batch.dtype, "replace")
     if colour is None or colour.shape.rank == 0:
         return 0.0 if colour is None else colour
@@ -112,7 +114,10 @@ def resample(
     options: Options,
     fill_value: TensorLike,
 ) -> tf.Tensor:
-    """Samples images by one matrix, or by one each. `nearest` rounds ties as in Addons."""
+    """Samples images by one matrix for all, or by one matrix each.
+
+    As in Addons, `"nearest"` rounds ties away from zero.
+    """
     shape, given = shape_of(batch), size_of(matrices, 0)
     count = 1 if (single := len(shape) < 4) else shape[0]
     message = "there must be one transform, or one per image; got"

@@ -1,4 +1,7 @@
-"""Adds the attributes of a `tf.function` to the functions that are `tf.function`s in Addons."""
+"""Gives plain functions the attributes `get_concrete_function` and `python_function`.
+
+Some of Addons' functions are `tf.function`s, so code written for Addons may use these attributes.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,7 +25,7 @@ class _Attributes(dict[str, Any]):
 
 
 def add_tracing(function: Callable[..., Any]) -> None:
-    """Gives `function` a `tf.function`'s usual attributes, without the overhead per call."""
+    """Gives `function` two attributes of a `tf.function`, but not its overhead on each call."""
 
     def get_concrete_function(*args: Any, **kwargs: Any) -> Any:
         # Make a fresh `tf.function` each time, since a cached trace keeps its backend.

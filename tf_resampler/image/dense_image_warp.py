@@ -64,7 +64,7 @@ def dense_image_warp(
     """Warps an image or a volume by a flow: `output[b, p] = image[b, p - flow[b, p]]`.
 
     As in Addons, the edges are clamped by default, and a flow of batch 1 applies to every image.
-    Giving a `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+    Giving a `fill_value` with neither `fill_mode` nor `cutoff` selects `fill_mode="constant"`.
 
     >>> image = np.float32([[1, 2, 3]])[None, ..., None]
     >>> flow = np.tile(np.float32([0, 1]), (1, 1, 3, 1))  # (dy, dx) at each pixel
@@ -99,7 +99,7 @@ def interpolate_bilinear(  # type: ignore[misc]  # Addons takes `indexing` by po
     """Samples an image at a list of points.
 
     As in Addons, the edges are clamped by default, and points of batch 1 apply to every image.
-    Giving a `fill_value` with neither `fill_mode` nor `cutoff` selects `"constant"`.
+    Giving a `fill_value` with neither `fill_mode` nor `cutoff` selects `fill_mode="constant"`.
 
     >>> image = np.float32([[1, 2], [3, 4]])[None, ..., None]
     >>> tf_resampler.image.interpolate_bilinear(image, [[[1.0, 0.5]]]).numpy().tolist()

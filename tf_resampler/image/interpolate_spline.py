@@ -76,9 +76,10 @@ def interpolate_spline(
 ) -> tf.Tensor:
     """Fits a polyharmonic spline to values at scattered points, and evaluates it at other points.
 
-    The spline is a linear function plus a weighted φ(r) around each point, computed in float64. A
-    point that is listed twice gets the mean of its values. If all points lie on one line or plane,
-    the linear part has no slope across that line or plane. A batch of 1 is broadcast.
+    The spline is a linear function plus a weighted radial function φ(r) for each training point,
+    where r is the distance from that point. The spline is computed in float64. A point that is
+    listed twice gets the mean of its values. If all points lie on one line or plane, the linear
+    part has no slope across that line or plane. A batch of 1 is broadcast.
 
     >>> points, values = [[[0.0], [2.0]]], [[[10.0], [20.0]]]
     >>> found = tf_resampler.image.interpolate_spline(points, values, [[[0.5]]], order=1)
@@ -90,8 +91,8 @@ def interpolate_spline(
         train_values: `[B, n, k]`: k values at each of those points.
         query_points: `[B, m, d]`: the m points at which to evaluate the spline.
         order: φ(r) is r^order, times log r if the order is even. 2 gives the thin-plate spline.
-        regularization_weight: Added to the diagonal of the linear system. Above zero, the spline
-            does not pass exactly through the values.
+        regularization_weight: Added to the diagonal of the linear system. With a positive weight,
+            the spline does not pass exactly through the values.
 
     Returns:
         `[B, m, k]`, of train_values' dtype, or float32 for integer values.

@@ -66,11 +66,10 @@ def sparse_image_warp(
         source_control_point_locations: `[B, n, 2]`, as (y, x) in pixels. Points of batch 1 apply to
             every image.
         dest_control_point_locations: Where each source point lands, in the same form.
-        interpolation_order: The spline's `order`.
+        interpolation_order: As `order` in `interpolate_spline`.
         regularization_weight: As for `interpolate_spline`.
-        num_boundary_points: Holds four times this many points of the image's border in place,
-            evenly spaced along each edge: 1 holds the corners, and 2 the middles of the edges as
-            well.
+        num_boundary_points: The number of evenly spaced points that are held in place on each of
+            the image's four edges. 1 holds the corners, and 2 holds the middles of the edges too.
 
     Returns:
         The warped image, of the input's shape and dtype, and the flow, `[B, H, W, 2]`.

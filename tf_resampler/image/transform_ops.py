@@ -90,7 +90,7 @@ def _canvas(row: Any, sizes: Sequence[Size], angles: TensorLike, rounds: bool) -
     require(finite, message, angles)
     if known:
         return math.ceil(extent.max(initial=0))
-    # Ops that use the size may run before the check does, so ignore extents that are not finite.
+    # Ops that use the size may run before the assertion fails, so ignore non-finite extents.
     return tf.cast(
         tf.maximum(tf.math.ceil(tf.reduce_max(tf.where(finite, extent, 0))), 0), tf.int32
     )

@@ -17,7 +17,7 @@ from tf_resampler._core.options import (
 from tf_resampler._frontends.public import documented, options_of, unknown_keywords
 from tf_resampler._frontends.symbolic import SamplingLayer
 
-# The keywords of the base layer in Keras 2 or Keras 3, besides those in `LayerOptions`.
+# The keywords that `Layer.__init__` takes in Keras 2 or Keras 3, besides those in `LayerOptions`.
 _KERAS_KEYWORDS = (
     "activity_regularizer",
     "autocast",
@@ -48,14 +48,18 @@ def storable(value: Any) -> Any:
 class OptionsLayer(SamplingLayer):
     """A layer that stores its sampler options, and its own `settings`, as attributes.
 
-    A subclass's `class` statement takes `without` and option defaults, as `public` does.
+    A subclass chooses its sampler options by keywords in its `class` statement. `without` lists the
+    options that the layer refuses, and any other keyword sets an option's default. For example,
+    `class Warp(OptionsLayer, without=("antialias",), fill_mode="nearest")` has no `antialias`
+    option, and repeats the edge pixels by default.
     """
 
     option_defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
 
     def __init_subclass__(cls, without: Collection[str] = (), **defaults: Any) -> None:
         super().__init_subclass__()
-        if cls.__module__.startswith("tf_resampler."):  # a user's subclass inherits the defaults
+        # Only this package's layers declare options. A user's subclass inherits its parent's.
+        if cls.__module__.startswith("tf_resampler."):
             cls.option_defaults = MappingProxyType(options_of(cls.__init__, without, **defaults))
             cls.__doc__ = documented(cls.__doc__, cls.option_defaults)
 
@@ -85,8 +89,8 @@ class OptionsLayer(SamplingLayer):
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """Finds the result's shape and dtype by tracing `call`.
 
-        With `compute_output_shape`, Keras 3 would give every result the compute dtype. Keras passes
-        all of the call's arguments, such as `training`.
+        Without this override, Keras 3 would use `compute_output_shape`, and give every result the
+        compute dtype. `args` and `kwargs` are all of the call's arguments, such as `training`.
         """
         return tf.keras.Operation.compute_output_spec(self, *args, **kwargs)
 

@@ -73,8 +73,8 @@ class Resampler(_PairLayer):
 class DenseImageWarp(Resampler, fill_mode="nearest", indexing="ij", shared_warp=True):
     """Calls `image.dense_image_warp` on the inputs `[image, flow]`, with the layer's options.
 
-    With `data_format="channels_first"` the flow has its components first too, as a convolution
-    produces them, unless the flow's shape shows that the components are last.
+    With `data_format="channels_first"` the flow is `[B, 2, H, W]`, as a convolution produces it. A
+    flow of `[B, H, W, 2]` is recognised too, unless H is 2. Volumes work alike, with 3 components.
 
     >>> image = np.float32([[1, 2, 3]])[None, ..., None]
     >>> flow = np.tile(np.float32([0, 1]), (1, 1, 3, 1))  # (dy, dx) at each pixel

@@ -18,7 +18,10 @@ _PLANES = {2: [(0, 1)], 3: [(1, 2), (2, 0), (0, 1)]}
 
 
 def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.ndarray:
-    """Converts a factor, a range or a list of ranges to [1 or `count`, 2] rows of (low, high)."""
+    """Converts a setting of `RandomWarp` to rows of (low, high), of shape [1 or `count`, 2].
+
+    `value` is a number f, which means (-f, f); a (low, high) pair; or a list of `count` pairs.
+    """
     wrong = ValueError(
         f"{name} must be a number, a (low, high) pair, or a list of {count} pairs; got {value!r}"
     )
@@ -39,7 +42,10 @@ def _ranges(name: str, value: Any, count: int, least: float = -np.inf) -> np.nda
 
 
 def _per_axis(name: str, value: Any, rank: int, least: float, what: str) -> tuple[Any, ...]:
-    """Returns one length per axis, from a number or a list. Only `spacing` may hold None."""
+    """Returns one length per axis, from a number or a list.
+
+    A length may be None only in the setting whose `name` is "spacing".
+    """
     lengths = tuple(value) if isinstance(value, list | tuple) else (value,) * rank
 
     def is_sound(length: Any) -> bool:
@@ -94,9 +100,9 @@ class Limits(NamedTuple):
 def _uniform(seed: tf.Tensor, stream: int, shape: list[Size]) -> tf.Tensor:
     """Draws uniform numbers in [0, 1) that are identical on every device and under XLA.
 
-    One int64 of the seed is Philox's key. The other is the upper half of Philox's counter, which no
-    draw is long enough to change. So different seeds give unrelated numbers. `stream` separates the
-    draws that share a seed.
+    The generator is Philox, and `seed` is two int64s. One is Philox's key. The other is the upper
+    half of Philox's counter, which no draw is long enough to change. So different seeds give
+    unrelated numbers. Calls that share a seed get unrelated numbers if their `stream`s differ.
     """
     words = tf.bitcast(tf.concat([[stream << 60], seed], 0), tf.uint64)
     bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
@@ -107,7 +113,7 @@ def _uniform(seed: tf.Tensor, stream: int, shape: list[Size]) -> tf.Tensor:
         dtype=tf.int32,
     )
     bits.set_shape(static_sizes(shape))
-    # Build the floats from the integers here, since XLA's own conversion uses different bits.
+    # Convert the random bits to floats here, since XLA's float generator would keep different bits.
     return tf.cast(tf.bitwise.bitwise_and(bits, 2**23 - 1), tf.float32) * 2.0**-23
 
 
@@ -170,7 +176,7 @@ def _control_points(limits: Limits, seed: tf.Tensor, batch: Size, new_size: Size
     sizes = zip(new_size.largest(), limits.spacing, strict=True)
     counts = [needed(size, spacing) if spacing else 1 for size, spacing in sizes]
     unit = _uniform(seed, 1, [batch, *counts, len(counts)])
-    # The offset keeps a draw of zero from becoming minus infinity in `ndtri`.
+    # `ndtri` turns uniform numbers into normal ones. Adding 2^-24 keeps 0 from giving -infinity.
     noise = tf.math.ndtri(unit + 2.0**-24) * _floats(limits.elastic[::-1])
     return tf.tile(noise, [1, *(1 if spacing else 4 for spacing in limits.spacing), 1])
 

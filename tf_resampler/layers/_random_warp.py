@@ -33,7 +33,8 @@ _EXPORTERS = (
     "tensorflow.python.saved_model.save",
     "tf2onnx",
 )
-# Each layer's `tf.function` for eager calls. As an attribute, Keras would try to save it.
+# Each layer's `tf.function` for eager calls. Keras would try to save the function if it were an
+# attribute of the layer.
 _GRAPHS = weakref.WeakKeyDictionary[Any, Any]()
 
 
@@ -86,16 +87,16 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
     `bounding_boxes`. `Transform.apply` gives each entry's shape and rule. Images are resampled
     once, and get the layer's dtype, so `dtype="uint8"` keeps photographs in uint8.
 
-    With `training=False`, as in `predict` and in an export, the layer only fits its input to
-    `size`. Otherwise the layer augments. A call may be given a `seed` of two integers, which alone
-    decides that call's maps.
+    With `training=False`, as in `predict` and in an export, the layer does nothing random, and only
+    fits its input to `size`. Otherwise the layer augments. A call may be given a `seed` of two
+    integers, which then decides that call's transforms, whatever the layer's own `seed`.
 
-    The default `fill_mode` is `"reflect"`, as in Keras. The default is `"constant"` in three cases:
-    with boxes or keypoints, since a reflected object would have no annotation; under `fit="pad"`;
-    and if a `fill_value` or a `mask_fill_value` is given.
+    If no `fill_mode` is given, the layer uses `"reflect"`, as Keras does, except in three cases. It
+    uses `"constant"` with boxes or keypoints, since a reflected object would have no annotation;
+    under `fit="pad"`; and if a `fill_value` or a `mask_fill_value` is given.
 
-    `rotation`, `zoom`, `shear` and `translation` each take a factor f, which means the range (-f,
-    f); a (low, high) range; or one range per axis.
+    `rotation`, `zoom`, `shear` and `translation` are drawn from ranges. Each takes a number f,
+    which means the range (-f, f); a (low, high) range; or one range per axis.
 
     >>> layer = tf_resampler.layers.RandomWarp(rotation=0.1, flip="horizontal", size=(16, 16))
     >>> layer({"images": tf.ones((4, 20, 30, 3))}, seed=(7, 0))["images"].shape
@@ -111,7 +112,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         flip: The spatial axes that are each flipped half of the time, counted from 0; or one of
             the modes of Keras's `RandomFlip`.
         elastic: The standard deviation, in pixels, of the control points of a cubic B-spline field:
-            one number, or one per axis. Above about a quarter of `spacing`, the picture may fold.
+            one number, or one per axis. A value over about `spacing / 4` may fold the picture.
         rank: 2 for images, or 3 for volumes.
         spacing: The distance between the elastic field's control points, in pixels of the result:
             one number, or one per axis. `None` keeps the field constant along an axis, as for the
@@ -120,7 +121,7 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         fit: How the images are fitted to `size`, as for `Transform.resizing`. In training, a
             `"crop"` or a `"patch"` lies at a random place.
         voxel_size: A pixel's length along each axis, in any unit. Rotations and shears then act in
-            physical space. Ranges in pixels stay in pixels.
+            physical space. `elastic` and `spacing` are still measured in pixels.
         probability: Each example's chance of being warped. The other examples are only fitted to
             `size`.
         seed: Decides the sequence of maps for calls that have no seed of their own. In a parallel
@@ -179,17 +180,21 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         super().__init__(settings, data_format, **options)
         Limits.of(self)
         self._copies = parse(self._options(), fill_mode=self.fill_mode or "reflect").keeps_labels()
-        # Unlike Keras's seed generator, a `tf.random.Generator` advances atomically. With no seed,
-        # the key comes from `random`, which `keras.utils.set_random_seed` seeds. The seed goes into
-        # Philox's key, since two seeds in the counter would give overlapping sequences.
+        # Use a `tf.random.Generator`, since it advances atomically and Keras's seed generator does
+        # not. The seed becomes the key of the Philox generator, since two seeds placed in Philox's
+        # counter would give overlapping sequences. With no seed, the key comes from Python's
+        # `random`, which `keras.utils.set_random_seed` seeds.
         key = random.getrandbits(62) if seed is None else self.seed % 2**62
         with tf.init_scope():
             self._generator = tf.random.Generator.from_key_counter(key, [0, 0], "philox")
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        """Passes Keras only the entries that are moved, since Keras refuses plain strings."""
+        """Passes Keras only the images and their annotations, and then restores the other entries.
+
+        The other entries of a dict may be plain strings, which Keras refuses as inputs.
+        """
         record = self._record_of(inputs)
-        # Keras refuses a pair that holds both a tensor and a number.
+        # Keras refuses a seed such as `(7, step)` that mixes a number and a tensor, so stack it.
         if isinstance(seed := kwargs.get("seed"), list | tuple) and any(map(tf.is_tensor, seed)):
             kwargs["seed"] = _as_seed(seed)
         if not isinstance(inputs, Mapping):
@@ -276,7 +281,11 @@ class RandomWarp(OptionsLayer, without=("shared_warp",), interpolation="bilinear
         )
 
     def _image_dtype(self, given: tf.DType) -> tf.DType:
-        """Images get the layer's dtype, but values that are only copied are never narrowed."""
+        """Returns the result's dtype for images of dtype `given`: usually the compute dtype.
+
+        Complex images keep their dtype. Under an interpolation that only copies values, such as
+        `"nearest"`, floats keep theirs too, and integers never become half precision.
+        """
         own = tf.as_dtype(self.compute_dtype)
         if given.is_complex or (self._copies and given.is_floating):
             return given

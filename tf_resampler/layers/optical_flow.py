@@ -18,7 +18,7 @@ from tf_resampler.layers._base import OptionsLayer, serializable
 
 __all__ = ["CorrelationCost"]
 
-# Float32 holds every pixel's index on an axis of this size, with room for the displacements.
+# The longest axis on which float32 holds every pixel's index exactly, displacement included.
 _MOST_IN_FLOAT32 = 2**23
 
 
