@@ -1,6 +1,7 @@
 """Draws random warps of a photograph, with its mask, its keypoints and a box.
 
-The photograph comes with scikit-image. Its annotations are model-labelled, by eye.
+The photograph comes with scikit-image. Its annotations are model-labelled: an AI model
+estimated them, so they are not ground truth.
 """
 
 import matplotlib.pyplot as plt

@@ -1,6 +1,7 @@
 """Letterboxes and augments photographs of different sizes in tf.data, and maps their boxes back.
 
-The photographs come with scikit-image. Their boxes are model-labelled, by eye.
+The photographs come with scikit-image. Their boxes are model-labelled: an AI model
+estimated them, so they are not ground truth.
 """
 
 from collections.abc import Iterator

@@ -125,8 +125,8 @@ class Resizer {
     // Even a shrink that skips pixels reads the whole of some rows.
     const double rows_read =
         double(from_[0]) * std::min(from_[1], 2 * to_[1]) * std::min(from_[2], 2 * to_[2]);
-    const int threads = useful_threads(
-        pool_, plan_.batch * channels_ * (2 * pixels + std::max(sources, rows_read)) / 2);
+    const double sums = plan_.batch * channels_ * (pixels + std::max(sources, rows_read) / 2);
+    const int threads = useful_threads(pool_, sums + (segments_[0] > 1 ? 32.0 * to_[0] : 0));
     ask_for_huge_pages(buffers_.output,
                        int64_t(pixels) * plan_.batch * channels_ * bytes_of(plan_.output_dtype));
     const int64_t count = segments_[0] * segments_[1] * segments_[2];
