@@ -16,6 +16,7 @@ from tf_resampler._core.options import (
 )
 from tf_resampler._frontends.public import documented, options_of, unknown_keywords
 from tf_resampler._frontends.symbolic import SamplingLayer
+from tf_resampler._tf_private import hide_from_autograph
 
 # The keywords that `Layer.__init__` takes in Keras 2 or Keras 3, besides those in `LayerOptions`.
 _KERAS_KEYWORDS = (
@@ -62,6 +63,7 @@ class OptionsLayer(SamplingLayer):
         if cls.__module__.startswith("tf_resampler."):
             cls.option_defaults = MappingProxyType(options_of(cls.__init__, without, **defaults))
             cls.__doc__ = documented(cls.__doc__, cls.option_defaults)
+            hide_from_autograph(cls.call)  # Keras 2 would convert it, and warn.
 
     def __init__(self, settings: dict[str, Any], data_format: str | None, **kwargs: Any) -> None:
         if "fill_mode" in self.option_defaults:

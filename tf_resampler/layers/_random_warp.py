@@ -343,5 +343,5 @@ def _is_shape(value: Any) -> bool:
     return not (is_nest or isinstance(value, Mapping))
 
 
-for _method in (RandomWarp, RandomWarp.__call__, RandomWarp.call, RandomWarp.draw):
+for _method in (RandomWarp, RandomWarp.__call__, RandomWarp.draw):
     hide_from_autograph(_method)
