@@ -248,7 +248,9 @@ def resize(
     if align_corners and method == "area":
         raise ValueError("method='area' cannot be used with align_corners=True")
     if antialias and method in SPLINE_DEGREES:
-        raise ValueError(f"antialias=True cannot go with {method!r}; 'b{method}' takes it")
+        raise ValueError(
+            f"antialias=True cannot go with {method!r}: use 'lanczos3', or 'b{method}', which blurs"
+        )
     if skip_nan := flag("skip_nan", skip_nan):
         check_skip_nan(method)
     min_valid = parse_min_valid(min_valid, skip_nan)

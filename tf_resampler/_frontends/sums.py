@@ -181,7 +181,10 @@ def weighted_sum(
 def correlate(
     data: TensorLike, warp: TensorLike, queries: TensorLike, **options: Unpack[SamplerOptions]
 ) -> tf.Tensor:
-    """Returns the dot product of each sample with the matching group of a query's channels.
+    """Returns the dot products of samples with queries.
+
+    The C channels of `data` and `queries` form G equal groups. Each group is sampled at its own K
+    points, and each sample is multiplied by the same channels of its query.
 
     No sample is kept in memory. A channel in which the query is zero does not affect the result,
     even if the data is NaN there.

@@ -33,8 +33,9 @@ def _sample(op: Any, inputs: list[tf.Tensor]) -> tf.Tensor:
         if op.opset < 16 or not direct.suits_grid_sample(s):
             return sampler.sample(s)
         sizes = [*s.sizes(), tf.minimum(tf.size(s.warp), 1), tf.minimum(tf.size(s.data), 1)]
-        # GridSample cannot read the refined positions of points that float32 holds too coarsely. If
-        # any point has one, add a size of zero, which makes `where_exact` use the gathers.
+        # GridSample takes only float32 coordinates, and so cannot use `s.refinement`. `where_exact`
+        # falls back to the portable sampler if an entry of `sizes` is 0, so append a 0 when any
+        # point needs that extra precision.
         if s.refinement is not None:
             sizes.append(1 - tf.cast(tf.reduce_any(s.refinement.used), tf.int32))
         coarse = s._replace(refinement=None)
