@@ -94,8 +94,9 @@ template <class A>
 struct Windows {
   alignas(64) int32_t cell[3][kPitch];
   A fraction[3][kPitch];
-  A float_cell[3][kPitch];          // `cell` before its conversion; may be huge or NaN
-  A kept[kPitch];                   // 1 within the cutoff, else 0; unset if no lane is 0
+  A float_cell[3][kPitch];  // `cell` before its conversion; may be huge or NaN
+  // 1 if a point is within `cutoff`, else 0. It is written only for vectors that cross the cutoff.
+  A kept[kPitch];
   int32_t start[3][kPitch];         // the window's first pixel
   int32_t offset[kPitch];           // the index of that pixel's first element in the image
   A outside[2][3][kPitch];          // the weight of taps outside: [is slope][axis]; if `filled`

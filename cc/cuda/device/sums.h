@@ -220,9 +220,9 @@ TFR_DEVICE void scatter_sums_unbiased(const SumsCall<A>& sums) {
                             [&](I number) { scatter_row(sums, number); });
 }
 
-// The census kernel (see piles.h), with one thread for each point that the census picks. The census
-// assumes `per_row` points in every row. A bin may have more, and the thread then counts one point
-// in every `per_row`.
+// Estimates how many gradient terms land on each pixel (see piles.h), with one thread per sampled
+// point. Points are numbered as if every row had `per_row` of them. A row that is a box's bin may
+// have more, so the thread for point k also counts k + per_row, k + 2 per_row, and so on.
 template <class A, class I>
 TFR_DEVICE void count_terms_of_sums(const SumsCall<A>& sums) {
   const Census& census = sums.call.sink.census;
