@@ -19,7 +19,7 @@ METHODS = (*INTERPOLATING, "gaussian", "mitchellcubic")
 @functools.cache
 def scaled_by_jax(method, antialias):
     """Gives the result and its gradients. Without `jit`, JAX would compile each op apart."""
-    jax = pytest.importorskip("jax")
+    jax = pytest.importorskip("jax", "0.8")
 
     def run(data, scale, translation, upstream):
         def scaled(d, s, t):
@@ -29,7 +29,14 @@ def scaled_by_jax(method, antialias):
         values, pull_back = jax.vjp(scaled, data, scale, translation)
         return values, *pull_back(upstream)
 
-    return jax.jit(run)
+    compiled = jax.jit(run)
+
+    def in_float64(*arrays):
+        # In float32, JAX's own gradient of Lanczos to a scale is off by over 1e-4.
+        with jax.enable_x64():
+            return [np.asarray(x) for x in compiled(*(np.asarray(x, float) for x in arrays))]
+
+    return in_float64
 
 
 class ResizeTest(Case):

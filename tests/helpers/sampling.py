@@ -1,4 +1,4 @@
-"""Lets the quick tests run a sample of a matrix of cases, while CI runs the whole matrix."""
+"""Lets the quick tests run a sample of a matrix of cases, while `-m exhaustive` runs all of it."""
 
 import functools
 import inspect
@@ -37,7 +37,7 @@ def sampled_when_portable(test):
 
 
 def exhaustive_when_portable(test):
-    """Leaves a test's portable variant to CI, because it is slow and has no cases to sample."""
+    """Marks a test's portable variant as exhaustive, since it is slow and has no cases to sample."""
     test.exhaustive_under = ("portable",)
     return test
 
