@@ -37,7 +37,7 @@ def sampled_when_portable(test):
 
 
 def exhaustive_when_portable(test):
-    """Marks a test's portable variant as exhaustive, since it is slow and has no cases to sample."""
+    """Marks a test's portable variant as exhaustive: it is slow, and has no cases to sample."""
     test.exhaustive_under = ("portable",)
     return test
 
