@@ -103,6 +103,12 @@ def is_refused_by_old_xla(error):
     return tf.__version__.startswith("2.15.") and "Fail to proof" in error.message
 
 
+def keras_version():
+    """The version of `tf.keras`, as numbers. Keras 2 does not tell its minor version."""
+    version = tf.keras.version() if hasattr(tf.keras, "ops") else "2"
+    return tuple(map(int, version.split(".")[:2]))
+
+
 def op_types(concrete):
     graph = concrete.graph.as_graph_def()
     nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]

@@ -13,7 +13,7 @@ import tensorflow as tf
 import tf_resampler
 from tests.helpers import reference
 from tests.helpers.every_function import CALLS, IMAGE
-from tests.helpers.support import BEST_BACKEND, Case, run_python
+from tests.helpers.support import BEST_BACKEND, Case, keras_version, run_python
 from tf_resampler import layers
 
 keras = tf.keras
@@ -167,7 +167,10 @@ class KerasTest(Case):
 
     def test_a_large_constant_survives_saving_and_cloning(self):
         flow = self.noise(1, 20, 20, 20, 3)
-        for atlas in (self.noise(1, 20, 20, 20, 1, dtype=float), np.int16(99 * flow), flow * 1j):
+        atlases = [self.noise(1, 20, 20, 20, 1, dtype=float), np.int16(99 * flow)]
+        if keras_version() != (3, 0):  # Keras 3.0 has no complex tensors.
+            atlases.append(flow * 1j)
+        for atlas in atlases:
             warp = functools.partial(
                 tf_resampler.image.dense_image_warp, atlas, fill_value=np.int8(1)
             )
@@ -196,9 +199,10 @@ class KerasTest(Case):
             def call(self, points):
                 return tf_resampler.resampler(row, points)
 
+        between = tf.constant(point - 0.75)  # Keras 3.0 casts an array despite `autocast=False`.
         with self.assertRaisesRegex(ValueError, "autocast=False"):
-            Subclassed()(point - 0.75)
-        self.assertAllEqual(Subclassed(autocast=False)(point - 0.75), point - 0.75)
+            Subclassed()(between)
+        self.assertAllEqual(Subclassed(autocast=False)(between), between)
 
     def test_bad_arguments(self):
         with self.assertRaisesRegex(ValueError, "fill_mode must be one of"):

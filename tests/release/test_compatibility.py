@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.framework import op_def_registry
 
-from tests.helpers.support import BEST_BACKEND, DATA, Case, needs_kernels
+from tests.helpers.support import BEST_BACKEND, DATA, Case, keras_version, needs_kernels
 from tools.api_reference import parameters
 
 RELEASES = sorted((DATA / "releases").iterdir())
@@ -83,6 +83,10 @@ class CompatibilityTest(Case):
 
     def test_keras_files(self):
         stem = "keras3" if hasattr(tf.keras, "ops") else "keras2"
+        if stem == "keras3" and keras_version() < (3, 16):
+            self.skipTest(
+                "the files are from Keras 3.16, whose own layers an older Keras cannot read"
+            )
         for release in RELEASES:
             *inputs, expected = np.load(release / f"{stem}.npz").values()
             self.close(
