@@ -1,15 +1,15 @@
 """The private parts of TensorFlow that have no public equivalent. Check them for each release.
 
-Each name is looked up when a feature first needs it, so a missing name breaks only that feature.
+A missing name raises only when a feature needs it, so it breaks only that feature.
 """
 
 import contextlib
-import functools
 import operator
 import pkgutil
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 _TRACING, _PORTABLE = "tracing", "the portable path"
@@ -37,8 +37,10 @@ def private(path: str, feature: str, owner: Any = None) -> Any:
 
 
 def _function(path: str, feature: str) -> Callable[..., Any]:
-    find = functools.cache(lambda: private(path, feature))
-    return lambda *arguments: find()(*arguments)
+    try:
+        return private(path, feature)  # type: ignore[no-any-return]
+    except MissingNameError:
+        return lambda *_: private(path, feature)
 
 
 disable_op_determinism = _function("python.framework.config:disable_op_determinism", "`check`")
@@ -63,6 +65,15 @@ EagerTensor: Any = None
 with contextlib.suppress(MissingNameError):
     eager_shape = private("__internal__:EagerTensor._shape_tuple", "eager calls")
     EagerTensor = tf.__internal__.EagerTensor
+
+
+def constant(array: np.ndarray) -> tf.Tensor:
+    """`tf.constant` for a NumPy array. In eager mode it skips most of TensorFlow's Python."""
+    if EagerTensor is None or not tf.executing_eagerly():
+        return tf.constant(array)
+    _eager_context().ensure_initialized()
+    # The tensor may share memory with the array, which the user may change before a tape reads it.
+    return EagerTensor(array.copy(), None)
 
 
 def try_eagerly(op: str, name: str | None, *inputs_and_attributes: Any) -> Any:

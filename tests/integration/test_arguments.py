@@ -113,6 +113,26 @@ class ArgumentsTest(Case):
             stacked = image.translate(IMAGE, tf.stack([dx, 1.0]), "bilinear")
         self.assertAllEqual(tape.gradient(listed, dx), tape.gradient(stacked, dx))
 
+    def test_a_tape_keeps_the_values_that_an_array_had(self):
+        # TensorFlow can share the memory of an array that is aligned to 64 bytes.
+        memory = np.empty(IMAGE.size + 16, np.float32)
+        array = memory[-memory.ctypes.data % 64 // 4 :][: IMAGE.size].reshape(IMAGE.shape)
+        array[...], warp = IMAGE, tf.constant(CALLS["resampler"][1])
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(warp)
+            samples = tfr.resampler(array, warp)
+        expected = tape.gradient(samples, warp)
+        array[...] = 0
+        self.assertAllEqual(tape.gradient(samples, warp), expected)
+
+    def test_a_repeated_fill_value_follows_the_dtype(self):
+        for dtype, expected in ((np.float32, 300.5), (np.uint8, 255), (np.int16, 300)) * 2:
+            for fill in (300.5, [300.5]):
+                data = np.zeros((1, 2, 1), dtype)
+                self.assertAllEqual(
+                    tfr.resampler(data, [[[-5.0]]], fill_value=fill), [[[expected]]]
+                )
+
     def test_numbers_that_do_not_fit(self):
         labels, warp = np.int32(IMAGE), CALLS["splat"][1]
         for call, value, cause in (

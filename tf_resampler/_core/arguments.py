@@ -25,9 +25,10 @@ from tf_resampler._core.shapes import (
     static_shape,
     static_value,
 )
-from tf_resampler._tf_private import EagerTensor, eager_mode
+from tf_resampler._tf_private import EagerTensor, constant, eager_mode
 
 _PLAIN = (int, float, np.number, np.ndarray)
+_NUMBER_CODES = "bBhHiIlLqQefdFD"  # NumPy's names for the numbers that TensorFlow has too
 _REAL_DTYPES = {tf.float16, tf.bfloat16, tf.float32, tf.float64}
 _REAL_DTYPES |= {tf.as_dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
@@ -95,6 +96,8 @@ def _as_tensor(values: TensorLike, name: str, numbers_as: tf.DType | None) -> tf
 
     Real Python numbers get the dtype `numbers_as`, if one is given. `name` is for error messages.
     """
+    if type(values) is np.ndarray and values.dtype.char in _NUMBER_CODES:
+        return constant(values)
     if not isinstance(values, list | tuple) or not holds_tensors(values):
         try:
             return tf.convert_to_tensor(
@@ -138,12 +141,11 @@ def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 
     `lengths` lists the numbers of axes that are allowed, and `least` is the smallest allowed size.
     """
     items = sizes
-    if isinstance(sizes, list | tuple):
-        if len(sizes) in lengths and all(type(n) is int and least <= n <= MAX_SIZE for n in sizes):
-            return list(sizes)
-    elif isinstance(sizes, tf.TensorShape):
+    if type(sizes) in (EagerTensor, np.ndarray) and len(sizes.shape) == 1:
+        items = static_value(sizes).tolist()
+    elif type(sizes) is tf.TensorShape:
         items = sizes.as_list()
-    elif holds_tensors(sizes):
+    elif not isinstance(sizes, list | tuple) and holds_tensors(sizes):
         sizes = tf.convert_to_tensor(sizes)
         if not sizes.shape.is_fully_defined():
             if len(lengths) > 1:
@@ -153,7 +155,9 @@ def as_sizes(sizes: TensorLike, name: str, lengths: Sequence[int], least: int = 
     if not np.iterable(items) or len(items := list(items)) not in lengths:
         counts = " or ".join(map(str, lengths))
         raise ValueError(f"{name} must list {counts} sizes, one per spatial axis; got {sizes}")
-    return [_as_size(item, name, least) for item in items]
+    return [
+        n if type(n) is int and least <= n <= MAX_SIZE else _as_size(n, name, least) for n in items
+    ]
 
 
 def _as_size(item: TensorLike, name: str, least: int) -> Size:
@@ -240,7 +244,7 @@ def precision_of(data: tf.Tensor, options: Options) -> tf.DType:
 
 def _outgrows_float32(values: TensorLike) -> bool:
     """Whether `values` holds a Python number so large that float32 would lose its fraction."""
-    items = [] if hasattr(values, "dtype") else tf.nest.flatten(values)
+    items = tf.nest.flatten(values)
     return any(isinstance(x, int | float) and SHORT_AXIS < abs(x) < np.inf for x in items)
 
 
@@ -250,12 +254,15 @@ def as_coordinates(values: TensorLike, name: str, precision: tf.DType = tf.float
     Integers become floats wide enough to lose nothing.
     """
     if type(values) is not EagerTensor:
-        wide = precision.real_dtype == tf.float64 or _outgrows_float32(values)
+        wide = not hasattr(values, "dtype") and (
+            precision.real_dtype == tf.float64 or _outgrows_float32(values)
+        )
         values = _as_tensor(values, name, tf.float64 if wide else None)
-    if values.dtype.is_integer:
-        return tf.cast(values, tf.float32 if values.dtype.size <= 2 else tf.float64)
-    if not values.dtype.is_floating:
-        raise TypeError(f"{name} must hold real numbers, not {values.dtype.name}")
+    dtype = values.dtype
+    if dtype.is_integer:
+        return tf.cast(values, tf.float32 if dtype.size <= 2 else tf.float64)
+    if not dtype.is_floating:
+        raise TypeError(f"{name} must hold real numbers, not {dtype.name}")
     return values
 
 
@@ -308,10 +315,7 @@ def as_map(
         or (array.dtype.kind == "f" and array.itemsize <= 4)
         or (options.keeps_labels() and float32_serves(array, static_shape(data) or ()))
     )
-    # `astype` copies, which matters: the user may change the array before a tape reads it.
-    array = array.astype(np.float32 if narrows else np.float64)
-    is_eager = type(data) is EagerTensor and tf.executing_eagerly()
-    return EagerTensor(array, None) if is_eager else tf.constant(array)
+    return constant(array.astype(np.float32 if narrows else np.float64, copy=False))
 
 
 def constant_fold(build: Callable[[], Any], *inputs: TensorLike) -> Any:
@@ -359,6 +363,13 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
     """Converts a fill value, a scalar or one per channel, to `dtype`. A Python zero gives None."""
     if isinstance(value, int | float) and value == 0:
         return None
+    items = value if type(value) in (list, tuple) else [value]
+    if {int, float}.issuperset(map(type, items)) and tf.executing_eagerly():
+        return _cached_fill(tuple(value) if items is value else value, dtype, name)
+    return _converted_fill(value, dtype, name)
+
+
+def _converted_fill(value: TensorLike, dtype: tf.DType, name: str) -> tf.Tensor:
     whole = dtype.is_integer or dtype.is_bool
     not_nan = f"{name} cannot be NaN for data of dtype {dtype.name}"
     items = value if isinstance(value, list | tuple) else [value]
@@ -366,9 +377,7 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
         # Round and saturate in Python, since float64 cannot hold every 64-bit integer.
         require(all(x == x for x in items), not_nan)
         bounded = [round(min(max(x, dtype.min), dtype.max)) for x in items]
-        return tf.constant(
-            np.array(bounded if items is value else bounded[0], dtype.as_numpy_dtype)
-        )
+        return constant(np.array(bounded if items is value else bounded[0], dtype.as_numpy_dtype))
     fill = _as_tensor(value if holds_tensors(value) else np.asarray(value), name, tf.float64)
     if fill.dtype.is_complex and not dtype.is_complex:
         raise TypeError(f"{name} is complex, but the data is {dtype.name}")
@@ -380,6 +389,10 @@ def as_fill(value: TensorLike, dtype: tf.DType, name: str = "fill_value") -> tf.
         known = static_value(fill)
         require(tf.equal(fill, fill) if known is None else known == known, not_nan)
     return narrow(fill, dtype)
+
+
+# Eager calls tend to repeat a fill value, and converting it takes longer than a small op.
+_cached_fill = functools.lru_cache(maxsize=64)(_converted_fill)
 
 
 def check_pair(data: tf.Tensor, points: tf.Tensor, names: tuple[str, str], shared: bool) -> None:

@@ -61,7 +61,7 @@ def affine_transform(
         `[B, *size, C]`, of data's dtype. The batch axis is left out if both arguments lack it.
     """
     parsed = changed(parse(options), sees_behind=not flag("clip_behind", clip_behind))
-    data, is_constant = as_data(data), not holds_tensors(matrix)
+    data, is_embedded = as_data(data), not (tf.executing_eagerly() or holds_tensors(matrix))
     matrix = as_map(matrix, "matrix", data, parsed)
     shape = static_shape(matrix)
     if shape is None:
@@ -79,7 +79,7 @@ def affine_transform(
     rank, sizes = ranks[0], None if size is None else as_sizes(size, "size", ranks)
     # Embed a constant matrix in the graph, where an export can read it. A last row of
     # (0, ..., 0, 1) is dropped, which marks the matrix as affine.
-    if is_constant and not tf.executing_eagerly():
+    if is_embedded:
         known = static_value(matrix).reshape(-1, *shape[-2:])
         matrix = tf.constant(
             known[:, :rank] if (known[:, rank:] == np.eye(rank + 1)[rank]).all() else known

@@ -14,7 +14,9 @@ from tf_resampler._core.arguments import (
     as_result_dtype,
     as_sizes,
     check_coordinate_precision,
+    check_rank,
     constant_fold,
+    holds_tensors,
     shaped,
 )
 from tf_resampler._core.assertions import require
@@ -34,14 +36,15 @@ from tf_resampler._core.shapes import (
     static_value,
 )
 from tf_resampler._frontends.public import public
-from tf_resampler._tf_private import EagerTensor
+from tf_resampler._tf_private import EagerTensor, constant
 
 
 def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tensor:
     """Checks the boxes, and converts each to the matrix that maps its crop into the image."""
     boxes, rank = as_map(boxes, "boxes", image, options), image.shape.rank - 2
     boxes = reshape(boxes, [0, 2 * rank]) if static_shape(boxes) == [0] else boxes
-    return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), [1] * rank, [1] * rank)
+    unit = [1] * rank
+    return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), unit, unit)
 
 
 def _length(size: TensorLike) -> int | None:
@@ -101,9 +104,10 @@ def crop_and_resize(
         is_single = len(shape) in (2, 3, 4) and _length(crop_size) == len(shape) - 1
         image = image[None] if is_single else image
         ranks = [min(max(len(shape) + is_single - 2, 1), 3)]
-        shaped(image, "image", "B", *"DHW"[-ranks[0] :], "C")
+        check_rank(image, "image")
     sizes = as_sizes(crop_size, "crop_size", ranks, least=1)
-    image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
+    if shape is None:
+        image = shaped(image, "image", "B", *"DHW"[-len(sizes) :], "C")
     matrices = constant_fold(lambda: _matrices(boxes, image, parsed), boxes)
     images, *spatial, _ = shape_of(image)
     indices = as_indices(box_indices, size_of(matrices, 0), images)
@@ -130,20 +134,22 @@ def as_indices(
 
     `boxes` and `images` are counts. Error messages call the indices `name` and the limit `bound`.
     """
-    if isinstance(box_indices, list | tuple) and any(map(is_tensor, box_indices)):
+    if isinstance(box_indices, list | tuple) and not holds_tensors(box_indices):
+        box_indices = np.asarray(box_indices)
+    elif isinstance(box_indices, list | tuple):
         parts = [tf.convert_to_tensor(index) for index in box_indices]
-        box_indices = [tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts]
-    indices = box_indices if type(box_indices) is EagerTensor else tf.convert_to_tensor(box_indices)
+        box_indices = tf.stack([tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts])
+    indices = box_indices if type(box_indices) is EagerTensor else as_data(box_indices, name)
     if not indices.dtype.is_integer and static_shape(indices) != [0]:
         raise TypeError(f"{name} must hold integers, not {indices.dtype.name}")
     indices = shaped(indices, name, "N")
     count = size_of(indices, 0)
     require(same(count, boxes), f"{name} must have one entry per box; got", count, "for", boxes)
     known = static_value(indices)
-    # A negative index is large when read as unsigned, so one reduction checks both bounds.
-    is_usual = known is not None and indices.dtype is tf.int32 and isinstance(images, int)
-    if is_usual and known.size and known.view(np.uint32).max() < images:
-        return indices
+    # Python's `min` and `max` start far sooner than NumPy's reductions.
+    listed = known.tolist() if known is not None and type(images) is int else None
+    if listed and min(listed) >= 0 and max(listed) < images:
+        return indices if indices.dtype is tf.int32 else constant(known.astype(np.int32))
     wide = tf.cast(indices, tf.int64) if known is None else known
     limit = images if isinstance(images, int) else tf.cast(images, tf.int64)
     in_range = (wide >= 0) & (wide < limit)

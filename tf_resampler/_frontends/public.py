@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec, get_args
 
 import numpy as np
@@ -20,7 +20,10 @@ _P = ParamSpec("_P")
 OPTIONS_HEADING = "\n\nOptions:\n"
 # Arguments of these types skip the search for masked arrays and Keras tensors. The search would
 # measurably slow a small eager call.
-_ORDINARY = frozenset({EagerTensor, np.ndarray, str, bool, int, float, type(None)})
+_ORDINARY = frozenset(
+    {EagerTensor, np.ndarray, np.float32, np.float64, np.int32, np.int64}
+    | {str, bool, int, float, type(None), type, tf.DType, tf.TensorShape}
+)
 
 
 def options_of(function: Any, without: Collection[str] = (), **defaults: Any) -> dict[str, Any]:
@@ -58,10 +61,17 @@ def unknown_keywords(caller: str, given: Iterable[str], accepted: Collection[str
     )
 
 
+def _are_ordinary(values: Sequence[Any]) -> bool:
+    """Whether `values` holds only `_ORDINARY` types, in lists and tuples of any depth."""
+    for value in values:
+        kind = type(value)
+        if not (kind in _ORDINARY or (kind in (list, tuple) and _are_ordinary(value))):
+            return False
+    return True
+
+
 def _holds_masks_or_symbols(value: Any) -> bool:
     """Whether an argument holds NumPy masked arrays or symbolic Keras tensors."""
-    if type(value) in (list, tuple) and _ORDINARY.issuperset(map(type, value)):
-        return False
     return is_layer_input(value) or any(map(is_masked, tf.nest.flatten(value)))
 
 
@@ -93,14 +103,14 @@ def public(
         def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> tf.Tensor:
             if kwargs and not kwargs.keys() <= accepted.keys():
                 raise unknown_keywords(function.__name__, kwargs, accepted)
-            for value in (*args, *kwargs.values()):
-                if type(value) not in _ORDINARY and _holds_masks_or_symbols(value):
-                    named = signature.bind(*args, **kwargs).arguments
-                    named = named.pop("options", {}) | named
-                    named = {name: unmasked(given, name) for name, given in named.items()}
-                    if any(map(is_layer_input, named.values())):
-                        return call_as_layer(key, named)
-                    return FUNCTIONS[key](**named)
+            values = (*args, *kwargs.values())
+            if not _are_ordinary(values) and any(map(_holds_masks_or_symbols, values)):
+                named = signature.bind(*args, **kwargs).arguments
+                named = named.pop("options", {}) | named
+                named = {name: unmasked(given, name) for name, given in named.items()}
+                if any(map(is_layer_input, named.values())):
+                    return call_as_layer(key, named)
+                return FUNCTIONS[key](**named)
             given: dict[str, Any] = kwargs
             if "fill_mode" in defaults:
                 given = with_default_fill_mode(given, defaults["fill_mode"])

@@ -23,7 +23,7 @@ from tf_resampler._core.sampling import (
 )
 from tf_resampler._native import ops
 from tf_resampler._portable import sampler as portable
-from tf_resampler._tf_private import wanted_inputs
+from tf_resampler._tf_private import attribute_reader, wanted_inputs
 
 
 def fill_weights(s: Sampling, dtype: tf.DType) -> Sampling:
@@ -95,7 +95,7 @@ def _matrix_gradient(op: Any, upstream: tf.Tensor) -> Gradients:
         return [None] * len(op.inputs)
     data, upstream = s.data, tf.convert_to_tensor(upstream)
     wanted = [wanted[0] and not data.dtype.is_integer, wanted[1], s.fill is not None and wanted[3]]
-    single, one_matrix = op.get_attr("single"), op.get_attr("one_matrix")
+    single, one_matrix = map(bool, map(attribute_reader(op), ("single", "one_matrix")))
     s = with_batch_axes(s._replace(single=single, one_matrix=one_matrix))
     upstream = as_batch_of_one(upstream, s.grid) if single else upstream
     dtype = upstream.dtype

@@ -49,7 +49,8 @@ def sample(s: Sampling, name: str | None = None) -> tf.Tensor:
     if s.grid is None:
         return run("ResamplerV2", (s.data, s.warp, *optional), s.options, name=name)
     inputs = s.data, s.warp, s.grid, *optional
-    more = "Tout", s.result_dtype().as_datatype_enum, "single", s.single, "one_matrix", s.one_matrix
+    more: tuple[Any, ...] = "Tout", s.result_dtype().as_datatype_enum
+    more += ("single", True) * s.single + ("one_matrix", True) * s.one_matrix
     return run("ResamplerV2Matrix", inputs, s.options, *more, name=name)
 
 
