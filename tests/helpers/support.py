@@ -1,6 +1,8 @@
 """What the TensorFlow tests share. They run on the GPU wherever there is one."""
 
 import contextlib
+import shutil
+import tempfile
 import warnings
 
 import numpy as np
@@ -46,6 +48,13 @@ class Case(Sampling, tf.test.TestCase):
         if not HAS_KERNELS:  # The warning of the backend "auto" is then due.
             self.stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", "tf_resampler takes")
+
+    def get_temp_dir(self):
+        """Under xdist, TensorFlow would put "<string>" in the name, which Windows refuses."""
+        if self._tempdir is None:
+            self._tempdir = tempfile.mkdtemp()
+            self.addCleanup(shutil.rmtree, self._tempdir, ignore_errors=True)
+        return self._tempdir
 
     def close(self, actual, expected, tolerance, note=""):
         """Equal shapes, and an error within `tolerance` of the largest value, or of 1."""

@@ -113,11 +113,13 @@ class DeviceTest(Case):
     def test_a_gpu_that_does_not_exist_has_an_obstacle(self):
         self.assertRegex(gpu.obstacle(999), "libcuda|CUDA")
 
+    @needs_kernels
     def test_check_passes(self):
         text, passed = printed(report.check)
         self.assertTrue(passed, text)
         self.assertRegex(text, r"deterministic gradients +eager ok")
 
+    @needs_kernels
     def test_check_sees_a_wrong_result(self):
         for wrong in (1.001, np.nan):
             trial = trials.every_trial()[0]

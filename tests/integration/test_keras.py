@@ -13,7 +13,7 @@ import tensorflow as tf
 import tf_resampler
 from tests.helpers import reference
 from tests.helpers.every_function import CALLS, IMAGE
-from tests.helpers.support import BEST_BACKEND, Case, keras_version, run_python
+from tests.helpers.support import BEST_BACKEND, HAS_KERNELS, Case, keras_version, run_python
 from tf_resampler import layers
 
 keras = tf.keras
@@ -161,7 +161,8 @@ class KerasTest(Case):
             unranked = tf.function(
                 lambda x, y, f=layer: f([x, y]), input_signature=[tf.TensorSpec(None)] * 2
             )
-            self.assertAllEqual(unranked(*inputs), expected)
+            # For an unknown rank, the portable path builds other ops, which round differently.
+            self.close(unranked(*inputs), expected, 0 if HAS_KERNELS else 1e-6)
         labels = layers.Resampler()([keras.Input((4, 4, 1), dtype="uint8"), keras.Input((3, 2))])
         self.assertEqual(labels.dtype, "uint8")
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_resampler
-from tests.helpers.support import ROOT, Case
+from tests.helpers.support import HAS_KERNELS, ROOT, Case
 from tools import api_reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,6 +32,8 @@ class DocsTest(Case):
             for snippet in re.findall(
                 r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
             ):
+                if "register_addons_ops" in snippet and not HAS_KERNELS:
+                    continue
                 exec(compile(snippet, str(page), "exec"), names)
                 count += 1
         self.assertGreater(count, 5)

@@ -86,11 +86,11 @@ def test_many_processes_compile_once(tmp_path, calls, hold):
     assert calls() == ["only.o", recipe.KERNELS]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_interruption_leaves_nothing_behind(tmp_path, calls, hold, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_interruption_leaves_nothing_behind(tmp_path, calls, hold, name):
     process = start(tmp_path / "store")
     wait_until(calls)
-    os.killpg(process.pid, number)
+    os.killpg(process.pid, signal.Signals[name])
     assert process.communicate(timeout=60)[0] == ""
     hold.unlink()
     folder = Path(start(tmp_path / "store").communicate()[0].strip())

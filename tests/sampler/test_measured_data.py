@@ -197,7 +197,8 @@ class MajorityTest(Case):
         if "float" in dtype:
             return self.random.choice([-np.inf, -2.5, -0.0, 0, 1, np.inf, NAN], shape).astype(dtype)
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        return self.random.choice(np.array([low, low + 1, 3, high - 1, high], dtype), shape)
+        labels = [low, low + 1, 3, min(2**31, high), high - 1, high]
+        return self.random.choice(np.array(labels, dtype), shape)
 
     def test_a_vote_of_labels(self):
         data = np.int32([[5, 5, 5], [5, 9, 5], [5, 5, 5]])[..., None]
@@ -218,7 +219,7 @@ class MajorityTest(Case):
             expected = reference.majority(at(warp, fill_mode=mode), data, fill)
             found = self.vote(data, warp, fill_mode=mode, fill_value=fill)
             self.assertEqual(found.dtype, data.dtype)
-            self.assertAllEqual(found, expected, (dtype, rank, mode))
+            self.assertAllEqual(found, expected, f"{dtype} {rank} {mode}")
 
     def test_antialiased(self):
         for rank, dtype, mode in ((1, "uint64", "wrap"), (2, "float32", "constant")):

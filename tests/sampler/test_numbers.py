@@ -1,6 +1,7 @@
 """Known values on small inputs, where other resamplers have gone wrong."""
 
 import functools
+import itertools
 
 import numpy as np
 import tensorflow as tf
@@ -81,6 +82,14 @@ class NumbersTest(Case):
             data.flat[::7], data.flat[3::11], data.flat[5::13] = NAN, INF, -INF
             same = resampler(data, grid, interpolation=interpolation, fill_value=NAN)
             self.assertAllEqual(same, data)
+
+    def test_an_array_of_integer_fills_saturates(self):
+        for given, dtype in itertools.product(INTEGERS, (np.int16, np.uint32)):
+            ours, theirs = np.iinfo(dtype), np.iinfo(given)
+            fills = [theirs.min, 3, min(2**31, theirs.max), theirs.max]
+            data = np.zeros((1, 2, 4), dtype)
+            found = resampler(data, [[[-9.0]]], fill_value=np.array(fills, given))
+            self.assertAllEqual(found[0, 0], [min(max(x, ours.min), ours.max) for x in fills])
 
     def test_nan_fill_marks_just_what_touches_the_outside(self):
         values = self.along_row([1, 2, 3], [-1e-6, 0, 2, 2.001, 1.5, 9], fill_value=NAN)[0]

@@ -25,10 +25,12 @@ def narrow(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         return values
     if not dtype.is_integer or values.dtype.is_bool:
         return tf.cast(values, dtype)
-    if values.dtype.is_integer:  # Clip as integers, since float64 would round 64-bit values.
-        low, high = max(values.dtype.min, dtype.min), min(values.dtype.max, dtype.max)
-        bounds = (tf.constant(bound, values.dtype) for bound in (low, high))
-        return tf.cast(tf.minimum(tf.maximum(values, next(bounds)), next(bounds)), dtype)
+    if values.dtype.is_integer:
+        # Clip as integers, since float64 would round 64-bit values. `tf.minimum` would not do: on
+        # Windows it is wrong for large int64 values.
+        bounds = max(values.dtype.min, dtype.min), min(values.dtype.max, dtype.max)
+        low, high = (tf.constant(bound, values.dtype) for bound in bounds)
+        return tf.cast(tf.where(values < low, low, tf.where(values > high, high, values)), dtype)
     values = tf.round(tf.cast(values, common_floats(values.dtype, dtype)))
     # float64 cannot represent the largest 64-bit integer, so select it instead of clipping to it.
     too_high = values >= float(dtype.max)

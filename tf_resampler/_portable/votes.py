@@ -34,7 +34,22 @@ def labels_of(keys: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 
 def _with_top_bit_flipped(x: tf.Tensor) -> tf.Tensor:
-    return tf.where(x < 0, tf.minimum(x, -1) - tf.int64.min, tf.maximum(x, 0) + tf.int64.min)
+    is_negative = x < 0
+    return x + tf.where(is_negative, *_bounds(tf.int64)[::-1]) + tf.cast(is_negative, tf.int64)
+
+
+def _least(keys: tf.Tensor, axis: int) -> tf.Tensor:
+    """Returns the least key along `axis`, which is kept with a size of 1.
+
+    TensorFlow for Windows gets the minimum of int64 values wrong from 2^31 on. So such keys are
+    compared by their high halves, and then by their low halves.
+    """
+    if keys.dtype != tf.int64:
+        return tf.reduce_min(keys, axis, True)
+    high = keys // 2**32
+    low, least_high = keys - high * 2**32 - 2**31, tf.reduce_min(high, axis, True)
+    least_low = tf.reduce_min(tf.where(tf.equal(high, least_high), low, 2**31 - 1), axis, True)
+    return least_high * 2**32 + (least_low + 2**31)
 
 
 def _bounds(dtype: tf.DType) -> list[tf.Tensor]:
@@ -56,12 +71,13 @@ class Count(NamedTuple):
         greater = (keys > key) & (weights > 0)
         masks = tf.equal(keys, key), greater, tf.not_equal(keys, keys)
         sums = [tf.reduce_sum(weights * tf.cast(x, weights.dtype), axis, True) for x in masks]
-        following = tf.reduce_min(tf.where(greater, keys, _bounds(keys.dtype)[1]), axis, True)
+        following = _least(tf.where(greater, keys, _bounds(keys.dtype)[1]), axis)
         return cls._make([*sums, following])
 
     def joined(self, other: "Count") -> "Count":
         sums = map(tf.add, self[:3], other[:3])
-        return Count._make([*sums, tf.minimum(self.following, other.following)])
+        ours, theirs = self.following, other.following
+        return Count._make([*sums, tf.where(theirs < ours, theirs, ours)])
 
 
 def winner(count: Callable[[tf.Tensor], Count], dtype: tf.DType, scans: int | None) -> tf.Tensor:
