@@ -74,7 +74,7 @@ class Case(Sampling, tf.test.TestCase):
 
     def compiled(self, function):
         """Under XLA, which takes the portable path in TensorFlow versions that cannot call ours."""
-        if self.backend == "native" and not HAS_XLA_KERNELS:
+        if self.backend != "portable" and not HAS_XLA_KERNELS:
             self.stack.enter_context(tf_resampler.backend("auto"))
             self.stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", "tf_resampler takes")
