@@ -1,6 +1,6 @@
-// The host's side of device/piles.h. A census counts the terms of a sample of a scatter's points,
-// to find elements with too many terms for float atomics. This file decides whether a scatter needs
-// a census, and how large to make it.
+// The host's side of device/piles.h. A census takes a subset of a scatter's points, and counts how
+// many of them add to each element, to find the elements where float atomics would lose too many
+// digits. This file decides whether a scatter needs a census, and how large to make it.
 #pragma once
 
 #include <algorithm>

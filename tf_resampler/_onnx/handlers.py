@@ -15,7 +15,9 @@ from tf_resampler._onnx.rules import RULES
 from tf_resampler._onnx.translation import Inexpressible, Translation
 
 _LEAST_OPSET = 15
-_SMALL = 16  # constants of up to this many elements are passed to the trace by value
+# An op is replaced by tracing its equivalent in standard ops. That equivalent can read the values
+# of the op's constant inputs, if they have at most this many elements.
+_SMALL = 16
 _STANDARD = {"MatrixSolve": linalg.solve, "PreventGradient": lambda _, inputs: inputs[0]}
 _EQUIVALENTS = equivalents.EQUIVALENTS | _STANDARD
 

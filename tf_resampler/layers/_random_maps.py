@@ -135,7 +135,8 @@ def _product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 def _linear_part(limits: Limits, draws: list[tf.Tensor]) -> tf.Tensor:
     """Builds the random rotation, shear, zoom and flip as one [B, R, R] matrix.
 
-    The matrix is ordered as the axes are. `draws` lists 3 + R uniform tensors of shape [B, R].
+    Its rows and columns follow the spatial axes, as in (y, x). `draws` lists 3 + R uniform tensors
+    of shape [B, R].
     """
     rank, (for_flips, for_angles, for_zooms, *for_shears) = len(limits.flips), draws
     eye, factors = np.eye(rank), []

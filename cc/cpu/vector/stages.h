@@ -12,7 +12,7 @@ struct Output {
   void* values;
   bool as_stored;          // whether `values` has the data's dtype, and not the sums' type
   bool past_cache;         // whether stores bypass the cache
-  bool adds_fill = false;  // whether to add the fill value; only narrow gathers can
+  bool adds_fill = false;  // whether to add the fill value; only gather_narrow.h can
 };
 
 // The band of the data's gradient that a scatter adds to.
@@ -27,7 +27,8 @@ struct Target {
   }
 };
 
-constexpr int kSpacing = 16;  // how far apart the narrow scatter's consecutive points are
+// The `step` of `Order::reset` for pixels of up to four channels.
+constexpr int kSpacing = 16;
 
 struct Order {
   int count = 0;

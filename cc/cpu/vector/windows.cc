@@ -210,7 +210,7 @@ TFR_INLINE void make_window_vector(const Plan<A>& plan, const WindowsInput<A>& b
       unroll<kSets * kTaps>([&](auto k) { store(w.weight[k][a] + i, weight[k]); });
     } else {
       for (int k = 0; k < extent; ++k) store(w.weight[k][a] + i, weight[k]);
-      if (extent % 2) store(w.weight[extent][a] + i, V{});  // the narrow gathers read pairs
+      if (extent % 2) store(w.weight[extent][a] + i, V{});  // gather_narrow.h reads pairs
     }
     if (filled) unroll<kSets>([&](auto set) { store(w.outside[set][a] + i, outside[set]); });
   }
