@@ -158,7 +158,8 @@ struct Projection {
 
   template <class X, class A>
   TFR_INLINE Projection(const Plan<A>& plan, int rank, const Transform<X>& m, const V* index,
-                        bool may_be_normalised = true) {
+                        bool may_be_normalised = true)
+      : place{} {
     const int axes = at_most_three(rank);  // GCC unrolls no loop whose condition holds a call.
     TFR_UNROLL
     for (int a = 0; a < axes; ++a) {
