@@ -19,6 +19,7 @@ RELEASED_FOR = [
 ]
 CONDA = "conda-forge"
 FOR_TESTS = ["numdifftools", "pytest", "pytest-xdist", "scikit-image", "scipy", "setuptools>=77"]
+FOR_TESTS += ["numpy<2.6"]  # as in pyproject.toml
 
 
 def run(*command: str | Path, **options: object) -> None:
