@@ -1,6 +1,6 @@
 """Sizes that may be known only at run time."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,6 +61,14 @@ def shape_of(tensor: tf.Tensor) -> list[Size]:
         return list(_tf_private.eager_shape(tensor))
     sizes = enumerate(static_shape(tensor) or ())
     return [tf.shape(tensor)[axis] if size is None else size for axis, size in sizes]
+
+
+def length_of(sizes: TensorLike) -> int | None:
+    """The number of entries in a spatial shape, if that number is known."""
+    if hasattr(sizes, "shape"):
+        shape = tf.TensorShape(sizes.shape)
+        return shape.as_list()[0] if shape.rank == 1 else None
+    return len(sizes) if isinstance(sizes, Sized) else None
 
 
 def same(a: Size, b: Size) -> bool | tf.Tensor:

@@ -27,16 +27,16 @@ from tf_resampler._core.shapes import (
     Size,
     TensorLike,
     is_tensor,
+    length_of,
     same,
     shape_of,
     size_of,
     static_shape,
-    static_size,
     static_sizes,
     static_value,
 )
 from tf_resampler._frontends.public import public
-from tf_resampler._tf_private import EagerTensor, constant
+from tf_resampler._tf_private import constant
 
 
 def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tensor:
@@ -45,13 +45,6 @@ def _matrices(boxes: TensorLike, image: tf.Tensor, options: Options) -> tf.Tenso
     boxes = reshape(boxes, [0, 2 * rank]) if static_shape(boxes) == [0] else boxes
     unit = [1] * rank
     return _dispatch.matrices("box", shaped(boxes, "boxes", "N", 2 * rank), unit, unit)
-
-
-def _length(size: TensorLike) -> int | None:
-    """The number of entries in a spatial shape, if that is known."""
-    if is_tensor(size):
-        return static_size(size, 0)
-    return len(size) if isinstance(size, list | tuple) or np.ndim(size) == 1 else None
 
 
 @public("crop_and_resize", scoped=True)
@@ -101,7 +94,7 @@ def crop_and_resize(
         unknown = is_tensor(crop_size) and not crop_size.shape.is_fully_defined()
         ranks = [2] if unknown else [1, 2, 3]
     else:
-        is_single = len(shape) in (2, 3, 4) and _length(crop_size) == len(shape) - 1
+        is_single = len(shape) in (2, 3, 4) and length_of(crop_size) == len(shape) - 1
         image = image[None] if is_single else image
         ranks = [min(max(len(shape) + is_single - 2, 1), 3)]
         check_rank(image, "image")
@@ -139,7 +132,7 @@ def as_indices(
     elif isinstance(box_indices, list | tuple):
         parts = [tf.convert_to_tensor(index) for index in box_indices]
         box_indices = tf.stack([tf.cast(x, tf.int64) if x.dtype.is_integer else x for x in parts])
-    indices = box_indices if type(box_indices) is EagerTensor else as_data(box_indices, name)
+    indices = as_data(box_indices, name)
     if not indices.dtype.is_integer and static_shape(indices) != [0]:
         raise TypeError(f"{name} must hold integers, not {indices.dtype.name}")
     indices = shaped(indices, name, "N")

@@ -5,7 +5,7 @@ axes, and not with the product.
 """
 
 import math
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -40,6 +40,7 @@ from tf_resampler._core.shapes import (
     SHORT_AXIS,
     Size,
     TensorLike,
+    length_of,
     size_of,
     static_shape,
     static_sizes,
@@ -54,14 +55,6 @@ _RESIZE_METHODS |= filters.RESIZE_NAMES | _JAX_NAMES | {"nearest_away": "nearest
 # The padding around a spline's coefficients, in pixels. It holds every tap of a spline of degree 5,
 # for a sample that lies up to half a pixel outside the data.
 _SPLINE_MARGIN = 3
-
-
-def _length(size: TensorLike) -> int | None:
-    """The number of entries in a spatial shape, if that number is known."""
-    if hasattr(size, "shape"):
-        shape = tf.TensorShape(size.shape)
-        return shape.as_list()[0] if shape.rank == 1 else None
-    return len(size) if isinstance(size, Sized) else None
 
 
 def _check_room(sizes: list[Size]) -> None:
@@ -89,7 +82,7 @@ def _prepare(
         raise TypeError("complex numbers have no order, and so no 'majority'")
     shape = static_shape(data)
     rank = None if shape is None else len(shape)
-    if rank in (1, 2, 3) and _length(size) == rank:
+    if rank in (1, 2, 3) and length_of(size) == rank:
         raise ValueError(
             f"data {data.shape} has no channel axis after the {rank} spatial axes that size "
             "lists; pass data[..., None]"
